@@ -1,0 +1,72 @@
+cmake_minimum_required(VERSION 3.24)
+project(spillway VERSION 0.1.0 LANGUAGES C)
+
+option(SPILLWAY_WITH_POSTGRESQL "Build the PostgreSQL driver" ON)
+option(SPILLWAY_BUILD_TESTS "Build the cmocka unit tests" OFF)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla)
+
+include(GNUInstallDirs)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" src/*.c)
+file(GLOB_RECURSE sql_files CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/src" src/*.sql)
+list(REMOVE_ITEM library_sources src/main.c)
+if(NOT SPILLWAY_WITH_POSTGRESQL)
+    list(FILTER library_sources EXCLUDE REGEX "^src/drivers/postgresql/")
+    list(FILTER sql_files EXCLUDE REGEX "^drivers/postgresql/")
+endif()
+
+# src/PATH.sql becomes PATH.sql.inc, the initialiser of a C string.
+set(generated_root "${PROJECT_BINARY_DIR}/generated")
+set(embedded_files "")
+file(MAKE_DIRECTORY "${generated_root}")
+foreach(sql_file IN LISTS sql_files)
+    set(embedded_file "${generated_root}/${sql_file}.inc")
+    add_custom_command(
+        OUTPUT "${embedded_file}"
+        COMMAND "${CMAKE_COMMAND}" "-DINPUT=${PROJECT_SOURCE_DIR}/src/${sql_file}" "-DOUTPUT=${embedded_file}"
+                -P "${PROJECT_SOURCE_DIR}/cmake/embed.cmake"
+        DEPENDS "src/${sql_file}" cmake/embed.cmake
+        COMMENT "Embedding ${sql_file}"
+        VERBATIM)
+    list(APPEND embedded_files "${embedded_file}")
+endforeach()
+add_custom_target(embedded_sql DEPENDS ${embedded_files})
+
+add_library(spillway_core STATIC ${library_sources})
+add_dependencies(spillway_core embedded_sql)
+target_include_directories(spillway_core PUBLIC src "${generated_root}")
+target_compile_definitions(spillway_core PUBLIC _GNU_SOURCE SPILLWAY_VERSION="${PROJECT_VERSION}")
+target_link_libraries(spillway_core PUBLIC PkgConfig::SQLITE PkgConfig::XXHASH PkgConfig::JANSSON Threads::Threads m)
+if(SPILLWAY_WITH_POSTGRESQL)
+    pkg_check_modules(LIBPQ REQUIRED IMPORTED_TARGET libpq)
+    target_compile_definitions(spillway_core PUBLIC SPILLWAY_WITH_POSTGRESQL)
+    target_link_libraries(spillway_core PUBLIC PkgConfig::LIBPQ)
+endif()
+
+add_executable(spillway src/main.c)
+target_link_libraries(spillway PRIVATE spillway_core)
+install(TARGETS spillway RUNTIME DESTINATION "${CMAKE_INSTALL_BINDIR}")
+install(FILES LICENSE DESTINATION "${CMAKE_INSTALL_DOCDIR}")
+
+if(SPILLWAY_BUILD_TESTS)
+    enable_testing()
+    pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+    file(GLOB unit_tests CONFIGURE_DEPENDS tests/unit/test_*.c)
+    foreach(unit_test IN LISTS unit_tests)
+        get_filename_component(name "${unit_test}" NAME_WE)
+        add_executable(${name} "${unit_test}")
+        target_link_libraries(${name} PRIVATE spillway_core PkgConfig::CMOCKA)
+        set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/unit")
+        add_test(NAME ${name} COMMAND ${name})
+    endforeach()
+endif()
