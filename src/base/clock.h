@@ -1,0 +1,31 @@
+/* Time, always in microseconds. */
+#ifndef SPILLWAY_BASE_CLOCK_H
+#define SPILLWAY_BASE_CLOCK_H
+
+#include <stdint.h>
+#include <time.h>
+
+#define MILLISECOND INT64_C(1000)
+#define SECOND INT64_C(1000000)
+#define MINUTE (60 * SECOND)
+#define FOREVER INT64_C(-1)
+
+static inline int64_t clock_read(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * SECOND + now.tv_nsec / 1000;
+}
+
+/* For intervals: it never goes back. */
+static inline int64_t clock_steady(void)
+{
+    return clock_read(CLOCK_MONOTONIC);
+}
+
+static inline int64_t clock_utc(void)
+{
+    return clock_read(CLOCK_REALTIME);
+}
+
+#endif

@@ -1,0 +1,56 @@
+#include "base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Messages are stored in databases, which refuse a character that truncation has cut in half. */
+static void format_text(char *out, size_t size, const char *format, va_list arguments) PRINTF_LIKE(3, 0);
+
+static void format_text(char *out, size_t size, const char *format, va_list arguments)
+{
+    if (vsnprintf(out, size, format, arguments) < (int)size) {
+        return;
+    }
+    size_t end = size - sizeof "...";
+    while (end > 0 && ((unsigned char)out[end] & 0xc0) == 0x80) {
+        end--;
+    }
+    memcpy(out + end, "...", sizeof "...");
+}
+
+void error_record(struct error *err, enum error_kind kind, const char *format, ...)
+{
+    struct error fresh = {.kind = kind};
+    va_list arguments;
+    va_start(arguments, format);
+    format_text(fresh.message, sizeof fresh.message, format, arguments);
+    va_end(arguments);
+    *err = fresh;
+}
+
+void error_record_hint(struct error *err, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    format_text(err->hint, sizeof err->hint, format, arguments);
+    va_end(arguments);
+}
+
+void error_record_context(struct error *err, const char *format, ...)
+{
+    char context[512];
+    va_list arguments;
+    va_start(arguments, format);
+    format_text(context, sizeof context, format, arguments);
+    va_end(arguments);
+
+    struct error wrapped;
+    error_record(&wrapped, err->kind, "%s: %s", context, err->message);
+    memcpy(err->message, wrapped.message, sizeof err->message);
+}
+
+bool error_has_code(const struct error *err, const char *prefix)
+{
+    return strncmp(err->code, prefix, strlen(prefix)) == 0;
+}

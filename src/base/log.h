@@ -1,0 +1,16 @@
+/* Messages to standard error, from any thread. */
+#ifndef SPILLWAY_BASE_LOG_H
+#define SPILLWAY_BASE_LOG_H
+
+#include "base/error.h"
+
+void log_info(const char *format, ...) PRINTF_LIKE(1, 2);
+void log_notice(const char *format, ...) PRINTF_LIKE(1, 2);
+void log_warning(const char *format, ...) PRINTF_LIKE(1, 2);
+void log_error(const struct error *err);
+
+bool log_is_terminal(void);
+/* Keeps a line at the foot of a terminal, below the messages. An empty line removes it. */
+void log_footer(const char *line);
+
+#endif

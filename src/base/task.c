@@ -1,0 +1,181 @@
+#include "base/task.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+
+enum {
+    MOST_DESCRIPTORS = 3
+};
+
+struct task {
+    pthread_t thread;
+    task_function *function;
+    void *argument;
+    int done_bell;
+    int cancel_bell;
+    atomic_bool cancelled;
+    atomic_bool done;
+    int64_t grace_ends;
+    bool succeeded;
+    struct error error;
+};
+
+static struct task main_task = {.cancel_bell = -1};
+static _Thread_local struct task *current = &main_task;
+
+int bell_open(void)
+{
+    int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (bell < 0) {
+        perror("spillway: eventfd (raise the limit on open files)");
+        abort();
+    }
+    return bell;
+}
+
+void bell_ring(int bell)
+{
+    (void)eventfd_write(bell, 1);
+}
+
+void bell_silence(int bell)
+{
+    eventfd_t rings;
+    (void)eventfd_read(bell, &rings);
+}
+
+void bell_close(int bell)
+{
+    close(bell);
+}
+
+void task_cancel(struct task *task)
+{
+    task->cancelled = true;
+    bell_ring(task->cancel_bell);
+}
+
+static void on_signal(int number)
+{
+    (void)number;
+    task_cancel(&main_task);
+}
+
+void task_handle_signals(void)
+{
+    main_task.cancel_bell = bell_open();
+    /* A second signal ends the process at once, which is as safe as any kill. */
+    struct sigaction stop = {.sa_handler = on_signal, .sa_flags = (int)(SA_RESTART | SA_RESETHAND)};
+    sigaction(SIGINT, &stop, NULL);
+    sigaction(SIGTERM, &stop, NULL);
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+}
+
+static void *run(void *argument)
+{
+    current = argument;
+    current->succeeded = current->function(current->argument, &current->error);
+    current->done = true;
+    if (current->done_bell >= 0) {
+        bell_ring(current->done_bell);
+    }
+    return NULL;
+}
+
+struct task *task_start(task_function *function, void *argument, int done_bell)
+{
+    struct task *task = memory_zeroed(sizeof *task);
+    task->function = function;
+    task->argument = argument;
+    task->done_bell = done_bell;
+    task->cancel_bell = bell_open();
+    int failure = pthread_create(&task->thread, NULL, run, task);
+    if (failure != 0) {
+        (void)fprintf(stderr, "spillway: cannot start a thread: %s\n", strerror(failure));
+        abort();
+    }
+    return task;
+}
+
+bool task_is_done(const struct task *task)
+{
+    return task->done;
+}
+
+bool task_join(struct task *task, struct error *err)
+{
+    pthread_join(task->thread, NULL);
+    bool succeeded = task->succeeded;
+    if (!succeeded) {
+        *err = task->error;
+    }
+    bell_close(task->cancel_bell);
+    free(task);
+    return succeeded;
+}
+
+void task_abandon(struct task *task)
+{
+    if (task != NULL) {
+        struct error ignored;
+        task_cancel(task);
+        (void)!task_join(task, &ignored);
+    }
+}
+
+bool task_check(struct error *err)
+{
+    return !current->cancelled || clock_steady() < current->grace_ends || error_set(err, ERROR_CANCELLED, "stopped");
+}
+
+void task_allow_grace(int64_t duration)
+{
+    current->grace_ends = clock_steady() + duration;
+}
+
+bool task_wait(struct pollfd *descriptors, size_t count, int64_t timeout, struct error *err)
+{
+    bool cancelled = current->cancelled;
+    if (cancelled) {
+        int64_t grace = current->grace_ends - clock_steady();
+        if (grace <= 0) {
+            return error_set(err, ERROR_CANCELLED, "stopped");
+        }
+        timeout = timeout == FOREVER || timeout > grace ? grace : timeout;
+    }
+    struct pollfd all[MOST_DESCRIPTORS + 1] = {{.fd = cancelled ? -1 : current->cancel_bell, .events = POLLIN}};
+    for (size_t i = 0; i < count; i++) {
+        all[i + 1] = (struct pollfd){.fd = descriptors[i].fd, .events = descriptors[i].events};
+    }
+    struct timespec limit = {.tv_sec = timeout / SECOND, .tv_nsec = timeout % SECOND * 1000};
+    (void)ppoll(all, count + 1, timeout < 0 ? NULL : &limit, NULL);
+    for (size_t i = 0; i < count; i++) {
+        descriptors[i].revents = all[i + 1].revents;
+    }
+    return task_check(err);
+}
+
+bool task_await_bell(int bell, int64_t timeout, struct error *err)
+{
+    struct pollfd descriptor = {.fd = bell, .events = POLLIN};
+    bool waited = task_wait(&descriptor, 1, timeout, err);
+    if (descriptor.revents != 0) {
+        bell_silence(bell);
+    }
+    return waited;
+}
+
+bool task_sleep(int64_t duration, struct error *err)
+{
+    return task_wait(NULL, 0, duration, err);
+}

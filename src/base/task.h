@@ -1,0 +1,44 @@
+/*
+ * Threads that can be told to stop. Every wait in the program goes through task_wait, which fails with
+ * ERROR_CANCELLED once the calling task is cancelled. The main thread is a task too, and signals cancel it.
+ */
+#ifndef SPILLWAY_BASE_TASK_H
+#define SPILLWAY_BASE_TASK_H
+
+#include <poll.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* A bell wakes one waiter, and stays rung until it is silenced. It is a descriptor that polls readable. */
+int bell_open(void);
+void bell_ring(int bell);
+void bell_silence(int bell);
+void bell_close(int bell);
+
+struct task;
+typedef bool task_function(void *argument, struct error *err);
+
+void task_handle_signals(void);
+/* Rings done_bell, unless it is -1, when the function has returned. */
+struct task *task_start(task_function *function, void *argument, int done_bell);
+bool task_is_done(const struct task *task);
+void task_cancel(struct task *task);
+/* Waits for the task, frees it, and passes on its result. */
+MUST_CHECK bool task_join(struct task *task, struct error *err);
+/* Cancels and joins a task whose result does not matter. NULL is allowed. */
+void task_abandon(struct task *task);
+
+/* Fails if the calling task was cancelled. */
+MUST_CHECK bool task_check(struct error *err);
+/* Lets the calling task go on waiting for this long after a cancellation, to tidy up. */
+void task_allow_grace(int64_t duration);
+
+/* Waits for up to three descriptors (negative ones are ignored), the timeout, or cancellation. */
+MUST_CHECK bool task_wait(struct pollfd *descriptors, size_t count, int64_t timeout, struct error *err);
+/* Waits for a bell, and silences it. */
+MUST_CHECK bool task_await_bell(int bell, int64_t timeout, struct error *err);
+MUST_CHECK bool task_sleep(int64_t duration, struct error *err);
+
+#endif

@@ -1,0 +1,43 @@
+/* Small text conversions. */
+#ifndef SPILLWAY_BASE_TEXT_H
+#define SPILLWAY_BASE_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Returned by value, so that a call can stand among the arguments of printf. */
+struct short_text {
+    char text[48];
+};
+
+/* NULL equals only NULL. */
+bool text_equal(const char *a, const char *b);
+bool text_starts_with(const char *text, const char *prefix);
+/* The length of the longest start of text that fits in limit bytes without splitting a UTF-8 character. */
+size_t text_clip(const char *text, size_t limit);
+bool text_is_utf8(const char *bytes, size_t length);
+/* The value of a hexadecimal digit, or -1. */
+int text_hex_digit(int digit);
+/* Whether two words are few enough typing slips apart to suggest one for the other. */
+bool text_resembles(const char *a, const char *b);
+const char *text_plural(int64_t count);
+
+bool text_parse_integer(const char *bytes, size_t length, int64_t *number);
+/* "64MB", "1.5 g", "4096": units are powers of 1024. */
+bool text_parse_size(const char *text, int64_t *bytes);
+bool text_parse_yes_no(const char *text, bool *yes);
+
+struct short_text text_of_integer(int64_t number);
+/* The fewest digits that read back as the same bits. */
+struct short_text text_of_real(double number);
+/* With thousands separators. */
+struct short_text text_of_count(int64_t count);
+struct short_text text_of_size(int64_t bytes);
+struct short_text text_of_duration(int64_t microseconds);
+/* Microseconds since 1970, as "2026-01-31 12:00:00.000000" in UTC. */
+struct short_text text_of_time(int64_t microseconds);
+/* Up to 32 random hexadecimal digits. */
+struct short_text text_random(size_t digits);
+
+#endif

@@ -1,0 +1,201 @@
+#include "db/db.h"
+
+#include <ctype.h>
+
+#include "base/clock.h"
+#include "base/task.h"
+
+static const struct driver *const *drivers;
+static size_t driver_count;
+
+void db_register_drivers(const struct driver *const *list, size_t count)
+{
+    drivers = list;
+    driver_count = count;
+}
+
+/* Whether this is a URL, or a slip of the keyboard away from one, and so must not be taken for a file's path. */
+static bool looks_like_url(const char *url, const char *scheme)
+{
+    const char *rest = url + strlen(scheme);
+    bool named_like_a_server = text_starts_with(scheme, "postgres") || text_resembles(scheme, "postgresql");
+    return strstr(url, "://") != NULL || (rest != url && text_starts_with(rest, ":/")) ||
+           (named_like_a_server && (*rest == ':' || text_starts_with(rest, "//"))) || strstr(url, "dbname=") != NULL;
+}
+
+static bool find_driver(const char *url, const struct driver **found, struct error *err)
+{
+    char scheme[24] = "";
+    for (size_t i = 0; i + 1 < sizeof scheme && isalnum((unsigned char)url[i]); i++) {
+        scheme[i] = url[i];
+    }
+    const struct driver *for_paths = NULL;
+    for (size_t i = 0; i < driver_count; i++) {
+        for (const char *const *prefix = drivers[i]->prefixes; *prefix != NULL; prefix++) {
+            if (text_starts_with(url, *prefix)) {
+                *found = drivers[i];
+                return true;
+            }
+        }
+        for_paths = drivers[i]->takes_paths ? drivers[i] : for_paths;
+    }
+    if (for_paths != NULL && url[0] != '\0' && !looks_like_url(url, scheme)) {
+        *found = for_paths;
+        return true;
+    }
+    struct buffer forms = {0};
+    for (size_t i = 0; i < driver_count; i++) {
+        buffer_add_format(&forms, "%s%s", i > 0 ? " or " : "", drivers[i]->url_form);
+    }
+    /* Only the scheme is echoed, since the rest may hold a password. */
+    error_set(err, ERROR_USAGE, "\"%s%s\" is no database URL that this program knows", scheme,
+              url[0] != '\0' ? "..." : "");
+    error_hint(err, "write %s", buffer_text(&forms));
+    buffer_free(&forms);
+    return false;
+}
+
+bool db_parse_url(const char *url, struct arena *arena, const char **label, struct error *err)
+{
+    const struct driver *driver = NULL;
+    return find_driver(url, &driver, err) && driver->parse_url(url, arena, label, err);
+}
+
+bool db_open(const char *url, const char *control_schema, enum db_part part, enum db_access access, struct db **db,
+             struct error *err)
+{
+    const struct driver *driver = NULL;
+    if (!find_driver(url, &driver, err)) {
+        return false;
+    }
+    struct db *opened = memory_zeroed(driver->connection_size);
+    opened->driver = driver;
+    opened->url = arena_text(&opened->arena, url);
+    opened->control_schema = arena_text(&opened->arena, control_schema);
+    opened->part = part;
+    if (!driver->parse_url(url, &opened->arena, &opened->label, err) || !driver->open(opened, access, err)) {
+        db_close(opened);
+        return false;
+    }
+    opened->location = opened->location != NULL ? opened->location : opened->label;
+    *db = opened;
+    return true;
+}
+
+bool db_open_again(const struct db *db, enum db_part part, struct db **again, struct error *err)
+{
+    return db_open(db->url, db->control_schema, part, DB_EXISTING, again, err);
+}
+
+void db_close(struct db *db)
+{
+    if (db != NULL) {
+        db->driver->close(db);
+        arena_free(&db->arena);
+        free(db);
+    }
+}
+
+const char *db_control_table(const struct db *db, const char *name, struct arena *arena)
+{
+    if (db->driver->dialect.has_schemas || text_equal(db->control_schema, DEFAULT_CONTROL_SCHEMA)) {
+        return name;
+    }
+    return arena_format(arena, "spillway_%s_%s", db->control_schema, name);
+}
+
+const char *result_text(const struct result *result, size_t row, size_t column)
+{
+    const struct value *value = result_value(result, row, column);
+    return value->tag == VALUE_TEXT ? value->bytes : NULL;
+}
+
+int64_t result_integer(const struct result *result, size_t row, size_t column)
+{
+    const struct value *value = result_value(result, row, column);
+    return value->tag == VALUE_INTEGER ? value->integer : 0;
+}
+
+struct sequence result_sequence(const struct result *result, size_t row, size_t column)
+{
+    return sequence_from_value(result_value(result, row, column));
+}
+
+static bool execute(struct db *db, struct arena *arena, struct result *result, struct error *err, const char *format,
+                    va_list arguments)
+{
+    struct sql sql = {.db = db};
+    sql_add_arguments(&sql, format, arguments);
+    bool ok = db->driver->execute(db, sql_text(&sql), arena, result, err);
+    sql_free(&sql);
+    return ok;
+}
+
+bool db_query_template(struct db *db, struct arena *arena, struct result *result, struct error *err, const char *format,
+                       ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    bool ok = execute(db, arena, result, err, format, arguments);
+    va_end(arguments);
+    return ok;
+}
+
+bool db_number_template(struct db *db, int64_t *number, struct error *err, const char *format, ...)
+{
+    struct arena arena = {0};
+    struct result result = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    bool ok = execute(db, &arena, &result, err, format, arguments);
+    va_end(arguments);
+    *number = ok && result.row_count > 0 ? result_integer(&result, 0, 0) : 0;
+    arena_free(&arena);
+    return ok;
+}
+
+bool db_begin(struct db *db, enum db_transaction kind, struct error *err)
+{
+    return db->driver->begin(db, kind, err);
+}
+
+bool db_end(struct db *db, bool ok, struct error *err)
+{
+    if (ok && db->driver->commit(db, "", err)) {
+        return true;
+    }
+    db->driver->rollback(db);
+    return false;
+}
+
+bool db_lock(struct db *db, const char *name, int64_t patience, bool *taken, struct error *err)
+{
+    int64_t deadline = clock_steady() + patience;
+    while (db->driver->try_lock(db, name, taken, err)) {
+        if (*taken || clock_steady() >= deadline) {
+            return true;
+        }
+        if (!task_sleep(20 * MILLISECOND, err)) {
+            break;
+        }
+    }
+    return false;
+}
+
+const char *db_table_label(const struct db *db, const char *schema, const char *name, struct arena *arena)
+{
+    return text_equal(schema, db->driver->dialect.default_schema) ? name : arena_format(arena, "%s.%s", schema, name);
+}
+
+bool db_describe(struct db *db, struct arena *arena, struct schema *schema, struct error *err)
+{
+    *schema = (struct schema){.ignores_case = db->driver->dialect.ignores_case};
+    if (!db->driver->describe(db, arena, schema, err)) {
+        return error_wrap(err, "reading the tables of %s", db->label);
+    }
+    for (size_t i = 0; i < schema->count; i++) {
+        struct table *table = &schema->tables[i];
+        table->label = db_table_label(db, table->schema, table->name, arena);
+    }
+    return true;
+}

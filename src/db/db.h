@@ -1,0 +1,80 @@
+/* A connection to a database of any engine. One thread at a time uses it. */
+#ifndef SPILLWAY_DB_DB_H
+#define SPILLWAY_DB_DB_H
+
+#include "db/driver.h"
+#include "db/sql.h"
+
+#define DEFAULT_CONTROL_SCHEMA "asn"
+
+/* Drivers put this first in their own connection. db_open fills it. */
+struct db {
+    const struct driver *driver;
+    struct arena arena;
+    const char *url;      /* as given, password and all: for opening more connections, never for showing or storing */
+    const char *label;    /* the URL without secrets, and a file by its absolute path */
+    const char *location; /* where its SQL runs: the label, unless the driver keeps this part elsewhere */
+    const char *control_schema;
+    enum db_part part;
+    /* Equal for two open connections exactly when they reach the same database and part. Set by the driver. */
+    const char *fingerprint;
+};
+
+/* main.c names the drivers. */
+void db_register_drivers(const struct driver *const *drivers, size_t count);
+/* Checks a URL's form without connecting, and returns its label. */
+MUST_CHECK bool db_parse_url(const char *url, struct arena *arena, const char **label, struct error *err);
+
+MUST_CHECK bool db_open(const char *url, const char *control_schema, enum db_part part, enum db_access access,
+                        struct db **db, struct error *err);
+/* Another connection to the same database. */
+MUST_CHECK bool db_open_again(const struct db *db, enum db_part part, struct db **again, struct error *err);
+/* Rolls back and releases all locks. NULL is allowed. */
+void db_close(struct db *db);
+
+static inline bool db_same(const struct db *a, const struct db *b)
+{
+    return strcmp(a->fingerprint, b->fingerprint) == 0;
+}
+
+/* A control table's own name: where the engine has no schemas, a Capture schema other than the default is a prefix. */
+const char *db_control_table(const struct db *db, const char *name, struct arena *arena);
+
+/* Text in a result is terminated by a NUL. Booleans are integers, and times are text. */
+struct result {
+    struct value *values;
+    size_t row_count;
+    size_t column_count;
+};
+
+static inline const struct value *result_value(const struct result *result, size_t row, size_t column)
+{
+    return &result->values[row * result->column_count + column];
+}
+
+/* NULL unless the value is text. */
+const char *result_text(const struct result *result, size_t row, size_t column);
+/* 0 unless the value is an integer. */
+int64_t result_integer(const struct result *result, size_t row, size_t column);
+struct sequence result_sequence(const struct result *result, size_t row, size_t column);
+
+/* These take the formats of sql.h, and may hold several statements. A result is that of the last one. */
+MUST_CHECK bool db_query_template(struct db *db, struct arena *arena, struct result *result, struct error *err,
+                                  const char *format, ...);
+/* The first value of the first row, or 0. */
+MUST_CHECK bool db_number_template(struct db *db, int64_t *number, struct error *err, const char *format, ...);
+#define db_query(db, arena, result, err, ...) db_query_template((db), (arena), (result), (err), "" __VA_ARGS__)
+#define db_number(db, number, err, ...) db_number_template((db), (number), (err), "" __VA_ARGS__)
+#define db_run(db, err, ...) db_query_template((db), NULL, NULL, (err), "" __VA_ARGS__)
+
+MUST_CHECK bool db_begin(struct db *db, enum db_transaction kind, struct error *err);
+/* Commits if ok, and otherwise rolls back and keeps the error. */
+MUST_CHECK bool db_end(struct db *db, bool ok, struct error *err);
+
+/* Takes a lock until the connection closes. Waits a little, since a killed holder's server may not have noticed. */
+MUST_CHECK bool db_lock(struct db *db, const char *name, int64_t patience, bool *taken, struct error *err);
+MUST_CHECK bool db_describe(struct db *db, struct arena *arena, struct schema *schema, struct error *err);
+/* A table's name for messages. */
+const char *db_table_label(const struct db *db, const char *schema, const char *name, struct arena *arena);
+
+#endif

@@ -1,0 +1,212 @@
+/* What an engine provides. Code above the drivers asks these, and never tests which engine it has. */
+#ifndef SPILLWAY_DB_DRIVER_H
+#define SPILLWAY_DB_DRIVER_H
+
+#include <stdlib.h>
+
+#include "model/mapping.h"
+#include "model/stream.h"
+
+struct db;
+struct findings;
+struct plan;
+struct result;
+
+/* An engine may keep Capture's tables apart from the application's. The others ignore the difference. */
+enum db_part {
+    DB_DATA,    /* the application's tables, the server's identity, and Apply's control tables */
+    DB_CAPTURE, /* Capture's control tables and the CD tables */
+};
+
+enum db_access {
+    DB_EXISTING, /* a missing database is an error */
+    DB_DEFERRED, /* where we may create one, a missing database reads as empty, and is created by the first DB_WRITE
+                    or DB_DEFINE transaction. DB_CAPTURE of an existing database is always opened like this. */
+};
+
+enum db_transaction {
+    DB_READ,   /* one snapshot */
+    DB_WRITE,  /* durable once committed; waits for other writers */
+    DB_DEFINE, /* the same, but fails with ERROR_RETRY and code 55P03 sooner than keep the application waiting */
+};
+
+struct dialect {
+    const char *default_schema;
+    bool has_schemas;
+    bool ignores_case;
+    size_t longest_name;              /* in bytes */
+    const char *escape_string_prefix; /* before a string with doubled backslashes; NULL if they are never special */
+    const char *blob_opening;         /* around hexadecimal digits */
+    const char *blob_closing;
+    const char *utc_suffix;
+    const char *types[KIND_ANY + 1]; /* the type that holds every value of each kind */
+    enum encoding own_encoding;      /* in which any value can pass between two databases of this engine */
+    bool has_binary_encoding;
+    bool concurrent_writers;  /* several connections can write at once */
+    const char *announcement; /* a statement that ends await_commit elsewhere when its transaction commits, or "" */
+};
+
+/* Rows on their way into one table, in the open transaction. The connection does nothing else meanwhile. */
+struct loader {
+    struct row_sink sink;
+    /* Writes the rest if ok, and frees the loader. If not ok it keeps the error and returns false. */
+    bool (*finish)(struct loader *loader, bool ok, struct error *err);
+};
+
+/* A log is one consumer's hold on a source's changes: it keeps them until they are acknowledged. */
+struct log_request {
+    const char *name;
+    const struct tap *taps; /* these outlive the reader; all have the same encoding if one is binary */
+    size_t tap_count;
+    struct position from;
+    struct sequence until;    /* the consumer stops about here; zero if it follows for ever */
+    int64_t compare_interval; /* where triggers stand in for a log: how often to look for what they cannot see */
+};
+
+struct log_state {
+    const char *name;
+    bool active;
+    int64_t retained_bytes;
+};
+
+/* A source's tables as they were after exactly the transactions at or before `cut`. */
+struct snapshot {
+    struct sequence cut;
+    /* Opens the same snapshot for another thread. NULL where the engine cannot. */
+    bool (*share)(struct snapshot *snapshot, struct snapshot **shared, struct error *err);
+    /* Reads one of part_count disjoint parts of the table. Without `share`, part_count is 1. */
+    bool (*read)(struct snapshot *snapshot, const struct tap *tap, size_t part, size_t part_count,
+                 struct row_sink *sink, struct error *err);
+    void (*close)(struct snapshot *snapshot);
+};
+
+/* Each takes a DB_DATA connection. Readers and snapshots make connections of their own. */
+struct source_driver {
+    /* False if a transaction is only a net effect: all its deletes, then its updates and inserts, one to a key. */
+    bool ordered;
+    /* Adds what stands in the way of following these tables. Changes nothing. */
+    bool (*check)(struct db *db, const struct tap *taps, size_t count, struct findings *findings, struct error *err);
+    /* Plans what is still missing for the tables' changes to reach the named log. Plans nothing if all is there. */
+    bool (*plan_watch)(struct db *db, const char *log, const struct tap *taps, size_t count, struct plan *plan,
+                       struct error *err);
+    /*
+     * Plans to take a table, which may no longer exist, out of the log; or, if name is NULL, to drop the log itself.
+     * What no other log needs is undone too. After the last log nothing of the driver's is left.
+     */
+    bool (*plan_forget)(struct db *db, const char *log, const char *schema, const char *name, struct plan *plan,
+                        struct error *err);
+    /* Starts the log afresh at the present, whether or not it existed. The plan of plan_watch has run. */
+    bool (*start_log)(struct db *db, const char *log, uint32_t epoch, struct position *position, struct error *err);
+    /* Fails with ERROR_GAP, here or in a later read, if the log does not continue exactly from request->from. */
+    bool (*open_log)(struct db *db, const struct log_request *request, struct reader **reader, struct error *err);
+    /* A sequence at or after everything committed so far, which every running reader soon reaches, as `prompt`. */
+    bool (*mark_present)(struct db *db, uint32_t epoch, struct sequence *present, struct error *err);
+    /* The tables are watched by the log, which has been started. It must not block the application's writers. */
+    bool (*open_snapshot)(struct db *db, const char *log, const struct tap *taps, size_t count, uint32_t epoch,
+                          struct snapshot **snapshot, struct error *err);
+    /* All logs that are started, or that watch a table. */
+    bool (*list_logs)(struct db *db, struct arena *arena, struct log_state **logs, size_t *count, struct error *err);
+};
+
+enum write_mode {
+    WRITE_NET,     /* the nets together lead to a state that the source had, whatever order their parts need */
+    WRITE_PARTIAL, /* from an unordered source: that holds only with the calls that follow, up to a WRITE_NET */
+    WRITE_STEP,    /* one step of a replay in source order: only inserts, only deletes, or only clearing */
+};
+
+/* A set's target tables, on one connection. The caller opens and commits the transactions. */
+struct target {
+    bool fires_triggers;      /* the tables' triggers see what we write */
+    bool enforces_references; /* their foreign keys cannot be switched off */
+    /*
+     * nets has an entry for each mapping. Adds to *reworked each insert that became an update, and the reverse.
+     * If enforces_references, a failure with ERROR_CONSTRAINT has undone the call and left the transaction open.
+     */
+    bool (*write)(struct target *target, const struct net *nets, enum write_mode mode, int64_t *reworked,
+                  struct error *err);
+    /* Updates one row in place. It is found by the key in `before`, or by all of `before` if there is no key. */
+    bool (*update)(struct target *target, size_t mapping, const struct value *before, const struct value *after,
+                   int64_t *reworked, struct error *err);
+    /* Whether enforced foreign keys tie the table to others, so that it can only be loaded together with them. */
+    bool (*is_linked)(const struct target *target, size_t mapping);
+    void (*close)(struct target *target);
+};
+
+/* A table to create. Its columns and key are those of the source table. */
+struct table_request {
+    const struct table *source;
+    const char *schema;
+    const char *name;
+    const char *after_load; /* out: statements to run after its first load, or ""; in the plan's arena */
+};
+
+struct schema_rename {
+    const char *from;
+    const char *to;
+};
+
+struct target_driver {
+    /* source_db may be of another engine. If it is of this one, defaults, expressions and types carry over. */
+    bool (*plan_tables)(struct db *db, struct db *source_db, struct table_request *requests, size_t count,
+                        const struct schema_rename *renames, size_t rename_count, struct plan *plan, struct error *err);
+    /* Adds what stands in the way of writing through these mappings to existing tables. Changes nothing. */
+    bool (*check)(struct db *db, const struct mapping *mappings, size_t count, bool fire_triggers,
+                  struct findings *findings, struct error *err);
+    /* Whether the column would silently alter some values of the source's. Types that it refuses aloud are fine. */
+    bool (*alters_values)(const struct column *target, const struct column *source, bool same_engine);
+    /* Also prepares the connection: from here on its writes fire no triggers, unless fire_triggers. */
+    bool (*open)(struct db *db, const struct mapping *mappings, size_t count, bool fire_triggers,
+                 struct target **target, struct error *err);
+};
+
+struct driver {
+    const char *name;
+    const char *const *prefixes; /* of its URLs; the list ends with NULL */
+    bool takes_paths;
+    const char *url_form; /* for hints */
+    size_t connection_size;
+    struct dialect dialect;
+    const struct source_driver *source;
+    const struct target_driver *target;
+
+    /* Fails with ERROR_USAGE. The label holds no secret, and reaches the same database from any directory. */
+    bool (*parse_url)(const char *url, struct arena *arena, const char **label, struct error *err);
+    bool (*open)(struct db *db, enum db_access access, struct error *err);
+    /* Also follows a failed open. */
+    void (*close)(struct db *db);
+    /* Runs statements. Unless result is NULL, it gets the rows of the last one. */
+    bool (*execute)(struct db *db, const char *sql, struct arena *arena, struct result *result, struct error *err);
+    bool (*begin)(struct db *db, enum db_transaction kind, struct error *err);
+    /* First runs last_sql, which may be empty, in the same exchange with the server. */
+    bool (*commit)(struct db *db, const char *last_sql, struct error *err);
+    /* Harmless outside a transaction. */
+    void (*rollback)(struct db *db);
+
+    /* A lock on a name in this database and control schema. It ends with the connection, or with the process. */
+    bool (*try_lock)(struct db *db, const char *name, bool *taken, struct error *err);
+    /* Whether another connection holds it. Changes nothing. */
+    bool (*is_locked)(struct db *db, const char *name, bool *locked, struct error *err);
+    /*
+     * Returns when another connection may have committed an announcement since the previous call, when the bell
+     * rings, or after the timeout. The first call returns at once.
+     */
+    bool (*await_commit)(struct db *db, int bell, int64_t timeout, struct error *err);
+
+    /* Lists every table, ours included, with its columns; the caller fills in the labels. */
+    bool (*describe)(struct db *db, struct arena *arena, struct schema *schema, struct error *err);
+    bool (*has_control_table)(struct db *db, const char *name, bool *found, struct error *err);
+    /* Streams a query whose results have these columns. */
+    bool (*scan)(struct db *db, const char *select, const struct column *columns, size_t count, enum encoding encoding,
+                 struct row_sink *sink, struct error *err);
+    /*
+     * Inserts rows in bulk; the mapping outlives the loader. In any encoding, a value may be VALUE_INTEGER for a column
+     * of the dialect's integer or time type (as microseconds since 1970), or plain text or bytes for its text or blob.
+     */
+    bool (*open_loader)(struct db *db, const struct mapping *mapping, struct loader **loader, struct error *err);
+    /* Deletes the rows of a staging table that meet the condition, and frees their room. Outside a transaction. */
+    bool (*prune)(struct db *db, const char *control_table, const char *condition, struct error *err);
+    /* Plans to drop whatever is left around the control tables once they are gone: a schema, or files. */
+    bool (*plan_vacate)(struct db *db, struct plan *plan, struct error *err);
+};
+
+#endif

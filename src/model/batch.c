@@ -1,0 +1,103 @@
+#include "model/batch.h"
+
+#include <stdlib.h>
+
+enum {
+    HAS_TRANSACTION = 1,
+    HAS_BEFORE = 2,
+    HAS_AFTER = 4
+};
+
+struct change *batch_add(struct batch *batch, const struct transaction *transaction, uint32_t tap,
+                         enum operation operation)
+{
+    const struct transaction *shared = batch->count > 0 ? batch->changes[batch->count - 1].transaction : NULL;
+    if (shared == NULL || memcmp(&shared->sequence, &transaction->sequence, sizeof shared->sequence) != 0) {
+        shared = memcpy(arena_take(&batch->arena, sizeof *transaction), transaction, sizeof *transaction);
+    }
+    if (batch->count == batch->capacity) {
+        batch->capacity = 2 * batch->capacity + 16;
+        batch->changes = memory_resize(batch->changes, batch->capacity * sizeof *batch->changes);
+    }
+    struct change *change = &batch->changes[batch->count++];
+    *change = (struct change){.transaction = shared, .tap = tap, .operation = operation};
+    return change;
+}
+
+void batch_clear(struct batch *batch)
+{
+    arena_free(&batch->arena);
+    *batch = (struct batch){.changes = batch->changes, .capacity = batch->capacity, .budget = batch->budget};
+}
+
+void batch_free(struct batch *batch)
+{
+    arena_free(&batch->arena);
+    free(batch->changes);
+    *batch = (struct batch){.budget = batch->budget};
+}
+
+void change_encode(const struct change *change, const struct change *previous, size_t width, struct buffer *out)
+{
+    bool opens = previous == NULL || previous->transaction != change->transaction;
+    buffer_add_byte(out, (opens ? HAS_TRANSACTION : 0) | (change->before != NULL ? HAS_BEFORE : 0) |
+                             (change->after != NULL ? HAS_AFTER : 0));
+    buffer_add_byte(out, (int)change->operation);
+    buffer_add_varint(out, change->tap);
+    if (opens) {
+        buffer_add_u64(out, change->transaction->sequence.high);
+        buffer_add_u64(out, change->transaction->sequence.low);
+        buffer_add_u64(out, change->transaction->id);
+        buffer_add_u64(out, (uint64_t)change->transaction->commit_time);
+    }
+    if (change->before != NULL) {
+        row_encode(change->before, width, out);
+    }
+    if (change->after != NULL) {
+        row_encode(change->after, width, out);
+    }
+}
+
+static struct value *decode_row(struct cursor *in, size_t width, struct arena *arena)
+{
+    struct value *row = arena_take(arena, width * sizeof *row);
+    row_decode(in, row, width);
+    return row;
+}
+
+static bool has_its_rows(int operation, int parts)
+{
+    switch (operation) {
+    case CHANGE_INSERT:
+    case CHANGE_UPDATE:
+        return (parts & HAS_AFTER) != 0;
+    case CHANGE_DELETE:
+        return (parts & HAS_BEFORE) != 0;
+    default:
+        return operation == CHANGE_TRUNCATE || operation == CHANGE_GAP;
+    }
+}
+
+bool changes_decode(struct cursor *in, const struct tap *taps, size_t tap_count, struct batch *batch)
+{
+    struct transaction transaction = {0};
+    while (in->remaining > 0) {
+        int parts = cursor_u8(in);
+        int operation = cursor_u8(in);
+        uint64_t tap = cursor_varint(in);
+        if (tap >= tap_count || !has_its_rows(operation, parts)) {
+            return false;
+        }
+        if (parts & HAS_TRANSACTION) {
+            transaction.sequence.high = cursor_u64(in);
+            transaction.sequence.low = cursor_u64(in);
+            transaction.id = cursor_u64(in);
+            transaction.commit_time = (int64_t)cursor_u64(in);
+        }
+        struct change *change = batch_add(batch, &transaction, (uint32_t)tap, (enum operation)operation);
+        size_t width = taps[tap].table->column_count;
+        change->before = (parts & HAS_BEFORE) ? decode_row(in, width, &batch->arena) : NULL;
+        change->after = (parts & HAS_AFTER) ? decode_row(in, width, &batch->arena) : NULL;
+    }
+    return !in->overrun;
+}

@@ -1,0 +1,81 @@
+/* Committed changes in source order, on their way from a reader to a writer. */
+#ifndef SPILLWAY_MODEL_BATCH_H
+#define SPILLWAY_MODEL_BATCH_H
+
+#include "model/position.h"
+#include "model/table.h"
+
+/* A source table that a reader is asked to follow. Changes name it by its index in the reader's list. */
+struct tap {
+    const struct table *table;
+    enum encoding encoding;
+    struct sequence since; /* changes and gaps at or before this are not wanted */
+    bool whole_rows;       /* every update must carry all its new values */
+    bool needs_generated;  /* generated columns must have values, since the writer does not compute them */
+};
+
+struct transaction {
+    struct sequence sequence;
+    uint64_t id;
+    int64_t commit_time;
+};
+
+enum operation {
+    CHANGE_INSERT = 'I',
+    CHANGE_UPDATE = 'U',
+    CHANGE_DELETE = 'D',
+    CHANGE_TRUNCATE = 'T',
+    /* The log cannot tell what happened to the table up to this change's sequence, which may lie ahead. */
+    CHANGE_GAP = 'G',
+};
+
+struct change {
+    const struct transaction *transaction;
+    /* At least the key of a keyed table, and the whole row otherwise. NULL if an update kept the key. */
+    struct value *before;
+    struct value *after;
+    uint32_t tap;
+    enum operation operation;
+};
+
+/* A zeroed batch is empty; rows and transactions live in its arena. */
+struct batch {
+    struct arena arena;
+    struct change *changes;
+    size_t count;
+    size_t capacity;
+    size_t budget;            /* in bytes */
+    bool unfinished;          /* the last transaction goes on in the next batch */
+    bool prompt;              /* someone waits for this position, even if no change came with it */
+    struct position position; /* reached after the last whole transaction; zero if the batch does not advance */
+};
+
+/* Consecutive changes with the same sequence share one copy of their transaction. */
+struct change *batch_add(struct batch *batch, const struct transaction *transaction, uint32_t tap,
+                         enum operation operation);
+
+static inline size_t batch_size(const struct batch *batch)
+{
+    return batch->arena.used + batch->count * sizeof(struct change);
+}
+
+/* A transaction may run a little over the budget, so that only large ones are split. */
+static inline bool batch_is_full(const struct batch *batch)
+{
+    return batch_size(batch) >= batch->budget + (batch->unfinished ? batch->budget / 4 : 0);
+}
+
+static inline bool batch_is_empty(const struct batch *batch)
+{
+    return batch->count == 0 && sequence_is_zero(batch->position.sequence);
+}
+
+/* Both keep the budget. */
+void batch_clear(struct batch *batch);
+void batch_free(struct batch *batch);
+
+void change_encode(const struct change *change, const struct change *previous, size_t width, struct buffer *out);
+/* Appends all that change_encode wrote. The rows point into the cursor's bytes. False if those are damaged. */
+MUST_CHECK bool changes_decode(struct cursor *in, const struct tap *taps, size_t tap_count, struct batch *batch);
+
+#endif

@@ -1,0 +1,27 @@
+#include "model/mapping.h"
+
+enum {
+    SHOWN_WITHOUT_KEY = 3
+};
+
+bool mapping_reject_value(const struct mapping *mapping, const struct mapped_column *column, const struct value *row,
+                          const char *reason, struct error *err)
+{
+    struct buffer text = {0};
+    value_describe(&row[column->index], &text);
+    buffer_add_text(&text, " in the row with");
+    const char *separator = " ";
+    for (size_t i = 0; i < mapping->column_count; i++) {
+        const struct mapped_column *named = &mapping->columns[i];
+        if (mapping->keyed ? named->is_key : i < SHOWN_WITHOUT_KEY) {
+            buffer_add_format(&text, "%s%s = ", separator, named->source->name);
+            value_describe(&row[named->index], &text);
+            separator = ", ";
+        }
+    }
+    error_set(err, ERROR_STOP, "column %s of target table %s cannot hold the value %s: %s", column->target->name,
+              mapping->target->label, buffer_text(&text), reason);
+    buffer_free(&text);
+    return error_hint(err, "change the target column's type; or correct the value at the source, then reload the table "
+                           "with `spillway member alter CONTROL SET TABLE --refresh`");
+}

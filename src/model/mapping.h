@@ -1,0 +1,51 @@
+/* How a source table's rows become a target table's, and the net changes that are written to it. */
+#ifndef SPILLWAY_MODEL_MAPPING_H
+#define SPILLWAY_MODEL_MAPPING_H
+
+#include "model/table.h"
+
+struct mapped_column {
+    size_t index; /* in the source's rows */
+    const struct column *source;
+    const struct column *target;
+    bool is_key;
+};
+
+/* Columns that the target generates are not mapped. */
+struct mapping {
+    const struct table *source;
+    const struct table *target;
+    struct mapped_column *columns;
+    size_t column_count;
+    bool keyed;
+    enum encoding encoding;
+};
+
+/* Whether the column takes part in matching whole rows. Logs may leave generated columns out of old rows. */
+static inline bool mapped_column_identifies(const struct mapped_column *column)
+{
+    return !column->source->generated;
+}
+
+/* Fails with a message that names the table, the column, the row's key and the value. */
+bool mapping_reject_value(const struct mapping *mapping, const struct mapped_column *column, const struct value *row,
+                          const char *reason, struct error *err);
+
+/*
+ * The net effect of some changes on one table, in the order in which it takes effect. Rows have the source's layout.
+ * No key is in two of the keyed lists, and those are sorted by key.
+ */
+struct net {
+    bool cleared;             /* all rows go first */
+    struct row_list removed;  /* each takes away one row equal in all identifying columns: no key, or a NULL in it */
+    struct row_list deleted;  /* by key; a missing row is no error */
+    struct row_list updated;  /* by key; only these may hold absent values; a missing row is inserted if complete */
+    struct row_list inserted; /* a row whose key is taken replaces the one that is there */
+};
+
+static inline bool net_is_empty(const struct net *net)
+{
+    return !net->cleared && net->removed.count + net->deleted.count + net->updated.count + net->inserted.count == 0;
+}
+
+#endif

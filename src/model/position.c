@@ -1,0 +1,28 @@
+#include "model/position.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+void sequence_to_bytes(struct sequence sequence, char bytes[SEQUENCE_SIZE])
+{
+    const uint64_t halves[] = {htobe64(sequence.high), htobe64(sequence.low)};
+    memcpy(bytes, halves, SEQUENCE_SIZE);
+}
+
+struct sequence sequence_from_value(const struct value *value)
+{
+    struct sequence sequence = {0};
+    if (value->tag == VALUE_BLOB && value->length == SEQUENCE_SIZE) {
+        struct cursor in = cursor_over(value->bytes, value->length);
+        sequence.high = cursor_u64(&in);
+        sequence.low = cursor_u64(&in);
+    }
+    return sequence;
+}
+
+struct short_text sequence_text(struct sequence sequence)
+{
+    struct short_text out;
+    (void)snprintf(out.text, sizeof out.text, "%016" PRIx64 "%016" PRIx64, sequence.high, sequence.low);
+    return out;
+}

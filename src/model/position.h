@@ -1,0 +1,57 @@
+/* Places in a source's history. */
+#ifndef SPILLWAY_MODEL_POSITION_H
+#define SPILLWAY_MODEL_POSITION_H
+
+#include "base/text.h"
+#include "model/value.h"
+
+enum {
+    SEQUENCE_SIZE = 16,
+    TOKEN_SIZE = 96
+};
+
+/* A commit sequence: a 32-bit epoch, which rises with each new log history, then the place in that log. */
+struct sequence {
+    uint64_t high;
+    uint64_t low;
+};
+
+static inline struct sequence sequence_at(uint32_t epoch, uint64_t place)
+{
+    return (struct sequence){.high = (uint64_t)epoch << 32, .low = place};
+}
+
+static inline uint32_t sequence_epoch(struct sequence sequence)
+{
+    return (uint32_t)(sequence.high >> 32);
+}
+
+static inline bool sequence_before(struct sequence a, struct sequence b)
+{
+    return a.high < b.high || (a.high == b.high && a.low < b.low);
+}
+
+static inline struct sequence sequence_later(struct sequence a, struct sequence b)
+{
+    return sequence_before(a, b) ? b : a;
+}
+
+/* Epochs start at 1, so zero is no real place. */
+static inline bool sequence_is_zero(struct sequence sequence)
+{
+    return sequence.high == 0 && sequence.low == 0;
+}
+
+/* The stored form: bytes that sort in commit order. */
+void sequence_to_bytes(struct sequence sequence, char bytes[SEQUENCE_SIZE]);
+/* Zero unless the value is a blob of the stored form. */
+struct sequence sequence_from_value(const struct value *value);
+struct short_text sequence_text(struct sequence sequence);
+
+/* Covers every transaction whose sequence is at or before its own. */
+struct position {
+    struct sequence sequence;
+    char token[TOKEN_SIZE]; /* text that only the log's reader understands */
+};
+
+#endif

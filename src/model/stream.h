@@ -1,0 +1,31 @@
+/* The two interfaces that every route is made of. Implementations put the struct first in one of their own. */
+#ifndef SPILLWAY_MODEL_STREAM_H
+#define SPILLWAY_MODEL_STREAM_H
+
+#include "model/batch.h"
+
+/* One thread at a time uses a reader. */
+struct reader {
+    /*
+     * Appends what the source has ready, until the batch is full, and keeps the batch's position and `unfinished`
+     * up to date. The batch may already hold what earlier calls added. It does not wait for new commits.
+     * Sets *drained if there is no more for now.
+     */
+    bool (*read)(struct reader *reader, struct batch *batch, bool *drained, struct error *err);
+    /* Returns when there may be more to read, or when the bell rings. It leaves the bell alone. */
+    bool (*wait)(struct reader *reader, int bell, struct error *err);
+    /* The writer has made this position durable. The reader may tell the source later, unless this is the last. */
+    bool (*acknowledge)(struct reader *reader, const struct position *position, bool last, struct error *err);
+    void (*close)(struct reader *reader);
+};
+
+struct writer {
+    /* Writes into the open transaction, and opens one if there is none. */
+    bool (*write)(struct writer *writer, const struct batch *batch, struct error *err);
+    /* Commits what was written, which may be nothing, together with the position. */
+    bool (*commit)(struct writer *writer, const struct position *position, struct error *err);
+    /* Called about once a second, between transactions. */
+    bool (*tend)(struct writer *writer, struct error *err);
+};
+
+#endif

@@ -1,0 +1,57 @@
+#include "model/table.h"
+
+#include <strings.h>
+
+static bool names_match(const char *a, const char *b, bool ignore_case)
+{
+    return (ignore_case ? strcasecmp(a, b) : strcmp(a, b)) == 0;
+}
+
+bool table_key_includes(const struct table *table, size_t column)
+{
+    for (size_t i = 0; i < table->key_count; i++) {
+        if (table->key[i] == column) {
+            return true;
+        }
+    }
+    return false;
+}
+
+int table_find_column(const struct table *table, const char *name, bool ignore_case)
+{
+    for (size_t i = 0; i < table->column_count; i++) {
+        if (names_match(table->columns[i].name, name, ignore_case)) {
+            return (int)i;
+        }
+    }
+    return -1;
+}
+
+const char *table_signature(const struct table *table, struct arena *arena)
+{
+    struct buffer text = {0};
+    for (size_t i = 0; i < table->column_count; i++) {
+        const struct column *column = &table->columns[i];
+        buffer_add_format(&text, "%s%s%s%s%s%s", i > 0 ? ", " : "", column->name, column->type[0] != '\0' ? " " : "",
+                          column->type, column->generated ? " generated" : "",
+                          table_is_keyed(table) && table_key_includes(table, i) ? " key" : "");
+    }
+    return buffer_finish(&text, arena);
+}
+
+bool table_name_is_ours(const char *name)
+{
+    return strncasecmp(name, "ibmsnap_", strlen("ibmsnap_")) == 0 ||
+           strncasecmp(name, "spillway_", strlen("spillway_")) == 0;
+}
+
+const struct table *schema_find(const struct schema *schema, const char *schema_name, const char *name)
+{
+    for (size_t i = 0; i < schema->count; i++) {
+        const struct table *table = &schema->tables[i];
+        if (names_match(table->name, name, schema->ignores_case) && strcmp(table->schema, schema_name) == 0) {
+            return table;
+        }
+    }
+    return NULL;
+}

@@ -1,0 +1,92 @@
+/* Tables as a driver describes them. Text that is SQL is in that engine's dialect, and means nothing to another. */
+#ifndef SPILLWAY_MODEL_TABLE_H
+#define SPILLWAY_MODEL_TABLE_H
+
+#include "model/value.h"
+
+/* What a column holds, in terms that every engine can map to and from. */
+enum column_kind {
+    KIND_INTEGER,
+    KIND_REAL,
+    KIND_DECIMAL,
+    KIND_BOOLEAN,
+    KIND_TEXT,
+    KIND_BLOB,
+    KIND_TIME,  /* dates, times and intervals, carried as text */
+    KIND_OTHER, /* anything else that is carried as its text */
+    KIND_ANY,   /* each value has a type of its own */
+};
+
+struct column {
+    const char *name;
+    const char *type;      /* as declared */
+    const char *base_type; /* without modifiers or domains */
+    uint32_t type_id;      /* of the base type, where the engine numbers types */
+    enum column_kind kind;
+    bool not_null;
+    bool built_in;    /* the base type belongs to the engine, not to the application */
+    bool binary_safe; /* its wire format means the same on every server of the engine */
+    bool rounds;      /* it silently drops digits or parts that it has no room for */
+    bool generated;
+    bool always_identity;   /* it cannot be updated */
+    const char *expression; /* that generates it, where the driver needs to evaluate that; or NULL */
+};
+
+struct index {
+    const char *name;
+    size_t *columns;
+    size_t column_count;
+};
+
+enum table_kind {
+    TABLE_ORDINARY,
+    TABLE_PARTITIONED,
+    TABLE_PARTITION,
+    TABLE_VIEW,
+    TABLE_VIRTUAL, /* also foreign tables */
+    TABLE_UNLOGGED,
+    TABLE_INTERNAL, /* the engine's, an extension's, or the storage of a virtual table */
+};
+
+struct table {
+    const char *schema; /* the dialect's default_schema where the engine has no schemas */
+    const char *name;
+    const char *label; /* for messages: the name, qualified unless its schema is the default one */
+    enum table_kind kind;
+    uint32_t id; /* where the engine numbers tables */
+    struct column *columns;
+    size_t column_count;
+    size_t *key; /* the primary key's columns */
+    size_t key_count;
+    bool key_is_loose;     /* it may hold duplicates in mid-transaction, or the log leaves it out */
+    struct index *indexes; /* those on whole columns and all rows, the primary key aside */
+    size_t index_count;
+    int64_t estimated_bytes; /* 0 if unknown */
+    int64_t estimated_rows;  /* 0 if unknown */
+};
+
+/* Whether changes can be matched to rows by the primary key. Otherwise they are matched by whole rows. */
+static inline bool table_is_keyed(const struct table *table)
+{
+    return table->key_count > 0 && !table->key_is_loose;
+}
+
+bool table_key_includes(const struct table *table, size_t column);
+/* The column's index, or -1. */
+int table_find_column(const struct table *table, const char *name, bool ignore_case);
+/* Readable text that changes exactly when the columns or the key do. It is stored, so its form is fixed. */
+const char *table_signature(const struct table *table, struct arena *arena);
+/* Whether the table is one of Spillway's own, by its name. */
+bool table_name_is_ours(const char *name);
+
+/* All of a database's tables. */
+struct schema {
+    struct table *tables;
+    size_t count;
+    bool ignores_case;
+};
+
+/* NULL if there is none. */
+const struct table *schema_find(const struct schema *schema, const char *schema_name, const char *name);
+
+#endif
