@@ -1,0 +1,1 @@
+"""Throw-away servers, independent clients and a runner for the program, shared by the tests and the benchmark."""

@@ -1,0 +1,257 @@
+"""Throw-away PostgreSQL servers on loopback, and their databases."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import pwd
+import random
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import psycopg2
+
+from .database import OWN_PREFIXES, Database, Row, Table, literal, quote
+from .waiting import wait_until
+
+SUPERUSER = "postgres"
+COMMON_SETTINGS = {"listen_addresses": "127.0.0.1", "unix_socket_directories": "", "wal_level": "logical",
+                   "max_replication_slots": "40", "max_wal_senders": "40", "timezone": "UTC"}
+DISPOSABLE_SETTINGS = {"fsync": "off", "full_page_writes": "off", "shared_buffers": "64MB", "jit": "off"}
+ACCESS_RULES = "host all +needs_password 127.0.0.1/32 scram-sha-256\nhost all all 127.0.0.1/32 trust\n"
+# Tests change a database's defaults to confuse the program; the independent client must not be confused with it.
+SESSION_OPTIONS = ("-c DateStyle=ISO,MDY -c IntervalStyle=postgres -c TimeZone=UTC -c extra_float_digits=3"
+                   " -c bytea_output=hex -c standard_conforming_strings=on -c client_encoding=UTF8")
+USER_SCHEMA = "nspname !~ '^pg_' AND nspname <> 'information_schema'"
+
+
+def program_path(name: str) -> str:
+    """Finds one of PostgreSQL's programs in PG_BIN, in Debian's newest version, or else on PATH."""
+    if folder := os.environ.get("PG_BIN"):
+        return os.path.join(folder, name)
+    servers = sorted(Path("/usr/lib/postgresql").glob("*/bin/postgres"), key=lambda path: float(path.parts[-3]))
+    return str(servers[-1].with_name(name)) if servers else name
+
+
+def unused_port() -> int:
+    """Stays below the ephemeral range, where a client's socket could take the port during a restart."""
+    while True:
+        port = random.SystemRandom().randrange(15000, 32000)
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+        return port
+
+
+class Server:
+    """A server that lives for one `with` block. Unless it is durable, it never waits for the disk."""
+
+    def __init__(self, durable: bool = False, **settings: str) -> None:
+        self.port = unused_port()
+        self.settings = COMMON_SETTINGS | ({} if durable else DISPOSABLE_SETTINGS) | settings
+        self.admin = PostgreSQL(self, "postgres")
+        self._serial = itertools.count(1)
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def __enter__(self) -> Server:
+        self._folder = Path(tempfile.mkdtemp(prefix="spillway-postgresql-"))
+        self._owner: dict[str, Any] = {}
+        try:
+            if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
+                nobody = pwd.getpwnam("nobody")
+                os.chown(self._folder, nobody.pw_uid, nobody.pw_gid)
+                self._owner = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            if self._spawn("initdb", "--no-sync", "--auth=trust", f"--username={SUPERUSER}", "--encoding=UTF8",
+                           "--locale=C.UTF-8").wait():
+                raise RuntimeError(f"initdb failed:\n{self.log()}")
+            (self._folder / "data/pg_hba.conf").write_text(ACCESS_RULES)
+            self.start()
+            self.admin.execute("CREATE ROLE needs_password")
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop(crash=True)
+        shutil.rmtree(self._folder)
+
+    def _spawn(self, program: str, *arguments: str) -> subprocess.Popen[bytes]:
+        with open(self._folder / "log", "ab") as log:
+            return subprocess.Popen([program_path(program), "-D", "data", *arguments], cwd=self._folder,
+                                    stdin=subprocess.DEVNULL, stdout=log, stderr=log, **self._owner)
+
+    def _accepts_connections(self) -> bool:
+        if self._process is None or self._process.poll() is not None:
+            raise RuntimeError(f"PostgreSQL did not start:\n{self.log()}")
+        try:
+            self.admin.connect().close()
+        except psycopg2.OperationalError:
+            return False
+        return True
+
+    @property
+    def pid(self) -> int:
+        assert self._process
+        return self._process.pid
+
+    def log(self) -> str:
+        return (self._folder / "log").read_text(errors="replace")
+
+    def start(self) -> None:
+        if self._process is None:
+            options = [f"--{name}={value}" for name, value in self.settings.items()]
+            self._process = self._spawn("postgres", f"--port={self.port}", *options)
+            wait_until(self._accepts_connections, "PostgreSQL to start")
+
+    def stop(self, crash: bool = False) -> None:
+        if self._process is not None:
+            self._process.send_signal(signal.SIGQUIT if crash else signal.SIGINT)
+            self._process.wait(timeout=120)
+            self._process = None
+
+    def restart(self, crash: bool = False) -> None:
+        self.stop(crash)
+        self.start()
+
+    def create_role(self, attributes: str = "", password: str | None = None) -> str:
+        """A role that is no superuser. Only one with a password is asked for it."""
+        name = f"role_{next(self._serial)}"
+        if password:
+            attributes += f" PASSWORD {literal(password)} IN ROLE needs_password"
+        self.admin.execute(f"CREATE ROLE {name} LOGIN {attributes}")
+        return name
+
+    def create_database(self, options: str = "") -> PostgreSQL:
+        name = f"database_{next(self._serial)}"
+        self.admin.execute(f"CREATE DATABASE {name} {options}")
+        return PostgreSQL(self, name)
+
+    def create_owned_database(self, attributes: str = "", password: str | None = None) -> PostgreSQL:
+        """A database reached as its owner, a new role that is no superuser."""
+        role = self.create_role(attributes, password)
+        return self.create_database(f"OWNER {role}").as_role(role, password)
+
+    def clear(self) -> None:
+        """Drops every slot, database and role that was created since the start."""
+        self.start()
+        for name in self.admin.column("SELECT datname FROM pg_database WHERE datname ~ '^database_'"):
+            PostgreSQL(self, name).drop()
+        for name in self.admin.column("SELECT rolname FROM pg_roles WHERE rolname ~ '^role_'"):
+            self.admin.execute(f"DROP OWNED BY {name}", f"DROP ROLE {name}")
+
+
+class PostgreSQL(Database):
+    engine = "postgresql"
+
+    def __init__(self, server: Server, name: str, role: str = SUPERUSER, password: str | None = None,
+                 schema: str = "public") -> None:
+        self.server, self.name, self.role, self.password, self.schema = server, name, role, password, schema
+        login = f"{role}:{password}" if password else role
+        self.url = f"postgresql://{login}@127.0.0.1:{server.port}/{name}"
+
+    def as_role(self, role: str, password: str | None = None) -> PostgreSQL:
+        return PostgreSQL(self.server, self.name, role, password)
+
+    def in_schema(self, schema: str) -> PostgreSQL:
+        return PostgreSQL(self.server, self.name, self.role, self.password, schema)
+
+    @property
+    def as_superuser(self) -> PostgreSQL:
+        return self.as_role(SUPERUSER)
+
+    @property
+    def control(self) -> PostgreSQL:
+        return self.in_schema("asn")
+
+    @property
+    def capture(self) -> PostgreSQL:
+        return self.in_schema("asn")
+
+    def connect(self) -> Any:
+        connection = psycopg2.connect(self.url, application_name="harness",
+                                      options=f"{SESSION_OPTIONS} -c search_path={self.schema}")
+        connection.autocommit = True
+        return connection
+
+    def execute(self, *scripts: str) -> None:
+        with closing(self.connect()) as connection:
+            for script in scripts:
+                connection.cursor().execute(script)
+
+    def tables(self) -> list[Table]:
+        found = self.query(f"""
+            SELECT relname, nullif(nspname, 'public') FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+            WHERE relkind IN ('r', 'p') AND NOT relispartition AND {USER_SCHEMA} AND nspname <> 'asn' ORDER BY 2, 1""")
+        return [Table(name, schema) for name, schema in found if not name.startswith(OWN_PREFIXES)]
+
+    def columns(self, table: Table) -> dict[str, str]:
+        found = self.query(f"""
+            SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
+            WHERE attrelid = {literal(str(table))}::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum""")
+        return {name: declared for name, declared in found}
+
+    def exact_rows(self, table: Table, columns: list[str]) -> list[Row]:
+        partitioned = self.value(f"SELECT relkind = 'p' FROM pg_class WHERE oid = {literal(str(table))}::regclass")
+        # concat() shows what the type's output function prints; a cast to text would trim a char(n).
+        values = ", ".join(f"CASE WHEN num_nonnulls({name}) = 1 THEN concat({name}) END"
+                           for name in map(quote, columns))
+        return self.query(f"SELECT {values} FROM {'' if partitioned else 'ONLY'} {table}")
+
+    def objects(self) -> list[Row]:
+        return self.query(f"""
+            SELECT 'schema', nspname::text FROM pg_namespace WHERE {USER_SCHEMA}
+            UNION ALL SELECT 'relation', format('%s.%s, replica identity %s', nspname, relname, relreplident)
+                FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace WHERE {USER_SCHEMA}
+            UNION ALL SELECT 'function', proname
+                FROM pg_proc JOIN pg_namespace n ON n.oid = pronamespace WHERE {USER_SCHEMA}
+            UNION ALL SELECT 'trigger', tgname FROM pg_trigger WHERE NOT tgisinternal
+            UNION ALL SELECT 'event trigger', evtname FROM pg_event_trigger
+            UNION ALL SELECT 'publication', pubname FROM pg_publication
+            UNION ALL SELECT 'slot', slot_name FROM pg_replication_slots WHERE database = current_database()
+            ORDER BY 1, 2""")
+
+    def slots(self) -> list[str]:
+        return self.server.admin.column(
+            f"SELECT slot_name FROM pg_replication_slots WHERE database = '{self.name}' AND NOT temporary ORDER BY 1")
+
+    def disconnect_others(self) -> int:
+        """Ends every connection to this database that is not the harness's, and says how many there were."""
+        return len(self.server.admin.query(f"""
+            SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+            WHERE datname = '{self.name}' AND application_name <> 'harness'"""))
+
+    def await_idle_slots(self) -> None:
+        """The server notices only a moment later that a slot's reader has gone."""
+        busy = f"pg_replication_slots WHERE database = '{self.name}' AND active"
+        wait_until(lambda: self.server.admin.count(busy) == 0, "the slots to be released")
+
+    def drop_slots(self) -> None:
+        self.await_idle_slots()
+        for slot in self.slots():
+            self.server.admin.execute(f"SELECT pg_drop_replication_slot('{slot}')")
+
+    def drop(self) -> None:
+        self.disconnect_others()
+        self.drop_slots()
+        self.server.admin.execute(f"DROP DATABASE {self.name} WITH (FORCE)")
+
+    def dump(self, *options: str) -> str:
+        return subprocess.run([program_path("pg_dump"), *options, self.url], check=True, capture_output=True,
+                              text=True).stdout
+
+    def back_up(self) -> PostgreSQL:
+        return self.server.create_database(f"TEMPLATE {self.name}")
+
+    def restore(self, backup: Database) -> None:
+        assert isinstance(backup, PostgreSQL)
+        self.drop()
+        self.server.admin.execute(f"CREATE DATABASE {self.name} TEMPLATE {backup.name}")

@@ -1,0 +1,81 @@
+"""Kills the program at each of its fail points, in each stage of a set's life, and requires it to recover."""
+
+import re
+import signal
+
+import pytest
+
+from tests.harness.database import numbers
+from tests.harness.program import ROOT
+from tests.paths import ALL_PATHS, COVERING_PATHS, STAGED
+from tests.samples import Depot
+
+FAIL_POINTS = sorted({name for file in (ROOT / "src").rglob("*.c")
+                      for name in re.findall(r'\bfail_point\("([^"]+)"\)', file.read_text())})
+
+
+class Scenario:
+    def __init__(self, pair, fail_point):
+        self.pair, self.fail_point = pair, fail_point
+        self.kills = 0
+
+    def survive(self, *command, after_kill=lambda: None):
+        """Runs the command until it succeeds: dying at the first pass of the point, then at the second, then not."""
+        for armed in (f"{self.fail_point}:1", f"{self.fail_point}:2"):
+            run = self.pair.program.start(*command, environment={"SPILLWAY_FAIL_POINT": armed})
+            if run.wait(0, -signal.SIGKILL).status == 0:
+                return
+            self.kills += 1
+            after_kill()
+        self.pair.program.run(*command)
+
+    def sync(self, **keywords):
+        pair = self.pair
+        self.survive("sync", pair.source, pair.target, "--via", pair.route, "--once", "--memory", "64kB", **keywords)
+        pair.assert_equal()
+
+    def play(self):
+        pair = self.pair
+        depot = Depot(pair.source)
+        pair.source.execute("CREATE INDEX shelf_by_stock ON shelf(stock)")
+        depot.ship(10)
+        untouched = pair.source.objects()
+        self.sync()
+
+        loads = pair.loads()
+        pair.source.capture.execute("UPDATE ibmsnap_capparms SET keep_applied = 0")
+        depot.ship(20)
+        pair.source.execute(f"INSERT INTO shipment SELECT n, 0 FROM {numbers(1, 4000)}")  # This one spills.
+        depot.ship(20)
+        self.sync(after_kill=lambda: depot.audit(pair.target))
+        if pair.route == STAGED:
+            depot.ship(5)
+            self.survive("capture", pair.source, "--once")
+            self.sync()
+        assert pair.loads() == loads, "a kill led to a fresh load"
+
+        if pair.route == STAGED:
+            self.survive("capture", pair.source, "--cold", "--once")
+        else:
+            self.survive("set", "alter", pair.target, pair.set_name(), "--refresh")
+        depot.ship(5)
+        self.sync()
+
+        self.survive("remove", pair.source, pair.target)
+        assert pair.source.objects() == untouched
+
+
+def test_the_sweep_finds_fail_points():
+    assert FAIL_POINTS
+
+
+@pytest.mark.parametrize("fail_point", FAIL_POINTS)
+def test_recovery_from_a_kill_at(new_pair, fail_point):
+    def kills_on(path):
+        print(f"--- {'-'.join(path)}")
+        scenario = Scenario(new_pair(*path), fail_point)
+        scenario.play()
+        return scenario.kills
+
+    other_paths = [path for path in ALL_PATHS if path not in COVERING_PATHS]
+    assert sum(map(kills_on, COVERING_PATHS)) or any(map(kills_on, other_paths)), "no scenario reaches this point"

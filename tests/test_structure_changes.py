@@ -1,0 +1,115 @@
+"""A change of a table's structure is followed or stops the set. It is never passed over."""
+
+import pytest
+
+from tests.harness.pair import Pair
+from tests.paths import every_pair, postgresql_only, within_postgresql, within_sqlite
+from tests.samples import BIRD_CHANGES, BIRD_TABLE, BIRDS, TREES
+
+COLUMN_CHANGES = {
+    "added": "ALTER TABLE bird ADD COLUMN ringed integer NOT NULL DEFAULT 1",
+    "dropped": "ALTER TABLE bird DROP COLUMN name",
+    "renamed": "ALTER TABLE bird RENAME COLUMN name TO species",
+}
+
+
+@every_pair
+@pytest.mark.parametrize("change", COLUMN_CHANGES)
+def test_changed_columns_stop_the_set_until_the_member_is_replaced(pair, change):
+    pair.converge(BIRDS, TREES)
+    pair.source.execute(COLUMN_CHANGES[change], "UPDATE bird SET seen = 0", "INSERT INTO bird(id) VALUES (4)")
+    pair.assert_stops("bird")
+    assert pair.target.query("SELECT * FROM bird WHERE id = 1") == [(1, "wren", 10)]
+    pair.target.execute("DROP TABLE bird" if change == "dropped" else COLUMN_CHANGES[change])
+    pair.converge("DELETE FROM tree WHERE id = 1", options=("--replace",))
+    pair.replay("UPDATE bird SET seen = 5")
+
+
+@every_pair
+def test_an_added_column_is_noticed_although_no_row_changes(pair):
+    pair.source.execute(BIRDS)
+    process = pair.follow()
+    pair.source.execute(COLUMN_CHANGES["added"])
+    process.wait(1).assert_explains("bird")
+    pair.assert_stops("bird")
+
+
+@every_pair
+@pytest.mark.parametrize("script", ["DROP TABLE bird", "ALTER TABLE bird RENAME TO fowl"], ids=["dropped", "renamed"])
+def test_a_table_that_is_gone_stops_the_set_and_keeps_its_copy(pair, script):
+    pair.converge(BIRDS, TREES)
+    pair.source.execute(script)
+    pair.assert_stops("bird")
+    assert pair.target.count("bird") == 3
+
+
+@within_postgresql
+@pytest.mark.parametrize("script", [
+    "ALTER TABLE bird ALTER seen TYPE integer USING seen * 3",
+    "ALTER TABLE bird SET UNLOGGED; DELETE FROM bird WHERE id = 3; ALTER TABLE bird SET LOGGED",
+], ids=["using", "unlogged_for_a_while"])
+def test_a_rewrite_that_the_log_does_not_show_is_repaired(pair, script):
+    pair.converge(BIRDS)
+    pair.converge(script)
+    pair.replay(BIRD_CHANGES)
+
+
+@within_postgresql
+@pytest.mark.parametrize("script", [
+    "ALTER TABLE bird ALTER seen TYPE numeric USING seen / 7.0",
+    "ALTER TABLE bird DROP seen; ALTER TABLE bird ADD seen integer DEFAULT 8",
+    f"DROP TABLE bird; {BIRD_TABLE}; INSERT INTO bird VALUES (9, 'dodo', 0)",
+    "ALTER TABLE bird DROP CONSTRAINT bird_pkey, ADD PRIMARY KEY (name); UPDATE bird SET id = 1",
+    "TRUNCATE bird; INSERT INTO bird VALUES (1, 'a', 1); ALTER TABLE bird ALTER seen TYPE integer USING seen + 1",
+], ids=["type", "column_replaced", "table_replaced", "key", "rewrite_after_truncate"])
+def test_other_changes_are_followed_or_stop_the_set(pair, script):
+    pair.converge(BIRDS)
+    pair.source.execute(script)
+    if pair.start("--once").wait(0, 1).status == 0:
+        pair.assert_equal()
+    else:
+        pair.assert_stops("bird")
+
+
+@within_postgresql
+def test_maintenance_that_changes_no_row_does_not_stop_the_set(pair):
+    pair.converge(BIRDS)
+    pair.replay("CREATE INDEX ON bird(name)", "COMMENT ON TABLE bird IS 'seen here'", "VACUUM ANALYZE bird",
+                "REINDEX TABLE bird", "GRANT SELECT ON bird TO PUBLIC", BIRD_CHANGES)
+    pair.converge("VACUUM FULL bird", "UPDATE bird SET seen = 0", "CLUSTER bird USING bird_pkey")
+
+
+@within_sqlite
+def test_changes_to_other_objects_do_not_disturb_a_sqlite_source(pair):
+    pair.converge(BIRDS)
+    pair.replay("CREATE INDEX bird_name ON bird(name)", "CREATE TABLE passing(n); DROP TABLE passing", "ANALYZE",
+                BIRD_CHANGES)
+
+
+@postgresql_only
+def test_a_new_enum_label_stops_the_set_until_the_target_has_it(pair):
+    pair.converge("CREATE TYPE mood AS ENUM ('calm'); CREATE TABLE sea(id integer PRIMARY KEY, mood mood)")
+    pair.source.execute("ALTER TYPE mood ADD VALUE 'wild'", "INSERT INTO sea VALUES (1, 'wild')")
+    pair.assert_stops("sea")
+    pair.target.execute("ALTER TYPE mood ADD VALUE 'wild'")
+    pair.replay()
+
+
+@every_pair
+def test_a_column_dropped_at_the_target_stops_the_set(pair):
+    pair.converge(BIRDS)
+    pair.target.execute("ALTER TABLE bird DROP COLUMN seen")
+    pair.source.execute(BIRD_CHANGES)
+    pair.assert_stops("bird", "seen")
+
+
+@every_pair
+def test_a_stopped_set_holds_up_no_other(pair, new_database):
+    other = Pair(pair.program, pair.source, new_database(pair.target.engine), pair.route)
+    pair.source.execute(BIRDS, TREES)
+    pair.sync("--table", "bird")
+    other.sync("--table", "tree")
+    pair.source.execute(COLUMN_CHANGES["added"], "UPDATE bird SET seen = 0", "DELETE FROM tree WHERE id = 1")
+    pair.sync("--table", "bird", status=1).assert_explains("bird")
+    other.sync("--table", "tree")
+    other.assert_equal("tree")

@@ -1,0 +1,51 @@
+"""The checks that everything else relies on must themselves be able to fail."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.harness.comparison import differences
+from tests.harness.program import Program
+from tests.paths import POSTGRESQL, SQLITE
+from tools.check_layers import violations
+
+
+@pytest.mark.parametrize("source_engine, target_engine, kind, one, other", [
+    (SQLITE, SQLITE, "", "(1)", "(1.0)"),
+    (SQLITE, SQLITE, "", "(1), (1)", "(1)"),
+    (POSTGRESQL, POSTGRESQL, "numeric", "(1.0)", "(1.00)"),
+    (POSTGRESQL, POSTGRESQL, "text", "('')", "(NULL)"),
+    (POSTGRESQL, SQLITE, "numeric", "(0.10000000000000000001)", "(0.1)"),
+    (SQLITE, POSTGRESQL, "text", "('07')", "('7')"),
+])
+def test_the_comparison_sees_small_differences(new_database, source_engine, target_engine, kind, one, other):
+    source, target = new_database(source_engine), new_database(target_engine)
+    source.execute(f"CREATE TABLE sample(v {kind}); INSERT INTO sample VALUES {one}")
+    target.execute(f"CREATE TABLE sample(v {kind}); INSERT INTO sample VALUES {other}")
+    assert len(differences(source, target)) == 1
+
+
+def test_a_sanitizer_report_from_a_process_that_nobody_waited_for_is_a_failure(tmp_path):
+    with pytest.raises(AssertionError, match="a sanitizer found a fault"):
+        with Program(Path("/bin/sh"), tmp_path) as program:
+            process = program.start("-c", "echo 'x.c:1:2: runtime error: overflow' >&2; exec sleep 60")
+            process.until(lambda: process.stderr, "the report")
+
+
+@pytest.mark.parametrize("file, included, allowed", [
+    ("apply/cycle.c", '"catalog/tables.h"', True),
+    ("apply/cycle.c", "<sys/types.h>", True),
+    ("main.c", '"drivers/sqlite/driver.h"', True),
+    ("drivers/sqlite/reader.c", '"drivers/sqlite/sql/keys.sql.inc"', True),
+    ("base/error.c", '"model/value.h"', False),
+    ("base/error.c", "<model/value.h>", False),
+    ("base/error.c", '"../model/value.h"', False),
+    ("cli/sync.c", '"web/server.h"', False),
+    ("apply/cycle.c", '"drivers/sqlite/driver.h"', False),
+    ("drivers/postgresql/reader.c", '"drivers/sqlite/driver.h"', False),
+    ("misc/helper.c", '"base/error.h"', False),
+])
+def test_the_folder_order(tmp_path, file, included, allowed):
+    (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / file).write_text(f"#include {included}\n")
+    assert (list(violations(tmp_path)) == []) == allowed
