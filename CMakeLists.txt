@@ -58,6 +58,9 @@ target_link_libraries(spillway PRIVATE spillway_core)
 install(TARGETS spillway RUNTIME DESTINATION "${CMAKE_INSTALL_BINDIR}")
 install(FILES LICENSE DESTINATION "${CMAKE_INSTALL_DOCDIR}")
 
+add_executable(sqlite_loop EXCLUDE_FROM_ALL bench/sqlite_loop.c)
+target_link_libraries(sqlite_loop PRIVATE PkgConfig::SQLITE)
+
 if(SPILLWAY_BUILD_TESTS)
     enable_testing()
     pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
