@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.harness.sqlite import owner_of
 from tests.harness.waiting import wait_until
 from tests.paths import DIRECT, POSTGRESQL, SQLITE, STAGED, every_pair, on, staged, within_postgresql, within_sqlite
 from tests.samples import BIRD_CHANGES, BIRDS, TREES
@@ -97,7 +98,7 @@ def test_side_files_that_were_deleted(pair, lost):
     pair.converge(BIRDS)
     pair.replay("UPDATE bird SET seen = 0")
     for file in pair.source.side_files():
-        if file.name.removeprefix(pair.source.path.name).removesuffix("-wal").removesuffix("-shm") in lost:
+        if owner_of(file).removeprefix(pair.source.path.name) in lost:
             file.unlink()
     pair.converge(BIRD_CHANGES)
     pair.replay("DELETE FROM bird WHERE id = 1")

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from tests.harness.pair import Pair, cd_table
-from tests.paths import DIRECT, ROUTES, SQLITE, every_pair, every_path, on, staged, within_postgresql
+from tests.paths import ROUTES, SQLITE, STAGED, every_pair, every_path, on, staged, within_postgresql
 from tests.samples import BIRD_CHANGES, BIRDS, Depot
 
 
@@ -116,14 +116,14 @@ def test_a_signal_stops_a_run_that_is_waiting_for_its_server(spillway, second_se
     assert process.stop().status == 0
 
 
-@on((SQLITE, SQLITE, DIRECT))
+@on((SQLITE, SQLITE, STAGED))
 def test_a_busy_sqlite_target_is_waited_for(pair):
     pair.source.execute(BIRDS)
     process = pair.follow()
     with closing(pair.target.connect()) as blocker:
         blocker.execute("BEGIN IMMEDIATE")
         pair.source.execute(BIRD_CHANGES)
-        assert blocker.execute("SELECT count(*) FROM bird WHERE id = 4").fetchall() == [(0,)]
+        process.until(lambda: pair.source.capture.count(cd_table(pair.source, "bird")), "the changes to be staged")
     pair.await_equal(process)
 
 

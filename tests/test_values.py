@@ -163,6 +163,7 @@ def test_a_utf16_source(pair):
     pair.source.path.unlink()
     pair.converge("PRAGMA encoding = 'UTF-16be'; CREATE TABLE word(spelling TEXT PRIMARY KEY, n)",
                   "INSERT INTO word VALUES ('żuraw', 1)")
+    assert pair.source.value("PRAGMA encoding") == "UTF-16be"
     pair.replay("INSERT INTO word VALUES ('\U0001f426', 2)", "UPDATE word SET n = n + 1")
 
 

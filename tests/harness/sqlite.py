@@ -9,6 +9,11 @@ from pathlib import Path
 from .database import OWN_PREFIXES, Database, Row, Table, literal, quote
 
 
+def owner_of(file: Path) -> str:
+    """The name of the database that a file belongs to. Its WAL and shared memory come and go."""
+    return file.name.removesuffix("-wal").removesuffix("-shm")
+
+
 class SQLite(Database):
     """Only `execute` creates the file, so a test can tell whether the program did."""
 
@@ -45,7 +50,7 @@ class SQLite(Database):
 
     def objects(self) -> list[Row]:
         defined = self.query("SELECT type, name, sql FROM sqlite_schema ORDER BY 1, 2") if self.path.exists() else []
-        return defined + [("file", path.name) for path in self.side_files()]
+        return defined + [("file", name) for name in sorted(set(map(owner_of, self.side_files())))]
 
     def side_files(self) -> list[Path]:
         return sorted(self.path.parent.glob(f"{self.path.name}-spillway*"))
