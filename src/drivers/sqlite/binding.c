@@ -1,0 +1,129 @@
+#include "drivers/sqlite/binding.h"
+
+#include <math.h>
+
+#include "drivers/sqlite/statement.h"
+
+static bool has_conflict_clause(const struct shape *shape)
+{
+    for (size_t i = 0; i < shape->definition.count; i++) {
+        if (sqlite_token_is(shape->definition, i, "CONFLICT")) {
+            return true;
+        }
+    }
+    return false;
+}
+
+const struct mapped_column *sqlite_mapped_column(const struct mapping *mapping, const char *name)
+{
+    for (size_t i = 0; i < mapping->column_count; i++) {
+        if (sqlite3_stricmp(mapping->columns[i].target->name, name) == 0) {
+            return &mapping->columns[i];
+        }
+    }
+    return NULL;
+}
+
+struct binding sqlite_binding_for(struct sqlite_db *connection, const struct mapping *mapping,
+                                  const struct shape *shape)
+{
+    struct binding binding = {.connection = connection, .mapping = mapping, .policy = ""};
+    /* The table's own policy could drop rows in silence. Ours is given only then, since it also overrules triggers. */
+    if (shape != NULL && has_conflict_clause(shape)) {
+        binding.policy = " OR ABORT";
+    }
+    if (shape != NULL && shape->rowid_column >= 0) {
+        binding.rowid = sqlite_mapped_column(mapping, shape->table.columns[shape->rowid_column].name);
+    }
+    return binding;
+}
+
+void sqlite_add_column_names(const struct binding *binding, struct sql *sql)
+{
+    for (size_t i = 0; i < binding->mapping->column_count; i++) {
+        sql_add(sql, "%,%N", i, binding->mapping->columns[i].target->name);
+    }
+}
+
+void sqlite_add_insert(const struct binding *binding, const char *table, struct sql *sql)
+{
+    sql_add(sql, "INSERT%R INTO %R(", binding->policy, table);
+    sqlite_add_column_names(binding, sql);
+    sql_add(sql, ") VALUES (");
+    for (size_t i = 0; i < binding->mapping->column_count; i++) {
+        sql_add(sql, "%,?", i);
+    }
+    sql_add(sql, ")");
+}
+
+static bool fail_as_absent(const struct mapping *mapping, const struct mapped_column *column, const struct value *row,
+                           struct error *err)
+{
+    mapping_reject_value(mapping, column, row,
+                         "the row is missing at the target, and the source's log leaves this value out", err);
+    return error_hint(err, "reload the table with `spillway member alter CONTROL SET TABLE --refresh`");
+}
+
+static bool is_own_time(const struct mapping *mapping, const struct mapped_column *column, const struct value *value)
+{
+    return value->tag == VALUE_INTEGER && mapping->source == mapping->target && column->target->kind == KIND_TIME;
+}
+
+bool sqlite_bind_mapped(const struct binding *binding, sqlite3_stmt *statement, const struct value *row,
+                        bool allow_absent, struct error *err)
+{
+    const struct mapping *mapping = binding->mapping;
+    for (size_t i = 0; i < mapping->column_count; i++) {
+        const struct mapped_column *column = &mapping->columns[i];
+        const struct value *value = &row[column->index];
+        if (value->tag == VALUE_ABSENT && !allow_absent) {
+            return fail_as_absent(mapping, column, row, err);
+        }
+        if (value->tag == VALUE_REAL && isnan(value->real)) {
+            return mapping_reject_value(mapping, column, row, "SQLite would store NaN as NULL", err);
+        }
+        if (value->tag == VALUE_NULL && column == binding->rowid) {
+            return mapping_reject_value(mapping, column, row, "an INTEGER PRIMARY KEY would replace it by a number",
+                                        err);
+        }
+        if (is_own_time(mapping, column, value)) {
+            sqlite3_bind_text(statement, (int)i + 1, text_of_time(value->integer).text, -1, SQLITE_TRANSIENT);
+        } else if (!sqlite_bind(statement, (int)i + 1, value)) {
+            return mapping_reject_value(mapping, column, row, "it is too large for SQLite", err);
+        }
+    }
+    return true;
+}
+
+/* SQLite's messages end in TABLE.COLUMN, except the one about a rowid. */
+static const struct mapped_column *blamed_column(const struct binding *binding, const struct error *err)
+{
+    const struct mapping *mapping = binding->mapping;
+    size_t length = strlen(err->message);
+    for (size_t i = 0; i < mapping->column_count; i++) {
+        const char *name = mapping->columns[i].target->name;
+        size_t start = length - strlen(name);
+        if (length > strlen(name) && err->message[start - 1] == '.' &&
+            sqlite3_stricmp(err->message + start, name) == 0) {
+            return &mapping->columns[i];
+        }
+    }
+    return strchr(err->message, '.') == NULL ? binding->rowid : NULL;
+}
+
+bool sqlite_explain_write(const struct binding *binding, const struct value *row, struct error *err)
+{
+    bool about_a_value = error_has_code(err, CODE_NOT_NULL) || error_has_code(err, CODE_WRONG_TYPE);
+    const struct mapped_column *column = about_a_value && row != NULL ? blamed_column(binding, err) : NULL;
+    if (column != NULL) {
+        struct error cause = *err;
+        return mapping_reject_value(
+            binding->mapping, column, row,
+            column == binding->rowid ? "an INTEGER PRIMARY KEY holds only integers" : cause.message, err);
+    }
+    if (err->kind == ERROR_CONSTRAINT) {
+        err->kind = ERROR_STOP;
+        error_hint(err, "the source's rows break this rule of the target's: drop the rule, or correct the rows");
+    }
+    return error_wrap(err, "writing to target table %s", binding->mapping->target->name);
+}

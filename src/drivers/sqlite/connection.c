@@ -1,0 +1,225 @@
+/* Closing any descriptor of a file drops the process's POSIX locks on it, so only SQLite ever opens a database. */
+#include "drivers/sqlite/connection.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/task.h"
+#include "drivers/sqlite/files.h"
+#include "drivers/sqlite/notifier.h"
+#include "drivers/sqlite/sqlite.h"
+#include "drivers/sqlite/statement.h"
+
+#define SHORTEST_PAUSE INT64_C(100)
+#define LONGEST_PAUSE (5 * MILLISECOND)
+
+enum {
+    STEPS_BETWEEN_CHECKS = 200000,
+    TARGET_CACHE_KB = 16000,
+    PRIVATE_CACHE_KB = 8000,
+    KEPT_WAL_BYTES = 16 << 20
+};
+
+static int on_busy(void *argument, int attempts)
+{
+    struct sqlite_db *connection = argument;
+    int64_t now = clock_steady();
+    connection->busy_since = attempts == 0 ? now : connection->busy_since;
+    if (connection->patience != FOREVER && now - connection->busy_since >= connection->patience) {
+        return 0;
+    }
+    int64_t pause = SHORTEST_PAUSE + (now - connection->busy_since) / 8;
+    struct error ignored;
+    return task_sleep(pause < LONGEST_PAUSE ? pause : LONGEST_PAUSE, &ignored);
+}
+
+static int on_progress(void *argument)
+{
+    (void)argument;
+    struct error ignored;
+    return !task_check(&ignored);
+}
+
+/* The part of the configuration that can change later, also inside a transaction. */
+static bool configure_for_role(struct sqlite_db *connection, struct error *err)
+{
+    sqlite3 *handle = connection->handle;
+    sqlite3_db_config(handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, !connection->is_target || connection->fires_triggers,
+                      NULL);
+    /* The quoted name of a dropped column must not read as a string; but the user's triggers may rely on that. */
+    sqlite3_db_config(handle, SQLITE_DBCONFIG_DQS_DML, (int)connection->fires_triggers, NULL);
+    return !connection->is_target || db_run(&connection->db, err, "PRAGMA cache_size = -%d", TARGET_CACHE_KB);
+}
+
+static bool configure(struct sqlite_db *connection, struct error *err)
+{
+    struct db *db = &connection->db;
+    return db_run(db, err, "PRAGMA foreign_keys = OFF; PRAGMA synchronous = FULL; PRAGMA query_only = %d",
+                  connection->missing) &&
+           (!connection->is_private ||
+            db_run(db, err, "PRAGMA secure_delete = OFF; PRAGMA cache_size = -%d; PRAGMA journal_size_limit = %d",
+                   PRIVATE_CACHE_KB, KEPT_WAL_BYTES)) &&
+           configure_for_role(connection, err);
+}
+
+static void take_fingerprint(struct sqlite_db *connection)
+{
+    struct db *db = &connection->db;
+    struct stat status;
+    if (stat(db->label, &status) == 0) {
+        db->fingerprint = arena_format(&db->arena, "sqlite %d %ju:%ju", (int)db->part, (uintmax_t)status.st_dev,
+                                       (uintmax_t)status.st_ino);
+    } else {
+        db->fingerprint = arena_format(&db->arena, "sqlite %d %s", (int)db->part, db->label);
+    }
+}
+
+static void release_handle(struct sqlite_db *connection)
+{
+    for (size_t i = 0; i < connection->cache_count; i++) {
+        sqlite3_finalize(connection->cache[i].statement);
+    }
+    connection->cache_count = 0;
+    sqlite3_close_v2(connection->handle);
+    connection->handle = NULL;
+}
+
+static bool attach(struct sqlite_db *connection, bool missing, int extra_flags, struct error *err)
+{
+    sqlite3 *handle = NULL;
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_PRIVATECACHE | extra_flags;
+    if (sqlite3_open_v2(missing ? ":memory:" : connection->path, &handle, flags, NULL) != SQLITE_OK) {
+        int cause = sqlite3_system_errno(handle);
+        error_set(err, ERROR_STOP, "cannot open %s: %s", connection->path,
+                  cause != 0 ? strerror(cause) : sqlite3_errmsg(handle));
+        sqlite3_close_v2(handle);
+        return error_hint(err, "check the permissions of the file and its folder");
+    }
+    release_handle(connection);
+    connection->handle = handle;
+    connection->missing = missing;
+    sqlite3_busy_handler(handle, on_busy, connection);
+    sqlite3_progress_handler(handle, STEPS_BETWEEN_CHECKS, on_progress, NULL);
+    take_fingerprint(connection);
+    return configure(connection, err);
+}
+
+static bool open_file(struct sqlite_db *connection, const char *suffix, bool may_create, struct error *err)
+{
+    struct db *db = &connection->db;
+    connection->path = arena_format(&db->arena, "%s%s", db->label, suffix);
+    connection->is_private = suffix[0] != '\0';
+    connection->may_create = may_create || connection->is_private;
+    connection->patience = WRITE_PATIENCE;
+    db->location = connection->path;
+    return sqlite_check_path(db->label, may_create, err) && (!may_create || sqlite_check_writable(db->label, err)) &&
+           attach(connection, connection->may_create && !sqlite_file_exists(connection->path), 0, err);
+}
+
+bool sqlite_open(struct db *db, enum db_access access, struct error *err)
+{
+    return open_file(sqlite_of(db), db->part == DB_CAPTURE ? CAPTURE_SUFFIX : "", access == DB_DEFERRED, err);
+}
+
+void sqlite_close(struct db *db)
+{
+    struct sqlite_db *connection = sqlite_of(db);
+    sqlite_notifier_close(connection->notifier);
+    release_handle(connection);
+    if (connection->has_lock_file) {
+        close(connection->lock_file);
+    }
+}
+
+bool sqlite_connect(const struct db *db, const char *suffix, struct sqlite_db **connection, struct error *err)
+{
+    struct sqlite_db *opened = memory_zeroed(sizeof *opened);
+    opened->db.driver = &sqlite_driver;
+    opened->db.label = arena_text(&opened->db.arena, db->label);
+    opened->db.url = opened->db.label;
+    opened->db.control_schema = arena_text(&opened->db.arena, db->control_schema);
+    if (!open_file(opened, suffix, false, err)) {
+        sqlite_disconnect(opened);
+        return false;
+    }
+    *connection = opened;
+    return true;
+}
+
+void sqlite_disconnect(struct sqlite_db *connection)
+{
+    db_close((struct db *)connection);
+}
+
+bool sqlite_pick_up(struct sqlite_db *connection, struct error *err)
+{
+    if (!connection->missing || !sqlite3_get_autocommit(connection->handle) || !sqlite_file_exists(connection->path)) {
+        return true;
+    }
+    return attach(connection, false, 0, err);
+}
+
+static bool create_file(struct sqlite_db *connection, struct error *err)
+{
+    /* mknod sets the mode without a descriptor. SQLite gives the WAL the same mode. */
+    bool mode_is_set =
+        !connection->is_private || mknod(connection->path, S_IFREG | PRIVATE_MODE, 0) == 0 || errno == EEXIST;
+    if (!attach(connection, false, SQLITE_OPEN_CREATE, err)) {
+        return false;
+    }
+    return mode_is_set || chmod(connection->path, PRIVATE_MODE) == 0 ||
+           error_set(err, ERROR_STOP, "cannot make %s private: %s", connection->path, strerror(errno));
+}
+
+/* When two connections switch at once, one of them fails without its busy handler being asked. */
+static bool switch_to_wal(struct sqlite_db *connection, struct error *err)
+{
+    int64_t deadline = clock_steady() + WRITE_PATIENCE;
+    while (!db_run(&connection->db, err, "PRAGMA journal_mode = WAL")) {
+        if (err->kind != ERROR_RETRY || clock_steady() > deadline || !task_sleep(LONGEST_PAUSE, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool sqlite_prepare_to_write(struct sqlite_db *connection, struct error *err)
+{
+    if (connection->ready_to_write || !connection->may_create) {
+        return true;
+    }
+    /* An empty file may be one whose creator was killed. */
+    int64_t pages = 0;
+    connection->ready_to_write = (!connection->missing || create_file(connection, err)) &&
+                                 db_number(&connection->db, &pages, err, "PRAGMA page_count") &&
+                                 (pages > 0 || switch_to_wal(connection, err));
+    return connection->ready_to_write;
+}
+
+bool sqlite_has_moved(struct sqlite_db *connection)
+{
+    int moved = 0;
+    if (!connection->missing) {
+        sqlite3_file_control(connection->handle, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+    }
+    return moved != 0;
+}
+
+bool sqlite_is_wal(struct sqlite_db *connection, bool *is_wal, struct error *err)
+{
+    struct arena arena = {0};
+    struct result result = {0};
+    bool ok = db_query(&connection->db, &arena, &result, err, "PRAGMA main.journal_mode");
+    *is_wal = ok && result.row_count > 0 && text_equal(result_text(&result, 0, 0), "wal");
+    arena_free(&arena);
+    return ok;
+}
+
+bool sqlite_become_target(struct sqlite_db *connection, bool fire_triggers, struct error *err)
+{
+    connection->is_target = true;
+    connection->fires_triggers = fire_triggers;
+    connection->mirror.current = false;
+    return configure_for_role(connection, err);
+}

@@ -1,0 +1,72 @@
+/* A connection to one file: the application's, or one of ours beside it. */
+#ifndef SPILLWAY_DRIVERS_SQLITE_CONNECTION_H
+#define SPILLWAY_DRIVERS_SQLITE_CONNECTION_H
+
+#include <sqlite3.h>
+
+#include "base/clock.h"
+#include "db/db.h"
+
+#define WRITE_PATIENCE MINUTE
+#define DEFINE_PATIENCE (250 * MILLISECOND)
+
+struct cached_statement {
+    const char *text;
+    sqlite3_stmt *statement;
+};
+
+/* The temporary triggers that stand in for ours while the file's own are switched off. */
+struct trigger_mirror {
+    bool current;
+    int64_t schema_version;
+    uint64_t hash;
+};
+
+struct sqlite_db {
+    struct db db;
+    sqlite3 *handle;
+    const char *path;
+    bool may_create;
+    bool is_private;
+    bool missing; /* the handle is an empty database in memory */
+    bool ready_to_write;
+    int64_t patience; /* with other connections' locks */
+    int64_t busy_since;
+    struct cached_statement *cache;
+    size_t cache_count;
+
+    bool has_lock_file;
+    bool holds_locks;
+    int lock_file;
+    struct notifier *notifier;
+
+    bool is_target;
+    bool fires_triggers;
+    struct trigger_mirror mirror;
+    struct target *unsettled; /* a target that has parked rows in the open transaction */
+};
+
+static inline struct sqlite_db *sqlite_of(struct db *db)
+{
+    return (struct sqlite_db *)db;
+}
+
+bool sqlite_open(struct db *db, enum db_access access, struct error *err);
+void sqlite_close(struct db *db);
+/* Another connection to db's application file or, given a suffix, a deferred one to that file of ours. */
+MUST_CHECK bool sqlite_connect(const struct db *db, const char *suffix, struct sqlite_db **connection,
+                               struct error *err);
+/* NULL is allowed. */
+void sqlite_disconnect(struct sqlite_db *connection);
+
+/* Opens a missing file if somebody has created it by now. */
+MUST_CHECK bool sqlite_pick_up(struct sqlite_db *connection, struct error *err);
+/* Creates a missing file, and gives a new one its journal mode. */
+MUST_CHECK bool sqlite_prepare_to_write(struct sqlite_db *connection, struct error *err);
+/* Whether the path no longer leads to the open file. */
+bool sqlite_has_moved(struct sqlite_db *connection);
+MUST_CHECK bool sqlite_is_wal(struct sqlite_db *connection, bool *is_wal, struct error *err);
+/* Gives the connection a large cache, and switches the file's triggers on or off for it. */
+MUST_CHECK bool sqlite_become_target(struct sqlite_db *connection, bool fire_triggers, struct error *err);
+
+#endif

@@ -1,0 +1,275 @@
+/* Target tables. They get no rule that could refuse a row which the source holds, and none that acts on its own. */
+#include "drivers/sqlite/target.h"
+
+#include <inttypes.h>
+
+#include "db/plan.h"
+#include "drivers/sqlite/shape.h"
+#include "drivers/sqlite/statement.h"
+#include "drivers/sqlite/triggers.h"
+
+struct creation {
+    struct sql sql;
+    struct plan *plan;
+    struct arena arena;
+    const struct table_request *request;
+    struct sqlite_db *source;  /* NULL unless it is SQLite */
+    const struct shape *shape; /* NULL unless the source is a stored table of SQLite's */
+};
+
+static bool is_plain_type(const char *type, struct arena *arena)
+{
+    struct tokens tokens = sqlite_tokenize(type, arena);
+    size_t words = 0;
+    while (words < tokens.count && tokens.items[words].kind == TOKEN_WORD &&
+           !sqlite3_keyword_check(tokens.items[words].start, (int)tokens.items[words].length)) {
+        words++;
+    }
+    if (words == 0 || words == tokens.count) {
+        return words == tokens.count && strpbrk(type, "-/") == NULL;
+    }
+    const char *size = tokens.items[words].start;
+    return size[0] == '(' && text_equal(size + 1 + strspn(size + 1, "0123456789, "), ")");
+}
+
+/* SQLite reports a type that was declared in quotes without them. */
+static void add_type(struct creation *creation, const char *type)
+{
+    if (!is_plain_type(type, &creation->arena)) {
+        sql_add(&creation->sql, " %N", type);
+    } else if (type[0] != '\0') {
+        sql_add(&creation->sql, " %R", type);
+    }
+}
+
+static void add_collation(struct creation *creation, const char *column, const char *collation)
+{
+    if (sqlite3_stricmp(collation, "BINARY") == 0 || sqlite3_stricmp(collation, "NOCASE") == 0 ||
+        sqlite3_stricmp(collation, "RTRIM") == 0) {
+        sql_add(&creation->sql, " COLLATE %R", collation);
+        return;
+    }
+    plan_notice(creation->plan, "column %s of %s is created without the collation %s, which only the application has",
+                column, creation->request->name, collation);
+}
+
+struct column_traits {
+    const char *collation;
+    bool autoincrement;
+};
+
+static struct column_traits traits_of(struct creation *creation, const char *column)
+{
+    const char *collation = NULL;
+    int autoincrement = 0;
+    sqlite3_table_column_metadata(creation->source->handle, "main", creation->shape->table.name, column, NULL,
+                                  &collation, NULL, NULL, &autoincrement);
+    return (struct column_traits){collation != NULL ? arena_text(&creation->arena, collation) : "BINARY",
+                                  autoincrement != 0};
+}
+
+static void add_default(struct creation *creation, const char *default_sql)
+{
+    struct tokens tokens = sqlite_tokenize(default_sql, &creation->arena);
+    const char *text = sqlite_tokens_text(tokens, &creation->arena);
+    if (tokens.count == 1) {
+        sql_add(&creation->sql, " DEFAULT %R", text);
+    } else {
+        sql_add(&creation->sql, " DEFAULT (%R)", text);
+    }
+}
+
+/* Tries the expression over the columns that the target will have. */
+static bool can_compute(struct creation *creation, const char *expression)
+{
+    const struct table *table = creation->request->source;
+    struct sql sql = {.db = &creation->source->db};
+    sql_add(&sql, "SELECT (%R) IS NULL FROM (SELECT ", expression);
+    for (size_t i = 0; i < table->column_count; i++) {
+        sql_add(&sql, "%,NULL AS %N", i, table->columns[i].name);
+    }
+    sql_add(&sql, ")");
+    sqlite3_stmt *statement = NULL;
+    struct error ignored;
+    bool compiles = sqlite_prepare_built(creation->source, &sql, &statement, &ignored);
+    sqlite3_finalize(statement);
+    return compiles;
+}
+
+static void add_generation(struct creation *creation, size_t index)
+{
+    const char *expression = sqlite_tokens_text(sqlite_generation_of(creation->shape, index), &creation->arena);
+    if (can_compute(creation, expression)) {
+        sql_add(&creation->sql, " AS (%R)%R", expression, creation->shape->columns[index].stored ? " STORED" : "");
+    } else {
+        plan_notice(creation->plan, "column %s of %s will hold the source's values, since it cannot be computed here",
+                    creation->shape->table.columns[index].name, creation->request->name);
+    }
+}
+
+static void add_like_source(struct creation *creation, size_t index)
+{
+    const struct column *column = &creation->shape->table.columns[index];
+    struct column_traits traits = traits_of(creation, column->name);
+    if (sqlite3_stricmp(traits.collation, "BINARY") != 0) {
+        add_collation(creation, column->name, traits.collation);
+    }
+    if (creation->shape->columns[index].default_sql != NULL) {
+        add_default(creation, creation->shape->columns[index].default_sql);
+    }
+    if (column->generated) {
+        add_generation(creation, index);
+    }
+}
+
+static bool keeps_source_key(const struct creation *creation)
+{
+    const struct table *table = creation->request->source;
+    const struct table *original = creation->shape != NULL ? &creation->shape->table : NULL;
+    if (original == NULL || !table_is_keyed(table) || table->key_count != original->key_count) {
+        return false;
+    }
+    for (size_t i = 0; i < table->key_count; i++) {
+        if (!text_equal(table->columns[table->key[i]].name, original->columns[original->key[i]].name)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* INTEGER PRIMARY KEY DESC is no rowid, and may hold any value; but only when it is written beside the column. */
+static bool has_inline_key(const struct creation *creation)
+{
+    const struct shape *shape = creation->shape;
+    return keeps_source_key(creation) && !shape->without_rowid && shape->table.key_count == 1 &&
+           sqlite3_stricmp(shape->table.columns[shape->table.key[0]].type, "INTEGER") == 0;
+}
+
+static void add_column(struct creation *creation, size_t position)
+{
+    const struct table *table = creation->request->source;
+    const struct column *column = &table->columns[position];
+    int index = creation->shape != NULL ? table_find_column(&creation->shape->table, column->name, true) : -1;
+    sql_add(&creation->sql, "%R\n    %N", position > 0 ? "," : "", column->name);
+    add_type(creation, index >= 0                 ? column->type
+                       : creation->source != NULL ? "" /* a view's values need not have its columns' types */
+                                                  : creation->sql.db->driver->dialect.types[column->kind]);
+    if (has_inline_key(creation) && table->key[0] == position) {
+        sql_add(&creation->sql, " PRIMARY KEY%R%R", creation->shape->rowid_column < 0 ? " DESC" : "",
+                traits_of(creation, column->name).autoincrement ? " AUTOINCREMENT" : "");
+    }
+    sql_add(&creation->sql, "%R", column->not_null ? " NOT NULL" : "");
+    if (index >= 0) {
+        add_like_source(creation, (size_t)index);
+    }
+}
+
+static void add_column_list(struct sql *sql, const struct table *table, const size_t *columns, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        sql_add(sql, "%,%N", i, table->columns[columns[i]].name);
+    }
+}
+
+static void add_primary_key(struct creation *creation)
+{
+    const struct table *table = creation->request->source;
+    const struct index_shape *primary = keeps_source_key(creation) ? creation->shape->primary : NULL;
+    sql_add(&creation->sql, ",\n    PRIMARY KEY (");
+    if (primary == NULL) {
+        add_column_list(&creation->sql, table, table->key, table->key_count);
+    }
+    for (size_t i = 0; primary != NULL && i < primary->key.count; i++) {
+        const struct key_part *part = &primary->key.parts[i];
+        sql_add(&creation->sql, "%,%N", i, part->name);
+        if (sqlite3_stricmp(part->collation, traits_of(creation, part->name).collation) != 0) {
+            add_collation(creation, part->name, part->collation);
+        }
+        sql_add(&creation->sql, "%R", part->descending ? " DESC" : "");
+    }
+    sql_add(&creation->sql, ")");
+}
+
+static void add_table(struct creation *creation)
+{
+    const struct table *table = creation->request->source;
+    sql_add(&creation->sql, "CREATE TABLE %N (", creation->request->name);
+    for (size_t i = 0; i < table->column_count; i++) {
+        add_column(creation, i);
+    }
+    if (table_is_keyed(table) && !has_inline_key(creation)) {
+        add_primary_key(creation);
+    }
+    bool without_rowid = keeps_source_key(creation) && creation->shape->without_rowid;
+    bool strict = creation->shape != NULL && creation->shape->strict;
+    sql_add(&creation->sql, "\n)%R%R%R", without_rowid ? " WITHOUT ROWID" : "", without_rowid && strict ? "," : "",
+            strict ? " STRICT" : "");
+}
+
+/* Indexes share one name space with all tables, so each name ends in a hash of what it indexes. */
+static void add_index(struct creation *creation, const char *name, const size_t *columns, size_t count)
+{
+    struct sql list = {.db = creation->sql.db};
+    sql_add(&list, "%N(", creation->request->name);
+    add_column_list(&list, creation->request->source, columns, count);
+    const char *indexed = sql_finish(&list, &creation->arena);
+    bool reserved = sqlite3_strnicmp(name, "sqlite_", sizeof "sqlite_" - 1) == 0;
+    const char *unique_name = arena_format(&creation->arena, "%s%s_%08" PRIx32, reserved ? "_" : "", name,
+                                           (uint32_t)sqlite_table_id(indexed));
+    sql_add(&creation->sql, "%RCREATE INDEX IF NOT EXISTS %N ON %R)", creation->sql.text.length > 0 ? ";\n" : "",
+            unique_name, indexed);
+}
+
+static const char *indexes_of(struct creation *creation)
+{
+    const struct table *table = creation->request->source;
+    if (table->key_count > 0 && table->key_is_loose) {
+        add_index(creation, arena_format(&creation->arena, "%s_key", creation->request->name), table->key,
+                  table->key_count);
+    }
+    for (size_t i = 0; i < table->index_count; i++) {
+        add_index(creation, table->indexes[i].name, table->indexes[i].columns, table->indexes[i].column_count);
+    }
+    return sql_finish(&creation->sql, &creation->plan->arena);
+}
+
+static bool plan_table(struct db *db, struct sqlite_db *source, struct objects objects, struct table_request *request,
+                       struct plan *plan, struct error *err)
+{
+    if (request->source->column_count == 0 || sqlite3_strnicmp(request->name, "sqlite_", sizeof "sqlite_" - 1) == 0) {
+        error_set(err, ERROR_STOP, "SQLite cannot have the table %s: %s", request->name,
+                  request->source->column_count == 0 ? "it has no columns" : "such names are reserved");
+        return error_hint(err, "leave it out with --exclude");
+    }
+    struct creation creation = {.sql = {.db = db}, .plan = plan, .request = request, .source = source};
+    const struct object *object = sqlite_find_table(objects, request->source->name);
+    struct shape shape;
+    bool ok = true;
+    if (source != NULL && object_is_stored_table(object)) {
+        ok = sqlite_read_shape(source, objects, object, &creation.arena, &shape, err);
+        creation.shape = &shape;
+    }
+    if (ok) {
+        add_table(&creation);
+        plan_take(plan, STEP_JOINT, db, &creation.sql);
+        request->after_load = indexes_of(&creation);
+    }
+    arena_free(&creation.arena);
+    return ok;
+}
+
+bool sqlite_plan_tables(struct db *db, struct db *source_db, struct table_request *requests, size_t count,
+                        const struct schema_rename *renames, size_t rename_count, struct plan *plan, struct error *err)
+{
+    (void)renames;
+    (void)rename_count;
+    struct sqlite_db *source = source_db != NULL && source_db->driver == db->driver ? sqlite_of(source_db) : NULL;
+    struct arena arena = {0};
+    struct objects objects = {0};
+    bool ok = source == NULL || sqlite_read_objects(source, NULL, &arena, &objects, err);
+    for (size_t i = 0; ok && i < count; i++) {
+        ok = plan_table(db, source, objects, &requests[i], plan, err);
+    }
+    arena_free(&arena);
+    return ok;
+}

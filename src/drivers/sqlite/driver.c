@@ -1,0 +1,139 @@
+#include "drivers/sqlite/sqlite.h"
+
+#include <strings.h>
+
+#include "drivers/sqlite/files.h"
+#include "drivers/sqlite/lock.h"
+#include "drivers/sqlite/notifier.h"
+#include "drivers/sqlite/shape.h"
+#include "drivers/sqlite/source.h"
+#include "drivers/sqlite/statement.h"
+#include "drivers/sqlite/target.h"
+#include "drivers/sqlite/transaction.h"
+
+enum {
+    ROWS_PER_SLICE = 20000,
+    LONGEST_NAME = 1024 /* SQLite itself has no limit */
+};
+
+static bool has_control_table(struct db *db, const char *name, bool *found, struct error *err)
+{
+    struct arena arena = {0};
+    bool ok = sqlite_has_table(sqlite_of(db), db_control_table(db, name, &arena), found, err);
+    arena_free(&arena);
+    return ok;
+}
+
+/* The slice is found before the write lock is taken, so that a search that finds nothing holds nobody up. */
+static bool prune_slice(struct db *db, const char *table, const char *condition, int64_t *last, bool *more,
+                        struct error *err)
+{
+    struct arena arena = {0};
+    struct result slice = {0};
+    bool ok = db_query(db, &arena, &slice, err,
+                       "SELECT count(*), min(id), max(id) FROM (SELECT _rowid_ AS id FROM %C "
+                       "WHERE _rowid_ > %l AND (%R) ORDER BY _rowid_ LIMIT %d)",
+                       table, *last, condition, ROWS_PER_SLICE);
+    *more = ok && result_integer(&slice, 0, 0) == ROWS_PER_SLICE;
+    if (ok && result_integer(&slice, 0, 0) > 0) {
+        *last = result_integer(&slice, 0, 2);
+        ok = db_begin(db, DB_WRITE, err) &&
+             db_end(db,
+                    db_run(db, err, "DELETE FROM %C WHERE _rowid_ BETWEEN %l AND %l AND (%R)", table,
+                           result_integer(&slice, 0, 1), *last, condition),
+                    err);
+    }
+    arena_free(&arena);
+    return ok;
+}
+
+static bool prune(struct db *db, const char *control_table, const char *condition, struct error *err)
+{
+    int64_t last = INT64_MIN;
+    for (bool more = true; more;) {
+        if (!prune_slice(db, control_table, condition, &last, &more, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Each Capture schema has tables named ibmsnap_..., behind a prefix unless it is the default one. */
+static bool has_other_schemas(struct db *db, bool *found, struct error *err)
+{
+    struct arena arena = {0};
+    struct result names = {0};
+    const char *own = db_control_table(db, "ibmsnap_", &arena);
+    bool ok = db_query(db, &arena, &names, err,
+                       "SELECT name FROM main.sqlite_schema WHERE type = 'table' "
+                       "AND (name GLOB 'ibmsnap_*' OR name GLOB 'spillway_*_ibmsnap_*')");
+    *found = false;
+    for (size_t i = 0; ok && i < names.row_count; i++) {
+        *found = *found || strncasecmp(result_text(&names, i, 0), own, strlen(own)) != 0;
+    }
+    arena_free(&arena);
+    return ok;
+}
+
+static bool plan_vacate(struct db *db, struct plan *plan, struct error *err)
+{
+    bool shared = false;
+    if (!has_other_schemas(db, &shared, err)) {
+        return false;
+    }
+    if (!shared && db->part == DB_CAPTURE) {
+        sqlite_plan_deletion(db, CAPTURE_SUFFIX, plan);
+    } else if (!shared) {
+        plan_add(plan, STEP_DELETE_FILE, NULL, arena_format(&plan->arena, "%s" LOCK_SUFFIX, db->label));
+    }
+    return true;
+}
+
+const struct driver sqlite_driver = {
+    .name = "SQLite",
+    .prefixes = (const char *const[]){"sqlite:", NULL},
+    .takes_paths = true,
+    .url_form = "the path of a SQLite file",
+    .connection_size = sizeof(struct sqlite_db),
+    .dialect =
+        {
+            .default_schema = "main",
+            .ignores_case = true,
+            .longest_name = LONGEST_NAME,
+            .blob_opening = "x'",
+            .blob_closing = "'",
+            .utc_suffix = "",
+            .types =
+                {
+                    [KIND_INTEGER] = "INTEGER",
+                    [KIND_REAL] = "REAL",
+                    [KIND_DECIMAL] = "TEXT",
+                    [KIND_BOOLEAN] = "INTEGER",
+                    [KIND_TEXT] = "TEXT",
+                    [KIND_BLOB] = "BLOB",
+                    [KIND_TIME] = "TEXT",
+                    [KIND_OTHER] = "TEXT",
+                    [KIND_ANY] = "",
+                },
+            .own_encoding = ENCODING_MODEL,
+            .announcement = "",
+        },
+    .source = &sqlite_source,
+    .target = &sqlite_target,
+    .parse_url = sqlite_parse_url,
+    .open = sqlite_open,
+    .close = sqlite_close,
+    .execute = sqlite_execute,
+    .begin = sqlite_begin,
+    .commit = sqlite_commit,
+    .rollback = sqlite_rollback,
+    .try_lock = sqlite_try_lock,
+    .is_locked = sqlite_is_locked,
+    .await_commit = sqlite_await_commit,
+    .describe = sqlite_describe,
+    .has_control_table = has_control_table,
+    .scan = sqlite_scan,
+    .open_loader = sqlite_open_loader,
+    .prune = prune,
+    .plan_vacate = plan_vacate,
+};

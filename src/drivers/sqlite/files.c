@@ -1,0 +1,134 @@
+#include "drivers/sqlite/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    MOST_LINKS = 40
+};
+
+const char *sqlite_folder_of(const char *path, struct arena *arena)
+{
+    const char *slash = strrchr(path, '/');
+    return slash == NULL || slash == path ? "/" : arena_copy(arena, path, (size_t)(slash - path));
+}
+
+/* A link may lead to a file that is still to be created. */
+static const char *follow_links(const char *path, struct arena *arena)
+{
+    char target[PATH_MAX];
+    for (int i = 0; i < MOST_LINKS; i++) {
+        ssize_t length = readlink(path, target, sizeof target - 1);
+        if (length < 0) {
+            break;
+        }
+        target[length] = '\0';
+        path = target[0] == '/' ? arena_text(arena, target)
+                                : arena_format(arena, "%s/%s", sqlite_folder_of(path, arena), target);
+    }
+    return path;
+}
+
+static const char *resolve(const char *path, struct arena *arena)
+{
+    char real[PATH_MAX];
+    if (realpath(path, real) != NULL) {
+        return arena_text(arena, real);
+    }
+    path = follow_links(path, arena);
+    if (realpath(sqlite_folder_of(path, arena), real) == NULL) {
+        return path;
+    }
+    return arena_format(arena, "%s%s", text_equal(real, "/") ? "" : real, strrchr(path, '/'));
+}
+
+bool sqlite_parse_url(const char *url, struct arena *arena, const char **label, struct error *err)
+{
+    const char *path = url;
+    if (text_starts_with(path, "sqlite:")) {
+        path += strlen("sqlite:");
+        path += text_starts_with(path, "//") ? 2 : 0;
+    }
+    if (path[0] == '\0' || text_equal(path, ":memory:")) {
+        error_set(err, ERROR_USAGE, "\"%s\" names no SQLite file", url);
+        return error_hint(err, "give the path of a file, such as shop.db or sqlite:/var/lib/shop.db");
+    }
+    char here[PATH_MAX];
+    if (path[0] != '/' && getcwd(here, sizeof here) == NULL) {
+        error_set(err, ERROR_STOP, "cannot find %s from the current folder: %s", path, strerror(errno));
+        return error_hint(err, "give an absolute path");
+    }
+    /* SQLite never takes an absolute path for a URI. */
+    *label = resolve(arena_format(arena, "%s%s%s", path[0] == '/' ? "" : here, path[0] == '/' ? "" : "/", path), arena);
+    return true;
+}
+
+bool sqlite_file_exists(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 || errno != ENOENT;
+}
+
+static bool check_folder(const char *path, struct error *err)
+{
+    struct arena arena = {0};
+    const char *folder = sqlite_folder_of(path, &arena);
+    bool ok = faccessat(AT_FDCWD, folder, W_OK | X_OK, AT_EACCESS) == 0;
+    if (!ok && errno == ENOENT) {
+        error_set(err, ERROR_STOP, "cannot create %s: its folder does not exist", path);
+        error_hint(err, "correct the path, or create the folder %s", folder);
+    } else if (!ok) {
+        error_set(err, ERROR_STOP, "cannot write in the folder of %s: %s", path, strerror(errno));
+        error_hint(err, "run as a user who may write in %s", folder);
+    }
+    arena_free(&arena);
+    return ok;
+}
+
+bool sqlite_check_path(const char *path, bool may_create, struct error *err)
+{
+    struct stat status;
+    if (stat(path, &status) == 0) {
+        if (S_ISREG(status.st_mode)) {
+            return true;
+        }
+        error_set(err, ERROR_STOP, "%s is %s, not a SQLite database", path,
+                  S_ISDIR(status.st_mode) ? "a directory" : "a special file");
+        return error_hint(err, "give the path of the database's file");
+    }
+    if (errno != ENOENT) {
+        error_set(err, ERROR_STOP, "cannot open %s: %s", path, strerror(errno));
+        return error_hint(err, "check the path, and the permissions of its folders");
+    }
+    if (!may_create) {
+        error_set(err, ERROR_STOP, "the SQLite database %s does not exist", path);
+        return error_hint(err, "check the path: this file is never created");
+    }
+    return check_folder(path, err);
+}
+
+bool sqlite_check_writable(const char *path, struct error *err)
+{
+    if (faccessat(AT_FDCWD, path, R_OK | W_OK, AT_EACCESS) != 0 && errno != ENOENT) {
+        error_set(err, ERROR_STOP, "cannot write to %s: %s", path, strerror(errno));
+        return error_hint(err, "run as a user who may write to the file and its folder");
+    }
+    return check_folder(path, err);
+}
+
+void sqlite_plan_deletion(struct db *db, const char *suffix, struct plan *plan)
+{
+    static const char *const endings[] = {"", "-wal", "-shm"};
+    const char *paths[COUNT_OF(endings)];
+    bool exists = false;
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        paths[i] = arena_format(&plan->arena, "%s%s%s", db->label, suffix, endings[i]);
+        exists = exists || sqlite_file_exists(paths[i]);
+    }
+    for (size_t i = 0; exists && i < COUNT_OF(endings); i++) {
+        plan_add(plan, STEP_DELETE_FILE, NULL, paths[i]);
+    }
+}

@@ -1,0 +1,25 @@
+/* A database's path and the files that we keep beside it. */
+#ifndef SPILLWAY_DRIVERS_SQLITE_FILES_H
+#define SPILLWAY_DRIVERS_SQLITE_FILES_H
+
+#include "db/plan.h"
+
+#define CAPTURE_SUFFIX "-spillway"
+#define JOURNAL_SUFFIX "-spillway-log"
+#define LOCK_SUFFIX "-spillway-lock"
+
+enum {
+    PRIVATE_MODE = 0600
+};
+
+bool sqlite_parse_url(const char *url, struct arena *arena, const char **label, struct error *err);
+const char *sqlite_folder_of(const char *path, struct arena *arena);
+bool sqlite_file_exists(const char *path);
+/* Fails unless the path is a regular file or, if may_create, could become one. */
+MUST_CHECK bool sqlite_check_path(const char *path, bool may_create, struct error *err);
+/* Checks the folder too, since SQLite keeps its own journal there. */
+MUST_CHECK bool sqlite_check_writable(const char *path, struct error *err);
+/* Plans to delete a database beside db's, with its WAL, if anything of it exists. */
+void sqlite_plan_deletion(struct db *db, const char *suffix, struct plan *plan);
+
+#endif

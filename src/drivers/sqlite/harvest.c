@@ -1,0 +1,387 @@
+/*
+ * A harvest is one transaction on the journal's file. In WAL mode it reads the application's file in one transaction
+ * too. Otherwise it makes many short reads: each first follows the ring, and so redoes the rows that were written
+ * since an earlier read saw them. The read that leaves nothing to do has made the shadows equal to what it sees.
+ */
+#include "drivers/sqlite/harvest.h"
+
+#include <sys/stat.h>
+
+#include "base/fail_point.h"
+#include "base/task.h"
+#include "drivers/sqlite/statement.h"
+#include "drivers/sqlite/transaction.h"
+#include "drivers/sqlite/triggers.h"
+
+#define SHORTEST_READ (10 * MILLISECOND)
+#define LONGEST_READ SECOND
+#define PAUSE_BETWEEN_READS MILLISECOND
+
+enum ring_column {
+    RING_ID,
+    RING_TABLE_ID,
+    RING_NONCE,
+    RING_FIRST_KEY
+};
+
+struct ring_place {
+    int64_t id;
+    int64_t nonce;
+};
+
+/* What the shadows stand for. */
+struct state {
+    int64_t generation;
+    struct ring_place ring;
+    int64_t inode;
+    struct schema_mark schema;
+    int64_t compared_at;
+};
+
+enum outcome {
+    OUTCOME_GOING,
+    OUTCOME_DONE,
+    OUTCOME_START_OVER,
+    OUTCOME_NEEDS_REPAIR
+};
+
+struct harvest {
+    struct harvester *harvester;
+    struct sqlite_db *application;
+    struct sqlite_db *journal;
+    const struct harvest_request *request;
+    struct state state;
+    struct entry_writer writer;
+    enum outcome outcome;
+    bool compares_all;
+    int64_t read_time; /* FOREVER in WAL mode */
+    int64_t backlog;   /* in the ring, when the previous read began, if that read did not catch up */
+};
+
+bool sqlite_harvester_open(struct harvester *harvester, const struct db *db, bool create, struct error *err)
+{
+    *harvester = (struct harvester){0};
+    struct workbench *bench = &harvester->bench;
+    return sqlite_connect(db, "", &bench->application, err) && sqlite_journal_open(db, create, &bench->journal, err) &&
+           sqlite_entry_set_up(bench->journal, err);
+}
+
+void sqlite_harvester_close(struct harvester *harvester)
+{
+    struct workbench *bench = &harvester->bench;
+    sqlite_survey_free(&harvester->survey);
+    sqlite_disconnect(bench->journal);
+    sqlite_disconnect(bench->application);
+    buffer_free(&bench->row);
+    buffer_free(&bench->key);
+    buffer_free(&bench->sought_key);
+}
+
+static bool read_state(struct harvest *harvest, struct error *err)
+{
+    int64_t row[8];
+    if (!sqlite_compute(harvest->journal, "SELECT * FROM state", NO_NUMBERS, INTO(row), err)) {
+        return false;
+    }
+    harvest->state = (struct state){row[0], {row[1], row[2]}, row[3], {row[4], row[5], row[6]}, row[7]};
+    harvest->harvester->compared_at = harvest->state.compared_at;
+    return true;
+}
+
+static bool write_state(const struct harvest *harvest, struct error *err)
+{
+    const struct state *state = &harvest->state;
+    return sqlite_compute(harvest->journal,
+                          "UPDATE state SET (generation, ring_id, ring_nonce, inode, schema_version, schema_hash, "
+                          "newest_object, compared_at) = (?, ?, ?, ?, ?, ?, ?, ?)",
+                          NUMBERS(state->generation, state->ring.id, state->ring.nonce, state->inode,
+                                  state->schema.version, state->schema.hash, state->schema.newest_object,
+                                  state->compared_at),
+                          NO_NUMBERS, err);
+}
+
+static bool read_ring_head(const struct harvest *harvest, struct ring_place *head, struct error *err)
+{
+    int64_t row[2] = {0};
+    bool ok = sqlite_compute(harvest->application, "SELECT id, nonce FROM main." RING_TABLE " ORDER BY id DESC LIMIT 1",
+                             NO_NUMBERS, INTO(row), err);
+    *head = (struct ring_place){row[0], row[1]};
+    return ok;
+}
+
+/* It does not if the ring has overflowed, or the file was restored from a backup. */
+static bool ring_continues(const struct harvest *harvest, bool *continues, struct error *err)
+{
+    int64_t found = 0;
+    bool ok = sqlite_compute(harvest->application, "SELECT 1 FROM main." RING_TABLE " WHERE id = ? AND nonce = ?",
+                             NUMBERS(harvest->state.ring.id, harvest->state.ring.nonce), INTO_ONE(&found), err);
+    *continues = found != 0;
+    return ok;
+}
+
+static bool survey_holds(const struct harvest *harvest, bool *holds, struct error *err)
+{
+    const struct harvester *harvester = harvest->harvester;
+    int64_t version = 0;
+    if (!sqlite_schema_version(harvest->application, &version, err)) {
+        return false;
+    }
+    *holds = harvester->surveyed && harvester->generation == harvest->state.generation &&
+             version == harvester->survey.mark.version && version == harvest->state.schema.version;
+    return !*holds || ring_continues(harvest, holds, err);
+}
+
+static bool comparison_is_due(const struct harvest *harvest)
+{
+    int64_t interval = harvest->request->compare_interval;
+    int64_t elapsed = clock_utc() - harvest->state.compared_at;
+    return interval > 0 && (elapsed >= interval || elapsed < 0);
+}
+
+/* Spares an idle reader the journal's write lock. */
+static bool check_idle(struct harvest *harvest, bool *idle, struct error *err)
+{
+    struct db *db = &harvest->application->db;
+    *idle = false;
+    if (harvest->request->marks || !harvest->harvester->surveyed) {
+        return true;
+    }
+    struct ring_place head = {0};
+    bool holds = false;
+    if (!read_state(harvest, err) || !db_begin(db, DB_READ, err) ||
+        !db_end(db, survey_holds(harvest, &holds, err) && (!holds || read_ring_head(harvest, &head, err)), err)) {
+        return false;
+    }
+    *idle = holds && head.id == harvest->state.ring.id && !comparison_is_due(harvest);
+    return true;
+}
+
+static int64_t inode_of(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 ? (int64_t)status.st_ino : 0;
+}
+
+static bool survey_again(struct harvest *harvest, struct error *err)
+{
+    struct harvester *harvester = harvest->harvester;
+    struct survey *survey = &harvester->survey;
+    struct state *state = &harvest->state;
+    sqlite_survey_free(survey);
+    if (!sqlite_inspect(harvest->application, &harvest->request->watch, &survey->arena, &survey->installation, err)) {
+        return false;
+    }
+    if (survey->installation.repair_count > 0) {
+        harvest->outcome = OUTCOME_NEEDS_REPAIR;
+        return true;
+    }
+    if (survey->installation.log_count == 0) {
+        return error_set(err, ERROR_GAP, "%s no longer records its changes: it was restored, or its logs were removed",
+                         harvest->application->path);
+    }
+    struct ring_place head = {0};
+    bool continues = false;
+    if (!sqlite_survey(survey, &harvester->bench, &state->schema, &harvest->writer, err) ||
+        !read_ring_head(harvest, &head, err) || !ring_continues(harvest, &continues, err)) {
+        return false;
+    }
+    int64_t inode = inode_of(harvest->application->path);
+    if (!continues || inode != state->inode) {
+        harvest->compares_all = true;
+        state->ring = head;
+    }
+    state->inode = inode;
+    state->schema = survey->mark;
+    state->generation += survey->changed_shadows;
+    harvester->generation = state->generation;
+    harvester->surveyed_up_to = head.id;
+    harvester->surveyed = true;
+    return true;
+}
+
+/* In the first read. */
+static bool get_ready(struct harvest *harvest, struct error *err)
+{
+    bool holds = false;
+    bool is_wal = false;
+    harvest->compares_all = comparison_is_due(harvest);
+    if (!sqlite_is_wal(harvest->application, &is_wal, err) || !survey_holds(harvest, &holds, err) ||
+        (!holds && !survey_again(harvest, err))) {
+        return false;
+    }
+    harvest->read_time = is_wal ? FOREVER : SHORTEST_READ;
+    const struct survey *survey = &harvest->harvester->survey;
+    for (size_t i = 0; harvest->compares_all && i < survey->shadow_count; i++) {
+        survey->shadows[i].comparison = COMPARISON_WANTED;
+    }
+    return true;
+}
+
+/* In each later read. Reads grow longer only while the application writes faster than we follow. */
+static bool get_ready_again(struct harvest *harvest, struct error *err)
+{
+    bool holds = false;
+    struct ring_place head = {0};
+    if (!survey_holds(harvest, &holds, err) || (holds && !read_ring_head(harvest, &head, err))) {
+        return false;
+    }
+    int64_t backlog = head.id - harvest->state.ring.id;
+    if (harvest->backlog > 0 && backlog >= harvest->backlog && harvest->read_time < LONGEST_READ) {
+        harvest->read_time *= 2;
+    }
+    harvest->backlog = backlog;
+    harvest->outcome = holds ? OUTCOME_GOING : OUTCOME_START_OVER;
+    return true;
+}
+
+static bool follow_entry(struct harvest *harvest, sqlite3_stmt *ring, struct error *err)
+{
+    const struct harvester *harvester = harvest->harvester;
+    harvest->state.ring =
+        (struct ring_place){sqlite3_column_int64(ring, RING_ID), sqlite3_column_int64(ring, RING_NONCE)};
+    if (sqlite3_column_type(ring, RING_TABLE_ID) == SQLITE_NULL && harvest->state.ring.id > harvester->surveyed_up_to) {
+        harvest->outcome = OUTCOME_START_OVER;
+        return true;
+    }
+    struct shadow *shadow = sqlite_survey_find(&harvester->survey, sqlite3_column_int64(ring, RING_TABLE_ID));
+    return shadow == NULL || shadow->comparison == COMPARISON_WANTED ||
+           sqlite_shadow_follow(shadow, ring, RING_FIRST_KEY, err);
+}
+
+static bool is_past(int64_t deadline)
+{
+    return deadline != FOREVER && clock_steady() > deadline;
+}
+
+static bool follow_ring(struct harvest *harvest, int64_t deadline, bool *caught_up, struct error *err)
+{
+    sqlite3_stmt *ring = NULL;
+    if (!sqlite_cached(harvest->application, "SELECT * FROM main." RING_TABLE " WHERE id > ? ORDER BY id", &ring,
+                       err)) {
+        return false;
+    }
+    sqlite3_bind_int64(ring, 1, harvest->state.ring.id);
+    bool has_row = false;
+    bool ok = true;
+    do {
+        ok = sqlite_step(harvest->application, ring, &has_row, err) && (!has_row || follow_entry(harvest, ring, err));
+    } while (ok && has_row && harvest->outcome == OUTCOME_GOING && !is_past(deadline));
+    sqlite3_reset(ring);
+    *caught_up = !has_row;
+    return ok;
+}
+
+static bool compare_tables(struct harvest *harvest, int64_t deadline, struct error *err)
+{
+    const struct survey *survey = &harvest->harvester->survey;
+    for (size_t i = 0; i < survey->shadow_count; i++) {
+        struct shadow *shadow = &survey->shadows[i];
+        if (shadow->comparison == COMPARISON_NONE) {
+            continue;
+        }
+        if (!sqlite_shadow_compare(shadow, deadline, err)) {
+            return error_wrap(err, "reading table %s", shadow->shape->table.name);
+        }
+        if (shadow->comparison != COMPARISON_NONE || is_past(deadline)) {
+            return true;
+        }
+    }
+    harvest->outcome = OUTCOME_DONE;
+    return true;
+}
+
+static bool read_once(struct harvest *harvest, bool is_first, struct error *err)
+{
+    if (!(is_first ? get_ready(harvest, err) : get_ready_again(harvest, err))) {
+        return false;
+    }
+    int64_t deadline = harvest->read_time == FOREVER ? FOREVER : clock_steady() + harvest->read_time;
+    bool caught_up = false;
+    if (harvest->outcome == OUTCOME_GOING && !follow_ring(harvest, deadline, &caught_up, err)) {
+        return false;
+    }
+    harvest->backlog = caught_up ? 0 : harvest->backlog;
+    return !caught_up || compare_tables(harvest, deadline, err);
+}
+
+static bool read_application(struct harvest *harvest, struct error *err)
+{
+    struct db *db = &harvest->application->db;
+    for (bool is_first = true; harvest->outcome == OUTCOME_GOING; is_first = false) {
+        if ((!is_first && !task_sleep(PAUSE_BETWEEN_READS, err)) || !db_begin(db, DB_READ, err) ||
+            !db_end(db, read_once(harvest, is_first, err), err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool record(struct harvest *harvest, struct error *err)
+{
+    const struct survey *survey = &harvest->harvester->survey;
+    const struct harvest_request *request = harvest->request;
+    struct entry_writer *writer = &harvest->writer;
+    for (size_t i = 0; i < survey->shadow_count; i++) {
+        struct shadow *shadow = &survey->shadows[i];
+        if (shadow->touched && !sqlite_entry_add_changes(writer, shadow, err)) {
+            return false;
+        }
+        shadow->fresh = shadow->touched = shadow->compared = false;
+    }
+    if (harvest->compares_all) {
+        harvest->harvester->compared_at = harvest->state.compared_at = clock_utc();
+    }
+    return sqlite_compute(harvest->journal, "DELETE FROM temp.touched", NO_NUMBERS, NO_NUMBERS, err) &&
+           ((writer->part_count == 0 && !request->marks) ||
+            sqlite_journal_append(harvest->journal, &writer->entry, err)) &&
+           (!request->starts_log ||
+            sqlite_journal_start_log(harvest->journal, request->watch.log, writer->entry.number, err)) &&
+           write_state(harvest, err);
+}
+
+static bool attempt(struct harvest *harvest, struct error *err)
+{
+    struct sqlite_db *journal = harvest->journal;
+    /* Whoever holds the lock is doing our work, however long that takes. */
+    if (!sqlite_begin_writing(journal, FOREVER, err)) {
+        return false;
+    }
+    bool ok = read_state(harvest, err) && sqlite_journal_next_entry(journal, &harvest->writer.entry, err) &&
+              read_application(harvest, err);
+    if (ok && harvest->outcome == OUTCOME_DONE) {
+        ok = record(harvest, err);
+        fail_point("sqlite.before_journal_commit");
+        if (db_end(&journal->db, ok, err)) {
+            fail_point("sqlite.after_journal_commit");
+            return true;
+        }
+        ok = false;
+    }
+    sqlite_rollback(&journal->db);
+    harvest->harvester->surveyed = false;
+    return ok;
+}
+
+bool sqlite_harvest(struct harvester *harvester, const struct harvest_request *request, struct entry *entry,
+                    struct error *err)
+{
+    const struct harvest blank = {.harvester = harvester,
+                                  .application = harvester->bench.application,
+                                  .journal = harvester->bench.journal,
+                                  .request = request,
+                                  .writer = {.journal = harvester->bench.journal}};
+    struct harvest harvest = blank;
+    bool idle = false;
+    if (!check_idle(&harvest, &idle, err)) {
+        return false;
+    }
+    while (!idle && harvest.outcome != OUTCOME_DONE) {
+        harvest = blank;
+        if (!task_check(err) || !attempt(&harvest, err) ||
+            (harvest.outcome == OUTCOME_NEEDS_REPAIR && !sqlite_repair(harvest.application, &request->watch, err))) {
+            return false;
+        }
+    }
+    *entry = harvest.writer.entry;
+    return true;
+}

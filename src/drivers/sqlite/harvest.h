@@ -1,0 +1,31 @@
+/* Bringing the journal up to the present. Any number of threads and processes may do so; they take turns. */
+#ifndef SPILLWAY_DRIVERS_SQLITE_HARVEST_H
+#define SPILLWAY_DRIVERS_SQLITE_HARVEST_H
+
+#include "drivers/sqlite/survey.h"
+
+/* It must stay at one address while it is open. */
+struct harvester {
+    struct workbench bench;
+    struct survey survey;
+    bool surveyed;
+    int64_t generation;     /* of the shadows, when they were surveyed */
+    int64_t surveyed_up_to; /* the ring's last entry at that time */
+    int64_t compared_at;    /* when all tables were last compared, by anyone */
+};
+
+struct harvest_request {
+    struct watch watch;       /* what must be installed, beside all that is watched already */
+    int64_t compare_interval; /* 0 for no periodic comparison */
+    bool marks;               /* add an entry even if nothing has changed */
+    bool starts_log;          /* start the watch's log at that entry */
+};
+
+/* Makes connections of its own. After a failure it must still be closed. */
+MUST_CHECK bool sqlite_harvester_open(struct harvester *harvester, const struct db *db, bool create, struct error *err);
+void sqlite_harvester_close(struct harvester *harvester);
+/* If the request marks, *entry is the new entry. Fails with ERROR_GAP if the file is not a source any more. */
+MUST_CHECK bool sqlite_harvest(struct harvester *harvester, const struct harvest_request *request, struct entry *entry,
+                               struct error *err);
+
+#endif

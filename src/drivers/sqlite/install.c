@@ -1,0 +1,369 @@
+/*
+ * The watches live in the application's file, so that they commit together with the triggers, can be saved as SQL,
+ * and outlive the files beside it. A row without a table stands for the log itself.
+ */
+#include "drivers/sqlite/install.h"
+
+#include <stdio.h>
+
+#include "base/task.h"
+#include "drivers/sqlite/files.h"
+#include "drivers/sqlite/statement.h"
+#include "drivers/sqlite/triggers.h"
+
+#define TRIM_TRIGGER "spillway_trim_" RING_TABLE
+/* An entry without a table tells running readers to inspect the file again. It also keeps the ring from being empty. */
+#define SIGNAL_SQL "INSERT INTO " RING_TABLE "(nonce) VALUES (random())"
+#define REPAIR_PAUSE (100 * MILLISECOND)
+
+enum {
+    RING_SIZE = 250000,
+    TRIM_EVERY = 1024,
+    RING_FIXED_COLUMNS = 3,
+    FIRST_KEY_COLUMNS = 2,
+    STATEMENTS_PER_STEP = 200
+};
+
+struct inspector {
+    struct sqlite_db *connection;
+    struct arena *arena;
+    struct installation *found;
+    struct sql step;
+    size_t statement_count;
+};
+
+static struct sql *next_statement(struct inspector *inspector)
+{
+    sql_add(&inspector->step, "%R", inspector->statement_count++ > 0 ? ";\n" : "");
+    return &inspector->step;
+}
+
+static void end_step(struct inspector *inspector)
+{
+    struct installation *found = inspector->found;
+    if (inspector->statement_count > 0) {
+        *ARENA_PUSH(inspector->arena, found->repairs, found->repair_count) =
+            sql_finish(&inspector->step, inspector->arena);
+    }
+    inspector->statement_count = 0;
+}
+
+bool sqlite_check_readable(struct sqlite_db *connection, const struct shape *shape, struct error *err)
+{
+    const char *name = shape->table.name;
+    if (shape->address.count == 0) {
+        error_set(err, ERROR_STOP, "the columns rowid, oid and _rowid_ of table %s hide its rowid", name);
+        (void)snprintf(err->code, sizeof err->code, CODE_CANNOT_COMPILE);
+        return error_hint(err, "rename one of them, or leave the table out");
+    }
+    struct sql sql = {.db = &connection->db};
+    sql_add(&sql, "SELECT * FROM main.%N ORDER BY ", name);
+    for (size_t i = 0; i < shape->address.count; i++) {
+        sql_add(&sql, "%,%R", i, shape->address.parts[i].term);
+    }
+    sqlite3_stmt *statement = NULL;
+    bool ok = sqlite_prepare_built(connection, &sql, &statement, err);
+    sqlite3_finalize(statement);
+    if (!ok && error_has_code(err, CODE_CANNOT_COMPILE)) {
+        error_wrap(err, "table %s cannot be read", name);
+        error_hint(err, "it needs a function or a collation that only the application has: leave the table out");
+    }
+    return ok;
+}
+
+static bool add_table(struct inspector *inspector, const char *name, struct error *err)
+{
+    struct installation *found = inspector->found;
+    const struct object *object = sqlite_find_table(found->objects, name);
+    for (size_t i = 0; object != NULL && i < found->table_count; i++) {
+        object = found->tables[i].table.name != object->name ? object : NULL;
+    }
+    if (!object_is_stored_table(object)) {
+        return true;
+    }
+    struct shape shape;
+    if (!sqlite_read_shape(inspector->connection, found->objects, object, inspector->arena, &shape, err)) {
+        return false;
+    }
+    if (!sqlite_check_readable(inspector->connection, &shape, err)) {
+        return error_has_code(err, CODE_CANNOT_COMPILE);
+    }
+    *ARENA_PUSH(inspector->arena, found->tables, found->table_count) = shape;
+    return true;
+}
+
+static bool read_watches(struct inspector *inspector, const struct watch *wanted, struct result *rows,
+                         struct error *err)
+{
+    struct installation *found = inspector->found;
+    if (sqlite_find_table(found->objects, WATCH_TABLE) != NULL &&
+        !db_query(&inspector->connection->db, inspector->arena, rows, err,
+                  "SELECT CAST(log AS TEXT), table_name FROM main." WATCH_TABLE " WHERE log IS NOT NULL")) {
+        return false;
+    }
+    for (size_t i = 0; i < rows->row_count; i++) {
+        const char *table = result_text(rows, i, 1);
+        if (table == NULL) {
+            *ARENA_PUSH(inspector->arena, found->logs, found->log_count) = result_text(rows, i, 0);
+        } else if (!add_table(inspector, table, err)) {
+            return false;
+        }
+    }
+    for (size_t i = 0; i < wanted->tap_count; i++) {
+        if (!add_table(inspector, wanted->taps[i].table->name, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Makes sure that the trigger is there as wanted, and newer than the object with this rowid. */
+static void require_trigger(struct inspector *inspector, struct objects objects, struct trigger wanted, int64_t after)
+{
+    const struct object *present = sqlite_find_object(objects, "trigger", wanted.name);
+    if (present == NULL || !text_equal(present->sql, wanted.sql) || present->rowid < after) {
+        sql_add(next_statement(inspector), "DROP TRIGGER IF EXISTS %N", wanted.name);
+        sql_add(next_statement(inspector), "%R", wanted.sql);
+    }
+}
+
+/* The ring has no constraints, since the conflict policy of the application's statement would apply to them. */
+static bool require_ring(struct inspector *inspector, struct error *err)
+{
+    const struct installation *found = inspector->found;
+    struct db *db = &inspector->connection->db;
+    struct objects objects = sqlite_objects_of(found->objects, RING_TABLE);
+    int64_t columns = RING_FIXED_COLUMNS + FIRST_KEY_COLUMNS;
+    int64_t has_entries = 0;
+    if (objects.count == 0) {
+        sql_add(next_statement(inspector),
+                "CREATE TABLE IF NOT EXISTS " RING_TABLE "(id INTEGER PRIMARY KEY, table_id, nonce, key1, key2)");
+    } else if (!db_number(db, &columns, err, "SELECT count(*) FROM pragma_table_info('" RING_TABLE "', 'main')") ||
+               !db_number(db, &has_entries, err, "SELECT 1 FROM main." RING_TABLE " LIMIT 1")) {
+        return false;
+    }
+    size_t keys = (size_t)columns - RING_FIXED_COLUMNS;
+    for (size_t i = 0; i < found->table_count; i++) {
+        while (keys < found->tables[i].address.count) {
+            sql_add(next_statement(inspector), "ALTER TABLE " RING_TABLE " ADD COLUMN key%z", ++keys);
+        }
+    }
+    const char *trim =
+        sql_format(db, inspector->arena,
+                   "CREATE TRIGGER " TRIM_TRIGGER " AFTER INSERT ON " RING_TABLE " WHEN NEW.id %% %d = 0 "
+                   "BEGIN DELETE FROM " RING_TABLE " WHERE id <= NEW.id - %d; END",
+                   TRIM_EVERY, RING_SIZE);
+    require_trigger(inspector, objects, (struct trigger){TRIM_TRIGGER, trim}, 0);
+    if (has_entries == 0) {
+        sql_add(next_statement(inspector), SIGNAL_SQL);
+    }
+    return true;
+}
+
+static bool require_watch(struct inspector *inspector, const struct result *rows, const char *log, const char *table)
+{
+    for (size_t i = 0; i < rows->row_count; i++) {
+        if (sqlite3_stricmp(result_text(rows, i, 1), table) == 0 && text_equal(result_text(rows, i, 0), log)) {
+            return false;
+        }
+    }
+    sql_add(next_statement(inspector), "INSERT OR IGNORE INTO " WATCH_TABLE " VALUES (%S, %S)", log, table);
+    return true;
+}
+
+static void require_watches(struct inspector *inspector, const struct result *rows, const struct watch *wanted)
+{
+    if (sqlite_find_table(inspector->found->objects, WATCH_TABLE) == NULL) {
+        sql_add(next_statement(inspector), "CREATE TABLE IF NOT EXISTS " WATCH_TABLE
+                                           "(log TEXT, table_name TEXT COLLATE NOCASE, UNIQUE (log, table_name))");
+    }
+    bool added = require_watch(inspector, rows, wanted->log, NULL);
+    for (size_t i = 0; i < wanted->tap_count; i++) {
+        added = require_watch(inspector, rows, wanted->log, wanted->taps[i].table->name) || added;
+    }
+    if (added) {
+        sql_add(next_statement(inspector), SIGNAL_SQL);
+    }
+}
+
+/* The newest trigger fires first. Ours must, because one of the application's can end the statement or skip the rest.
+ */
+static void require_triggers(struct inspector *inspector, const struct shape *shape)
+{
+    struct objects objects = sqlite_objects_of(inspector->found->objects, shape->table.name);
+    struct triggers wanted = sqlite_triggers_for(inspector->connection, shape, inspector->arena);
+    int64_t newest_foreign = 0;
+    for (const struct object *object = objects.items; object < objects.items + objects.count; object++) {
+        if (!sqlite_is_our_trigger(object)) {
+            newest_foreign = object_is(object, "trigger") ? object->rowid : newest_foreign;
+            continue;
+        }
+        bool is_wanted = false;
+        for (size_t i = 0; i < wanted.count; i++) {
+            is_wanted = is_wanted || text_equal(wanted.items[i].name, object->name);
+        }
+        if (!is_wanted) {
+            sql_add(next_statement(inspector), "DROP TRIGGER IF EXISTS %N", object->name);
+        }
+    }
+    for (size_t i = 0; i < wanted.count; i++) {
+        require_trigger(inspector, objects, wanted.items[i], newest_foreign);
+    }
+}
+
+static void require_all_triggers(struct inspector *inspector)
+{
+    const struct installation *found = inspector->found;
+    for (size_t i = 0; i < found->objects.count; i++) {
+        const struct object *object = &found->objects.items[i];
+        if (sqlite_is_our_trigger(object) && sqlite_trigger_has_strayed(object)) {
+            sql_add(next_statement(inspector), "DROP TRIGGER IF EXISTS %N", object->name);
+        }
+    }
+    for (size_t i = 0; i < found->table_count; i++) {
+        /* Each step keeps the application's writers waiting. */
+        if (inspector->statement_count >= STATEMENTS_PER_STEP) {
+            end_step(inspector);
+        }
+        require_triggers(inspector, &found->tables[i]);
+    }
+}
+
+bool sqlite_inspect(struct sqlite_db *connection, const struct watch *wanted, struct arena *arena,
+                    struct installation *installation, struct error *err)
+{
+    *installation = (struct installation){0};
+    struct inspector inspector = {
+        .connection = connection, .arena = arena, .found = installation, .step = {.db = &connection->db}};
+    struct result watches = {0};
+    if (!sqlite_read_objects(connection, NULL, arena, &installation->objects, err) ||
+        !read_watches(&inspector, wanted, &watches, err)) {
+        return false;
+    }
+    if (wanted->log == NULL && installation->log_count == 0) {
+        return true;
+    }
+    if (!require_ring(&inspector, err)) {
+        sql_free(&inspector.step);
+        return false;
+    }
+    if (wanted->log != NULL) {
+        require_watches(&inspector, &watches, wanted);
+    }
+    require_all_triggers(&inspector);
+    end_step(&inspector);
+    return true;
+}
+
+/* It looks again under the write lock, since a trigger that names a dropped column would fail every write. */
+static bool repair_one_step(struct sqlite_db *connection, const struct watch *wanted, bool *done, struct error *err)
+{
+    struct db *db = &connection->db;
+    if (!db_begin(db, DB_DEFINE, err)) {
+        return false;
+    }
+    struct arena arena = {0};
+    struct installation found;
+    bool ok = sqlite_inspect(connection, wanted, &arena, &found, err) &&
+              (found.repair_count == 0 || db_run(db, err, "%R", found.repairs[0]));
+    ok = db_end(db, ok, err);
+    *done = ok && found.repair_count <= 1;
+    arena_free(&arena);
+    return ok;
+}
+
+bool sqlite_repair(struct sqlite_db *connection, const struct watch *wanted, struct error *err)
+{
+    int64_t deadline = clock_steady() + WRITE_PATIENCE;
+    for (bool done = false; !done;) {
+        if (!repair_one_step(connection, wanted, &done, err) &&
+            (!error_has_code(err, CODE_BUSY) || clock_steady() > deadline)) {
+            return error_wrap(err, "installing triggers in %s", connection->path);
+        }
+        if (!done && !task_sleep(REPAIR_PAUSE, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool sqlite_plan_watch(struct db *db, const char *log, const struct tap *taps, size_t count, struct plan *plan,
+                       struct error *err)
+{
+    struct arena arena = {0};
+    struct installation found = {0};
+    struct watch wanted = {log, taps, count};
+    bool in_transaction = !sqlite3_get_autocommit(sqlite_of(db)->handle);
+    bool ok = in_transaction ? sqlite_inspect(sqlite_of(db), &wanted, &arena, &found, err)
+                             : db_begin(db, DB_READ, err) &&
+                                   db_end(db, sqlite_inspect(sqlite_of(db), &wanted, &arena, &found, err), err);
+    for (size_t i = 0; ok && i < found.repair_count; i++) {
+        plan_add(plan, STEP_ALONE, db, found.repairs[i]);
+    }
+    arena_free(&arena);
+    return ok;
+}
+
+static bool is_listed(const struct result *tables, const char *name)
+{
+    for (size_t i = 0; i < tables->row_count; i++) {
+        if (sqlite3_stricmp(result_text(tables, i, 0), name) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* `kept` lists the tables that other logs watch, with a NULL for each of those logs. */
+static void add_forgetting(struct inspector *inspector, struct objects objects, const struct result *kept,
+                           const char *log, const char *name)
+{
+    bool is_last = name == NULL && kept->row_count == 0;
+    for (size_t i = 0; i < objects.count; i++) {
+        const struct object *object = &objects.items[i];
+        if (sqlite_is_our_trigger(object) && !text_equal(object->name, TRIM_TRIGGER) &&
+            !is_listed(kept, object->table)) {
+            sql_add(next_statement(inspector), "DROP TRIGGER IF EXISTS %N", object->name);
+        }
+    }
+    if (is_last) {
+        sql_add(next_statement(inspector), "DROP TABLE IF EXISTS " RING_TABLE);
+        sql_add(next_statement(inspector), "DROP TABLE IF EXISTS " WATCH_TABLE);
+        return;
+    }
+    sql_add(next_statement(inspector), "DELETE FROM " WATCH_TABLE " WHERE log = %S", log);
+    if (name != NULL) {
+        sql_add(&inspector->step, " AND table_name = %S", name);
+    }
+}
+
+bool sqlite_plan_forget(struct db *db, const char *log, const char *schema, const char *name, struct plan *plan,
+                        struct error *err)
+{
+    (void)schema;
+    struct arena arena = {0};
+    struct inspector inspector = {.step = {.db = db}};
+    struct objects objects = {0};
+    struct result kept = {0};
+    bool has_watches = false;
+    bool has_ring = false;
+    bool ok = sqlite_has_table(sqlite_of(db), WATCH_TABLE, &has_watches, err) &&
+              sqlite_has_table(sqlite_of(db), RING_TABLE, &has_ring, err) &&
+              sqlite_read_objects(sqlite_of(db), name, &arena, &objects, err) &&
+              (!has_watches ||
+               db_query(db, &arena, &kept, err, "SELECT table_name FROM main." WATCH_TABLE " WHERE log <> %S", log));
+    bool is_last = name == NULL && kept.row_count == 0;
+    /* The journal goes first: until the watches are gone, an interrupted removal can be run again. */
+    if (ok && is_last) {
+        sqlite_plan_deletion(db, JOURNAL_SUFFIX, plan);
+    }
+    if (ok && (has_watches || (is_last && has_ring))) {
+        add_forgetting(&inspector, objects, &kept, log, name);
+        if (has_ring && !is_last) {
+            sql_add(next_statement(&inspector), SIGNAL_SQL);
+        }
+        plan_take(plan, STEP_ALONE, db, &inspector.step);
+    }
+    arena_free(&arena);
+    return ok;
+}

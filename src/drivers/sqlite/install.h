@@ -1,0 +1,41 @@
+/* What we keep in the application's file: the ring of keys, the triggers, and the list of who watches what. */
+#ifndef SPILLWAY_DRIVERS_SQLITE_INSTALL_H
+#define SPILLWAY_DRIVERS_SQLITE_INSTALL_H
+
+#include "db/plan.h"
+#include "drivers/sqlite/shape.h"
+
+#define WATCH_TABLE "spillway_watches"
+
+/* A log, and tables that it must watch. */
+struct watch {
+    const char *log; /* NULL for none */
+    const struct tap *taps;
+    size_t tap_count;
+};
+
+/* How the file stands, in one read transaction. */
+struct installation {
+    struct objects objects;
+    const char **logs; /* empty if the file is no source */
+    size_t log_count;
+    struct shape *tables; /* those that are watched and can be read */
+    size_t table_count;
+    const char **repairs; /* SQL for what is missing or outdated, a transaction each */
+    size_t repair_count;
+};
+
+/* Looks at all watched tables and at those that `wanted` adds. */
+MUST_CHECK bool sqlite_inspect(struct sqlite_db *connection, const struct watch *wanted, struct arena *arena,
+                               struct installation *installation, struct error *err);
+/* Runs the repairs, and waits for the application to let it. Outside a transaction. */
+MUST_CHECK bool sqlite_repair(struct sqlite_db *connection, const struct watch *wanted, struct error *err);
+/* Fails with CODE_CANNOT_COMPILE if the table's rows cannot be read here. */
+MUST_CHECK bool sqlite_check_readable(struct sqlite_db *connection, const struct shape *shape, struct error *err);
+
+bool sqlite_plan_watch(struct db *db, const char *log, const struct tap *taps, size_t count, struct plan *plan,
+                       struct error *err);
+bool sqlite_plan_forget(struct db *db, const char *log, const char *schema, const char *name, struct plan *plan,
+                        struct error *err);
+
+#endif

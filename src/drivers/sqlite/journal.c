@@ -1,0 +1,214 @@
+#include "drivers/sqlite/journal.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/log.h"
+#include "drivers/sqlite/files.h"
+#include "drivers/sqlite/lock.h"
+#include "drivers/sqlite/statement.h"
+#include "drivers/sqlite/transaction.h"
+
+#define LONGEST_DELAY (MINUTE * 60 * 24 * 7)
+#define MOST_BYTES_BEHIND (INT64_C(1) << 30)
+
+enum {
+    FORMAT_VERSION = 1
+};
+
+/* entry.total counts the bytes of all entries up to that one. log.acknowledged is NULL once the log is cut off. */
+static const char tables_sql[] =
+    "CREATE TABLE state(generation, ring_id, ring_nonce, inode, schema_version, schema_hash, newest_object,"
+    " compared_at);"
+    "INSERT INTO state DEFAULT VALUES;"
+    "CREATE TABLE shadowed(id INTEGER PRIMARY KEY, name TEXT, signature INTEGER, by_rowid INTEGER);"
+    "CREATE TABLE entry(number INTEGER PRIMARY KEY, nonce INTEGER, weight INTEGER, total INTEGER);"
+    "CREATE TABLE part(id INTEGER PRIMARY KEY, entry INTEGER, place INTEGER, table_id INTEGER, signature INTEGER,"
+    " changes BLOB);"
+    "CREATE INDEX part_order ON part(entry, place, table_id, signature);"
+    "CREATE TABLE log(name TEXT PRIMARY KEY, started INTEGER, acknowledged INTEGER) WITHOUT ROWID";
+
+static bool read_format(struct sqlite_db *journal, int64_t *format, struct error *err)
+{
+    if (!db_number(&journal->db, format, err, "PRAGMA main.user_version")) {
+        return false;
+    }
+    if (*format > FORMAT_VERSION) {
+        error_set(err, ERROR_STOP, "%s has format %" PRId64 ", and this program knows only format %d", journal->path,
+                  *format, FORMAT_VERSION);
+        return error_hint(err, "upgrade Spillway");
+    }
+    return true;
+}
+
+static bool create_tables(struct sqlite_db *journal, struct error *err)
+{
+    struct db *db = &journal->db;
+    int64_t format = 0;
+    return db_begin(db, DB_WRITE, err) &&
+           db_end(db,
+                  read_format(journal, &format, err) &&
+                      (format > 0 || db_run(db, err, "%R; PRAGMA user_version = %d", tables_sql, FORMAT_VERSION)),
+                  err);
+}
+
+bool sqlite_journal_open(const struct db *db, bool create, struct sqlite_db **journal, struct error *err)
+{
+    struct sqlite_db *opened = NULL;
+    int64_t format = 0;
+    bool ok = sqlite_connect(db, JOURNAL_SUFFIX, &opened, err) && read_format(opened, &format, err);
+    if (ok && format == 0) {
+        ok = create ? create_tables(opened, err) : error_set(err, ERROR_GAP, "%s is missing", opened->path);
+    }
+    if (!ok) {
+        sqlite_disconnect(opened);
+        return false;
+    }
+    *journal = opened;
+    return true;
+}
+
+int64_t sqlite_signature_of(const struct table *table)
+{
+    struct arena arena = {0};
+    const char *text = table_signature(table, &arena);
+    struct value signature = value_bytes(VALUE_TEXT, text, strlen(text));
+    int64_t hash = (int64_t)(value_hash(&signature, 0) | 1);
+    arena_free(&arena);
+    return hash;
+}
+
+struct position sqlite_position_of(const struct entry *entry, uint32_t epoch)
+{
+    struct position position = {.sequence = sequence_at(epoch, (uint64_t)entry->number)};
+    (void)snprintf(position.token, sizeof position.token, "%016" PRIx64, (uint64_t)entry->nonce);
+    return position;
+}
+
+bool sqlite_journal_last_number(struct sqlite_db *journal, int64_t *number, struct error *err)
+{
+    return sqlite_compute(journal, "SELECT max(number) FROM entry", NO_NUMBERS, INTO_ONE(number), err);
+}
+
+bool sqlite_journal_next_entry(struct sqlite_db *journal, struct entry *entry, struct error *err)
+{
+    int64_t last = 0;
+    if (!sqlite_journal_last_number(journal, &last, err)) {
+        return false;
+    }
+    int64_t now = clock_utc();
+    *entry = (struct entry){.number = now > last ? now : last + 1};
+    sqlite3_randomness(sizeof entry->nonce, &entry->nonce);
+    return true;
+}
+
+bool sqlite_journal_append(struct sqlite_db *journal, const struct entry *entry, struct error *err)
+{
+    return sqlite_compute(journal,
+                          "INSERT INTO entry VALUES (?, ?, ?, "
+                          "? + coalesce((SELECT total FROM entry ORDER BY number DESC LIMIT 1), 0))",
+                          NUMBERS(entry->number, entry->nonce, entry->weight, entry->bytes), NO_NUMBERS, err);
+}
+
+/* The entry that a log stands on is kept without its parts, to recognise the position by. */
+static bool trim(struct sqlite_db *journal, struct error *err)
+{
+    int64_t oldest = 0;
+    return sqlite_compute(journal, "SELECT coalesce(min(acknowledged), (SELECT max(number) FROM entry)) FROM log",
+                          NO_NUMBERS, INTO_ONE(&oldest), err) &&
+           sqlite_compute(journal, "DELETE FROM part WHERE entry <= ?", NUMBERS(oldest), NO_NUMBERS, err) &&
+           sqlite_compute(journal, "DELETE FROM entry WHERE number < ?", NUMBERS(oldest), NO_NUMBERS, err);
+}
+
+bool sqlite_journal_start_log(struct sqlite_db *journal, const char *log, int64_t number, struct error *err)
+{
+    return db_run(&journal->db, err, "REPLACE INTO log VALUES (%S, %l, %l)", log, number, number) && trim(journal, err);
+}
+
+bool sqlite_journal_require_log(struct sqlite_db *journal, const char *log, int64_t number, struct error *err)
+{
+    sqlite3_stmt *select = NULL;
+    bool found = false;
+    if (!sqlite_cached(journal, "SELECT started, acknowledged IS NULL FROM log WHERE name = ?", &select, err)) {
+        return false;
+    }
+    sqlite3_bind_text(select, 1, log, -1, SQLITE_STATIC);
+    if (!sqlite_step(journal, select, &found, err)) {
+        return false;
+    }
+    const char *trouble = !found                                     ? "was dropped, or never started"
+                          : sqlite3_column_int64(select, 0) > number ? "was started afresh"
+                          : sqlite3_column_int(select, 1) != 0 ? "fell more than 7 days or 1 GB behind, and was cut off"
+                                                               : NULL;
+    sqlite3_reset(select);
+    return trouble == NULL || error_set(err, ERROR_GAP, "the log %s in %s %s", log, journal->path, trouble);
+}
+
+bool sqlite_journal_resume_log(struct sqlite_db *journal, const char *log, const struct position *from,
+                               struct entry *entry, struct error *err)
+{
+    int64_t number = (int64_t)from->sequence.low;
+    int64_t found[2];
+    if (!sqlite_journal_require_log(journal, log, number, err) ||
+        !sqlite_compute(journal, "SELECT 1, nonce FROM entry WHERE number = ?", NUMBERS(number), INTO(found), err)) {
+        return false;
+    }
+    *entry = (struct entry){.number = number, .nonce = found[1]};
+    if (found[0] == 0 || (from->token[0] != '\0' && !text_equal(from->token, sqlite_position_of(entry, 0).token))) {
+        return error_set(err, ERROR_GAP, "%s no longer holds the changes that follow position %s", journal->path,
+                         sequence_text(from->sequence).text);
+    }
+    return db_run(&journal->db, err, "UPDATE log SET acknowledged = %l WHERE name = %S AND acknowledged > %l", number,
+                  log, number);
+}
+
+/* The newest entry does not count, so that one large transaction cuts nobody off. */
+static bool is_far_behind(struct sqlite_db *journal, int64_t acknowledged, bool *behind, struct error *err)
+{
+    int64_t found[2];
+    bool ok = sqlite_compute(journal,
+                             "SELECT (SELECT total FROM entry ORDER BY number DESC LIMIT 1 OFFSET 1) - total, "
+                             "(SELECT min(entry) FROM part WHERE entry > ?1) FROM entry WHERE number = ?1",
+                             NUMBERS(acknowledged), INTO(found), err);
+    *behind = ok && (found[0] > MOST_BYTES_BEHIND || (found[0] > 0 && found[1] < clock_utc() - LONGEST_DELAY));
+    return ok;
+}
+
+static bool cut_off_if_due(struct sqlite_db *journal, const char *log, int64_t acknowledged, struct error *err)
+{
+    bool behind = false;
+    bool active = false;
+    if (!is_far_behind(journal, acknowledged, &behind, err) ||
+        (behind && !sqlite_log_is_active(journal, log, &active, err))) {
+        return false;
+    }
+    if (!behind || active) {
+        return true;
+    }
+    log_warning("the log %s of %s is too far behind and was cut off: its tables will be loaded afresh", log,
+                journal->db.label);
+    return db_run(&journal->db, err, "UPDATE log SET acknowledged = NULL WHERE name = %S", log);
+}
+
+bool sqlite_journal_acknowledge(struct sqlite_db *journal, const char *log, int64_t number, struct error *err)
+{
+    struct arena arena = {0};
+    struct result others = {0};
+    bool ok = db_query(&journal->db, &arena, &others, err,
+                       "UPDATE log SET acknowledged = %l WHERE name = %S AND acknowledged < %l;"
+                       "SELECT name, acknowledged FROM log WHERE name <> %S AND acknowledged IS NOT NULL",
+                       number, log, number, log);
+    for (size_t i = 0; ok && i < others.row_count; i++) {
+        ok = cut_off_if_due(journal, result_text(&others, i, 0), result_integer(&others, i, 1), err);
+    }
+    arena_free(&arena);
+    return ok && trim(journal, err);
+}
+
+bool sqlite_journal_retained_bytes(struct sqlite_db *journal, const char *log, int64_t *bytes, struct error *err)
+{
+    return db_number(&journal->db, bytes, err,
+                     "SELECT (SELECT total FROM entry ORDER BY number DESC LIMIT 1) - total "
+                     "FROM log JOIN entry ON number = acknowledged WHERE name = %S",
+                     log);
+}

@@ -1,0 +1,56 @@
+/* One prepared INSERT is as fast as SQLite loads. */
+#include "drivers/sqlite/target.h"
+
+#include "drivers/sqlite/binding.h"
+#include "drivers/sqlite/statement.h"
+
+struct sqlite_loader {
+    struct loader loader;
+    struct binding binding;
+    sqlite3_stmt *insert;
+};
+
+static bool take(struct row_sink *sink, const struct value *row, struct error *err)
+{
+    struct sqlite_loader *loader = (struct sqlite_loader *)sink;
+    return sqlite_bind_mapped(&loader->binding, loader->insert, row, false, err) &&
+           (sqlite_run(loader->binding.connection, loader->insert, err) ||
+            sqlite_explain_write(&loader->binding, row, err));
+}
+
+static bool finish(struct loader *loader, bool ok, struct error *err)
+{
+    (void)err;
+    sqlite3_finalize(((struct sqlite_loader *)loader)->insert);
+    free(loader);
+    return ok;
+}
+
+static bool prepare(struct sqlite_loader *loader, struct db *db, const struct mapping *mapping, struct arena *arena,
+                    struct error *err)
+{
+    bool is_ours = mapping->source == mapping->target && table_name_is_ours(mapping->target->name);
+    struct shape shape;
+    if (!is_ours && !sqlite_read_named_shape(sqlite_of(db), mapping->target->name, arena, &shape, err)) {
+        return false;
+    }
+    loader->binding = sqlite_binding_for(sqlite_of(db), mapping, is_ours ? NULL : &shape);
+    struct sql sql = {.db = db};
+    sqlite_add_insert(&loader->binding, sql_format(db, arena, "main.%N", mapping->target->name), &sql);
+    return sqlite_prepare_built(sqlite_of(db), &sql, &loader->insert, err) ||
+           sqlite_explain_write(&loader->binding, NULL, err);
+}
+
+bool sqlite_open_loader(struct db *db, const struct mapping *mapping, struct loader **loader, struct error *err)
+{
+    struct sqlite_loader *opened = memory_zeroed(sizeof *opened);
+    struct arena arena = {0};
+    opened->loader = (struct loader){.sink = {take}, .finish = finish};
+    bool ok = prepare(opened, db, mapping, &arena, err);
+    arena_free(&arena);
+    if (!ok) {
+        return finish(&opened->loader, false, err);
+    }
+    *loader = &opened->loader;
+    return true;
+}

@@ -1,0 +1,15 @@
+/* Named locks: bytes of a file of their own, held by an open file description so that threads exclude each other. */
+#ifndef SPILLWAY_DRIVERS_SQLITE_LOCK_H
+#define SPILLWAY_DRIVERS_SQLITE_LOCK_H
+
+#include "drivers/sqlite/connection.h"
+
+bool sqlite_try_lock(struct db *db, const char *name, bool *taken, struct error *err);
+bool sqlite_is_locked(struct db *db, const char *name, bool *locked, struct error *err);
+
+/* Shows that a log is being read, until the connection closes. */
+MUST_CHECK bool sqlite_mark_log_active(struct sqlite_db *connection, const char *log, struct error *err);
+/* Whether another connection has done that. */
+MUST_CHECK bool sqlite_log_is_active(struct sqlite_db *connection, const char *log, bool *active, struct error *err);
+
+#endif

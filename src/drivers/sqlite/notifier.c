@@ -1,0 +1,191 @@
+/*
+ * inotify says that a file was written, and data_version says whether that was a commit. A WAL commit becomes visible
+ * through shared memory, after its last write and without an event, so each event is followed by checks at growing
+ * intervals. These end in a slow poll, which also covers what inotify misses.
+ */
+#include "drivers/sqlite/notifier.h"
+
+#include <sys/inotify.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/task.h"
+#include "drivers/sqlite/files.h"
+#include "drivers/sqlite/statement.h"
+
+#define FIRST_PAUSE INT64_C(200)
+#define SLOW_POLL SECOND
+#define POLL_WITHOUT_INOTIFY (100 * MILLISECOND)
+#define CHECK_PATIENCE (50 * MILLISECOND)
+
+struct followed_file {
+    struct sqlite_db *connection;
+    const char *wal_path;
+    int64_t data_version;
+    struct stat status;
+    bool written; /* since the last check */
+};
+
+struct notifier {
+    struct arena arena;
+    struct followed_file files[2];
+    size_t count;
+    int events; /* -1 if the system has no inotify instance to spare */
+    bool folder_is_watched;
+    bool started;
+    int64_t pause;
+};
+
+static void watch_files(struct notifier *notifier)
+{
+    for (size_t i = 0; i < notifier->count; i++) {
+        (void)inotify_add_watch(notifier->events, notifier->files[i].connection->path, IN_MODIFY);
+        (void)inotify_add_watch(notifier->events, notifier->files[i].wal_path, IN_MODIFY);
+    }
+}
+
+struct notifier *sqlite_notifier_open(struct sqlite_db *first, struct sqlite_db *second)
+{
+    struct notifier *notifier = memory_zeroed(sizeof *notifier);
+    struct sqlite_db *connections[] = {first, second};
+    notifier->count = second != NULL ? 2 : 1;
+    for (size_t i = 0; i < notifier->count; i++) {
+        notifier->files[i].connection = connections[i];
+        notifier->files[i].wal_path = arena_format(&notifier->arena, "%s-wal", connections[i]->path);
+        notifier->files[i].written = true;
+    }
+    /* Writes are watched file by file, so that a busy neighbour does not wake us. */
+    notifier->events = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+    notifier->folder_is_watched = inotify_add_watch(notifier->events, sqlite_folder_of(first->path, &notifier->arena),
+                                                    IN_CREATE | IN_DELETE | IN_MOVE) >= 0;
+    watch_files(notifier);
+    notifier->pause = FIRST_PAUSE;
+    return notifier;
+}
+
+void sqlite_notifier_close(struct notifier *notifier)
+{
+    if (notifier != NULL) {
+        if (notifier->events >= 0) {
+            close(notifier->events);
+        }
+        arena_free(&notifier->arena);
+        free(notifier);
+    }
+}
+
+static bool is_followed(const struct notifier *notifier, const char *name)
+{
+    for (size_t i = 0; i < notifier->count; i++) {
+        const struct followed_file *file = &notifier->files[i];
+        if (text_equal(name, strrchr(file->connection->path, '/') + 1) ||
+            text_equal(name, strrchr(file->wal_path, '/') + 1)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void take_events(struct notifier *notifier)
+{
+    _Alignas(struct inotify_event) char bytes[4096];
+    ssize_t length = read(notifier->events, bytes, sizeof bytes);
+    for (ssize_t at = 0; at < length;) {
+        const struct inotify_event *event = (const struct inotify_event *)(bytes + at);
+        at += (ssize_t)(sizeof *event + event->len);
+        if (event->len > 0 && !is_followed(notifier, event->name)) {
+            continue;
+        }
+        if ((event->mask & IN_MODIFY) == 0) {
+            watch_files(notifier);
+        }
+        notifier->pause = FIRST_PAUSE;
+        notifier->files[0].written = true;
+        notifier->files[1].written = true;
+    }
+}
+
+/* Outside WAL mode even asking for the version takes a lock that holds writers up, so it needs a reason. */
+static bool may_have_changed(struct followed_file *file)
+{
+    struct stat before = file->status;
+    if (stat(file->connection->path, &file->status) != 0) {
+        file->status = (struct stat){0};
+    }
+    return file->written || before.st_ino != file->status.st_ino || before.st_size != file->status.st_size ||
+           before.st_mtim.tv_sec != file->status.st_mtim.tv_sec ||
+           before.st_mtim.tv_nsec != file->status.st_mtim.tv_nsec || sqlite_file_exists(file->wal_path);
+}
+
+static bool check_file(struct followed_file *file, bool *changed, struct error *err)
+{
+    struct sqlite_db *connection = file->connection;
+    if (!may_have_changed(file)) {
+        return true;
+    }
+    if (!sqlite_pick_up(connection, err)) {
+        return false;
+    }
+    int64_t version = 0;
+    connection->patience = CHECK_PATIENCE;
+    bool ok = connection->missing ||
+              sqlite_compute(connection, "PRAGMA main.data_version", NO_NUMBERS, INTO_ONE(&version), err);
+    connection->patience = WRITE_PATIENCE;
+    file->written = !ok;
+    if (!ok) {
+        return error_has_code(err, CODE_BUSY);
+    }
+    *changed = *changed || version != file->data_version || sqlite_has_moved(connection);
+    file->data_version = version;
+    return true;
+}
+
+/* Waits for an event, the bell, or the time of the next check. */
+static bool pause_once(struct notifier *notifier, int bell, int64_t limit, bool *rung, struct error *err)
+{
+    int64_t longest = notifier->folder_is_watched ? SLOW_POLL : POLL_WITHOUT_INOTIFY;
+    int64_t pause = notifier->pause;
+    /* The first pause is deaf to events, or a large transaction would wake us for each page. */
+    struct pollfd descriptors[] = {{.fd = bell, .events = POLLIN},
+                                   {.fd = pause > FIRST_PAUSE ? notifier->events : -1, .events = POLLIN}};
+    if (!task_wait(descriptors, COUNT_OF(descriptors), limit < pause ? limit : pause, err)) {
+        return false;
+    }
+    *rung = descriptors[0].revents != 0;
+    if (!*rung) {
+        notifier->pause = pause + pause / 2 < longest ? pause + pause / 2 : longest;
+    }
+    take_events(notifier);
+    return true;
+}
+
+bool sqlite_notifier_wait(struct notifier *notifier, int bell, int64_t timeout, struct error *err)
+{
+    int64_t deadline = timeout < 0 || timeout > INT64_MAX / 2 ? INT64_MAX : clock_steady() + timeout;
+    bool done = !notifier->started;
+    notifier->started = true;
+    take_events(notifier);
+    for (;;) {
+        for (size_t i = 0; i < notifier->count; i++) {
+            if (!check_file(&notifier->files[i], &done, err)) {
+                return false;
+            }
+        }
+        int64_t left = deadline - clock_steady();
+        if (done || left <= 0) {
+            return task_check(err);
+        }
+        if (!pause_once(notifier, bell, left, &done, err)) {
+            return false;
+        }
+    }
+}
+
+bool sqlite_await_commit(struct db *db, int bell, int64_t timeout, struct error *err)
+{
+    struct sqlite_db *connection = sqlite_of(db);
+    if (connection->notifier == NULL) {
+        connection->notifier = sqlite_notifier_open(connection, NULL);
+    }
+    return sqlite_notifier_wait(connection->notifier, bell, timeout, err);
+}

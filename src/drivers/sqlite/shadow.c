@@ -1,0 +1,327 @@
+#include "drivers/sqlite/shadow.h"
+
+#include <math.h>
+
+#include "drivers/sqlite/journal.h"
+#include "drivers/sqlite/statement.h"
+#include "drivers/sqlite/triggers.h"
+
+void sqlite_shadow_init(struct shadow *shadow, struct workbench *bench, const struct shape *shape, struct arena *arena)
+{
+    *shadow = (struct shadow){
+        .bench = bench,
+        .shape = shape,
+        .id = sqlite_table_id(shape->table.name),
+        .signature = sqlite_signature_of(&shape->table),
+        .values = ARENA_NEW(arena, struct value, shape->address.count + shape->table.column_count),
+    };
+}
+
+void sqlite_shadow_free(struct shadow *shadow)
+{
+    sqlite3_finalize(shadow->look_up);
+    sqlite3_finalize(shadow->get);
+    sqlite3_finalize(shadow->put);
+    sqlite3_finalize(shadow->remove);
+    sqlite3_finalize(shadow->differences);
+    buffer_free(&shadow->resume);
+}
+
+/* Not WITHOUT ROWID, where each comparison with a large row would read all of it. */
+bool sqlite_shadow_create(const struct shadow *shadow, struct error *err)
+{
+    bool by_rowid = !shadow->shape->without_rowid;
+    return db_run(&shadow->bench->journal->db, err,
+                  "CREATE TABLE shadow_%l(key %R, row BLOB); INSERT INTO shadowed VALUES (%l, %S, %l, %d)", shadow->id,
+                  by_rowid ? "INTEGER PRIMARY KEY" : "BLOB UNIQUE", shadow->id, shadow->shape->table.name,
+                  shadow->signature, by_rowid);
+}
+
+bool sqlite_shadow_drop(struct sqlite_db *journal, int64_t id, struct error *err)
+{
+    return db_run(&journal->db, err, "DROP TABLE shadow_%l; DELETE FROM shadowed WHERE id = %l", id, id);
+}
+
+bool sqlite_shadow_recreate(struct shadow *shadow, struct error *err)
+{
+    struct sqlite_db *journal = shadow->bench->journal;
+    shadow->touched = true;
+    return db_run(&journal->db, err, "INSERT INTO temp.touched SELECT %l, 'was ' || rowid, row FROM shadow_%l",
+                  shadow->id, shadow->id) &&
+           sqlite_shadow_drop(journal, shadow->id, err) && sqlite_shadow_create(shadow, err);
+}
+
+/* Prepares a statement on the shadow, unless that was done. The format takes the shadow's id. */
+static bool prepare(const struct shadow *shadow, sqlite3_stmt **statement, const char *format, struct error *err)
+{
+    if (*statement != NULL) {
+        return true;
+    }
+    struct sql sql = {.db = &shadow->bench->journal->db};
+    sql_add_template(&sql, format, shadow->id, shadow->id);
+    return sqlite_prepare_built(shadow->bench->journal, &sql, statement, err);
+}
+
+bool sqlite_shadow_differences(struct shadow *shadow, sqlite3_stmt **statement, struct error *err)
+{
+    bool ok = prepare(shadow, &shadow->differences,
+                      "SELECT touched.row, shadow.row FROM temp.touched LEFT JOIN shadow_%l AS shadow "
+                      "ON shadow.key = touched.key WHERE table_id = %l ORDER BY touched.key",
+                      err);
+    *statement = shadow->differences;
+    return ok;
+}
+
+static bool run_with(struct sqlite_db *journal, sqlite3_stmt *statement, const struct value *values, size_t count,
+                     struct error *err)
+{
+    return sqlite_bind_row(journal, statement, 1, values, count, err) && sqlite_run(journal, statement, err);
+}
+
+/* If the shadow's row differs, saves it, unless an earlier state of it is saved already. */
+static bool note_difference(struct shadow *shadow, const struct value *key, const struct value *row, bool *differs,
+                            struct error *err)
+{
+    struct sqlite_db *journal = shadow->bench->journal;
+    bool found = false;
+    if (!prepare(shadow, &shadow->get, "SELECT row FROM shadow_%l WHERE key = ?", err) ||
+        !sqlite_bind_row(journal, shadow->get, 1, key, 1, err) || !sqlite_step(journal, shadow->get, &found, err)) {
+        return false;
+    }
+    const struct value saved[] = {value_integer(shadow->id), *key, found ? sqlite_column(shadow->get, 0) : NULL_VALUE};
+    *differs = value_compare(&saved[2], row) != 0;
+    shadow->touched = shadow->touched || *differs;
+    sqlite3_stmt *save = NULL;
+    bool ok = !*differs || (sqlite_cached(journal, "INSERT OR IGNORE INTO temp.touched VALUES (?, ?, ?)", &save, err) &&
+                            run_with(journal, save, saved, COUNT_OF(saved), err));
+    sqlite3_reset(shadow->get);
+    return ok;
+}
+
+/* A row that is NULL is gone. */
+static bool reconcile(struct shadow *shadow, struct value key, struct value row, struct error *err)
+{
+    struct sqlite_db *journal = shadow->bench->journal;
+    bool differs = true;
+    if (!shadow->fresh && !note_difference(shadow, &key, &row, &differs, err)) {
+        return false;
+    }
+    if (!differs) {
+        return true;
+    }
+    if (row.tag == VALUE_NULL) {
+        return prepare(shadow, &shadow->remove, "DELETE FROM shadow_%l WHERE key = ?", err) &&
+               run_with(journal, shadow->remove, &key, 1, err);
+    }
+    return prepare(shadow, &shadow->put,
+                   "INSERT INTO shadow_%l VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET row = excluded.row", err) &&
+           run_with(journal, shadow->put, (const struct value[]){key, row}, 2, err);
+}
+
+static struct value encoded(const struct value *values, size_t count, struct buffer *buffer)
+{
+    buffer_clear(buffer);
+    row_encode(values, count, buffer);
+    return value_bytes(VALUE_BLOB, buffer->bytes, buffer->length);
+}
+
+/* The shadow's key for the address in shadow->values. */
+static struct value key_of(const struct shadow *shadow, struct buffer *buffer)
+{
+    return shadow->shape->without_rowid ? encoded(shadow->values, shadow->shape->address.count, buffer)
+                                        : shadow->values[0];
+}
+
+/* Takes the current row of a statement that start_select began. */
+static bool take_row(struct shadow *shadow, sqlite3_stmt *select, struct value *key, struct error *err)
+{
+    size_t address_count = shadow->shape->address.count;
+    size_t width = shadow->shape->table.column_count;
+    sqlite_columns(select, 0, shadow->values, address_count + width);
+    *key = key_of(shadow, &shadow->bench->key);
+    return reconcile(shadow, *key, encoded(shadow->values + address_count, width, &shadow->bench->row), err);
+}
+
+/* Selects the address and the row, where the first `equal` parts of the address are the parameters. */
+static struct sql start_select(const struct shadow *shadow, size_t equal)
+{
+    const struct shape *shape = shadow->shape;
+    struct sql sql = {.db = &shadow->bench->application->db};
+    sql_add(&sql, "SELECT ");
+    for (size_t i = 0; i < shape->address.count; i++) {
+        sql_add(&sql, "%N, ", shape->address.parts[i].name);
+    }
+    sql_add(&sql, "* FROM main.%N WHERE 1", shape->table.name);
+    for (size_t i = 0; i < equal; i++) {
+        sql_add(&sql, " AND %R = ?", shape->address.parts[i].term);
+    }
+    return sql;
+}
+
+static bool prepare_look_up(struct shadow *shadow, struct error *err)
+{
+    if (shadow->look_up != NULL) {
+        return true;
+    }
+    struct sql sql = start_select(shadow, shadow->shape->address.count);
+    return sqlite_prepare_built(shadow->bench->application, &sql, &shadow->look_up, err);
+}
+
+/* The address is bound. Under a collation the row that it finds may have other bytes in its key. */
+static bool look_up(struct shadow *shadow, struct value sought, struct error *err)
+{
+    bool found = false;
+    struct value key = NULL_VALUE;
+    bool ok = sqlite_step(shadow->bench->application, shadow->look_up, &found, err) &&
+              (!found || take_row(shadow, shadow->look_up, &key, err));
+    sqlite3_reset(shadow->look_up);
+    return ok && (value_compare(&key, &sought) == 0 || reconcile(shadow, sought, NULL_VALUE, err));
+}
+
+bool sqlite_shadow_follow(struct shadow *shadow, sqlite3_stmt *ring, int first_column, struct error *err)
+{
+    if (!prepare_look_up(shadow, err)) {
+        return false;
+    }
+    size_t count = shadow->shape->address.count;
+    for (size_t i = 0; i < count; i++) {
+        if (sqlite3_bind_value(shadow->look_up, (int)i + 1, sqlite3_column_value(ring, first_column + (int)i)) !=
+            SQLITE_OK) {
+            return sqlite_fail(shadow->bench->application, err);
+        }
+    }
+    sqlite_columns(ring, (size_t)first_column, shadow->values, count);
+    return look_up(shadow, key_of(shadow, &shadow->bench->sought_key), err);
+}
+
+/* One stretch of a comparison, within one read of the application's file. */
+struct stretch {
+    struct arena arena;
+    int64_t deadline;
+    int64_t rows;
+    bool paused;
+};
+
+static void pause_if_due(struct shadow *shadow, struct stretch *stretch, const struct value *place, size_t count)
+{
+    stretch->rows++;
+    stretch->paused = stretch->deadline != FOREVER && clock_steady() > stretch->deadline;
+    if (stretch->paused) {
+        encoded(place, count, &shadow->resume);
+    }
+}
+
+static struct value *resume_point(struct shadow *shadow, struct stretch *stretch, size_t count)
+{
+    struct buffer *resume = &shadow->resume;
+    struct cursor in = cursor_over(arena_copy(&stretch->arena, resume->bytes, resume->length), resume->length);
+    struct value *values = ARENA_NEW(&stretch->arena, struct value, count);
+    row_decode(&in, values, count);
+    return values;
+}
+
+/* Scans the rows whose address shares `equal` parts with `after` and follows it in the next; or all rows. */
+static bool scan_range(struct shadow *shadow, struct stretch *stretch, const struct value *after, size_t equal,
+                       struct error *err)
+{
+    struct sqlite_db *application = shadow->bench->application;
+    struct key address = shadow->shape->address;
+    struct sql sql = start_select(shadow, equal);
+    if (after != NULL) {
+        sql_add(&sql, " AND %R %R ?", address.parts[equal].term, address.parts[equal].descending ? "<" : ">");
+    }
+    sql_add(&sql, " ORDER BY ");
+    for (size_t i = equal; i < address.count; i++) {
+        sql_add(&sql, "%,%R%R", i - equal, address.parts[i].term, address.parts[i].descending ? " DESC" : "");
+    }
+    sqlite3_stmt *select = NULL;
+    bool ok = sqlite_prepare_built(application, &sql, &select, err) &&
+              (after == NULL || sqlite_bind_row(application, select, 1, after, equal + 1, err));
+    bool has_row = false;
+    while (ok && !stretch->paused && (ok = sqlite_step(application, select, &has_row, err)) && has_row) {
+        struct value key;
+        ok = take_row(shadow, select, &key, err);
+        pause_if_due(shadow, stretch, shadow->values, address.count);
+    }
+    sqlite3_finalize(select);
+    return ok;
+}
+
+/* A key's parts may differ in direction, so no single comparison says "after". */
+static bool resume_scan(struct shadow *shadow, struct stretch *stretch, struct error *err)
+{
+    const struct value *after = resume_point(shadow, stretch, shadow->shape->address.count);
+    for (size_t equal = shadow->shape->address.count; equal-- > 0 && !stretch->paused;) {
+        if (!scan_range(shadow, stretch, after, equal, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool scan(struct shadow *shadow, struct stretch *stretch, struct error *err)
+{
+    bool from_start = shadow->comparison == COMPARISON_WANTED;
+    shadow->comparison = COMPARISON_SCANNING;
+    shadow->compared = true;
+    if (!(from_start ? scan_range(shadow, stretch, NULL, 0, err) : resume_scan(shadow, stretch, err))) {
+        return false;
+    }
+    if (stretch->paused) {
+        return true;
+    }
+    /* If one read saw as many rows as the shadow has, none is left over. */
+    int64_t count = -1;
+    if (from_start && !shadow->fresh &&
+        !db_number(&shadow->bench->journal->db, &count, err, "SELECT count(*) FROM shadow_%l", shadow->id)) {
+        return false;
+    }
+    shadow->comparison = shadow->fresh || count == stretch->rows ? COMPARISON_NONE : COMPARISON_SWEEPING;
+    struct value before_all = value_real(-INFINITY);
+    encoded(&before_all, 1, &shadow->resume);
+    return true;
+}
+
+static bool sweep_key(struct shadow *shadow, struct value key, struct error *err)
+{
+    size_t count = shadow->shape->address.count;
+    shadow->values[0] = key;
+    if (shadow->shape->without_rowid) {
+        struct cursor in = cursor_over(key.bytes, key.length);
+        row_decode(&in, shadow->values, count);
+        if (in.overrun || in.remaining > 0) {
+            return reconcile(shadow, key, NULL_VALUE, err);
+        }
+    }
+    return sqlite_bind_row(shadow->bench->application, shadow->look_up, 1, shadow->values, count, err) &&
+           look_up(shadow, key, err);
+}
+
+static bool sweep(struct shadow *shadow, struct stretch *stretch, struct error *err)
+{
+    struct sqlite_db *journal = shadow->bench->journal;
+    sqlite3_stmt *keys = NULL;
+    bool ok = prepare_look_up(shadow, err) &&
+              prepare(shadow, &keys, "SELECT key FROM shadow_%l WHERE key > ? ORDER BY key", err) &&
+              sqlite_bind_row(journal, keys, 1, resume_point(shadow, stretch, 1), 1, err);
+    bool has_row = false;
+    while (ok && !stretch->paused && (ok = sqlite_step(journal, keys, &has_row, err)) && has_row) {
+        struct value key = sqlite_column(keys, 0);
+        ok = sweep_key(shadow, key, err);
+        pause_if_due(shadow, stretch, &key, 1);
+    }
+    sqlite3_finalize(keys);
+    shadow->comparison = stretch->paused ? COMPARISON_SWEEPING : COMPARISON_NONE;
+    return ok;
+}
+
+bool sqlite_shadow_compare(struct shadow *shadow, int64_t deadline, struct error *err)
+{
+    struct stretch stretch = {.deadline = deadline};
+    bool ok = true;
+    while (ok && !stretch.paused && shadow->comparison != COMPARISON_NONE) {
+        ok = shadow->comparison == COMPARISON_SWEEPING ? sweep(shadow, &stretch, err) : scan(shadow, &stretch, err);
+    }
+    arena_free(&stretch.arena);
+    return ok;
+}

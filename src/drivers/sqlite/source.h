@@ -1,0 +1,13 @@
+/* A SQLite file as a source. */
+#ifndef SPILLWAY_DRIVERS_SQLITE_SOURCE_H
+#define SPILLWAY_DRIVERS_SQLITE_SOURCE_H
+
+#include "db/driver.h"
+
+extern const struct source_driver sqlite_source;
+
+bool sqlite_open_log(struct db *db, const struct log_request *request, struct reader **reader, struct error *err);
+bool sqlite_open_snapshot(struct db *db, const char *log, const struct tap *taps, size_t count, uint32_t epoch,
+                          struct snapshot **snapshot, struct error *err);
+
+#endif

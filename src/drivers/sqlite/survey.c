@@ -1,0 +1,163 @@
+#include "drivers/sqlite/survey.h"
+
+#include "drivers/sqlite/statement.h"
+
+static int compare_shadows(const void *left, const void *right)
+{
+    const struct shadow *a = left;
+    const struct shadow *b = right;
+    return (a->id > b->id) - (a->id < b->id);
+}
+
+struct shadow *sqlite_survey_find(const struct survey *survey, int64_t table_id)
+{
+    const struct shadow sought = {.id = table_id};
+    return survey->shadow_count == 0
+               ? NULL
+               : bsearch(&sought, survey->shadows, survey->shadow_count, sizeof sought, compare_shadows);
+}
+
+void sqlite_survey_free(struct survey *survey)
+{
+    for (size_t i = 0; i < survey->shadow_count; i++) {
+        sqlite_shadow_free(&survey->shadows[i]);
+    }
+    arena_free(&survey->arena);
+    *survey = (struct survey){0};
+}
+
+static bool list_shadows(struct survey *survey, struct workbench *bench, struct error *err)
+{
+    const struct installation *found = &survey->installation;
+    survey->shadows = ARENA_NEW(&survey->arena, struct shadow, found->table_count);
+    for (; survey->shadow_count < found->table_count; survey->shadow_count++) {
+        struct shadow *shadow = &survey->shadows[survey->shadow_count];
+        sqlite_shadow_init(shadow, bench, &found->tables[survey->shadow_count], &survey->arena);
+        shadow->fresh = true;
+    }
+    qsort(survey->shadows, survey->shadow_count, sizeof *survey->shadows, compare_shadows);
+    for (size_t i = 1; i < survey->shadow_count; i++) {
+        if (survey->shadows[i].id == survey->shadows[i - 1].id) {
+            error_set(err, ERROR_STOP, "the names of tables %s and %s have the same hash",
+                      survey->shadows[i].shape->table.name, survey->shadows[i - 1].shape->table.name);
+            return error_hint(err, "rename one of them, or leave it out");
+        }
+    }
+    return true;
+}
+
+static bool keep_or_drop(struct survey *survey, struct entry_writer *writer, int64_t id, int64_t signature,
+                         bool by_rowid, struct error *err)
+{
+    struct shadow *shadow = sqlite_survey_find(survey, id);
+    if (shadow == NULL || shadow->signature != signature) {
+        survey->changed_shadows = true;
+        return sqlite_shadow_drop(writer->journal, id, err) && sqlite_entry_add_gap(writer, id, err);
+    }
+    shadow->fresh = false;
+    if (by_rowid != shadow->shape->without_rowid) {
+        return true;
+    }
+    survey->changed_shadows = true;
+    shadow->comparison = COMPARISON_WANTED;
+    return sqlite_shadow_recreate(shadow, err);
+}
+
+static bool match_shadows(struct survey *survey, struct entry_writer *writer, struct error *err)
+{
+    struct result known = {0};
+    bool ok =
+        db_query(&writer->journal->db, &survey->arena, &known, err, "SELECT id, signature, by_rowid FROM shadowed");
+    for (size_t i = 0; ok && i < known.row_count; i++) {
+        ok = keep_or_drop(survey, writer, result_integer(&known, i, 0), result_integer(&known, i, 1),
+                          result_integer(&known, i, 2) != 0, err);
+    }
+    for (size_t i = 0; ok && i < survey->shadow_count; i++) {
+        struct shadow *shadow = &survey->shadows[i];
+        if (shadow->fresh) {
+            survey->changed_shadows = true;
+            shadow->comparison = COMPARISON_WANTED;
+            ok = sqlite_shadow_create(shadow, err);
+        }
+    }
+    return ok;
+}
+
+static bool drop_forgotten_logs(const struct installation *found, struct sqlite_db *journal, struct error *err)
+{
+    struct sql sql = {.db = &journal->db};
+    for (size_t i = 0; i < found->log_count; i++) {
+        sql_add(&sql, "%,%S", i, found->logs[i]);
+    }
+    bool ok = db_run(&journal->db, err, "DELETE FROM log WHERE name NOT IN (%R)", sql_text(&sql));
+    sql_free(&sql);
+    return ok;
+}
+
+static int64_t hash_up_to(struct objects objects, int64_t newest)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < objects.count; i++) {
+        const struct object *object = &objects.items[i];
+        struct value text = value_bytes(VALUE_TEXT, object->sql, strlen(object->sql));
+        if (object->rowid <= newest) {
+            hash += value_hash(&text, (uint64_t)object->rowid << 32 ^ (uint64_t)object->root_page);
+        }
+    }
+    return (int64_t)hash;
+}
+
+/*
+ * A table can be rebuilt, triggers and all, and look just as before. But each statement that changes the schema raises
+ * its version by one, so if new objects account for the whole rise, nothing else has happened.
+ */
+static bool was_only_added_to(const struct survey *survey, const struct schema_mark *previous)
+{
+    struct objects objects = survey->installation.objects;
+    int64_t statements = 0;
+    for (size_t i = 0; i < objects.count; i++) {
+        const struct object *object = &objects.items[i];
+        if (object->rowid <= previous->newest_object || text_starts_with(object->name, "sqlite_")) {
+            continue;
+        }
+        if (object_is(object, "table") && !object_is_stored_table(object)) {
+            return false;
+        }
+        statements++;
+    }
+    return statements == survey->mark.version - previous->version &&
+           hash_up_to(objects, previous->newest_object) == previous->hash;
+}
+
+static void choose_comparisons(struct survey *survey, const struct schema_mark *previous)
+{
+    struct objects objects = survey->installation.objects;
+    for (size_t i = 0; i < objects.count; i++) {
+        if (objects.items[i].rowid > survey->mark.newest_object) {
+            survey->mark.newest_object = objects.items[i].rowid;
+        }
+    }
+    survey->mark.hash = hash_up_to(objects, survey->mark.newest_object);
+    bool only_added = was_only_added_to(survey, previous);
+    for (size_t i = 0; i < survey->shadow_count; i++) {
+        struct shadow *shadow = &survey->shadows[i];
+        /* Whatever could hide changes, such as a new unique index, has made us add a trigger to its table. */
+        struct objects own = sqlite_objects_of(objects, shadow->shape->table.name);
+        for (size_t j = 0; j < own.count; j++) {
+            if (!only_added || (own.items[j].rowid > previous->newest_object && object_is(&own.items[j], "trigger"))) {
+                shadow->comparison = COMPARISON_WANTED;
+            }
+        }
+    }
+}
+
+bool sqlite_survey(struct survey *survey, struct workbench *bench, const struct schema_mark *previous,
+                   struct entry_writer *writer, struct error *err)
+{
+    if (!sqlite_schema_version(bench->application, &survey->mark.version, err) || !list_shadows(survey, bench, err) ||
+        !match_shadows(survey, writer, err) || !drop_forgotten_logs(&survey->installation, bench->journal, err)) {
+        return false;
+    }
+    choose_comparisons(survey, previous);
+    return true;
+}

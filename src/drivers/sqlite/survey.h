@@ -1,0 +1,35 @@
+/* Matching the shadows to the tables that the application's file has now. */
+#ifndef SPILLWAY_DRIVERS_SQLITE_SURVEY_H
+#define SPILLWAY_DRIVERS_SQLITE_SURVEY_H
+
+#include "drivers/sqlite/entry.h"
+#include "drivers/sqlite/install.h"
+
+/* Enough about a schema to tell later whether it has only been added to. */
+struct schema_mark {
+    int64_t version;
+    int64_t hash;
+    int64_t newest_object;
+};
+
+/* A zeroed survey is empty. */
+struct survey {
+    struct arena arena;
+    struct installation installation;
+    struct shadow *shadows; /* in the order of their ids */
+    size_t shadow_count;
+    struct schema_mark mark;
+    bool changed_shadows; /* it created or dropped some */
+};
+
+/*
+ * Follows sqlite_inspect into survey->installation, which found nothing to repair. Creates and drops shadows, records
+ * gaps, and asks for the comparison of each table that may have changed unseen since the schema was `previous`.
+ */
+MUST_CHECK bool sqlite_survey(struct survey *survey, struct workbench *bench, const struct schema_mark *previous,
+                              struct entry_writer *writer, struct error *err);
+/* NULL if there is none. */
+struct shadow *sqlite_survey_find(const struct survey *survey, int64_t table_id);
+void sqlite_survey_free(struct survey *survey);
+
+#endif

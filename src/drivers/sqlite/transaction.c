@@ -1,0 +1,84 @@
+#include "drivers/sqlite/transaction.h"
+
+#include "drivers/sqlite/mirror.h"
+#include "drivers/sqlite/statement.h"
+#include "drivers/sqlite/target.h"
+
+static bool command(struct sqlite_db *connection, const char *text, struct error *err)
+{
+    return sqlite_compute(connection, text, NO_NUMBERS, NO_NUMBERS, err);
+}
+
+/* What is read from such a file is stale, and what is written to it is lost. */
+static bool require_in_place(struct sqlite_db *connection, struct error *err)
+{
+    return !sqlite_has_moved(connection) ||
+           error_set(err, ERROR_RETRY, "%s was deleted or replaced while it was open", connection->path);
+}
+
+static bool roll_back_unless(struct sqlite_db *connection, bool ok)
+{
+    if (!ok) {
+        sqlite_rollback(&connection->db);
+    }
+    return ok;
+}
+
+bool sqlite_begin_writing(struct sqlite_db *connection, int64_t patience, struct error *err)
+{
+    if (!sqlite_pick_up(connection, err) || !require_in_place(connection, err) ||
+        !sqlite_prepare_to_write(connection, err)) {
+        return false;
+    }
+    connection->patience = patience;
+    if (!command(connection, "BEGIN IMMEDIATE", err)) {
+        connection->patience = WRITE_PATIENCE;
+        return false;
+    }
+    return roll_back_unless(connection, sqlite_mirror_triggers(connection, err));
+}
+
+bool sqlite_begin(struct db *db, enum db_transaction kind, struct error *err)
+{
+    struct sqlite_db *connection = sqlite_of(db);
+    if (kind != DB_READ) {
+        return sqlite_begin_writing(connection, kind == DB_DEFINE ? DEFINE_PATIENCE : WRITE_PATIENCE, err);
+    }
+    /* The first read fixes the snapshot, and this one also reloads a stale schema. */
+    return sqlite_pick_up(connection, err) && require_in_place(connection, err) && command(connection, "BEGIN", err) &&
+           roll_back_unless(connection, command(connection, "SELECT 1 FROM main.sqlite_schema LIMIT 1", err));
+}
+
+bool sqlite_commit(struct db *db, const char *last_sql, struct error *err)
+{
+    struct sqlite_db *connection = sqlite_of(db);
+    /* SQLite rolls back by itself after some errors, and last_sql would then commit alone. */
+    if (sqlite3_get_autocommit(connection->handle)) {
+        return error_set(err, ERROR_RETRY, "the transaction on %s was rolled back", connection->path);
+    }
+    if ((connection->unsettled != NULL && !sqlite_settle(connection->unsettled, err)) ||
+        !sqlite_execute(db, last_sql, NULL, NULL, err) || !command(connection, "COMMIT", err)) {
+        return false;
+    }
+    connection->patience = WRITE_PATIENCE;
+    return true;
+}
+
+void sqlite_rollback(struct db *db)
+{
+    struct sqlite_db *connection = sqlite_of(db);
+    sqlite3 *handle = connection->handle;
+    /* A statement that is left on a row would keep the file locked. */
+    for (sqlite3_stmt *statement = sqlite3_next_stmt(handle, NULL); statement != NULL;
+         statement = sqlite3_next_stmt(handle, statement)) {
+        if (sqlite3_stmt_busy(statement)) {
+            sqlite3_reset(statement);
+        }
+    }
+    if (!sqlite3_get_autocommit(handle)) {
+        sqlite3_exec(handle, "ROLLBACK", NULL, NULL, NULL);
+    }
+    connection->patience = WRITE_PATIENCE;
+    connection->mirror.current = false;
+    connection->unsettled = NULL;
+}
