@@ -168,11 +168,16 @@ bool db_end(struct db *db, bool ok, struct error *err)
     return false;
 }
 
-bool db_lock(struct db *db, const char *name, int64_t patience, bool *taken, struct error *err)
+typedef bool lock_probe(struct db *db, const char *name, bool *answer, struct error *err);
+
+/* Asks until the answer is the wanted one, or patience has run out. */
+static bool poll_lock(lock_probe *probe, bool wanted, struct db *db, const char *name, int64_t patience, bool *got,
+                      struct error *err)
 {
     int64_t deadline = clock_steady() + patience;
-    while (db->driver->try_lock(db, name, taken, err)) {
-        if (*taken || clock_steady() >= deadline) {
+    for (bool answer = false; probe(db, name, &answer, err);) {
+        *got = answer == wanted;
+        if (*got || clock_steady() >= deadline) {
             return true;
         }
         if (!task_sleep(20 * MILLISECOND, err)) {
@@ -180,6 +185,16 @@ bool db_lock(struct db *db, const char *name, int64_t patience, bool *taken, str
         }
     }
     return false;
+}
+
+bool db_lock(struct db *db, const char *name, int64_t patience, bool *taken, struct error *err)
+{
+    return poll_lock(db->driver->try_lock, true, db, name, patience, taken, err);
+}
+
+bool db_await_release(struct db *db, const char *name, int64_t patience, bool *released, struct error *err)
+{
+    return poll_lock(db->driver->is_locked, false, db, name, patience, released, err);
 }
 
 const char *db_table_label(const struct db *db, const char *schema, const char *name, struct arena *arena)

@@ -21,7 +21,7 @@ struct db {
 };
 
 /* main.c names the drivers. */
-void db_register_drivers(const struct driver *const *drivers, size_t count);
+void db_register_drivers(const struct driver *const *list, size_t count);
 /* Checks a URL's form without connecting, and returns its label. */
 MUST_CHECK bool db_parse_url(const char *url, struct arena *arena, const char **label, struct error *err);
 
@@ -73,6 +73,8 @@ MUST_CHECK bool db_end(struct db *db, bool ok, struct error *err);
 
 /* Takes a lock until the connection closes. Waits a little, since a killed holder's server may not have noticed. */
 MUST_CHECK bool db_lock(struct db *db, const char *name, int64_t patience, bool *taken, struct error *err);
+/* Waits until no other connection holds the lock. */
+MUST_CHECK bool db_await_release(struct db *db, const char *name, int64_t patience, bool *released, struct error *err);
 MUST_CHECK bool db_describe(struct db *db, struct arena *arena, struct schema *schema, struct error *err);
 /* A table's name for messages. */
 const char *db_table_label(const struct db *db, const char *schema, const char *name, struct arena *arena);

@@ -67,6 +67,7 @@ struct log_state {
     const char *name;
     bool active;
     int64_t retained_bytes;
+    const char *label; /* what the engine calls it, if that is not the name */
 };
 
 /* A source's tables as they were after exactly the transactions at or before `cut`. */
@@ -124,7 +125,7 @@ struct target {
      */
     bool (*write)(struct target *target, const struct net *nets, enum write_mode mode, int64_t *reworked,
                   struct error *err);
-    /* Updates one row in place. It is found by the key in `before`, or by all of `before` if there is no key. */
+    /* Updates one row in place. It is found by the key in `before`, which the mapping must have. */
     bool (*update)(struct target *target, size_t mapping, const struct value *before, const struct value *after,
                    int64_t *reworked, struct error *err);
     /* Whether enforced foreign keys tie the table to others, so that it can only be loaded together with them. */

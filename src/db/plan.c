@@ -51,7 +51,7 @@ static bool try_together(const struct step *steps, size_t count, struct error *e
                  error_wrap(err, "changing %s", db->label);
         }
     }
-    for (size_t i = 0; i < tried; i++) {
+    for (size_t i = tried; i-- > 0;) {
         if (is_first_on_its_server(steps, i)) {
             ok = db_end(steps[i].db, ok, err);
             fail_point("plan.after_commit");
@@ -139,9 +139,6 @@ void plan_print(const struct plan *plan, FILE *out)
             server = step->db;
         }
         (void)fprintf(out, "%s;\n", step->text);
-    }
-    if (plan->count == 0) {
-        print_comment(out, "", "There is nothing to change.");
     }
 }
 

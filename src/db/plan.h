@@ -7,7 +7,7 @@
 #include "db/db.h"
 
 enum step_kind {
-    STEP_JOINT,       /* neighbouring joint steps succeed on all their servers before any of them commits */
+    STEP_JOINT,       /* neighbouring ones succeed on all their servers, which then commit, the last one first */
     STEP_ALONE,       /* a transaction of its own, because it locks a table of the application's */
     STEP_NOTICE,      /* something that the user should know */
     STEP_DELETE_FILE, /* the text is a path; a missing file is no error */

@@ -45,6 +45,7 @@ struct batch {
     size_t count;
     size_t capacity;
     size_t budget;            /* in bytes */
+    bool continuation;        /* the first transaction began in the previous batch */
     bool unfinished;          /* the last transaction goes on in the next batch */
     bool prompt;              /* someone waits for this position, even if no change came with it */
     struct position position; /* reached after the last whole transaction; zero if the batch does not advance */
@@ -59,9 +60,12 @@ static inline size_t batch_size(const struct batch *batch)
     return batch->arena.used + batch->count * sizeof(struct change);
 }
 
-/* A transaction may run a little over the budget, so that only large ones are split. */
+/* A transaction may run a little over the budget, so that only large ones are split. A batch ends with such a one. */
 static inline bool batch_is_full(const struct batch *batch)
 {
+    if (batch->continuation && !batch->unfinished && !sequence_is_zero(batch->position.sequence)) {
+        return true;
+    }
     return batch_size(batch) >= batch->budget + (batch->unfinished ? batch->budget / 4 : 0);
 }
 

@@ -33,7 +33,7 @@ bool mapping_reject_value(const struct mapping *mapping, const struct mapped_col
 
 /*
  * The net effect of some changes on one table, in the order in which it takes effect. Rows have the source's layout.
- * No key is in two of the keyed lists, and those are sorted by key.
+ * No key is in two of the keyed lists, and those are roughly in the order of their keys.
  */
 struct net {
     bool cleared;             /* all rows go first */

@@ -17,6 +17,7 @@ struct reader {
     /* The writer has made this position durable. The reader may tell the source later, unless this is the last. */
     bool (*acknowledge)(struct reader *reader, const struct position *position, bool last, struct error *err);
     void (*close)(struct reader *reader);
+    bool bursty; /* the source prepares changes in large bursts, so it pays to read far ahead of the writer */
 };
 
 struct writer {

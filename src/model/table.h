@@ -28,6 +28,7 @@ struct column {
     bool binary_safe; /* its wire format means the same on every server of the engine */
     bool rounds;      /* it silently drops digits or parts that it has no room for */
     bool generated;
+    bool bookkeeping;       /* Spillway's own: a scan gives its values in the model encoding, whatever the others' */
     bool always_identity;   /* it cannot be updated */
     const char *expression; /* that generates it, where the driver needs to evaluate that; or NULL */
 };

@@ -1,0 +1,22 @@
+/*
+ * Runs a reader on a thread of its own, so that reading overlaps writing. The batch being filled grows for as long as
+ * the consumer is busy: windows are large under a backlog and a single transaction when caught up. One full batch waits
+ * in memory, and further ones on disk.
+ */
+#ifndef SPILLWAY_MODEL_PREFETCH_H
+#define SPILLWAY_MODEL_PREFETCH_H
+
+#include "model/stream.h"
+
+struct prefetch;
+
+/* `memory` bounds the batches in flight, the consumer's included. */
+struct prefetch *prefetch_start(struct reader *reader, const struct tap *taps, size_t tap_count, size_t memory);
+/* The next batch, which is valid until the next call; NULL after the timeout. Only the first can be empty. */
+MUST_CHECK bool prefetch_take(struct prefetch *prefetch, int64_t timeout, const struct batch **batch,
+                              struct error *err);
+void prefetch_acknowledge(struct prefetch *prefetch, const struct position *position);
+/* Ends the thread and frees the prefetch. If ok, the reader first gets the last acknowledgement. */
+MUST_CHECK bool prefetch_finish(struct prefetch *prefetch, bool ok, struct error *err);
+
+#endif

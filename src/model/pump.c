@@ -1,0 +1,84 @@
+#include "model/pump.h"
+
+#include "base/clock.h"
+#include "base/fail_point.h"
+#include "model/prefetch.h"
+
+#define TENDING_INTERVAL SECOND
+/* A position that came with no change is stored only this often, since storing it may itself advance the log. */
+#define HEARTBEAT_INTERVAL (5 * SECOND)
+
+struct progress {
+    struct position reached;
+    bool written;    /* the writer has a transaction open */
+    bool unfinished; /* that ends in the middle of one of the source's */
+    bool prompt;
+    int64_t committed_at;
+};
+
+static bool has_arrived(const struct pump *pump, struct sequence sequence)
+{
+    return !sequence_is_zero(pump->until) && !sequence_before(sequence, pump->until);
+}
+
+static bool should_commit(const struct pump *pump, const struct progress *progress)
+{
+    struct sequence reached = progress->reached.sequence;
+    if (progress->unfinished || sequence_before(reached, pump->consistent_from)) {
+        return false;
+    }
+    return progress->written || (sequence_before(pump->position.sequence, reached) &&
+                                 (progress->prompt || has_arrived(pump, reached) ||
+                                  sequence_before(pump->position.sequence, pump->consistent_from) ||
+                                  clock_steady() >= progress->committed_at + HEARTBEAT_INTERVAL));
+}
+
+static bool write_batch(struct pump *pump, const struct batch *batch, struct progress *progress, struct error *err)
+{
+    if (!sequence_is_zero(batch->position.sequence)) {
+        progress->reached = batch->position;
+    }
+    progress->unfinished = batch->unfinished;
+    progress->prompt |= batch->prompt;
+    /* The end of a split transaction is news to the writer even if no change comes with it. */
+    if (batch->count == 0 && !progress->written) {
+        return true;
+    }
+    progress->written = true;
+    return pump->writer->write(pump->writer, batch, err);
+}
+
+static bool commit(struct pump *pump, struct prefetch *prefetch, struct progress *progress, struct error *err)
+{
+    fail_point("pump.before_commit");
+    if (!pump->writer->commit(pump->writer, &progress->reached, err)) {
+        return false;
+    }
+    fail_point("pump.before_acknowledge");
+    pump->position = progress->reached;
+    *progress = (struct progress){.reached = pump->position, .committed_at = clock_steady()};
+    prefetch_acknowledge(prefetch, &pump->position);
+    return true;
+}
+
+bool pump_run(struct pump *pump, struct error *err)
+{
+    struct prefetch *prefetch = prefetch_start(pump->reader, pump->taps, pump->tap_count, pump->memory);
+    struct progress progress = {.reached = pump->position, .committed_at = clock_steady()};
+    int64_t next_tending = clock_steady() + TENDING_INTERVAL;
+    bool ok = true;
+    /* Even a run that has nothing to read hears from its reader once, which may have found a gap. */
+    for (bool heard = false; ok && !(heard && !progress.written && has_arrived(pump, pump->position.sequence));) {
+        const struct batch *batch = NULL;
+        ok =
+            prefetch_take(prefetch, progress.written ? TENDING_INTERVAL : next_tending - clock_steady(), &batch, err) &&
+            (batch == NULL || write_batch(pump, batch, &progress, err)) &&
+            (!should_commit(pump, &progress) || commit(pump, prefetch, &progress, err));
+        heard |= batch != NULL;
+        if (ok && !progress.written && clock_steady() >= next_tending) {
+            ok = pump->writer->tend(pump->writer, err);
+            next_tending = clock_steady() + TENDING_INTERVAL;
+        }
+    }
+    return prefetch_finish(prefetch, ok, err);
+}

@@ -1,0 +1,20 @@
+/* The one loop of every route: read a batch, write it, commit it with its position, acknowledge. */
+#ifndef SPILLWAY_MODEL_PUMP_H
+#define SPILLWAY_MODEL_PUMP_H
+
+#include "model/stream.h"
+
+struct pump {
+    struct reader *reader;
+    struct writer *writer;
+    const struct tap *taps;
+    size_t tap_count;
+    size_t memory;
+    struct position position;        /* what the writer has committed; kept up to date */
+    struct sequence consistent_from; /* earlier states are ones that the source never had, so none is committed */
+    struct sequence until;           /* zero to run until the task is cancelled */
+};
+
+MUST_CHECK bool pump_run(struct pump *pump, struct error *err);
+
+#endif

@@ -1,0 +1,26 @@
+/* Batches that wait on disk, in a private file that has no name and so cannot outlive the process. */
+#ifndef SPILLWAY_MODEL_SPILL_H
+#define SPILLWAY_MODEL_SPILL_H
+
+#include "model/batch.h"
+
+/* One thread may write while another reads. Start with descriptor -1. */
+struct spill {
+    int descriptor;
+    int64_t end;
+};
+
+struct spill_extent {
+    int64_t offset;
+    size_t length;
+};
+
+/* Moves the batch's changes to the end of the file. Its position and flags stay. On failure all of it stays. */
+MUST_CHECK bool spill_write(struct spill *spill, const struct tap *taps, struct batch *batch,
+                            struct spill_extent *extent, struct error *err);
+/* Gives the changes back to their batch, and the room back to the disk. */
+MUST_CHECK bool spill_read(const struct spill *spill, struct spill_extent extent, const struct tap *taps,
+                           size_t tap_count, struct batch *batch, struct error *err);
+void spill_close(struct spill *spill);
+
+#endif
