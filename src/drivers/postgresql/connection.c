@@ -1,0 +1,352 @@
+#include "drivers/postgresql/connection.h"
+
+#include "base/clock.h"
+#include "base/task.h"
+#include "drivers/postgresql/types.h"
+
+enum {
+    OLDEST_VERSION = 140000
+};
+
+static const char session_sql[] = {
+#include "drivers/postgresql/sql/session.sql.inc"
+};
+
+static void ignore_notice(void *argument, const PGresult *notice)
+{
+    (void)argument;
+    (void)notice;
+}
+
+static int first_line_length(const char *text)
+{
+    return (int)strcspn(text, "\n");
+}
+
+/* libpq gives no SQLSTATE for a failed connection, so the text has to tell. */
+static bool fail_to_connect(struct db *db, struct error *err)
+{
+    PGconn *connection = pg_of(db)->connection;
+    const char *message = PQerrorMessage(connection);
+    const char *reason =
+        strstr(message, "failed: ") != NULL ? strstr(message, "failed: ") + strlen("failed: ") : message;
+    reason += text_starts_with(reason, "FATAL:  ") ? strlen("FATAL:  ") : 0;
+    error_set(err, ERROR_STOP, "cannot connect to %s: %.*s", db->label, first_line_length(reason), reason);
+    if (PQconnectionNeedsPassword(connection) || strstr(message, "authentication failed") != NULL) {
+        return error_hint(err,
+                          "check the role's name, and give its password in the URL, in ~/.pgpass or in the servers "
+                          "file");
+    }
+    if (strstr(message, "does not exist") != NULL) {
+        return error_hint(err, "check the names in the URL, or create what is missing (CREATE DATABASE, CREATE ROLE)");
+    }
+    if (strstr(message, "pg_hba.conf") != NULL) {
+        return error_hint(err, "allow this role and host in the server's pg_hba.conf");
+    }
+    if (strstr(message, "start WAL sender") != NULL || strstr(message, "start walsender") != NULL) {
+        struct arena arena = {0};
+        error_hint(err, "as a superuser, run: %s;",
+                   sql_format(db, &arena, "ALTER ROLE %N REPLICATION", PQuser(connection)));
+        arena_free(&arena);
+        return false;
+    }
+    if (strstr(message, "permission denied") != NULL) {
+        return error_hint(err, "grant the role CONNECT on the database");
+    }
+    err->kind = ERROR_RETRY;
+    if (strstr(message, "max_wal_senders") != NULL) {
+        return error_hint(err, "raise max_wal_senders, and restart the server");
+    }
+    return error_hint(err, "check the host and the port, and that the server is running");
+}
+
+static bool prepare_session(struct db *db, struct error *err)
+{
+    struct pg *pg = pg_of(db);
+    pg->version = PQserverVersion(pg->connection);
+    if (pg->version < OLDEST_VERSION) {
+        error_set(err, ERROR_STOP, "%s runs PostgreSQL %d", db->label, pg->version / 10000);
+        return error_hint(err, "upgrade it to version %d or later", OLDEST_VERSION / 10000);
+    }
+    PQsetNoticeReceiver(pg->connection, ignore_notice, NULL);
+    struct result result;
+    if (PQsetnonblocking(pg->connection, 1) != 0) {
+        return pg_fail(db, NULL, err);
+    }
+    if (!db_query_template(db, &db->arena, &result, err, session_sql)) {
+        return false;
+    }
+    pg->database_id = (uint32_t)result_integer(&result, 0, 0);
+    db->fingerprint = result_text(&result, 0, 1);
+    return true;
+}
+
+static bool connect_as(struct db *db, const char *replication, struct error *err)
+{
+    /* The URL overrides what stands before it, and not what follows it. */
+    const char *const keywords[] = {"connect_timeout",
+                                    "keepalives_idle",
+                                    "keepalives_interval",
+                                    "keepalives_count",
+                                    "fallback_application_name",
+                                    "dbname",
+                                    "client_encoding",
+                                    "replication",
+                                    NULL};
+    const char *const values[] = {"10", "30", "10", "3", "spillway", db->url, "UTF8", replication, NULL};
+    if (!task_check(err)) {
+        return false;
+    }
+    pg_of(db)->connection = PQconnectdbParams(keywords, values, 1);
+    if (PQstatus(pg_of(db)->connection) != CONNECTION_OK) {
+        return fail_to_connect(db, err);
+    }
+    return prepare_session(db, err);
+}
+
+bool pg_open(struct db *db, enum db_access access, struct error *err)
+{
+    (void)access;
+    return connect_as(db, "0", err);
+}
+
+bool pg_open_replication(const struct db *like, struct db **db, struct error *err)
+{
+    struct db *opened = memory_zeroed(sizeof(struct pg));
+    opened->driver = like->driver;
+    opened->url = arena_text(&opened->arena, like->url);
+    opened->label = arena_text(&opened->arena, like->label);
+    /* A slow target may keep us from answering the sender for long; TCP keepalives still find a dead peer. */
+    if (!connect_as(opened, "database", err) || !db_run(opened, err, "SET wal_sender_timeout = 0")) {
+        db_close(opened);
+        return false;
+    }
+    *db = opened;
+    return true;
+}
+
+void pg_close(struct db *db)
+{
+    PQfinish(pg_of(db)->connection);
+}
+
+static enum error_kind classify(const struct error *err)
+{
+    static const char *const passing[] = {"08", "40", "53100", "53200", "53300", "55006", "55P03", "57"};
+    for (size_t i = 0; i < COUNT_OF(passing); i++) {
+        if (error_has_code(err, passing[i])) {
+            return ERROR_RETRY;
+        }
+    }
+    return error_has_code(err, "23") ? ERROR_CONSTRAINT : ERROR_STOP;
+}
+
+static const char *remedy(const struct error *err, const PGresult *result)
+{
+    if (error_has_code(err, "42501")) {
+        return "grant the privilege; `spillway check SOURCE TARGET` prints the statements";
+    }
+    if (error_has_code(err, "23")) {
+        return "the target has a constraint that the source's rows do not meet: drop or relax it, then run this again";
+    }
+    if (error_has_code(err, "22")) {
+        return "change the target column's type so that it holds the value, then run this again";
+    }
+    const char *hint = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT);
+    return hint != NULL ? hint : "";
+}
+
+bool pg_fail(struct db *db, const PGresult *result, struct error *err)
+{
+    const char *code = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    if (code == NULL) {
+        const char *message = PQerrorMessage(pg_of(db)->connection);
+        return error_set(err, ERROR_RETRY, "lost the connection to %s: %.*s", db->label, first_line_length(message),
+                         message);
+    }
+    const char *detail = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL);
+    const char *context = PQresultErrorField(result, PG_DIAG_CONTEXT);
+    if (detail == NULL && context != NULL && text_starts_with(context, "COPY ")) {
+        detail = context;
+    }
+    error_set(err, ERROR_STOP, "%s%s%s%s", PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY),
+              detail != NULL ? " (" : "", detail != NULL ? detail : "", detail != NULL ? ")" : "");
+    (void)snprintf(err->code, sizeof err->code, "%s", code);
+    err->kind = classify(err);
+    return error_hint(err, "%s", remedy(err, result));
+}
+
+bool pg_consume(struct db *db, struct error *err)
+{
+    return PQconsumeInput(pg_of(db)->connection) != 0 || pg_fail(db, NULL, err);
+}
+
+static bool await_socket(struct db *db, short events, int bell, int64_t timeout, struct error *err)
+{
+    struct pollfd descriptors[] = {{.fd = PQsocket(pg_of(db)->connection), .events = events},
+                                   {.fd = bell, .events = POLLIN}};
+    if (descriptors[0].fd < 0) {
+        return pg_fail(db, NULL, err);
+    }
+    return task_wait(descriptors, COUNT_OF(descriptors), timeout, err) &&
+           ((descriptors[0].revents & ~POLLOUT) == 0 || pg_consume(db, err));
+}
+
+bool pg_await_input(struct db *db, int bell, int64_t timeout, struct error *err)
+{
+    return await_socket(db, POLLIN, bell, timeout, err);
+}
+
+bool pg_flush(struct db *db, struct error *err)
+{
+    int pending;
+    while ((pending = PQflush(pg_of(db)->connection)) > 0) {
+        if (!await_socket(db, POLLIN | POLLOUT, -1, FOREVER, err)) {
+            return false;
+        }
+    }
+    return pending == 0 || pg_fail(db, NULL, err);
+}
+
+/* The server would otherwise finish the abandoned statement, holding its locks meanwhile. */
+static void cancel_statement(struct db *db)
+{
+    char ignored[128];
+    PGcancel *cancel = PQgetCancel(pg_of(db)->connection);
+    if (cancel != NULL) {
+        PQcancel(cancel, ignored, sizeof ignored);
+        PQfreeCancel(cancel);
+    }
+}
+
+bool pg_next_result(struct db *db, PGresult **result, struct error *err)
+{
+    PGconn *connection = pg_of(db)->connection;
+    while (PQisBusy(connection)) {
+        if (!pg_await_input(db, -1, FOREVER, err)) {
+            if (err->kind == ERROR_CANCELLED) {
+                cancel_statement(db);
+            }
+            return false;
+        }
+    }
+    *result = PQgetResult(connection);
+    return true;
+}
+
+bool pg_collect(struct db *db, PGresult **last, struct error *err)
+{
+    PGresult *kept = NULL;
+    bool ok = true;
+    for (bool copying = false; !copying;) {
+        PGresult *result = NULL;
+        struct error later;
+        if (!pg_next_result(db, &result, ok ? err : &later)) {
+            ok = false;
+        }
+        if (result == NULL) {
+            break;
+        }
+        ExecStatusType status = PQresultStatus(result);
+        copying = status == PGRES_COPY_IN || status == PGRES_COPY_OUT || status == PGRES_COPY_BOTH;
+        if (ok && (status == PGRES_FATAL_ERROR || status == PGRES_BAD_RESPONSE)) {
+            ok = pg_fail(db, result, err);
+        }
+        PQclear(kept);
+        kept = result;
+    }
+    if (ok && last != NULL) {
+        *last = kept;
+    } else {
+        PQclear(kept);
+    }
+    return ok;
+}
+
+void pg_defer(struct db *db, const char *statement)
+{
+    struct pg *pg = pg_of(db);
+    if (pg->deferred_count == MOST_DEFERRED) {
+        abort();
+    }
+    pg->deferred[pg->deferred_count++] = statement;
+}
+
+bool pg_send(struct db *db, const char *sql, struct error *err)
+{
+    struct pg *pg = pg_of(db);
+    struct buffer text = {0};
+    for (size_t i = 0; i < pg->deferred_count; i++) {
+        buffer_add_format(&text, "%s;", pg->deferred[i]);
+    }
+    pg->deferred_count = 0;
+    buffer_add_text(&text, sql);
+    bool sent = PQsendQuery(pg->connection, buffer_text(&text)) != 0;
+    buffer_free(&text);
+    return sent ? pg_flush(db, err) : pg_fail(db, NULL, err);
+}
+
+static void copy_result(const PGresult *from, struct arena *arena, struct result *result)
+{
+    *result = (struct result){.row_count = (size_t)PQntuples(from), .column_count = (size_t)PQnfields(from)};
+    result->values = ARENA_NEW(arena, struct value, result->row_count * result->column_count);
+    struct value *value = result->values;
+    for (int row = 0; row < PQntuples(from); row++) {
+        for (int column = 0; column < PQnfields(from); column++, value++) {
+            size_t length = (size_t)PQgetlength(from, row, column);
+            *value = PQgetisnull(from, row, column)
+                         ? NULL_VALUE
+                         : pg_value_from_text(pg_kind_of(PQftype(from, column)),
+                                              arena_copy(arena, PQgetvalue(from, row, column), length), length, arena);
+        }
+    }
+}
+
+bool pg_execute(struct db *db, const char *sql, struct arena *arena, struct result *result, struct error *err)
+{
+    PGresult *last = NULL;
+    if (!pg_send(db, sql, err) || !pg_collect(db, &last, err)) {
+        return false;
+    }
+    if (result != NULL) {
+        copy_result(last, arena, result);
+    }
+    PQclear(last);
+    return true;
+}
+
+bool pg_begin(struct db *db, enum db_transaction kind, struct error *err)
+{
+    (void)err;
+    pg_defer(db, kind == DB_READ ? "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" : "BEGIN");
+    if (kind == DB_DEFINE) {
+        /* Well under deadlock_timeout, so that we give way before the application could be chosen to. */
+        pg_defer(db, "SET LOCAL lock_timeout = '200ms'");
+    }
+    return true;
+}
+
+bool pg_transaction_is_fresh(struct db *db)
+{
+    return PQtransactionStatus(pg_of(db)->connection) == PQTRANS_IDLE;
+}
+
+bool pg_commit(struct db *db, const char *last_sql, struct error *err)
+{
+    /* COMMIT would roll a failed transaction back, and report success. */
+    if (PQtransactionStatus(pg_of(db)->connection) == PQTRANS_INERROR) {
+        return error_set(err, ERROR_RETRY, "the transaction at %s had failed before its commit", db->label);
+    }
+    return db_run(db, err, "%R;COMMIT", last_sql);
+}
+
+void pg_rollback(struct db *db)
+{
+    struct pg *pg = pg_of(db);
+    struct error ignored;
+    pg->deferred_count = 0;
+    PGTransactionStatusType status = PQtransactionStatus(pg->connection);
+    if (status == PQTRANS_INTRANS || status == PQTRANS_INERROR) {
+        (void)!db_run(db, &ignored, "ROLLBACK");
+    }
+}

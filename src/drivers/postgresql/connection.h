@@ -1,0 +1,58 @@
+/* libpq in non-blocking mode, so that every wait can be cancelled. */
+#ifndef SPILLWAY_DRIVERS_POSTGRESQL_CONNECTION_H
+#define SPILLWAY_DRIVERS_POSTGRESQL_CONNECTION_H
+
+#include <libpq-fe.h>
+
+#include "db/db.h"
+
+enum {
+    MOST_DEFERRED = 4
+};
+
+struct pg {
+    struct db db;
+    PGconn *connection;
+    uint32_t database_id;
+    int version;
+    bool listening;
+    /* Statements such as BEGIN ride along with the next one, which saves a round trip each. */
+    const char *deferred[MOST_DEFERRED];
+    size_t deferred_count;
+};
+
+static inline struct pg *pg_of(struct db *db)
+{
+    return (struct pg *)db;
+}
+
+MUST_CHECK bool pg_parse_url(const char *url, struct arena *arena, const char **label, struct error *err);
+MUST_CHECK bool pg_open(struct db *db, enum db_access access, struct error *err);
+/* A connection that speaks the replication protocol, and plain SQL too. */
+MUST_CHECK bool pg_open_replication(const struct db *like, struct db **db, struct error *err);
+void pg_close(struct db *db);
+
+/* Classifies the failure that the result, or else the connection, reports. Always false. */
+bool pg_fail(struct db *db, const PGresult *result, struct error *err);
+MUST_CHECK bool pg_flush(struct db *db, struct error *err);
+/* Takes in what has arrived, without waiting. */
+MUST_CHECK bool pg_consume(struct db *db, struct error *err);
+/* Waits for input, the bell (or -1) or the timeout, and takes the input in. */
+MUST_CHECK bool pg_await_input(struct db *db, int bell, int64_t timeout, struct error *err);
+/* The next result, which is NULL after the last. */
+MUST_CHECK bool pg_next_result(struct db *db, PGresult **result, struct error *err);
+/* Reads results up to the last, or up to the start of a COPY. Unless last is NULL, the caller clears it. */
+MUST_CHECK bool pg_collect(struct db *db, PGresult **last, struct error *err);
+
+/* The statement must be a literal, and the only one in its text. */
+void pg_defer(struct db *db, const char *statement);
+MUST_CHECK bool pg_send(struct db *db, const char *sql, struct error *err);
+MUST_CHECK bool pg_execute(struct db *db, const char *sql, struct arena *arena, struct result *result,
+                           struct error *err);
+MUST_CHECK bool pg_begin(struct db *db, enum db_transaction kind, struct error *err);
+MUST_CHECK bool pg_commit(struct db *db, const char *last_sql, struct error *err);
+void pg_rollback(struct db *db);
+/* Whether a transaction was begun and nothing has run in it yet. */
+bool pg_transaction_is_fresh(struct db *db);
+
+#endif

@@ -1,0 +1,144 @@
+#include "base/clock.h"
+#include "base/task.h"
+#include "drivers/postgresql/copy.h"
+#include "drivers/postgresql/types.h"
+
+bool pg_copy_next(struct db *db, bool block, char **message, int *length, struct error *err)
+{
+    PGconn *connection = pg_of(db)->connection;
+    *length = PQgetCopyData(connection, message, 1);
+    for (bool first = true; *length == 0 && (first || block); first = false) {
+        if (!(first ? task_check(err) && pg_consume(db, err) : pg_await_input(db, -1, FOREVER, err))) {
+            return false;
+        }
+        *length = PQgetCopyData(connection, message, 1);
+    }
+    if (*length < -1) {
+        return pg_fail(db, NULL, err);
+    }
+    return *length >= 0 || pg_collect(db, NULL, err);
+}
+
+void pg_copy_skip_header(struct cursor *message)
+{
+    cursor_bytes(message, sizeof "PGCOPY\n\377\r\n" + sizeof(uint32_t));
+    cursor_bytes(message, cursor_u32(message));
+}
+
+struct scan {
+    const struct column *columns;
+    size_t count;
+    enum encoding encoding;
+    struct value *row;
+    struct arena blobs;
+};
+
+static struct value own_value(const struct value *wire, enum column_kind kind)
+{
+    if (!value_has_data(wire) || kind == KIND_BLOB) {
+        return *wire;
+    }
+    struct cursor in = cursor_over(wire->bytes, wire->length);
+    return kind == KIND_INTEGER ? value_integer((int64_t)cursor_u64(&in))
+                                : value_bytes(VALUE_TEXT, wire->bytes, wire->length);
+}
+
+/* False for the trailer, which is no row. */
+static bool parse_binary(struct scan *scan, struct cursor *in)
+{
+    uint16_t count = cursor_u16(in);
+    if (count == UINT16_MAX) {
+        return false;
+    }
+    if (count != scan->count) {
+        cursor_spoil(in);
+    }
+    for (size_t i = 0; i < scan->count; i++) {
+        uint32_t length = cursor_u32(in);
+        scan->row[i] = length == UINT32_MAX ? NULL_VALUE : value_bytes(VALUE_BLOB, cursor_bytes(in, length), length);
+        if (scan->columns[i].bookkeeping && !in->overrun) {
+            scan->row[i] = own_value(&scan->row[i], scan->columns[i].kind);
+        }
+    }
+    return true;
+}
+
+static size_t unescape(char *field, size_t length)
+{
+    static const char letters[] = "bfnrtv";
+    static const char meanings[] = "\b\f\n\r\t\v";
+    char *out = memchr(field, '\\', length);
+    if (out == NULL) {
+        return length;
+    }
+    for (const char *in = out; in < field + length; in++) {
+        bool escaped = *in == '\\' && in + 1 < field + length;
+        in += escaped;
+        const char *letter = escaped ? memchr(letters, *in, sizeof letters - 1) : NULL;
+        *out++ = letter != NULL ? meanings[letter - letters] : *in;
+    }
+    return (size_t)(out - field);
+}
+
+/* False if the line has another number of fields. */
+static bool parse_text(struct scan *scan, char *line, size_t length)
+{
+    char *end = line + length - 1;
+    for (size_t i = 0; i < scan->count; i++) {
+        char *stop = memchr(line, '\t', (size_t)(end - line));
+        if ((stop == NULL) != (i + 1 == scan->count)) {
+            return false;
+        }
+        size_t size = (size_t)((stop != NULL ? stop : end) - line);
+        if (size == 2 && line[0] == '\\' && line[1] == 'N') {
+            scan->row[i] = NULL_VALUE;
+        } else {
+            enum column_kind kind =
+                scan->encoding == ENCODING_MODEL || scan->columns[i].bookkeeping ? scan->columns[i].kind : KIND_TEXT;
+            scan->row[i] = pg_value_from_text(kind, line, unescape(line, size), &scan->blobs);
+        }
+        line += size + 1;
+    }
+    return true;
+}
+
+static bool take_message(struct scan *scan, char *message, size_t length, bool first, struct row_sink *sink,
+                         struct error *err)
+{
+    struct cursor in = cursor_over(message, length);
+    if (scan->encoding != ENCODING_ENGINE_BINARY) {
+        in.overrun = !parse_text(scan, message, length);
+    } else {
+        if (first) {
+            pg_copy_skip_header(&in);
+        }
+        if (!parse_binary(scan, &in)) {
+            return true;
+        }
+    }
+    return in.overrun ? error_set(err, ERROR_STOP, "the server sent a malformed row")
+                      : sink->take(sink, scan->row, err);
+}
+
+bool pg_scan(struct db *db, const char *select, const struct column *columns, size_t count, enum encoding encoding,
+             struct row_sink *sink, struct error *err)
+{
+    struct scan scan = {columns, count, encoding, memory_zeroed(count * sizeof(struct value)), {0}};
+    bool ok =
+        db_run(db, err, "COPY (%R) TO STDOUT%R", select, encoding == ENCODING_ENGINE_BINARY ? " (FORMAT binary)" : "");
+    for (bool first = true; ok; first = false) {
+        char *message = NULL;
+        int length = 0;
+        ok = pg_copy_next(db, true, &message, &length, err);
+        if (!ok || length < 0) {
+            break;
+        }
+        ok = take_message(&scan, message, (size_t)length, first, sink, err);
+        PQfreemem(message);
+        if (scan.blobs.blocks != NULL) {
+            arena_free(&scan.blobs);
+        }
+    }
+    free(scan.row);
+    return ok;
+}

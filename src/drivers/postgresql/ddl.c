@@ -1,0 +1,241 @@
+/* Plans target tables. From another PostgreSQL it carries over their definitions and what those depend on. */
+#include "db/plan.h"
+#include "drivers/postgresql/target.h"
+
+static const char definitions_sql[] = {
+#include "drivers/postgresql/sql/column_definitions.sql.inc"
+};
+static const char dependencies_sql[] = {
+#include "drivers/postgresql/sql/dependencies.sql.inc"
+};
+
+enum {
+    COLUMN_TABLE,
+    COLUMN_COLLATION,
+    COLUMN_CLAUSE,
+    COLUMN_LEFT_OUT,
+    COLUMN_SEQUENCE,
+    COLUMN_SEQUENCE_OPTIONS
+};
+enum {
+    OBJECT_SCHEMA,
+    OBJECT_TEST,
+    OBJECT_DDL
+};
+
+struct planner {
+    struct db *db;
+    struct plan *plan;
+    struct arena *arena;
+    struct result definitions; /* a row for each column of each request; empty from another engine */
+    size_t next_definition;
+    const char **schemas; /* those that exist or are planned */
+    size_t schema_count;
+    const char **names; /* of relations, qualified: those that exist or are planned */
+    size_t name_count;
+};
+
+/* Adds the text to the list, and tells whether it was new. */
+static bool claim(struct arena *arena, const char ***list, size_t *count, const char *text)
+{
+    for (size_t i = 0; i < *count; i++) {
+        if (text_equal((*list)[i], text)) {
+            return false;
+        }
+    }
+    *ARENA_PUSH(arena, *list, *count) = text;
+    return true;
+}
+
+static bool claim_name(struct planner *planner, const char *schema, const char *name)
+{
+    return claim(planner->arena, &planner->names, &planner->name_count,
+                 arena_format(planner->arena, "%s.%s", schema, name));
+}
+
+static bool read_names(struct planner *planner, struct error *err)
+{
+    struct result schemas;
+    struct result names;
+    if (!db_query(planner->db, planner->arena, &schemas, err, "SELECT nspname FROM pg_catalog.pg_namespace") ||
+        !db_query(
+            planner->db, planner->arena, &names, err,
+            "SELECT nspname || '.' || relname FROM pg_catalog.pg_class c"
+            " JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace WHERE c.oid >= 16384 AND nspname <> 'pg_toast'")) {
+        return false;
+    }
+    for (size_t i = 0; i < schemas.row_count; i++) {
+        *ARENA_PUSH(planner->arena, planner->schemas, planner->schema_count) = result_text(&schemas, i, 0);
+    }
+    for (size_t i = 0; i < names.row_count; i++) {
+        *ARENA_PUSH(planner->arena, planner->names, planner->name_count) = result_text(&names, i, 0);
+    }
+    return true;
+}
+
+static bool check_may_create(struct planner *planner, const char *schema, struct error *err)
+{
+    struct result row;
+    if (!db_query(
+            planner->db, planner->arena, &row, err,
+            "SELECT quote_ident(nspname), quote_ident(current_user) FROM pg_catalog.pg_namespace WHERE nspname = %S"
+            " AND NOT (has_schema_privilege(oid, 'CREATE') AND has_schema_privilege(oid, 'USAGE'))",
+            schema)) {
+        return false;
+    }
+    if (row.row_count > 0) {
+        error_set(err, ERROR_STOP, "role %s lacks the privilege to create tables in schema %s of %s",
+                  result_text(&row, 0, 1), schema, planner->db->label);
+        return error_hint(err, "run GRANT USAGE, CREATE ON SCHEMA %s TO %s;", result_text(&row, 0, 0),
+                          result_text(&row, 0, 1));
+    }
+    return true;
+}
+
+static void plan_schema(struct planner *planner, const char *schema)
+{
+    if (claim(planner->arena, &planner->schemas, &planner->schema_count, schema)) {
+        plan_sql(planner->plan, planner->db, "CREATE SCHEMA IF NOT EXISTS %N", schema);
+    }
+}
+
+static bool plan_dependencies(struct planner *planner, struct db *source, const struct table_request *requests,
+                              size_t count, struct error *err)
+{
+    struct sql ids = {.db = source};
+    struct result objects;
+    for (size_t i = 0; i < count; i++) {
+        sql_add(&ids, "%,%l", i, (int64_t)requests[i].source->id);
+    }
+    const char *list = sql_finish(&ids, planner->arena);
+    bool ok = db_begin(source, DB_READ, err) && db_run(source, err, "SET LOCAL search_path = ''") &&
+              db_query_template(source, planner->arena, &planner->definitions, err, definitions_sql, list) &&
+              db_query_template(source, planner->arena, &objects, err, dependencies_sql, list);
+    ok = db_end(source, ok, err) && ok;
+    for (size_t i = 0; ok && i < objects.row_count; i++) {
+        int64_t exists = 0;
+        ok = db_number(planner->db, &exists, err, "SELECT %R", result_text(&objects, i, OBJECT_TEST));
+        if (ok && !exists) {
+            plan_schema(planner, result_text(&objects, i, OBJECT_SCHEMA));
+            plan_add(planner->plan, STEP_JOINT, planner->db, result_text(&objects, i, OBJECT_DDL));
+        }
+    }
+    return ok;
+}
+
+/* A serial column's sequence belongs to its table, so it goes where the table goes. */
+static void add_own_sequence(struct planner *planner, const struct table_request *request, const struct column *column,
+                             size_t row, struct sql *create, struct sql *afterwards)
+{
+    const char *wanted = result_text(&planner->definitions, row, COLUMN_SEQUENCE);
+    const char *name = wanted;
+    for (int attempt = 1; !claim_name(planner, request->schema, name); attempt++) {
+        name = arena_format(planner->arena, "%.*s%d", (int)text_clip(wanted, 56), wanted, attempt);
+    }
+    const char *qualified = sql_format(planner->db, planner->arena, "%Q", request->schema, name);
+    plan_sql(planner->plan, planner->db, "CREATE SEQUENCE IF NOT EXISTS %R %R", qualified,
+             result_text(&planner->definitions, row, COLUMN_SEQUENCE_OPTIONS));
+    sql_add(create, " DEFAULT nextval(%S)", qualified);
+    sql_add(afterwards, ";\nALTER SEQUENCE %R OWNED BY %Q.%N", qualified, request->schema, request->name, column->name);
+}
+
+static void add_like_column(struct planner *planner, const struct table_request *request, const struct column *column,
+                            struct sql *create, struct sql *afterwards)
+{
+    const struct result *definitions = &planner->definitions;
+    size_t row = planner->next_definition++;
+    sql_add(create, "%R%R%R", column->type, result_text(definitions, row, COLUMN_COLLATION),
+            result_text(definitions, row, COLUMN_CLAUSE));
+    if (result_text(definitions, row, COLUMN_SEQUENCE) != NULL) {
+        add_own_sequence(planner, request, column, row, create, afterwards);
+    }
+    if (result_integer(definitions, row, COLUMN_LEFT_OUT)) {
+        plan_notice(planner->plan,
+                    "the expression of column %s of table %s is left out, since it uses a function of the "
+                    "source's own; its values are copied",
+                    column->name, request->source->label);
+    }
+}
+
+static void add_columns(struct sql *sql, const struct table *table, const size_t *columns, size_t count)
+{
+    sql_add(sql, "(");
+    for (size_t i = 0; i < count; i++) {
+        sql_add(sql, "%,%N", i, table->columns[columns[i]].name);
+    }
+    sql_add(sql, ")");
+}
+
+/* Indexes are built far faster from loaded rows than kept up during the load. */
+static const char *after_load(struct planner *planner, const struct table_request *request)
+{
+    const struct table *source = request->source;
+    struct sql sql = {.db = planner->db};
+    if (source->key_count > 0) {
+        sql_add(&sql, "ALTER TABLE %Q ADD PRIMARY KEY ", request->schema, request->name);
+        add_columns(&sql, source, source->key, source->key_count);
+        sql_add(&sql, "%R;\n", source->key_is_loose ? " DEFERRABLE" : "");
+    }
+    for (const struct index *index = source->indexes; index != NULL && index < source->indexes + source->index_count;
+         index++) {
+        sql_add(&sql, "CREATE INDEX ");
+        if (strlen(index->name) <= planner->db->driver->dialect.longest_name &&
+            claim_name(planner, request->schema, index->name)) {
+            sql_add(&sql, "IF NOT EXISTS %N ", index->name);
+        }
+        sql_add(&sql, "ON %Q ", request->schema, request->name);
+        add_columns(&sql, source, index->columns, index->column_count);
+        sql_add(&sql, ";\n");
+    }
+    return sql_finish(&sql, planner->arena);
+}
+
+static void plan_table(struct planner *planner, const struct table_request *request, bool same_engine)
+{
+    const struct table *source = request->source;
+    struct sql create = {.db = planner->db};
+    struct sql afterwards = {.db = planner->db};
+    plan_schema(planner, request->schema);
+    sql_add(&create, "CREATE TABLE IF NOT EXISTS %Q (", request->schema, request->name);
+    for (size_t i = 0; i < source->column_count; i++) {
+        const struct column *column = &source->columns[i];
+        sql_add(&create, "%R\n    %N ", i > 0 ? "," : "", column->name);
+        if (same_engine) {
+            add_like_column(planner, request, column, &create, &afterwards);
+        } else {
+            sql_add(&create, "%R", planner->db->driver->dialect.types[column->kind]);
+        }
+        sql_add(&create, "%R", column->not_null || table_key_includes(source, i) ? " NOT NULL" : "");
+    }
+    sql_add(&create, "\n)%R", sql_finish(&afterwards, planner->arena));
+    plan_take(planner->plan, STEP_JOINT, planner->db, &create);
+}
+
+bool pg_plan_tables(struct db *db, struct db *source_db, struct table_request *requests, size_t count,
+                    const struct schema_rename *renames, size_t rename_count, struct plan *plan, struct error *err)
+{
+    (void)renames;
+    (void)rename_count;
+    struct planner planner = {.db = db, .plan = plan, .arena = &plan->arena};
+    bool same_engine = source_db->driver == db->driver;
+    if (!read_names(&planner, err) || (same_engine && !plan_dependencies(&planner, source_db, requests, count, err))) {
+        return false;
+    }
+    size_t column_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        if ((i == 0 || !text_equal(requests[i].schema, requests[i - 1].schema)) &&
+            !check_may_create(&planner, requests[i].schema, err)) {
+            return false;
+        }
+        claim_name(&planner, requests[i].schema, requests[i].name);
+        column_count += requests[i].source->column_count;
+    }
+    if (same_engine && column_count != planner.definitions.row_count) {
+        return error_set(err, ERROR_RETRY, "the source's tables changed while they were being read");
+    }
+    for (size_t i = 0; i < count; i++) {
+        plan_table(&planner, &requests[i], same_engine);
+        requests[i].after_load = after_load(&planner, &requests[i]);
+    }
+    return true;
+}

@@ -1,0 +1,127 @@
+#include "drivers/postgresql/describe.h"
+
+#include "drivers/postgresql/types.h"
+
+static const char tables_sql[] = {
+#include "drivers/postgresql/sql/tables.sql.inc"
+};
+static const char columns_sql[] = {
+#include "drivers/postgresql/sql/columns.sql.inc"
+};
+static const char indexes_sql[] = {
+#include "drivers/postgresql/sql/indexes.sql.inc"
+};
+
+const char *pg_only(const struct table *table)
+{
+    return table->kind == TABLE_PARTITIONED ? "" : "ONLY ";
+}
+
+static enum table_kind kind_named(const char *name)
+{
+    static const char *const names[] = {
+        [TABLE_ORDINARY] = "ordinary", [TABLE_PARTITIONED] = "partitioned", [TABLE_PARTITION] = "partition",
+        [TABLE_VIEW] = "view",         [TABLE_VIRTUAL] = "foreign",         [TABLE_UNLOGGED] = "unlogged",
+    };
+    for (size_t kind = 0; kind < COUNT_OF(names); kind++) {
+        if (text_equal(name, names[kind])) {
+            return (enum table_kind)kind;
+        }
+    }
+    return TABLE_INTERNAL;
+}
+
+static struct column read_column(const struct result *columns, size_t row)
+{
+    enum {
+        TABLE,
+        NAME,
+        TYPE,
+        BASE_TYPE,
+        TYPE_ID,
+        HAS_MODIFIER,
+        NOT_NULL,
+        ALWAYS_IDENTITY,
+        EXPRESSION
+    };
+    uint32_t type_id = (uint32_t)result_integer(columns, row, TYPE_ID);
+    return (struct column){
+        .name = result_text(columns, row, NAME),
+        .type = result_text(columns, row, TYPE),
+        .base_type = result_text(columns, row, BASE_TYPE),
+        .type_id = type_id,
+        .kind = pg_kind_of(type_id),
+        .not_null = result_integer(columns, row, NOT_NULL),
+        .built_in = type_id < PG_FIRST_USER_OID,
+        .binary_safe = pg_is_binary_safe(type_id),
+        .rounds = pg_rounds(type_id, result_integer(columns, row, HAS_MODIFIER)),
+        .generated = result_text(columns, row, EXPRESSION) != NULL,
+        .always_identity = result_integer(columns, row, ALWAYS_IDENTITY),
+        .expression = result_text(columns, row, EXPRESSION),
+    };
+}
+
+static void read_index_column(const struct result *indexes, size_t row, struct table *table, struct arena *arena)
+{
+    enum {
+        TABLE,
+        NAME,
+        PRIMARY,
+        DEFERRABLE,
+        COLUMN
+    };
+    const char *name = result_text(indexes, row, NAME);
+    size_t column = (size_t)table_find_column(table, result_text(indexes, row, COLUMN), false);
+    if (result_integer(indexes, row, PRIMARY)) {
+        *ARENA_PUSH(arena, table->key, table->key_count) = column;
+        table->key_is_loose |= result_integer(indexes, row, DEFERRABLE) || table->columns[column].generated;
+        return;
+    }
+    if (table->index_count == 0 || !text_equal(table->indexes[table->index_count - 1].name, name)) {
+        *ARENA_PUSH(arena, table->indexes, table->index_count) = (struct index){.name = name};
+    }
+    struct index *index = &table->indexes[table->index_count - 1];
+    *ARENA_PUSH(arena, index->columns, index->column_count) = column;
+}
+
+/* All three results are sorted by table. Moves *row to the table's next row, if it has one. */
+static bool seek(const struct result *result, size_t *row, const struct table *table)
+{
+    while (*row < result->row_count && result_integer(result, *row, 0) < table->id) {
+        ++*row;
+    }
+    return *row < result->row_count && result_integer(result, *row, 0) == table->id;
+}
+
+bool pg_describe(struct db *db, struct arena *arena, struct schema *schema, struct error *err)
+{
+    struct result tables;
+    struct result columns;
+    struct result indexes;
+    /* With no search path, every name in the engine's SQL text comes qualified. */
+    bool ok = db_begin(db, DB_READ, err) && db_run(db, err, "SET LOCAL search_path = ''") &&
+              db_query_template(db, arena, &tables, err, tables_sql) &&
+              db_query_template(db, arena, &columns, err, columns_sql) &&
+              db_query_template(db, arena, &indexes, err, indexes_sql);
+    if (!db_end(db, ok, err) || !ok) {
+        return false;
+    }
+    schema->count = tables.row_count;
+    schema->tables = ARENA_NEW(arena, struct table, schema->count);
+    for (size_t i = 0, column = 0, index = 0; i < schema->count; i++) {
+        struct table *table = &schema->tables[i];
+        *table = (struct table){.id = (uint32_t)result_integer(&tables, i, 0),
+                                .schema = result_text(&tables, i, 1),
+                                .name = result_text(&tables, i, 2),
+                                .kind = kind_named(result_text(&tables, i, 3)),
+                                .estimated_rows = result_integer(&tables, i, 4),
+                                .estimated_bytes = result_integer(&tables, i, 5)};
+        for (; seek(&columns, &column, table); column++) {
+            *ARENA_PUSH(arena, table->columns, table->column_count) = read_column(&columns, column);
+        }
+        for (; seek(&indexes, &index, table); index++) {
+            read_index_column(&indexes, index, table, arena);
+        }
+    }
+    return true;
+}

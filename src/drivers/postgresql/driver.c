@@ -1,0 +1,156 @@
+#include <xxhash.h>
+
+#include "drivers/postgresql/copy.h"
+#include "drivers/postgresql/describe.h"
+#include "drivers/postgresql/postgresql.h"
+#include "drivers/postgresql/source.h"
+#include "drivers/postgresql/target.h"
+
+#include "db/plan.h"
+
+static int64_t lock_key(const struct db *db, const char *name)
+{
+    uint64_t seed = XXH3_64bits(db->control_schema, strlen(db->control_schema));
+    return (int64_t)(XXH3_64bits_withSeed(name, strlen(name), seed) >> 1);
+}
+
+static bool try_lock(struct db *db, const char *name, bool *taken, struct error *err)
+{
+    int64_t answer = 0;
+    bool ok = db_number(db, &answer, err, "SELECT pg_catalog.pg_try_advisory_lock(%l)", lock_key(db, name));
+    *taken = answer != 0;
+    return ok;
+}
+
+static bool is_locked(struct db *db, const char *name, bool *locked, struct error *err)
+{
+    int64_t holders = 0;
+    bool ok = db_number(db, &holders, err,
+                        "SELECT count(*) FROM pg_catalog.pg_locks WHERE locktype = 'advisory' AND database = %l"
+                        " AND (classid::bigint << 32 | objid::bigint) = %l AND pid <> pg_catalog.pg_backend_pid()",
+                        (int64_t)pg_of(db)->database_id, lock_key(db, name));
+    *locked = holders > 0;
+    return ok;
+}
+
+static bool take_notifications(struct db *db)
+{
+    bool any = false;
+    for (PGnotify *notification; (notification = PQnotifies(pg_of(db)->connection)) != NULL; any = true) {
+        PQfreemem(notification);
+    }
+    return any;
+}
+
+static bool await_commit(struct db *db, int bell, int64_t timeout, struct error *err)
+{
+    if (!pg_of(db)->listening) {
+        pg_of(db)->listening = true;
+        return db_run(db, err, "LISTEN spillway");
+    }
+    bool ok = take_notifications(db) || pg_await_input(db, bell, timeout, err);
+    take_notifications(db);
+    return ok;
+}
+
+static bool has_control_table(struct db *db, const char *name, bool *found, struct error *err)
+{
+    int64_t count = 0;
+    bool ok =
+        db_number(db, &count, err,
+                  "SELECT count(*) FROM pg_catalog.pg_class JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace"
+                  " WHERE nspname = %S AND relname = %S",
+                  db->control_schema, name);
+    *found = count > 0;
+    return ok;
+}
+
+/* TRUNCATE writes next to no log, whereas a DELETE costs every decoder of the log as much as the inserts did. */
+static bool truncate_if_all_goes(struct db *db, const char *table, const char *condition, bool *done, struct error *err)
+{
+    int64_t kept = 1;
+    bool ok = db_begin(db, DB_WRITE, err) &&
+              db_number(db, &kept, err,
+                        "SET LOCAL lock_timeout = '10ms'; LOCK %C; SELECT count(*) FROM (SELECT FROM %C WHERE NOT (%R) "
+                        "LIMIT 1) kept",
+                        table, table, condition) &&
+              (kept > 0 || db_run(db, err, "TRUNCATE %C", table));
+    ok = db_end(db, ok, err);
+    *done = ok && kept == 0;
+    return ok || error_has_code(err, "55P03");
+}
+
+static bool prune(struct db *db, const char *table, const char *condition, struct error *err)
+{
+    bool done = false;
+    return truncate_if_all_goes(db, table, condition, &done, err) &&
+           (done || (db_run(db, err, "DELETE FROM %C WHERE %R", table, condition) &&
+                     db_run(db, err, "VACUUM (SKIP_LOCKED, TRUNCATE off) %C", table)));
+}
+
+static bool plan_vacate(struct db *db, struct plan *plan, struct error *err)
+{
+    (void)err;
+    /* A schema that holds anything else, or that is someone else's, stays. */
+    const char *block = sql_format(db, &plan->arena,
+                                   "BEGIN DROP SCHEMA IF EXISTS %N; EXCEPTION WHEN dependent_objects_still_exist"
+                                   " OR insufficient_privilege THEN NULL; END",
+                                   db->control_schema);
+    if (!text_equal(db->control_schema, db->driver->dialect.default_schema)) {
+        plan_sql(plan, db, "DO %S", block);
+    }
+    return true;
+}
+
+static const char *const prefixes[] = {"postgresql://", "postgres://", NULL};
+
+const struct driver postgresql_driver = {
+    .name = "postgresql",
+    .prefixes = prefixes,
+    .url_form = "postgresql://USER@HOST:PORT/DATABASE",
+    .connection_size = sizeof(struct pg),
+    .dialect =
+        {
+            .default_schema = "public",
+            .has_schemas = true,
+            .longest_name = 63,
+            .escape_string_prefix = "E",
+            .blob_opening = "E'\\\\x",
+            .blob_closing = "'",
+            .utc_suffix = "+00",
+            .types =
+                {
+                    [KIND_INTEGER] = "bigint",
+                    [KIND_REAL] = "double precision",
+                    [KIND_DECIMAL] = "numeric",
+                    [KIND_BOOLEAN] = "boolean",
+                    [KIND_TEXT] = "text",
+                    [KIND_BLOB] = "bytea",
+                    [KIND_TIME] = "timestamptz",
+                    [KIND_OTHER] = "text",
+                    [KIND_ANY] = "text",
+                },
+            .own_encoding = ENCODING_ENGINE_TEXT,
+            .has_binary_encoding = true,
+            .concurrent_writers = true,
+            .announcement = "NOTIFY spillway",
+        },
+    .source = &pg_source_driver,
+    .target = &pg_target_driver,
+    .parse_url = pg_parse_url,
+    .open = pg_open,
+    .close = pg_close,
+    .execute = pg_execute,
+    .begin = pg_begin,
+    .commit = pg_commit,
+    .rollback = pg_rollback,
+    .try_lock = try_lock,
+    .is_locked = is_locked,
+    .await_commit = await_commit,
+    .describe = pg_describe,
+    .has_control_table = has_control_table,
+    .scan = pg_scan,
+    .open_loader = pg_open_loader,
+    .prune = prune,
+    .plan_vacate = plan_vacate,
+};

@@ -1,0 +1,52 @@
+/*
+ * The messages of a slot, by whichever of two ways is cheaper. The replication stream has the lowest latency, but costs
+ * the server a system call and a packet for each message. A backlog is therefore decoded in stretches by SQL, from a
+ * temporary copy of the slot: the copy can run ahead of what the target has flushed, which the slot itself must not.
+ */
+#ifndef SPILLWAY_DRIVERS_POSTGRESQL_FEED_H
+#define SPILLWAY_DRIVERS_POSTGRESQL_FEED_H
+
+#include "drivers/postgresql/connection.h"
+
+enum feed_state {
+    FEED_IDLE,
+    FEED_STREAMING,
+    FEED_DECODING, /* the server works on a stretch */
+    FEED_COPYING,  /* it sends the stretch */
+};
+
+struct pg_feed {
+    struct db *sql;
+    struct db *replication;
+    const char *slot;
+    const char *copy; /* the temporary slot's name */
+    bool has_copy;
+    bool copying_fails;
+    bool binary;
+    enum feed_state state;
+    uint64_t stretch_end;
+    uint64_t acknowledged;
+    uint64_t told; /* what the slot knows of `acknowledged` */
+    int64_t told_at;
+    char *held;
+};
+
+/* At most one of the two is set. Neither is, if nothing has arrived. */
+struct feed_message {
+    struct cursor data; /* a pgoutput message, valid until the next call */
+    uint64_t reached;   /* no commit before this is still to come */
+};
+
+/* Whether a stretch would be cheaper than the stream, and where the log ends now. The SQL connection must be free. */
+MUST_CHECK bool pg_feed_survey(struct pg_feed *feed, uint64_t position, uint64_t *log_end, uint64_t *stretch_end,
+                               struct error *err);
+/* From idle: decodes up to stretch_end, or streams if that is 0. */
+MUST_CHECK bool pg_feed_start(struct pg_feed *feed, uint64_t position, uint64_t stretch_end, struct error *err);
+MUST_CHECK bool pg_feed_end_stream(struct pg_feed *feed, struct error *err);
+MUST_CHECK bool pg_feed_next(struct pg_feed *feed, uint64_t position, struct feed_message *message, struct error *err);
+MUST_CHECK bool pg_feed_wait(struct pg_feed *feed, int bell, int64_t timeout, struct error *err);
+/* Passes `acknowledged` on to the slot: now if this is the last time, and otherwise when that is cheap. */
+MUST_CHECK bool pg_feed_tell(struct pg_feed *feed, bool last, struct error *err);
+void pg_feed_close(struct pg_feed *feed);
+
+#endif

@@ -1,0 +1,229 @@
+/* Reads a slot: joins the feed to the decoder, and watches the catalog for what the log leaves out. */
+#include "base/clock.h"
+#include "base/task.h"
+#include "drivers/postgresql/feed.h"
+#include "drivers/postgresql/generated.h"
+#include "drivers/postgresql/pgoutput.h"
+#include "drivers/postgresql/source.h"
+#include "drivers/postgresql/types.h"
+
+#define SURVEY_INTERVAL (500 * MILLISECOND)
+#define INSPECTION_INTERVAL (2 * SECOND)
+#define SLOT_PATIENCE (5 * SECOND)
+
+struct pg_reader {
+    struct reader reader;
+    struct log_request request;
+    struct arena arena;
+    struct pg_feed feed;
+    struct pgoutput decoder;
+    struct db *evaluator;
+    uint64_t last_stretch_end; /* with `until`: where the log ended when reading began */
+    uint64_t surveyed_position;
+    int64_t next_survey;
+    /* The last look at the catalog, which saw every commit before inspected_lsn. */
+    struct arena inspection_arena;
+    struct result inspection;
+    uint64_t inspected_lsn;
+    int64_t next_inspection;
+};
+
+static bool inspect(struct pg_reader *reader, uint64_t lsn, struct batch *batch, struct error *err)
+{
+    int64_t start = clock_steady();
+    arena_free(&reader->inspection_arena);
+    if (!pg_inspect(reader->feed.sql, reader->request.name, reader->request.taps, reader->request.tap_count,
+                    &reader->inspection_arena, &reader->inspection, err)) {
+        return false;
+    }
+    for (uint32_t tap = 0; tap < reader->inspection.row_count; tap++) {
+        const char *gap = result_text(&reader->inspection, tap, 0);
+        if (gap != NULL) {
+            pgoutput_report_gap(&reader->decoder, tap, sequence_at(reader->decoder.epoch, pg_parse_lsn(gap)), batch);
+        }
+    }
+    /* With many tables a look takes long, and must still cost the source next to nothing. */
+    int64_t pause = 200 * (clock_steady() - start);
+    reader->next_inspection = start + (pause > INSPECTION_INTERVAL ? pause : INSPECTION_INTERVAL);
+    reader->inspected_lsn = lsn;
+    return true;
+}
+
+static bool is_known_partition(const struct pg_reader *reader)
+{
+    char wanted[16];
+    (void)snprintf(wanted, sizeof wanted, " %u ", reader->decoder.partition_id);
+    return strstr(result_text(&reader->inspection, reader->decoder.partition_tap, 1), wanted) != NULL;
+}
+
+/* The server describes a table again after any DDL on it, so that is the moment to look. */
+static bool check_relation(struct pg_reader *reader, struct batch *batch, struct error *err)
+{
+    struct pgoutput *decoder = &reader->decoder;
+    uint64_t lsn = decoder->transaction.sequence.low;
+    bool can_look = reader->feed.state == FEED_STREAMING;
+    if (can_look && lsn > reader->inspected_lsn && !inspect(reader, lsn, batch, err)) {
+        return false;
+    }
+    /* A partition that came and went between two looks took its rows with it. */
+    if (decoder->partition_id != 0 && !decoder->repeated && !is_known_partition(reader)) {
+        pgoutput_report_gap(decoder, decoder->partition_tap, decoder->transaction.sequence, batch);
+    }
+    return true;
+}
+
+static bool is_finished(const struct pg_reader *reader)
+{
+    return !sequence_is_zero(reader->request.until) && reader->decoder.position >= reader->request.until.low;
+}
+
+/* Between transactions: looks at the catalog when that is due, and chooses how to read on. */
+static bool steer(struct pg_reader *reader, struct batch *batch, struct error *err)
+{
+    struct pg_feed *feed = &reader->feed;
+    uint64_t position = reader->decoder.position;
+    bool idle = feed->state == FEED_IDLE;
+    bool due = feed->state == FEED_STREAMING && !reader->decoder.in_transaction &&
+               clock_steady() >= reader->next_survey &&
+               (position > reader->surveyed_position || position > reader->inspected_lsn);
+    if (is_finished(reader) || !(idle || due)) {
+        return true;
+    }
+    uint64_t log_end = reader->last_stretch_end;
+    uint64_t stretch_end = 0;
+    if (!pg_feed_survey(feed, position, &log_end, &stretch_end, err)) {
+        return false;
+    }
+    reader->last_stretch_end = sequence_is_zero(reader->request.until) ? 0 : log_end;
+    reader->surveyed_position = position;
+    reader->next_survey = clock_steady() + SURVEY_INTERVAL;
+    bool switching = idle || stretch_end != 0;
+    bool must_look = switching ? (stretch_end != 0 ? stretch_end : log_end) > reader->inspected_lsn
+                               : clock_steady() >= reader->next_inspection;
+    if (must_look && !inspect(reader, log_end, batch, err)) {
+        return false;
+    }
+    return !switching || ((idle || pg_feed_end_stream(feed, err)) && pg_feed_start(feed, position, stretch_end, err));
+}
+
+static bool read_log(struct reader *base, struct batch *batch, bool *drained, struct error *err)
+{
+    struct pg_reader *reader = (struct pg_reader *)base;
+    struct pgoutput *decoder = &reader->decoder;
+    size_t first = batch->count;
+    batch->unfinished = decoder->in_transaction;
+    memcpy(batch->position.token, reader->request.from.token, TOKEN_SIZE);
+    *drained = false;
+    while (!*drained && !batch_is_full(batch)) {
+        struct feed_message message;
+        if (!pg_feed_next(&reader->feed, decoder->position, &message, err)) {
+            return false;
+        }
+        if (message.data.at == NULL) {
+            pgoutput_advance(decoder, message.reached, batch);
+            *drained = message.reached == 0;
+        } else if (!pgoutput_decode(decoder, message.data.at, message.data.remaining, batch, err) ||
+                   (decoder->saw_relation && !check_relation(reader, batch, err))) {
+            return false;
+        }
+    }
+    return steer(reader, batch, err) && pg_feed_tell(&reader->feed, false, err) &&
+           pg_compute_generated(reader->feed.sql, &reader->evaluator, reader->request.taps, reader->request.tap_count,
+                                batch, first, err);
+}
+
+static bool wait_for_log(struct reader *base, int bell, struct error *err)
+{
+    struct pg_reader *reader = (struct pg_reader *)base;
+    bool restart_at_once = reader->feed.state == FEED_IDLE && !is_finished(reader);
+    return restart_at_once || pg_feed_wait(&reader->feed, bell, SURVEY_INTERVAL, err);
+}
+
+static bool acknowledge(struct reader *base, const struct position *position, bool last, struct error *err)
+{
+    struct pg_reader *reader = (struct pg_reader *)base;
+    reader->feed.acknowledged = position->sequence.low;
+    return pg_feed_tell(&reader->feed, last, err);
+}
+
+static void close_reader(struct reader *base)
+{
+    struct pg_reader *reader = (struct pg_reader *)base;
+    pg_feed_close(&reader->feed);
+    db_close(reader->evaluator);
+    pgoutput_free(&reader->decoder);
+    arena_free(&reader->inspection_arena);
+    arena_free(&reader->arena);
+    free(reader);
+}
+
+/* The sender of a killed predecessor may still hold the slot. */
+static bool await_slot(struct pg_reader *reader, struct result *slot, struct error *err)
+{
+    for (int64_t deadline = clock_steady() + SLOT_PATIENCE;;) {
+        if (!db_query(
+                reader->feed.sql, &reader->arena, slot, err,
+                "SELECT active_pid, confirmed_flush_lsn, wal_status = 'lost', pg_catalog.pg_current_wal_insert_lsn()"
+                " FROM pg_catalog.pg_replication_slots WHERE slot_name = %S",
+                reader->feed.slot)) {
+            return false;
+        }
+        if (slot->row_count == 0 || result_integer(slot, 0, 0) == 0) {
+            return true;
+        }
+        if (clock_steady() > deadline) {
+            return error_set(err, ERROR_RETRY, "replication slot %s is in use by server process %d", reader->feed.slot,
+                             (int)result_integer(slot, 0, 0));
+        }
+        if (!task_sleep(20 * MILLISECOND, err)) {
+            return false;
+        }
+    }
+}
+
+static bool check_continuity(struct pg_reader *reader, struct error *err)
+{
+    const struct position *from = &reader->request.from;
+    const char *name = reader->feed.slot;
+    char token[TOKEN_SIZE];
+    struct result slot;
+    if (!pg_open_replication(reader->feed.sql, &reader->feed.replication, err) ||
+        !pg_identify(reader->feed.replication, token, err) || !await_slot(reader, &slot, err)) {
+        return false;
+    }
+    if (slot.row_count == 0) {
+        return error_set(err, ERROR_GAP, "replication slot %s is gone", name);
+    }
+    if (!text_equal(token, from->token) || pg_parse_lsn(result_text(&slot, 0, 3)) < from->sequence.low) {
+        return error_set(err, ERROR_GAP,
+                         "the source's log has another history than before, as after a restore or a failover");
+    }
+    if (result_integer(&slot, 0, 2)) {
+        return error_set(err, ERROR_GAP, "the server has discarded log that replication slot %s needed", name);
+    }
+    reader->feed.told = pg_parse_lsn(result_text(&slot, 0, 1));
+    reader->feed.acknowledged = from->sequence.low;
+    if (reader->feed.told > from->sequence.low) {
+        return error_set(err, ERROR_GAP, "replication slot %s starts at %s, after our position %s", name,
+                         pg_lsn_text(reader->feed.told).text, pg_lsn_text(from->sequence.low).text);
+    }
+    return true;
+}
+
+bool pg_open_log(struct db *db, const struct log_request *request, struct reader **opened, struct error *err)
+{
+    struct pg_reader *reader = memory_zeroed(sizeof *reader);
+    reader->reader = (struct reader){read_log, wait_for_log, acknowledge, close_reader, .bursty = true};
+    reader->request = *request;
+    reader->request.name = arena_text(&reader->arena, request->name);
+    reader->feed.slot = pg_slot_name(db, request->name, &reader->arena);
+    reader->feed.copy = arena_format(&reader->arena, "spillway_ahead_%s", text_random(16).text);
+    reader->feed.binary = request->tap_count > 0 && request->taps[0].encoding == ENCODING_ENGINE_BINARY;
+    pgoutput_init(&reader->decoder, request->taps, request->tap_count, request->from.sequence);
+    if (!db_open_again(db, DB_DATA, &reader->feed.sql, err) || !check_continuity(reader, err)) {
+        close_reader(&reader->reader);
+        return false;
+    }
+    *opened = &reader->reader;
+    return true;
+}

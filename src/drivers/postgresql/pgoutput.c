@@ -1,0 +1,290 @@
+#include "drivers/postgresql/pgoutput.h"
+
+#include <stdlib.h>
+
+#include "drivers/postgresql/source.h"
+#include "drivers/postgresql/types.h"
+
+static int compare_relations(const void *a, const void *b)
+{
+    uint32_t left = ((const struct pgoutput_relation *)a)->id;
+    uint32_t right = ((const struct pgoutput_relation *)b)->id;
+    return (left > right) - (left < right);
+}
+
+void pgoutput_init(struct pgoutput *decoder, const struct tap *taps, size_t count, struct sequence from)
+{
+    *decoder = (struct pgoutput){.taps = taps, .count = count, .epoch = sequence_epoch(from), .position = from.low};
+    decoder->relations = ARENA_NEW(&decoder->arena, struct pgoutput_relation, count);
+    decoder->gaps = ARENA_NEW(&decoder->arena, struct sequence, count);
+    for (uint32_t i = 0; i < count; i++) {
+        decoder->relations[i] =
+            (struct pgoutput_relation){.id = taps[i].table->id,
+                                       .tap = i,
+                                       .columns = ARENA_NEW(&decoder->arena, size_t, taps[i].table->column_count)};
+        decoder->gaps[i] = taps[i].since;
+    }
+    qsort(decoder->relations, count, sizeof *decoder->relations, compare_relations);
+}
+
+void pgoutput_free(struct pgoutput *decoder)
+{
+    arena_free(&decoder->arena);
+}
+
+static struct pgoutput_relation *find_relation(const struct pgoutput *decoder, uint32_t id)
+{
+    struct pgoutput_relation wanted = {.id = id};
+    return bsearch(&wanted, decoder->relations, decoder->count, sizeof wanted, compare_relations);
+}
+
+void pgoutput_advance(struct pgoutput *decoder, uint64_t lsn, struct batch *batch)
+{
+    if (!decoder->in_transaction && lsn > decoder->position) {
+        decoder->position = lsn;
+        batch->position.sequence = sequence_at(decoder->epoch, lsn);
+    }
+}
+
+void pgoutput_report_gap(struct pgoutput *decoder, uint32_t tap, struct sequence at, struct batch *batch)
+{
+    if (sequence_before(decoder->gaps[tap], at)) {
+        decoder->gaps[tap] = at;
+        batch_add(batch, &(struct transaction){.sequence = at}, tap, CHANGE_GAP);
+    }
+}
+
+/* Generated columns may be left out. All others must come, in the table's order. */
+static bool match_columns(struct pgoutput_relation *relation, const struct tap *tap, struct cursor *in)
+{
+    const struct table *table = tap->table;
+    bool full = cursor_u8(in) == 'f';
+    size_t sent = cursor_u16(in);
+    size_t next = 0;
+    relation->column_count = 0;
+    for (size_t i = 0; i < sent; i++, next++) {
+        bool identifies = cursor_u8(in) & 1;
+        const char *name = cursor_text(in);
+        uint32_t type_id = cursor_u32(in);
+        cursor_u32(in); /* the type's modifier */
+        while (next < table->column_count && table->columns[next].generated &&
+               !text_equal(table->columns[next].name, name)) {
+            next++;
+        }
+        /* A domain comes under its own OID, which the description does not keep. */
+        if (next == table->column_count || !text_equal(table->columns[next].name, name) ||
+            (type_id < PG_FIRST_USER_OID && type_id != table->columns[next].type_id) ||
+            (!full && !identifies && table_key_includes(table, next))) {
+            return false;
+        }
+        relation->columns[relation->column_count++] = next;
+    }
+    while (next < table->column_count && table->columns[next].generated) {
+        next++;
+    }
+    return next == table->column_count && (full || !pg_tap_needs_old_rows(tap));
+}
+
+/* A partition's description directly follows that of the root through which it is published. */
+static void decode_relation(struct pgoutput *decoder, struct cursor *in, bool expects_partition)
+{
+    uint32_t id = cursor_u32(in);
+    struct pgoutput_relation *relation = find_relation(decoder, id);
+    cursor_text(in); /* its schema and name: the look at the catalog notices a new one */
+    cursor_text(in);
+    decoder->saw_relation = true;
+    if (relation == NULL) {
+        decoder->partition_id = expects_partition ? id : 0;
+        return;
+    }
+    const struct tap *tap = &decoder->taps[relation->tap];
+    relation->described = true;
+    relation->usable = match_columns(relation, tap, in);
+    decoder->partition_tap = relation->tap;
+    decoder->expects_partition = tap->table->kind == TABLE_PARTITIONED;
+}
+
+/* NULL if the open transaction's changes to this relation are not wanted, or cannot be understood. */
+static const struct pgoutput_relation *wanted_relation(struct pgoutput *decoder, struct cursor *in, struct batch *batch)
+{
+    const struct pgoutput_relation *relation = find_relation(decoder, cursor_u32(in));
+    if (!decoder->in_transaction || (relation != NULL && !relation->described)) {
+        cursor_spoil(in);
+        return NULL;
+    }
+    if (relation == NULL || decoder->repeated ||
+        !sequence_before(decoder->gaps[relation->tap], decoder->transaction.sequence)) {
+        return NULL;
+    }
+    if (!relation->usable) {
+        pgoutput_report_gap(decoder, relation->tap, decoder->transaction.sequence, batch);
+        return NULL;
+    }
+    return relation;
+}
+
+static struct value decode_value(struct cursor *in, const struct tap *tap, size_t column, struct arena *arena)
+{
+    int form = cursor_u8(in);
+    if (form == 'n' || form == 'u') {
+        return (struct value){.tag = form == 'n' ? VALUE_NULL : VALUE_ABSENT};
+    }
+    uint32_t length = cursor_u32(in);
+    const char *bytes = cursor_bytes(in, length);
+    if (bytes == NULL || form != (tap->encoding == ENCODING_ENGINE_BINARY ? 'b' : 't')) {
+        cursor_spoil(in);
+        return NULL_VALUE;
+    }
+    if (tap->encoding == ENCODING_MODEL) {
+        return pg_value_from_text(tap->table->columns[column].kind, bytes, length, arena);
+    }
+    return value_bytes(form == 'b' ? VALUE_BLOB : VALUE_TEXT, bytes, length);
+}
+
+static struct value *decode_row(struct cursor *in, const struct pgoutput_relation *relation, const struct tap *tap,
+                                struct arena *arena)
+{
+    struct value *row = ARENA_NEW(arena, struct value, tap->table->column_count);
+    if (cursor_u16(in) != relation->column_count) {
+        cursor_spoil(in);
+    }
+    for (size_t i = 0; i < relation->column_count; i++) {
+        row[relation->columns[i]] = decode_value(in, tap, relation->columns[i], arena);
+    }
+    return row;
+}
+
+/*
+ * An update leaves out the large values that it kept; the old row has them, if it has that column at all. A NULL there
+ * is a column that was not logged, since a large value is never NULL. False if the tap needs a value that neither has.
+ */
+static bool complete_update(const struct tap *tap, const struct value *before, struct value *after)
+{
+    const struct table *table = tap->table;
+    bool complete = true;
+    for (size_t i = 0; i < table->column_count; i++) {
+        if (after[i].tag != VALUE_ABSENT || table->columns[i].generated) {
+            continue;
+        }
+        if (before != NULL && value_has_data(&before[i])) {
+            after[i] = before[i];
+        } else if (pg_tap_needs_old_rows(tap) || table_key_includes(table, i)) {
+            complete = false;
+        }
+    }
+    return complete && (before != NULL || table_is_keyed(table));
+}
+
+static void decode_change(struct pgoutput *decoder, enum operation operation, struct cursor *in, struct batch *batch)
+{
+    const struct pgoutput_relation *relation = wanted_relation(decoder, in, batch);
+    if (relation == NULL) {
+        return;
+    }
+    /* One copy of the message serves all its values. */
+    in->at = memcpy(arena_take(&batch->arena, in->remaining), in->at, in->remaining);
+    const struct tap *tap = &decoder->taps[relation->tap];
+    struct value *before = NULL;
+    struct value *after = NULL;
+    int part = cursor_u8(in);
+    if (operation != CHANGE_INSERT && (part == 'K' || part == 'O')) {
+        before = decode_row(in, relation, tap, &batch->arena);
+        part = operation == CHANGE_UPDATE ? cursor_u8(in) : 0;
+    }
+    if (operation != CHANGE_DELETE && part == 'N') {
+        after = decode_row(in, relation, tap, &batch->arena);
+    }
+    if (in->overrun || in->remaining > 0 || (operation == CHANGE_DELETE ? before : after) == NULL) {
+        cursor_spoil(in);
+    } else if (operation != CHANGE_DELETE &&
+               !complete_update(tap, operation == CHANGE_UPDATE ? before : after, after)) {
+        pgoutput_report_gap(decoder, relation->tap, decoder->transaction.sequence, batch);
+    } else {
+        struct change *change = batch_add(batch, &decoder->transaction, relation->tap, operation);
+        change->before = before;
+        change->after = after;
+    }
+}
+
+static void decode_truncate(struct pgoutput *decoder, struct cursor *in, struct batch *batch)
+{
+    uint32_t count = cursor_u32(in);
+    cursor_u8(in); /* CASCADE and RESTART IDENTITY: every table that was emptied is listed anyway */
+    for (uint32_t i = 0; i < count && !in->overrun; i++) {
+        const struct pgoutput_relation *relation = wanted_relation(decoder, in, batch);
+        if (relation != NULL) {
+            batch_add(batch, &decoder->transaction, relation->tap, CHANGE_TRUNCATE);
+        }
+    }
+}
+
+/* A position is the end of a record, so a transaction takes the sequence just past the start of its commit record. */
+static void decode_begin(struct pgoutput *decoder, struct cursor *in, struct batch *batch)
+{
+    uint64_t commit_lsn = cursor_u64(in);
+    decoder->transaction.sequence = sequence_at(decoder->epoch, commit_lsn + 1);
+    decoder->transaction.commit_time = (int64_t)(cursor_u64(in) + PG_EPOCH);
+    decoder->transaction.id = cursor_u32(in);
+    decoder->repeated = commit_lsn < decoder->position;
+    decoder->in_transaction = true;
+    batch->unfinished = true;
+}
+
+static void decode_commit(struct pgoutput *decoder, struct cursor *in, struct batch *batch)
+{
+    cursor_u8(in); /* flags */
+    uint64_t commit_lsn = cursor_u64(in);
+    uint64_t end_lsn = cursor_u64(in);
+    if (in->overrun || !decoder->in_transaction || commit_lsn + 1 != decoder->transaction.sequence.low) {
+        cursor_spoil(in);
+        return;
+    }
+    decoder->in_transaction = false;
+    batch->unfinished = false;
+    pgoutput_advance(decoder, end_lsn, batch);
+}
+
+bool pgoutput_decode(struct pgoutput *decoder, const char *message, size_t length, struct batch *batch,
+                     struct error *err)
+{
+    struct cursor in = cursor_over(message, length);
+    int kind = cursor_u8(&in);
+    bool expects_partition = decoder->expects_partition;
+    decoder->expects_partition &= kind == 'Y';
+    decoder->saw_relation = false;
+    decoder->partition_id = 0;
+    switch (kind) {
+    case 'B':
+        decode_begin(decoder, &in, batch);
+        break;
+    case 'C':
+        decode_commit(decoder, &in, batch);
+        break;
+    case 'I':
+    case 'U':
+    case 'D':
+        decode_change(decoder, (enum operation)kind, &in, batch);
+        break;
+    case 'T':
+        decode_truncate(decoder, &in, batch);
+        break;
+    case 'R':
+        decode_relation(decoder, &in, expects_partition);
+        break;
+    case 'M':
+        cursor_bytes(&in, 1 + sizeof(uint64_t)); /* flags and place */
+        batch->prompt |= text_equal(cursor_text(&in), "spillway");
+        break;
+    case 'O':
+    case 'Y':
+        break;
+    default:
+        cursor_spoil(&in);
+    }
+    if (in.overrun) {
+        error_set(err, ERROR_STOP, "the log after %s holds a message of type 0x%02x that this program cannot decode",
+                  pg_lsn_text(decoder->position).text, kind);
+        return error_hint(err, "reload the set with `spillway set alter CONTROL SET --refresh`, and report this");
+    }
+    return true;
+}

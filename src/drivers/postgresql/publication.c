@@ -1,0 +1,218 @@
+/* Plans that put tables into a log's publication, with the replica identity that they need, and take them out again. */
+#include "db/plan.h"
+#include "drivers/postgresql/describe.h"
+#include "drivers/postgresql/source.h"
+
+enum {
+    PUBLISHES_GENERATED_COLUMNS = 180000
+};
+
+static const char identities_sql[] = {
+#include "drivers/postgresql/sql/identities.sql.inc"
+};
+static const char restore_sql[] = {
+#include "drivers/postgresql/sql/restore_identities.sql.inc"
+};
+
+static bool plan_own_tables(struct db *db, struct plan *plan, struct error *err)
+{
+    bool found = false;
+    if (!db->driver->has_control_table(db, "spillway_watch", &found, err)) {
+        return false;
+    }
+    if (!found) {
+        plan_sql(plan, db,
+                 "CREATE TABLE IF NOT EXISTS %C (log text, table_schema text, table_name text, facts text[] NOT NULL,"
+                 " gap pg_lsn, PRIMARY KEY (log, table_schema, table_name))",
+                 "spillway_watch");
+        plan_sql(plan, db, "CREATE TABLE IF NOT EXISTS %C (table_id regclass PRIMARY KEY, identity text NOT NULL)",
+                 "spillway_former_identity");
+    }
+    return true;
+}
+
+static bool plan_publication(struct db *db, const char *name, struct plan *plan, struct error *err)
+{
+    enum {
+        MISSING,
+        ALTERED,
+        RIGHT
+    };
+    int64_t state = MISSING;
+    if (!db_number(db, &state, err,
+                   "SELECT 1 + (pubinsert AND pubupdate AND pubdelete AND pubtruncate AND pubviaroot)::int"
+                   " FROM pg_catalog.pg_publication WHERE pubname = %S",
+                   name)) {
+        return false;
+    }
+    if (state != RIGHT) {
+        plan_sql(
+            plan, db,
+            "%R PUBLICATION %N %R (publish = 'insert, update, delete, truncate', publish_via_partition_root = true%R)",
+            state == MISSING ? "CREATE" : "ALTER", name, state == MISSING ? "WITH" : "SET",
+            pg_of(db)->version >= PUBLISHES_GENERATED_COLUMNS ? ", publish_generated_columns = stored" : "");
+    }
+    return true;
+}
+
+enum {
+    TAP,
+    PUBLISHED,
+    FILTERED,
+    PART_SCHEMA,
+    PART_NAME,
+    IS_FULL,
+    NAMES_KEY,
+    IDENTITY
+};
+
+/* The identity comes first: publishing a table that has none would make the application's updates fail. */
+static size_t plan_identities(struct db *db, const struct tap *taps, const struct result *parts, struct plan *plan,
+                              struct buffer *changed)
+{
+    size_t changed_count = 0;
+    const struct tap *previous = NULL;
+    for (size_t row = 0; row < parts->row_count; row++) {
+        const struct tap *tap = &taps[result_integer(parts, row, TAP)];
+        if (result_integer(parts, row, IS_FULL) ||
+            (result_integer(parts, row, NAMES_KEY) && !pg_tap_needs_old_rows(tap))) {
+            continue;
+        }
+        const char *name = sql_format(db, &plan->arena, "%Q", result_text(parts, row, PART_SCHEMA),
+                                      result_text(parts, row, PART_NAME));
+        plan_alone(plan, db,
+                   "INSERT INTO %C VALUES (%S, %S) ON CONFLICT DO NOTHING;\nALTER TABLE %R REPLICA IDENTITY FULL",
+                   "spillway_former_identity", name, result_text(parts, row, IDENTITY), name);
+        if (tap != previous && changed_count++ < 3) {
+            buffer_add_format(changed, "%s%s", changed_count > 1 ? ", " : "", tap->table->label);
+        }
+        previous = tap;
+    }
+    return changed_count;
+}
+
+static void plan_additions(struct db *db, const char *name, const struct tap *taps, const struct result *parts,
+                           struct plan *plan)
+{
+    enum {
+        TABLES_A_STEP = 50
+    };
+    struct sql sql = {.db = db};
+    size_t listed = 0;
+    for (size_t row = 0; row < parts->row_count; row++) {
+        const struct table *table = taps[result_integer(parts, row, TAP)].table;
+        bool first_part = row == 0 || result_integer(parts, row - 1, TAP) != result_integer(parts, row, TAP);
+        if (first_part && result_integer(parts, row, FILTERED)) {
+            plan_alone(plan, db, "ALTER PUBLICATION %N DROP TABLE ONLY %T", name, table);
+        }
+        if (first_part && (!result_integer(parts, row, PUBLISHED) || result_integer(parts, row, FILTERED))) {
+            if (listed == 0) {
+                sql_add(&sql, "ALTER PUBLICATION %N ADD TABLE ", name);
+            }
+            sql_add(&sql, "%,%R%T", listed++, pg_only(table), table);
+        }
+        if (listed == TABLES_A_STEP || (listed > 0 && row + 1 == parts->row_count)) {
+            plan_take(plan, STEP_ALONE, db, &sql);
+            listed = 0;
+        }
+    }
+}
+
+bool pg_plan_watch(struct db *db, const char *log, const struct tap *taps, size_t count, struct plan *plan,
+                   struct error *err)
+{
+    const char *name = pg_slot_name(db, log, &plan->arena);
+    struct result parts;
+    if (!plan_own_tables(db, plan, err) || !plan_publication(db, name, plan, err) ||
+        !db_query_template(db, &plan->arena, &parts, err, identities_sql, pg_tap_ids(taps, count, &plan->arena),
+                           name)) {
+        return false;
+    }
+    struct buffer changed = {0};
+    size_t changed_count = plan_identities(db, taps, &parts, plan, &changed);
+    if (changed_count > 3) {
+        buffer_add_format(&changed, " and %zu more", changed_count - 3);
+    }
+    if (changed_count > 0) {
+        plan_notice(plan,
+                    "set REPLICA IDENTITY FULL on %s, so that the log holds whole old rows; `spillway remove` "
+                    "puts it back",
+                    buffer_text(&changed));
+    }
+    buffer_free(&changed);
+    plan_additions(db, name, taps, &parts, plan);
+    return true;
+}
+
+/* `table` is an expression for one table's OID, or NULL for all. */
+static bool plan_restoring(struct db *db, const char *publication, const char *table, struct plan *plan,
+                           struct error *err)
+{
+    struct result tables;
+    if (!db_query_template(db, &plan->arena, &tables, err, restore_sql, publication, table,
+                           "spillway_former_identity")) {
+        return false;
+    }
+    for (size_t i = 0; i < tables.row_count; i++) {
+        const char *name = sql_format(db, &plan->arena, "%Q", result_text(&tables, i, 0), result_text(&tables, i, 1));
+        plan_alone(plan, db, "ALTER TABLE %R REPLICA IDENTITY %R;\nDELETE FROM %C WHERE table_id = %S::regclass", name,
+                   result_text(&tables, i, 2), "spillway_former_identity", name);
+    }
+    return true;
+}
+
+static bool plan_forgetting_table(struct db *db, const char *log, const char *schema, const char *name,
+                                  struct plan *plan, struct error *err)
+{
+    const char *publication = pg_slot_name(db, log, &plan->arena);
+    const char *table = sql_format(db, &plan->arena, "coalesce(pg_catalog.to_regclass(%S), 0)",
+                                   sql_format(db, &plan->arena, "%Q", schema, name));
+    int64_t published = 0;
+    if (!db_number(db, &published, err,
+                   "SELECT count(*) FROM pg_catalog.pg_publication_rel JOIN pg_catalog.pg_publication p"
+                   " ON p.oid = prpubid WHERE pubname = %S AND prrelid = %R",
+                   publication, table)) {
+        return false;
+    }
+    if (published > 0) {
+        plan_alone(plan, db, "ALTER PUBLICATION %N DROP TABLE ONLY %Q", publication, schema, name);
+    }
+    plan_alone(plan, db, "DELETE FROM %C WHERE (log, table_schema, table_name) = (%S, %S, %S)", "spillway_watch", log,
+               schema, name);
+    return plan_restoring(db, publication, table, plan, err);
+}
+
+bool pg_plan_forget(struct db *db, const char *log, const char *schema, const char *name, struct plan *plan,
+                    struct error *err)
+{
+    const char *publication = pg_slot_name(db, log, &plan->arena);
+    bool has_tables = false;
+    if (!db->driver->has_control_table(db, "spillway_watch", &has_tables, err)) {
+        return false;
+    }
+    if (name != NULL) {
+        return !has_tables || plan_forgetting_table(db, log, schema, name, plan, err);
+    }
+    plan_alone(plan, db,
+               "SELECT pg_catalog.pg_drop_replication_slot(slot_name) FROM pg_catalog.pg_replication_slots WHERE "
+               "slot_name = %S",
+               publication);
+    plan_alone(plan, db, "DROP PUBLICATION IF EXISTS %N", publication);
+    int64_t others = 0;
+    if (!has_tables) {
+        return true;
+    }
+    if (!plan_restoring(db, publication, "NULL", plan, err) ||
+        !db_number(db, &others, err,
+                   "SELECT (SELECT count(*) FROM %C WHERE log <> %S) + count(*) FROM pg_catalog.pg_publication"
+                   " WHERE pubname ~ '^spillway_' AND pubname <> %S",
+                   "spillway_watch", log, publication)) {
+        return false;
+    }
+    if (others > 0) {
+        plan_alone(plan, db, "DELETE FROM %C WHERE log = %S", "spillway_watch", log);
+    } else {
+        plan_alone(plan, db, "DROP TABLE %C, %C", "spillway_watch", "spillway_former_identity");
+    }
+    return true;
+}

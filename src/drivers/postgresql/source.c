@@ -1,0 +1,144 @@
+#include "drivers/postgresql/source.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/task.h"
+#include "drivers/postgresql/types.h"
+
+static const char inspect_sql[] = {
+#include "drivers/postgresql/sql/inspect.sql.inc"
+};
+static const char logs_sql[] = {
+#include "drivers/postgresql/sql/logs.sql.inc"
+};
+
+const char *pg_slot_name(struct db *db, const char *log, struct arena *arena)
+{
+    return arena_format(arena, "spillway_%s_%u", log, pg_of(db)->database_id);
+}
+
+const char *pg_tap_ids(const struct tap *taps, size_t count, struct arena *arena)
+{
+    struct buffer text = {0};
+    buffer_add_text(&text, "'{");
+    for (size_t i = 0; i < count; i++) {
+        buffer_add_format(&text, "%s%u", i > 0 ? "," : "", taps[i].table->id);
+    }
+    buffer_add_text(&text, "}'::pg_catalog.oid[]");
+    return buffer_finish(&text, arena);
+}
+
+bool pg_tap_needs_old_rows(const struct tap *tap)
+{
+    return tap->whole_rows || tap->needs_generated || !table_is_keyed(tap->table);
+}
+
+bool pg_inspect(struct db *db, const char *log, const struct tap *taps, size_t count, struct arena *arena,
+                struct result *result, struct error *err)
+{
+    struct sql names = {.db = db};
+    for (size_t i = 0; i < count; i++) {
+        sql_add(&names, "%,ARRAY[%S, %S]", i, taps[i].table->schema, taps[i].table->name);
+    }
+    return db_query_template(db, arena, result, err, inspect_sql, log, pg_slot_name(db, log, arena),
+                             sql_finish(&names, arena), "spillway_watch", "spillway_watch") ||
+           error_wrap(err, "looking for changes in the source's catalog");
+}
+
+bool pg_identify(struct db *replication, char token[TOKEN_SIZE], struct error *err)
+{
+    struct arena arena = {0};
+    struct result system;
+    bool ok = db_query(replication, &arena, &system, err, "IDENTIFY_SYSTEM");
+    if (ok) {
+        (void)snprintf(token, TOKEN_SIZE, "%s/%d", result_text(&system, 0, 0), (int)result_integer(&system, 0, 1));
+    }
+    arena_free(&arena);
+    return ok;
+}
+
+bool pg_create_slot(struct db *replication, const char *name, bool temporary, struct arena *arena,
+                    struct result *result, struct error *err)
+{
+    const char *command =
+        sql_format(replication, arena, "CREATE_REPLICATION_SLOT %N %R", name,
+                   temporary ? "TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT" : "LOGICAL pgoutput NOEXPORT_SNAPSHOT");
+    int64_t oldest = 0;
+    if (!db_number(replication, &oldest, err,
+                   "SELECT pid FROM pg_catalog.pg_stat_activity WHERE backend_xid IS NOT NULL"
+                   " AND xact_start < now() - interval '2s' ORDER BY xact_start LIMIT 1")) {
+        return false;
+    }
+    if (oldest != 0) {
+        log_notice("waiting for the transactions that are writing at %s to end; the oldest is in process %d",
+                   replication->label, (int)oldest);
+    }
+    if (pg_execute(replication, command, arena, result, err)) {
+        return true;
+    }
+    if (error_has_code(err, "53400")) {
+        error_hint(err, "drop the slots that nothing uses (see pg_replication_slots), or raise max_replication_slots "
+                        "and restart the server");
+    }
+    return error_wrap(err, "creating a replication slot at %s", replication->label);
+}
+
+static bool start_log(struct db *db, const char *log, uint32_t epoch, struct position *position, struct error *err)
+{
+    struct arena arena = {0};
+    struct db *replication = NULL;
+    struct result slot;
+    const char *name = pg_slot_name(db, log, &arena);
+    bool ok = db_run(db, err,
+                     "SELECT pg_catalog.pg_drop_replication_slot(slot_name) FROM pg_catalog.pg_replication_slots"
+                     " WHERE slot_name = %S",
+                     name) &&
+              pg_open_replication(db, &replication, err) && pg_identify(replication, position->token, err) &&
+              pg_create_slot(replication, name, false, &arena, &slot, err);
+    if (ok) {
+        position->sequence = sequence_at(epoch, pg_parse_lsn(result_text(&slot, 0, 1)));
+    }
+    db_close(replication);
+    arena_free(&arena);
+    return ok;
+}
+
+/* The commit also flushes the log, so that transactions which committed asynchronously can be decoded. */
+static bool mark_present(struct db *db, uint32_t epoch, struct sequence *present, struct error *err)
+{
+    struct arena arena = {0};
+    struct result result;
+    bool ok = db_query(db, &arena, &result, err, "SELECT pg_catalog.pg_logical_emit_message(true, 'spillway', '')");
+    if (ok) {
+        *present = sequence_at(epoch, pg_parse_lsn(result_text(&result, 0, 0)));
+    }
+    arena_free(&arena);
+    return ok;
+}
+
+static bool list_logs(struct db *db, struct arena *arena, struct log_state **logs, size_t *count, struct error *err)
+{
+    struct result result;
+    if (!db_query_template(db, arena, &result, err, logs_sql)) {
+        return false;
+    }
+    *count = result.row_count;
+    *logs = ARENA_NEW(arena, struct log_state, *count);
+    for (size_t i = 0; i < *count; i++) {
+        (*logs)[i] = (struct log_state){result_text(&result, i, 0), result_integer(&result, i, 1),
+                                        result_integer(&result, i, 2), result_text(&result, i, 3)};
+    }
+    return true;
+}
+
+const struct source_driver pg_source_driver = {
+    .ordered = true,
+    .check = pg_check_source,
+    .plan_watch = pg_plan_watch,
+    .plan_forget = pg_plan_forget,
+    .start_log = start_log,
+    .open_log = pg_open_log,
+    .mark_present = mark_present,
+    .open_snapshot = pg_open_snapshot,
+    .list_logs = list_logs,
+};

@@ -1,0 +1,40 @@
+/* PostgreSQL as a source. A log is a logical slot and a publication of the same name. */
+#ifndef SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_H
+#define SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_H
+
+#include "drivers/postgresql/connection.h"
+
+extern const struct source_driver pg_source_driver;
+
+/* Slots belong to the whole server, so the name also holds the database's number. */
+const char *pg_slot_name(struct db *db, const char *log, struct arena *arena);
+/* The taps' tables, as an SQL array of OIDs. */
+const char *pg_tap_ids(const struct tap *taps, size_t count, struct arena *arena);
+/* Whether the tap needs REPLICA IDENTITY FULL. */
+bool pg_tap_needs_old_rows(const struct tap *tap);
+
+MUST_CHECK bool pg_check_source(struct db *db, const struct tap *taps, size_t count, struct findings *findings,
+                                struct error *err);
+MUST_CHECK bool pg_plan_watch(struct db *db, const char *log, const struct tap *taps, size_t count, struct plan *plan,
+                              struct error *err);
+MUST_CHECK bool pg_plan_forget(struct db *db, const char *log, const char *schema, const char *name, struct plan *plan,
+                               struct error *err);
+MUST_CHECK bool pg_open_log(struct db *db, const struct log_request *request, struct reader **reader,
+                            struct error *err);
+MUST_CHECK bool pg_open_snapshot(struct db *db, const char *log, const struct tap *taps, size_t count, uint32_t epoch,
+                                 struct snapshot **snapshot, struct error *err);
+/* Makes a slot on a replication connection. The result holds its name, its starting point and its snapshot. */
+MUST_CHECK bool pg_create_slot(struct db *replication, const char *name, bool temporary, struct arena *arena,
+                               struct result *result, struct error *err);
+/* Names the log's history: the cluster and its timeline. */
+MUST_CHECK bool pg_identify(struct db *replication, char token[TOKEN_SIZE], struct error *err);
+
+/*
+ * The log carries no DDL. This compares the catalog with what it was at the last look, and records a gap for each
+ * table whose rows may have changed unseen. The result has a row for each tap: the place of the table's latest gap
+ * or NULL, and the OIDs of its partitions as " 1 2 3 ".
+ */
+MUST_CHECK bool pg_inspect(struct db *db, const char *log, const struct tap *taps, size_t count, struct arena *arena,
+                           struct result *result, struct error *err);
+
+#endif

@@ -1,0 +1,78 @@
+-- Each table has a list of facts, whose first letter says what a difference from the stored list means:
+--   x  it must neither come nor go: the table, its columns, its publication, a partition that was attached
+--   k  it may come but not go: a partition that began empty, the label of an enum
+--   s  its storage, and
+--   a  the versions of its columns: either may change alone, but together they betray ALTER TYPE ... USING
+WITH RECURSIVE given (log, publication, names) AS (
+    SELECT %S::text, %S::name, ARRAY[%R]::text[]
+), wanted AS (
+    SELECT place, names[place][1] AS table_schema, names[place][2] AS table_name,
+           (SELECT c.oid FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+            WHERE nspname = names[place][1]::name AND relname = names[place][2]::name) AS id
+    FROM given, pg_catalog.generate_subscripts(names, 1) AS place
+), part (root, id, link) AS (
+    SELECT id, id, NULL::xid FROM wanted
+    UNION ALL
+    SELECT root, inhrelid, i.xmin
+    FROM part JOIN pg_catalog.pg_inherits i ON inhparent = id
+    JOIN pg_catalog.pg_class c ON c.oid = inhrelid AND relispartition
+), attribute AS (
+    SELECT id, a.xmin AS version, a.* FROM wanted JOIN pg_catalog.pg_attribute a ON attrelid = id
+    WHERE attnum > 0 AND NOT attisdropped
+), used_type (id, type_id) AS (
+    SELECT id, atttypid FROM attribute WHERE atttypid >= 16384
+    UNION
+    SELECT id, inner_type
+    FROM used_type JOIN pg_catalog.pg_type t ON t.oid = type_id,
+         LATERAL (VALUES (typelem), (typbasetype) UNION ALL
+                  SELECT atttypid FROM pg_catalog.pg_attribute WHERE attrelid = typrelid) AS parts (inner_type)
+    WHERE inner_type >= 16384
+), fact (id, fact) AS (
+    SELECT id, concat_ws(' ', 'x', id, md5(string_agg(concat_ws(' ', attnum, attname, atttypid, atttypmod, attgenerated),
+                                                      ',' ORDER BY attnum)))
+    FROM attribute GROUP BY id
+    UNION ALL
+    SELECT id, 'a ' || md5(string_agg(version::text, ',' ORDER BY attnum)) FROM attribute GROUP BY id
+    UNION ALL
+    SELECT prrelid, concat_ws(' ', 'x', r.oid, p.xmin)
+    FROM given JOIN pg_catalog.pg_publication p ON pubname = publication
+    JOIN pg_catalog.pg_publication_rel r ON prpubid = p.oid
+    UNION ALL
+    SELECT id, concat_ws(' ', 'k', e.oid, enumlabel) FROM used_type JOIN pg_catalog.pg_enum e ON enumtypid = type_id
+    UNION ALL
+    SELECT id, concat_ws(' ', 'x', attrelid, attnum, atttypid)
+    FROM used_type JOIN pg_catalog.pg_type t ON t.oid = type_id
+    JOIN pg_catalog.pg_attribute ON attrelid = typrelid AND attnum > 0 AND NOT attisdropped
+    UNION ALL
+    -- A partition began empty if it has its first file, and ATTACH has not touched its columns since its creation.
+    SELECT root, concat_ws(' ', CASE
+               WHEN root = id THEN 's'
+               WHEN relfilenode IN (0, id) AND EXISTS (
+                   SELECT FROM pg_catalog.pg_attribute a JOIN pg_catalog.pg_type t ON t.oid = reltype
+                   WHERE attrelid = id AND attnum > 0 AND a.xmin = t.xmin AND a.cmin = t.cmin) THEN 'k'
+               ELSE 'x' END, id, link, relfilenode)
+    FROM part JOIN pg_catalog.pg_class c ON c.oid = id
+), compared AS (
+    SELECT wanted.*, present.facts, stored.gap, stored.facts IS DISTINCT FROM present.facts AS differs,
+           CASE WHEN stored.facts <> present.facts THEN (
+               SELECT bool_or(kind = 'x' OR (kind = 'k' AND went)) OR (bool_or(kind = 's') AND bool_or(kind = 'a'))
+               FROM ((SELECT unnest(stored.facts), true EXCEPT SELECT unnest(present.facts), true) UNION ALL
+                     (SELECT unnest(present.facts), false EXCEPT SELECT unnest(stored.facts), false))
+                        AS difference (fact, went), left(fact, 1) AS kind) END AS broken
+    FROM wanted CROSS JOIN given
+    LEFT JOIN (SELECT id, array_agg(fact ORDER BY fact COLLATE "C") AS facts FROM fact GROUP BY id) found USING (id)
+    CROSS JOIN LATERAL (SELECT coalesce(found.facts, '{}') AS facts) present
+    LEFT JOIN %C stored
+        ON (stored.log, stored.table_schema, stored.table_name) = (given.log, wanted.table_schema, wanted.table_name)
+), judged AS MATERIALIZED (
+    SELECT *, CASE WHEN broken THEN pg_catalog.pg_current_wal_insert_lsn() ELSE gap END AS latest_gap FROM compared
+), saved AS (
+    INSERT INTO %C AS stored (log, table_schema, table_name, facts, gap)
+    SELECT log, table_schema, table_name, facts, latest_gap FROM judged, given WHERE differs
+    ON CONFLICT (log, table_schema, table_name)
+        DO UPDATE SET facts = excluded.facts, gap = greatest(stored.gap, excluded.gap)
+)
+SELECT latest_gap, concat(' ', ids, ' ')
+FROM judged
+LEFT JOIN (SELECT root AS id, string_agg(id::text, ' ') AS ids FROM part WHERE id <> root GROUP BY root) parts USING (id)
+ORDER BY place

@@ -1,0 +1,228 @@
+/* Chooses, for each table and each call, between the quick way of writing and the merge. */
+#include "drivers/postgresql/target.h"
+
+#include "db/findings.h"
+
+/* libpq copies a parameter whole and keeps the room, whereas COPY takes a value in slices. */
+enum {
+    LARGEST_PARAMETER_VALUE = 4 << 20
+};
+
+static bool has_huge_value(const struct mapping *mapping, const struct row_list *rows)
+{
+    for (size_t i = 0; i < rows->count; i++) {
+        for (size_t j = 0; j < mapping->column_count; j++) {
+            const struct value *value = &rows->rows[i][mapping->columns[j].index];
+            if (value_has_bytes(value) && value->length > LARGEST_PARAMETER_VALUE) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static bool needs_merge(const struct pg_table *table, const struct net *net, enum write_mode mode)
+{
+    return table->staged || net->removed.count > 0 || (table->mapping->keyed && !table->indexed && !net->cleared) ||
+           (table->linked && mode != WRITE_STEP) || (table->linked && net->cleared) ||
+           (table->constrained && mode == WRITE_PARTIAL) || has_huge_value(table->mapping, &net->updated) ||
+           (net->inserted.count < FEWEST_TO_COPY && has_huge_value(table->mapping, &net->inserted));
+}
+
+static void forget_staged(struct pg_target *target)
+{
+    for (struct pg_table *table = target->tables; table < target->tables + target->count; table++) {
+        table->staged = false;
+        table->staged_clear = false;
+        table->staged_removals = 0;
+        table->staged_rows = 0;
+    }
+}
+
+static void defer_constraints(struct pg_target *target)
+{
+    if (target->has_deferrable) {
+        pg_defer(target->db, "SET CONSTRAINTS ALL DEFERRED");
+    }
+}
+
+/* The first write of a transaction needs no savepoint, which keeps the usual case to one transaction ID. */
+static bool undo(struct pg_target *target, bool first, struct error *err)
+{
+    struct error failure;
+    if (!db_run(target->db, &failure, "%R", first ? "ROLLBACK; BEGIN" : "ROLLBACK TO writing")) {
+        *err = failure;
+        return false;
+    }
+    defer_constraints(target);
+    return true;
+}
+
+static bool write_chosen(struct pg_target *target, const struct net *nets, bool *quick, enum write_mode mode,
+                         bool first, int64_t *reworked, struct error *err)
+{
+    bool exact = true;
+    bool written = pg_write_quickly(target, nets, quick, &exact, err);
+    if (!written || !exact) {
+        if ((!written && err->kind != ERROR_CONSTRAINT) || !undo(target, first, err)) {
+            return false;
+        }
+        memset(quick, 0, target->count * sizeof *quick);
+    }
+    for (size_t i = 0; i < target->count; i++) {
+        if (!quick[i] && !net_is_empty(&nets[i]) && !pg_stage(target, &target->tables[i], &nets[i], err)) {
+            return false;
+        }
+    }
+    if (mode == WRITE_PARTIAL) {
+        return true;
+    }
+    bool merged = pg_merge(target, reworked, err);
+    forget_staged(target);
+    return merged;
+}
+
+static bool write_nets(struct target *base, const struct net *nets, enum write_mode mode, int64_t *reworked,
+                       struct error *err)
+{
+    struct pg_target *target = (struct pg_target *)base;
+    bool *quick = memory_zeroed(target->count * sizeof *quick);
+    bool any = false;
+    for (size_t i = 0; i < target->count; i++) {
+        quick[i] = !net_is_empty(&nets[i]) && !needs_merge(&target->tables[i], &nets[i], mode);
+        any |= !net_is_empty(&nets[i]) || (target->tables[i].staged && mode != WRITE_PARTIAL);
+    }
+    bool first = pg_transaction_is_fresh(target->db);
+    bool ok = true;
+    if (any) {
+        if (!first) {
+            pg_defer(target->db, "SAVEPOINT writing");
+        }
+        defer_constraints(target);
+        ok = write_chosen(target, nets, quick, mode, first, reworked, err);
+        bool released = ok || (err->kind == ERROR_CONSTRAINT && undo(target, first, err));
+        if (released && !first) {
+            pg_defer(target->db, "RELEASE writing");
+        }
+    }
+    free(quick);
+    return ok;
+}
+
+static bool changes_identity(const struct mapping *mapping, const struct value *before, const struct value *after)
+{
+    for (size_t i = 0; i < mapping->column_count; i++) {
+        const struct mapped_column *column = &mapping->columns[i];
+        if (column->is_key && column->target->always_identity &&
+            value_compare(&before[column->index], &after[column->index]) != 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool update_row(struct target *base, size_t mapping, const struct value *before, const struct value *after,
+                       int64_t *reworked, struct error *err)
+{
+    struct pg_target *target = (struct pg_target *)base;
+    struct pg_table *table = &target->tables[mapping];
+    bool found = false;
+    defer_constraints(target);
+    if (!pg_update_row(target, table, QUICK_ROW_UPDATE, before, after, &found, err) ||
+        (!found && table->replaceable && !pg_update_row(target, table, QUICK_ROW_MOVE, before, after, &found, err))) {
+        return false;
+    }
+    if (found) {
+        return true;
+    }
+    if (!table->replaceable && changes_identity(table->mapping, before, after)) {
+        error_set(err, ERROR_STOP, "an identity column of target table %s cannot be updated",
+                  table->mapping->target->label);
+        return error_hint(err, "make it GENERATED BY DEFAULT at the target");
+    }
+    /* The row is missing, or a cascade at the target has given it its new key already. */
+    bool merged =
+        pg_stage(target, table, &(struct net){.updated = {&after, 1}}, err) && pg_merge(target, reworked, err);
+    forget_staged(target);
+    return merged;
+}
+
+static bool is_linked(const struct target *base, size_t mapping)
+{
+    return ((const struct pg_target *)base)->tables[mapping].linked;
+}
+
+static void close_target(struct target *base)
+{
+    free(((struct pg_target *)base)->tables);
+    free(base);
+}
+
+static void take_traits(struct pg_target *target, const struct mapping *mappings, const struct result *traits)
+{
+    for (size_t i = 0; i < target->count; i++) {
+        target->tables[i] = (struct pg_table){
+            .mapping = &mappings[i],
+            .referenced = result_integer(traits, i, TRAIT_REFERENCED),
+            .linked = result_integer(traits, i, TRAIT_LINKED),
+            .replaceable = result_integer(traits, i, TRAIT_REPLACEABLE),
+            .indexed = result_integer(traits, i, TRAIT_INDEXED),
+            .constrained = result_integer(traits, i, TRAIT_CONSTRAINED),
+            .truncatable = result_integer(traits, i, TRAIT_TRUNCATABLE),
+        };
+        target->has_deferrable |= result_integer(traits, i, TRAIT_DEFERRABLE) != 0;
+        target->target.enforces_references |= target->tables[i].linked;
+        target->target.fires_triggers |= result_text(traits, i, TRAIT_TRIGGER) != NULL;
+    }
+}
+
+static bool open_target(struct db *db, const struct mapping *mappings, size_t count, bool fire_triggers,
+                        struct target **opened, struct error *err)
+{
+    struct arena arena = {0};
+    struct result traits;
+    bool suppressed = false;
+    /* Left to itself the planner, which expects ten rows from an array, would scan or hash whole tables. */
+    bool ok = (fire_triggers || pg_become_replica(db, &suppressed, err)) &&
+              db_run(db, err, "RESET enable_seqscan; RESET enable_hashjoin; RESET enable_mergejoin") &&
+              pg_read_traits(db, mappings, count, suppressed, &arena, &traits, err) &&
+              db_run(db, err,
+                     "SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;"
+                     " SET enable_memoize = off; SET enable_bitmapscan = off; SET plan_cache_mode = force_generic_plan;"
+                     " SET maintenance_work_mem = '256MB'");
+    if (ok) {
+        struct pg_target *target = memory_zeroed(sizeof *target);
+        *target = (struct pg_target){
+            .target = {.write = write_nets, .update = update_row, .is_linked = is_linked, .close = close_target},
+            .db = db,
+            .tables = memory_zeroed(count * sizeof *target->tables),
+            .count = count};
+        (void)snprintf(target->prefix, sizeof target->prefix, "spillway_%.8s", text_random(8).text);
+        take_traits(target, mappings, &traits);
+        *opened = &target->target;
+    }
+    arena_free(&arena);
+    return ok;
+}
+
+static bool alters_values(const struct column *target, const struct column *source, bool same_engine)
+{
+    if (same_engine && text_equal(target->type, source->type)) {
+        return false;
+    }
+    if (target->rounds || (same_engine && (target->kind == KIND_BLOB) != (source->kind == KIND_BLOB))) {
+        return true;
+    }
+    if (target->kind == KIND_REAL) {
+        return source->kind == KIND_DECIMAL || (same_engine && text_equal(source->base_type, "bigint"));
+    }
+    /* A timestamp without a zone drops the zone of what it is given. */
+    return same_engine && target->kind == KIND_TIME && target->type_id != source->type_id;
+}
+
+const struct target_driver pg_target_driver = {
+    .plan_tables = pg_plan_tables,
+    .check = pg_check_target,
+    .alters_values = alters_values,
+    .open = open_target,
+};

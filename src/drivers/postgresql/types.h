@@ -1,0 +1,36 @@
+/* PostgreSQL's types and their spellings, to and from the one model of values. */
+#ifndef SPILLWAY_DRIVERS_POSTGRESQL_TYPES_H
+#define SPILLWAY_DRIVERS_POSTGRESQL_TYPES_H
+
+#include "model/mapping.h"
+
+enum {
+    PG_TEXT_TYPE = 25,
+    PG_FIRST_USER_OID = 16384
+};
+
+/* Microseconds from 1970 to PostgreSQL's epoch, 2000. */
+#define PG_EPOCH INT64_C(946684800000000)
+
+enum column_kind pg_kind_of(uint32_t type_id);
+bool pg_is_binary_safe(uint32_t type_id);
+bool pg_rounds(uint32_t type_id, bool has_modifier);
+
+/* Text values borrow the text, and blobs are built in the arena. */
+struct value pg_value_from_text(enum column_kind kind, const char *text, size_t length, struct arena *arena);
+/* The text that PostgreSQL reads as the value, which has data, in a column of this kind. It may live in scratch. */
+struct value pg_value_to_text(const struct value *value, enum column_kind kind, struct buffer *scratch);
+/* Refuses a value from another engine that the column would misread or cannot store. */
+MUST_CHECK bool pg_check_row(const struct mapping *mapping, const struct value *row, struct error *err);
+
+/* Builds an array in the binary wire format. Absent values become NULL. */
+void pg_array_start(struct buffer *out, uint32_t element_type, size_t count);
+void pg_array_add(struct buffer *out, const struct value *bytes);
+/* Adds an array of one column of the rows: of its own type in the binary encoding, and of text otherwise. */
+void pg_array_of_column(struct buffer *out, const struct row_list *rows, size_t index, const struct column *column,
+                        enum encoding encoding);
+
+uint64_t pg_parse_lsn(const char *text);
+struct short_text pg_lsn_text(uint64_t lsn);
+
+#endif
