@@ -1,0 +1,172 @@
+/* Runs each active set on a task of its own, so that none holds up another, and follows what the DBA switches. */
+#include "apply/apply.h"
+
+#include "apply/run.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/retry.h"
+
+#define LOCK_PATIENCE (2 * SECOND)
+#define POLL_INTERVAL SECOND
+#define FAILURE_PAUSE MINUTE
+
+struct worker {
+    struct set_job job;
+    struct task *task; /* NULL while the set does not run */
+    bool active;
+    bool finished;
+    bool failed;
+    bool told;
+    int64_t failed_at;
+    struct error error;
+};
+
+struct supervisor {
+    const struct apply_options *options;
+    struct db *control;
+    struct arena arena;
+    struct worker **workers;
+    size_t count;
+    struct companion *companion;
+    int bell;
+};
+
+bool apply_lock(struct db *control, const char *qualifier, struct error *err)
+{
+    struct arena arena = {0};
+    bool taken = false;
+    bool ok = db_lock(control, qualifier_lock_name(qualifier, &arena), LOCK_PATIENCE, &taken, err);
+    arena_free(&arena);
+    if (ok && !taken) {
+        error_set(err, ERROR_STOP, "an Apply is already running for qualifier %s at %s", qualifier, control->label);
+        return error_hint(err, "stop that `spillway apply` or `spillway sync` first");
+    }
+    return ok;
+}
+
+static struct worker *worker_for(struct supervisor *supervisor, const struct set *set)
+{
+    for (size_t i = 0; i < supervisor->count; i++) {
+        if (text_equal(supervisor->workers[i]->job.name, set->name)) {
+            return supervisor->workers[i];
+        }
+    }
+    struct worker *worker = ARENA_NEW(&supervisor->arena, struct worker, 1);
+    worker->job = (struct set_job){.options = supervisor->options,
+                                   .name = arena_text(&supervisor->arena, set->name),
+                                   .companion = supervisor->companion};
+    *ARENA_PUSH(&supervisor->arena, supervisor->workers, supervisor->count) = worker;
+    return worker;
+}
+
+static void reap(struct worker *worker)
+{
+    if (worker->task != NULL && task_is_done(worker->task)) {
+        worker->failed = !task_join(worker->task, &worker->error);
+        worker->failed_at = clock_steady();
+        worker->finished = true;
+        worker->told = false;
+        worker->task = NULL;
+    }
+}
+
+/* A set that failed is tried again after a pause, or as soon as someone has switched it. */
+static void start_if_due(struct supervisor *supervisor, struct worker *worker, const struct set *set)
+{
+    bool switched = set->status != STATUS_FAILED || !set->has_synchpoint;
+    bool resting = worker->failed && clock_steady() < worker->failed_at + (switched ? POLL_INTERVAL : FAILURE_PAUSE);
+    if (worker->task == NULL && !resting && !(worker->finished && supervisor->options->once)) {
+        worker->failed = false;
+        worker->task = task_start(set_job_run, &worker->job, supervisor->bell);
+    }
+}
+
+/* Sets stop by themselves when they are deactivated or dropped. */
+static bool follow_sets(struct supervisor *supervisor, struct error *err)
+{
+    struct arena arena = {0};
+    struct set *sets = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < supervisor->count; i++) {
+        reap(supervisor->workers[i]);
+        supervisor->workers[i]->active = false;
+    }
+    bool ok = sets_read(supervisor->control, supervisor->options->qualifier, NULL, &arena, &sets, &count, err);
+    for (size_t i = 0; ok && i < count; i++) {
+        struct worker *worker = worker_for(supervisor, &sets[i]);
+        worker->active = sets[i].activate != SET_INACTIVE;
+        worker->failed &= worker->active || supervisor->options->once;
+        if (worker->active) {
+            start_if_due(supervisor, worker, &sets[i]);
+        }
+    }
+    arena_free(&arena);
+    return ok;
+}
+
+/* Whether nothing is left to wait for. The last failure becomes the result, and all others are logged. */
+static bool is_over(struct supervisor *supervisor, bool *ok, struct error *err)
+{
+    struct worker *last_failed = NULL;
+    bool running = false;
+    bool healthy = false;
+    for (size_t i = 0; i < supervisor->count; i++) {
+        struct worker *worker = supervisor->workers[i];
+        running |= worker->task != NULL;
+        healthy |= worker->active && !worker->failed;
+        last_failed = worker->failed ? worker : last_failed;
+    }
+    bool over = !running && (supervisor->options->once || (last_failed != NULL && !healthy));
+    for (size_t i = 0; i < supervisor->count; i++) {
+        struct worker *worker = supervisor->workers[i];
+        if (worker->failed && !worker->told && (over || !supervisor->options->once) &&
+            !(over && worker == last_failed)) {
+            log_error(&worker->error);
+            worker->told = true;
+        }
+    }
+    if (over && last_failed != NULL) {
+        *ok = false;
+        *err = last_failed->error;
+        err->kind = ERROR_STOP;
+    }
+    return over;
+}
+
+static bool supervise(void *argument, struct error *err)
+{
+    struct supervisor *supervisor = argument;
+    const struct apply_options *options = supervisor->options;
+    bool ok = supervisor->control != NULL ||
+              (db_open(options->url, DEFAULT_CONTROL_SCHEMA, DB_DATA, DB_EXISTING, &supervisor->control, err) &&
+               apply_lock(supervisor->control, options->qualifier, err));
+    while (ok && (ok = follow_sets(supervisor, err)) && !is_over(supervisor, &ok, err)) {
+        ok = task_await_bell(supervisor->bell, POLL_INTERVAL, err) &&
+             (supervisor->companion == NULL || !companion_has_failed(supervisor->companion) ||
+              error_set(err, ERROR_STOP, "Capture stopped"));
+    }
+    /* No set runs without the qualifier's lock. */
+    for (size_t i = 0; i < supervisor->count; i++) {
+        if (supervisor->workers[i]->task != NULL) {
+            task_cancel(supervisor->workers[i]->task);
+        }
+    }
+    for (size_t i = 0; i < supervisor->count; i++) {
+        task_abandon(supervisor->workers[i]->task);
+        supervisor->workers[i]->task = NULL;
+    }
+    db_close(supervisor->control);
+    supervisor->control = NULL;
+    return ok;
+}
+
+bool apply_run(const struct apply_options *options, struct db *control, struct error *err)
+{
+    struct supervisor supervisor = {.options = options, .control = control, .bell = bell_open()};
+    supervisor.companion = options->capture != NULL ? companion_start(options->capture, supervisor.bell) : NULL;
+    bool ok = retry_run(supervise, &supervisor, "Apply", !options->once, err);
+    ok = supervisor.companion != NULL ? companion_finish(supervisor.companion, ok, err) : ok;
+    bell_close(supervisor.bell);
+    arena_free(&supervisor.arena);
+    return ok;
+}

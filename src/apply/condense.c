@@ -1,0 +1,267 @@
+#include "apply/condense.h"
+
+struct slot {
+    const struct value *row; /* the latest, or the last known if it is deleted */
+    uint32_t member;
+    uint32_t hash;
+    int32_t surplus; /* of a counted row: inserts less deletes */
+    bool counted;
+    bool existed;
+    bool exists;
+};
+
+struct condenser {
+    const struct binding *binding;
+    struct slot *slots; /* in the order of their first change */
+    size_t slot_count;
+    uint32_t *buckets; /* a slot's number plus one, or 0 */
+    size_t mask;
+};
+
+static bool identifies(const struct mapped_column *column, bool counted)
+{
+    return counted ? mapped_column_identifies(column) : column->is_key;
+}
+
+static bool same_identity(const struct mapping *mapping, const struct value *a, const struct value *b, bool counted)
+{
+    for (const struct mapped_column *column = mapping->columns; column < mapping->columns + mapping->column_count;
+         column++) {
+        if (identifies(column, counted) && value_compare(&a[column->index], &b[column->index]) != 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool change_is_partial_move(const struct change *change, const struct binding *binding)
+{
+    if (change->operation != CHANGE_UPDATE || change->before == NULL) {
+        return false;
+    }
+    const struct mapping *mapping = &binding->mappings[binding->first_member[change->tap]];
+    if (!mapping->keyed || same_identity(mapping, change->before, change->after, false)) {
+        return false;
+    }
+    for (size_t i = 0; i < mapping->source->column_count; i++) {
+        if (change->after[i].tag == VALUE_ABSENT && !mapping->source->columns[i].generated) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Some engines let any number of rows have a NULL in their key. */
+static bool must_be_counted(const struct mapping *mapping, const struct value *row)
+{
+    for (size_t i = 0; mapping->keyed && i < mapping->source->key_count; i++) {
+        if (row[mapping->source->key[i]].tag == VALUE_NULL) {
+            return true;
+        }
+    }
+    return !mapping->keyed;
+}
+
+/* A new slot starts as a row that exists, or does not, as `existed` says. */
+static struct slot *find_slot(struct condenser *condenser, uint32_t member, const struct value *row, bool existed)
+{
+    const struct mapping *mapping = &condenser->binding->mappings[member];
+    bool counted = must_be_counted(mapping, row);
+    uint64_t hash = member;
+    for (const struct mapped_column *column = mapping->columns; column < mapping->columns + mapping->column_count;
+         column++) {
+        hash = identifies(column, counted) ? value_hash(&row[column->index], hash) : hash;
+    }
+    size_t bucket = (hash >> 32) & condenser->mask;
+    for (; condenser->buckets[bucket] != 0; bucket = (bucket + 1) & condenser->mask) {
+        struct slot *slot = &condenser->slots[condenser->buckets[bucket] - 1];
+        if (slot->hash == (uint32_t)hash && slot->member == member && slot->counted == counted &&
+            same_identity(mapping, slot->row, row, counted)) {
+            return slot;
+        }
+    }
+    struct slot *slot = &condenser->slots[condenser->slot_count++];
+    condenser->buckets[bucket] = (uint32_t)condenser->slot_count;
+    *slot = (struct slot){.row = row,
+                          .member = member,
+                          .hash = (uint32_t)hash,
+                          .counted = counted,
+                          .existed = existed,
+                          .exists = existed};
+    return slot;
+}
+
+static void take_out(struct condenser *condenser, uint32_t member, const struct value *row)
+{
+    struct slot *slot = find_slot(condenser, member, row, true);
+    slot->exists = false;
+    slot->surplus--;
+}
+
+static void put_in(struct condenser *condenser, uint32_t member, const struct value *row)
+{
+    struct slot *slot = find_slot(condenser, member, row, false);
+    slot->row = row;
+    slot->exists = true;
+    slot->surplus++;
+}
+
+static void condense_update(struct condenser *condenser, uint32_t member, const struct change *change)
+{
+    const struct mapping *mapping = &condenser->binding->mappings[member];
+    if (change->before != NULL &&
+        (must_be_counted(mapping, change->before) || !same_identity(mapping, change->before, change->after, false))) {
+        take_out(condenser, member, change->before);
+        put_in(condenser, member, change->after);
+        return;
+    }
+    struct slot *slot = find_slot(condenser, member, change->after, true);
+    for (size_t i = 0; slot->row != change->after && slot->exists && i < mapping->source->column_count; i++) {
+        if (change->after[i].tag == VALUE_ABSENT) {
+            change->after[i] = slot->row[i];
+        }
+    }
+    slot->existed |= !slot->exists;
+    slot->row = change->after;
+    slot->exists = true;
+}
+
+static void add_to_net(const struct slot *slot, struct net *net, struct arena *arena)
+{
+    if (slot->counted) {
+        for (int32_t i = 0; i < abs(slot->surplus); i++) {
+            row_list_add(slot->surplus > 0 ? &net->inserted : &net->removed, slot->row, arena);
+        }
+    } else if (slot->existed || slot->exists) {
+        row_list_add(!slot->exists ? &net->deleted : slot->existed ? &net->updated : &net->inserted, slot->row, arena);
+    }
+}
+
+struct ranked_row {
+    uint64_t rank;
+    const struct value *row;
+};
+
+/* The start of the key, as a number that sorts much as the target's index does. */
+static uint64_t rank_of(const struct value *key, const struct column *column, enum encoding encoding)
+{
+    int64_t integer = key->integer;
+    uint64_t rank = 0;
+    if (key->tag == VALUE_INTEGER ||
+        (encoding == ENCODING_ENGINE_TEXT && column->kind == KIND_INTEGER && key->tag == VALUE_TEXT &&
+         text_parse_integer(key->bytes, key->length, &integer))) {
+        return (uint64_t)integer ^ UINT64_C(1) << 63;
+    }
+    if (value_has_bytes(key)) {
+        memcpy(&rank, key->bytes, key->length < sizeof rank ? key->length : sizeof rank);
+    }
+    return be64toh(rank);
+}
+
+/* Rows in key order touch each page of the target once. A radix sort keeps that cheap; only locality depends on it. */
+static void sort_by_key(struct row_list *list, const struct mapping *mapping, struct ranked_row *from,
+                        struct ranked_row *to)
+{
+    size_t key = mapping->source->key[0];
+    uint64_t varying = 0;
+    bool sorted = true;
+    for (size_t i = 0; i < list->count; i++) {
+        from[i] = (struct ranked_row){rank_of(&list->rows[i][key], &mapping->source->columns[key], mapping->encoding),
+                                      list->rows[i]};
+        varying |= from[i].rank ^ from[0].rank;
+        sorted &= i == 0 || from[i - 1].rank <= from[i].rank;
+    }
+    for (unsigned shift = 0; !sorted && shift < 64; shift += 8) {
+        if ((varying >> shift & 0xff) == 0) {
+            continue;
+        }
+        size_t starts[257] = {0};
+        for (size_t i = 0; i < list->count; i++) {
+            starts[(from[i].rank >> shift & 0xff) + 1]++;
+        }
+        for (size_t digit = 1; digit < 256; digit++) {
+            starts[digit] += starts[digit - 1];
+        }
+        for (size_t i = 0; i < list->count; i++) {
+            to[starts[from[i].rank >> shift & 0xff]++] = from[i];
+        }
+        struct ranked_row *swap = from;
+        from = to;
+        to = swap;
+    }
+    for (size_t i = 0; i < list->count; i++) {
+        list->rows[i] = from[i].row;
+    }
+}
+
+static void sort_nets(struct net *nets, const struct binding *binding, size_t most_rows)
+{
+    struct ranked_row *room = memory_resize(NULL, 2 * most_rows * sizeof *room);
+    for (size_t i = 0; i < binding->count; i++) {
+        struct row_list *lists[] = {&nets[i].deleted, &nets[i].updated, &nets[i].inserted};
+        for (size_t j = 0; binding->mappings[i].keyed && j < COUNT_OF(lists); j++) {
+            if (lists[j]->count > 1) {
+                sort_by_key(lists[j], &binding->mappings[i], room, room + most_rows);
+            }
+        }
+    }
+    free(room);
+}
+
+/* Gives, for each member, the number of the first change after its last TRUNCATE. Returns the most slots needed. */
+static size_t find_starts(const struct change *changes, size_t count, const struct binding *binding,
+                          const struct sequence *cuts, size_t *starts)
+{
+    size_t most = 0;
+    for (size_t i = 0; i < count; i++) {
+        for (size_t member = binding->first_member[changes[i].tap]; member < binding->count;
+             member = binding->next_member[member]) {
+            most += (changes[i].before != NULL) + (changes[i].after != NULL);
+            if (changes[i].operation == CHANGE_TRUNCATE && change_follows(&changes[i], cuts[member])) {
+                starts[member] = i + 1;
+            }
+        }
+    }
+    return most;
+}
+
+struct net *condense(const struct change *changes, size_t count, const struct binding *binding,
+                     const struct sequence *cuts, struct arena *arena)
+{
+    struct arena scratch = {0};
+    struct net *nets = ARENA_NEW(arena, struct net, binding->count);
+    size_t *starts = ARENA_NEW(&scratch, size_t, binding->count);
+    size_t most = find_starts(changes, count, binding, cuts, starts);
+    struct condenser condenser = {
+        .binding = binding, .slots = arena_take(&scratch, most * sizeof(struct slot)), .mask = 15};
+    while (condenser.mask < 2 * most) {
+        condenser.mask = 2 * condenser.mask + 1;
+    }
+    condenser.buckets = ARENA_NEW(&scratch, uint32_t, condenser.mask + 1);
+
+    for (size_t i = 0; i < count; i++) {
+        const struct change *change = &changes[i];
+        for (size_t member = binding->first_member[change->tap]; member < binding->count;
+             member = binding->next_member[member]) {
+            if (i < starts[member] || !change_follows(change, cuts[member])) {
+                continue;
+            }
+            if (change->operation == CHANGE_INSERT) {
+                put_in(&condenser, (uint32_t)member, change->after);
+            } else if (change->operation == CHANGE_DELETE) {
+                take_out(&condenser, (uint32_t)member, change->before);
+            } else if (change->operation == CHANGE_UPDATE) {
+                condense_update(&condenser, (uint32_t)member, change);
+            }
+        }
+    }
+    for (size_t i = 0; i < condenser.slot_count; i++) {
+        add_to_net(&condenser.slots[i], &nets[condenser.slots[i].member], arena);
+    }
+    for (size_t member = 0; member < binding->count; member++) {
+        nets[member].cleared = starts[member] > 0;
+    }
+    arena_free(&scratch);
+    sort_nets(nets, binding, condenser.slot_count);
+    return nets;
+}

@@ -1,0 +1,53 @@
+/* The direct route: the set has a log of its own, and reads it itself. */
+#include "apply/run.h"
+#include "base/fail_point.h"
+#include "capture/handshake.h"
+
+/* The reader finds them. */
+static bool find_gaps(struct run *run, struct error *err)
+{
+    (void)run;
+    (void)err;
+    return true;
+}
+
+static bool join(struct run *run, struct error *err)
+{
+    const char *log = set_log_name(&run->set, &run->arena);
+    /* The row comes first, so that `remove` can find the log whenever we are killed. */
+    if (!report_loads_to_source(run, NULL, err) ||
+        !log_watch(run->source, log, run->binding.taps, run->binding.tap_count, err)) {
+        return false;
+    }
+    if (run->position.token[0] != '\0') {
+        return true;
+    }
+    if (!run->source->driver->source->start_log(run->source, log, sequence_epoch(run->position.sequence) + 1,
+                                                &run->position, err)) {
+        return false;
+    }
+    fail_point("direct.after_log_start");
+    return state_store_position(run, err);
+}
+
+static bool open_reader(struct run *run, struct sequence *until, struct reader **reader, struct error *err)
+{
+    const struct source_driver *source = run->source->driver->source;
+    struct capture_settings settings;
+    struct sequence present;
+    /* The mark also carries a set that was just loaded past its loads, however quiet the source is. */
+    if (!capture_settings_read(run->capture, &settings, err) ||
+        !source->mark_present(run->source, sequence_epoch(run->position.sequence), &present, err)) {
+        return false;
+    }
+    *until = run->once ? present : (struct sequence){0};
+    struct log_request request = {set_log_name(&run->set, &run->arena),
+                                  run->binding.taps,
+                                  run->binding.tap_count,
+                                  run->position,
+                                  *until,
+                                  settings.compare_interval};
+    return source->open_log(run->source, &request, reader, err);
+}
+
+const struct route direct_route = {find_gaps, join, open_reader, .one_stream = true};

@@ -1,0 +1,352 @@
+/*
+ * Full refresh. Each table commits with its cut, the snapshot's place in the log, so a load that is killed keeps the
+ * tables that it had finished, and the stream later skips exactly what each of them already has.
+ */
+#include <stdatomic.h>
+
+#include "apply/load_progress.h"
+#include "apply/run.h"
+#include "base/clock.h"
+#include "base/fail_point.h"
+#include "base/log.h"
+#include "base/task.h"
+
+enum {
+    SMALLEST_PART = 32 << 20,
+    COUNTING_BYTES = 32 * 1024
+};
+
+struct table_load {
+    size_t member;
+    int64_t bytes;
+    size_t part_count;
+    atomic_size_t parts_left;
+    atomic_int_fast64_t rows;
+};
+
+struct piece {
+    struct table_load *table; /* NULL for all the linked tables together */
+    size_t part;
+};
+
+struct load {
+    struct run *run;
+    struct table_load *tables; /* the linked ones come last */
+    size_t count;
+    size_t linked_count;
+    struct piece *pieces;
+    size_t piece_count;
+    atomic_size_t next_piece;
+    struct load_progress progress;
+    struct sequence cut;
+};
+
+struct worker {
+    struct row_sink sink;
+    struct load *load;
+    struct snapshot *snapshot;
+    struct task *task;
+    struct db *db;
+    struct target *target;
+    struct net *nets;
+    /* The table that is being read. Its rows go to the loader, or else into its net. */
+    struct table_load *table;
+    struct loader *loader;
+    struct arena rows;
+    int64_t uncounted_rows;
+    int64_t uncounted_bytes;
+};
+
+static const struct mapping *mapping_of(const struct load *load, const struct table_load *table)
+{
+    return &load->run->binding.mappings[table->member];
+}
+
+static bool write_nets(struct worker *worker, enum write_mode mode, struct error *err)
+{
+    int64_t reworked = 0;
+    bool ok = worker->target->write(worker->target, worker->nets, mode, &reworked, err);
+    memset(worker->nets, 0, worker->load->run->binding.count * sizeof *worker->nets);
+    arena_free(&worker->rows);
+    return ok;
+}
+
+static bool count_rows(struct worker *worker, struct error *err)
+{
+    int64_t rows = worker->uncounted_rows;
+    int64_t bytes = worker->uncounted_bytes;
+    worker->uncounted_rows = 0;
+    worker->uncounted_bytes = 0;
+    worker->table->rows += rows;
+    return load_progress_add(&worker->load->progress, rows, bytes, err);
+}
+
+static bool take_row(struct row_sink *sink, const struct value *row, struct error *err)
+{
+    struct worker *worker = (struct worker *)sink;
+    size_t width = mapping_of(worker->load, worker->table)->source->column_count;
+    for (size_t i = 0; i < width; i++) {
+        worker->uncounted_bytes += value_has_bytes(&row[i]) ? row[i].length + 1 : sizeof(int64_t);
+    }
+    worker->uncounted_rows++;
+    if (worker->uncounted_bytes >= COUNTING_BYTES && !count_rows(worker, err)) {
+        return false;
+    }
+    if (worker->loader != NULL) {
+        return worker->loader->sink.take(&worker->loader->sink, row, err);
+    }
+    row_list_add(&worker->nets[worker->table->member].inserted, row_copy(row, width, &worker->rows), &worker->rows);
+    return worker->rows.used < worker->load->run->job->options->memory / 4 || write_nets(worker, WRITE_PARTIAL, err);
+}
+
+static bool read_part(struct worker *worker, struct table_load *table, size_t part, struct error *err)
+{
+    const struct binding *binding = &worker->load->run->binding;
+    worker->table = table;
+    return worker->snapshot->read(worker->snapshot, &binding->taps[binding->tap_of[table->member]], part,
+                                  table->part_count, &worker->sink, err) &&
+           count_rows(worker, err);
+}
+
+/* Fails if a successor has taken the table over, which it does before it empties it. */
+static bool check_entitlement(struct worker *worker, const struct table_load *table, bool finished, struct error *err)
+{
+    const struct run *run = worker->load->run;
+    const struct member *member = &run->members[table->member];
+    int64_t loader = 0;
+    return db_number(worker->db, &loader, err,
+                     "UPDATE %C SET cut = %P%R WHERE target_owner = %S AND target_table = %S;"
+                     "SELECT loader FROM %C WHERE target_owner = %S AND target_table = %S",
+                     "spillway_member", finished ? &worker->load->cut : NULL, finished ? ", after_load = NULL" : "",
+                     member->target_schema, member->target_name, "spillway_member", member->target_schema,
+                     member->target_name) &&
+           (loader == run->loader || error_set(err, ERROR_RESTART, "another process has taken over the load"));
+}
+
+static bool finish_table(struct worker *worker, const struct table_load *table, struct error *err)
+{
+    const char *after_load = worker->load->run->after_load[table->member];
+    fail_point("load.before_finish");
+    return (after_load == NULL || db_run(worker->db, err, "%R", after_load)) &&
+           check_entitlement(worker, table, true, err);
+}
+
+static void announce(struct load *load, const struct table_load *table)
+{
+    fail_point("load.after_table");
+    load->run->cuts[table->member] = load->cut;
+    load->progress.tables_done++;
+    log_info("loaded %s: %s row%s", mapping_of(load, table)->target->label, text_of_count(table->rows).text,
+             text_plural(table->rows));
+}
+
+static bool clear(struct worker *worker, const struct table_load *table, struct error *err)
+{
+    worker->nets[table->member].cleared = true;
+    return write_nets(worker, WRITE_STEP, err);
+}
+
+static bool copy_part(struct worker *worker, struct table_load *table, size_t part, struct error *err)
+{
+    if (!worker->db->driver->open_loader(worker->db, mapping_of(worker->load, table), &worker->loader, err)) {
+        return false;
+    }
+    bool ok = worker->loader->finish(worker->loader, read_part(worker, table, part, err), err);
+    worker->loader = NULL;
+    return ok;
+}
+
+/* A table in one part is replaced in one transaction. One in several was emptied beforehand. */
+static bool load_part(struct worker *worker, struct table_load *table, size_t part, struct error *err)
+{
+    struct db *db = worker->db;
+    bool whole = table->part_count == 1;
+    bool ok = db_begin(db, DB_WRITE, err) && (!whole || clear(worker, table, err)) &&
+              copy_part(worker, table, part, err) &&
+              (whole ? finish_table(worker, table, err) : check_entitlement(worker, table, false, err));
+    ok = db_end(db, ok, err);
+    if (ok && --table->parts_left == 0) {
+        ok = whole || db_end(db, db_begin(db, DB_WRITE, err) && finish_table(worker, table, err), err);
+        if (ok) {
+            announce(worker->load, table);
+        }
+    }
+    return ok || error_wrap(err, "loading table %s", mapping_of(worker->load, table)->source->label);
+}
+
+static bool load_linked(struct worker *worker, struct error *err)
+{
+    struct load *load = worker->load;
+    struct table_load *first = load->tables + load->count - load->linked_count;
+    struct table_load *end = load->tables + load->count;
+    bool ok = db_begin(worker->db, DB_WRITE, err);
+    for (struct table_load *table = first; ok && table < end; table++) {
+        worker->nets[table->member].cleared = true;
+        ok = read_part(worker, table, 0, err);
+    }
+    ok = ok && write_nets(worker, WRITE_NET, err);
+    for (struct table_load *table = first; ok && table < end; table++) {
+        ok = finish_table(worker, table, err);
+    }
+    ok = db_end(worker->db, ok, err);
+    for (struct table_load *table = first; ok && table < end; table++) {
+        announce(load, table);
+    }
+    return ok || error_wrap(err, "loading the tables that foreign keys tie together");
+}
+
+static bool work(void *argument, struct error *err)
+{
+    struct worker *worker = argument;
+    struct load *load = worker->load;
+    const struct run *run = load->run;
+    bool ok = db_open_again(run->target, DB_DATA, &worker->db, err) &&
+              worker->db->driver->target->open(worker->db, run->binding.mappings, run->binding.count,
+                                               run->set.fire_triggers, &worker->target, err);
+    for (size_t next; ok && (next = load->next_piece++) < load->piece_count;) {
+        const struct piece *piece = &load->pieces[next];
+        ok = piece->table != NULL ? load_part(worker, piece->table, piece->part, err) : load_linked(worker, err);
+    }
+    if (worker->target != NULL) {
+        worker->target->close(worker->target);
+    }
+    arena_free(&worker->rows);
+    db_close(worker->db);
+    return ok;
+}
+
+static int compare_sizes(const void *a, const void *b)
+{
+    const struct table_load *left = a;
+    const struct table_load *right = b;
+    return left->bytes != right->bytes ? (left->bytes > right->bytes) - (left->bytes < right->bytes)
+                                       : (left->member > right->member) - (left->member < right->member);
+}
+
+/* Small tables go first, so that a load that is cut short has finished as many as it could. */
+static void list_tables(struct load *load, const struct target *target, struct tap *taps, size_t *tap_count)
+{
+    struct run *run = load->run;
+    bool *listed = ARENA_NEW(&run->arena, bool, run->binding.tap_count);
+    load->tables = ARENA_NEW(&run->arena, struct table_load, run->binding.count);
+    for (size_t i = 0; i < run->binding.count; i++) {
+        const struct table *source = run->binding.mappings[i].source;
+        if (run_is_loaded(run, i)) {
+            continue;
+        }
+        load->linked_count += target->is_linked(target, i);
+        load->tables[load->count++] = (struct table_load){
+            .member = i, .bytes = target->is_linked(target, i) ? INT64_MAX : source->estimated_bytes};
+        load->progress.expected_rows += source->estimated_rows;
+        load->progress.expected_bytes += source->estimated_bytes;
+        if (!listed[run->binding.tap_of[i]]) {
+            listed[run->binding.tap_of[i]] = true;
+            taps[(*tap_count)++] = run->binding.taps[run->binding.tap_of[i]];
+        }
+    }
+    qsort(load->tables, load->count, sizeof *load->tables, compare_sizes);
+}
+
+/* Only a table that has never held its rows is split, since its parts become visible one by one. */
+static bool cut_pieces(struct load *load, struct target *target, size_t jobs, struct error *err)
+{
+    struct run *run = load->run;
+    struct worker own = {.load = load,
+                         .db = run->target,
+                         .target = target,
+                         .nets = ARENA_NEW(&run->arena, struct net, run->binding.count)};
+    for (size_t i = 0; i < load->count; i++) {
+        struct table_load *table = &load->tables[i];
+        bool linked = i >= load->count - load->linked_count;
+        size_t most_parts = linked || run->after_load[table->member] == NULL ? 1 : (size_t)table->bytes / SMALLEST_PART;
+        table->part_count = most_parts < 1 ? 1 : most_parts < jobs ? most_parts : jobs;
+        table->parts_left = table->part_count;
+        if (table->part_count > 1 && !db_end(own.db, db_begin(own.db, DB_WRITE, err) && clear(&own, table, err), err)) {
+            return false;
+        }
+        for (size_t part = 0; !linked && part < table->part_count; part++) {
+            *ARENA_PUSH(&run->arena, load->pieces, load->piece_count) = (struct piece){table, part};
+        }
+    }
+    if (load->linked_count > 0) {
+        *ARENA_PUSH(&run->arena, load->pieces, load->piece_count) = (struct piece){0};
+    }
+    return true;
+}
+
+static bool await_workers(struct load *load, struct worker *workers, size_t count, int bell, struct error *err)
+{
+    for (size_t running = count; running > 0;) {
+        if (!task_await_bell(bell, 100 * MILLISECOND, err)) {
+            return false;
+        }
+        load_progress_show(&load->progress);
+        for (struct worker *worker = workers; worker < workers + count; worker++) {
+            struct task *task = worker->task;
+            if (task != NULL && task_is_done(task)) {
+                worker->task = NULL;
+                running--;
+                if (!task_join(task, err)) {
+                    return false;
+                }
+            }
+        }
+    }
+    return true;
+}
+
+static bool run_workers(struct load *load, struct snapshot *snapshot, size_t count, struct error *err)
+{
+    struct run *run = load->run;
+    struct worker *workers = ARENA_NEW(&run->arena, struct worker, count);
+    int bell = bell_open();
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
+        workers[i] = (struct worker){.sink = {take_row},
+                                     .load = load,
+                                     .snapshot = i == 0 ? snapshot : NULL,
+                                     .nets = ARENA_NEW(&run->arena, struct net, run->binding.count)};
+        ok = i == 0 || snapshot->share(snapshot, &workers[i].snapshot, err);
+    }
+    for (size_t i = 0; ok && i < count; i++) {
+        workers[i].task = task_start(work, &workers[i], bell);
+    }
+    ok = ok && await_workers(load, workers, count, bell, err);
+    for (size_t i = 0; i < count; i++) {
+        task_abandon(workers[i].task);
+        if (i > 0 && workers[i].snapshot != NULL) {
+            workers[i].snapshot->close(workers[i].snapshot);
+        }
+    }
+    load_progress_hide();
+    bell_close(bell);
+    return ok;
+}
+
+bool load_members(struct run *run, struct target *target, struct error *err)
+{
+    struct load load = {.run = run, .progress.rate_limit = run->job->options->load_rate};
+    struct tap *taps = ARENA_NEW(&run->arena, struct tap, run->binding.tap_count);
+    size_t tap_count = 0;
+    struct snapshot *snapshot = NULL;
+    int64_t started = clock_utc();
+    list_tables(&load, target, taps, &tap_count);
+    load.progress.table_count = (int64_t)load.count;
+    log_info("set %s: loading %zu table%s", run->set.name, load.count, text_plural((int64_t)load.count));
+    if (!run->source->driver->source->open_snapshot(run->source, set_log_name(&run->set, &run->arena), taps, tap_count,
+                                                    sequence_epoch(run->position.sequence), &snapshot, err)) {
+        return false;
+    }
+    load.cut = snapshot->cut;
+    load.progress.started = clock_steady();
+    size_t jobs =
+        snapshot->share != NULL && run->target->driver->dialect.concurrent_writers ? run->job->options->jobs : 1;
+    bool ok = cut_pieces(&load, target, jobs, err) &&
+              run_workers(&load, snapshot, jobs < load.piece_count ? jobs : load.piece_count, err);
+    snapshot->close(snapshot);
+    if (ok) {
+        log_info("set %s: loaded %s row%s in %s", run->set.name, text_of_count(load.progress.rows).text,
+                 text_plural(load.progress.rows), text_of_duration(clock_utc() - started).text);
+    }
+    return ok && report_load(run, load.progress.rows, started, err);
+}

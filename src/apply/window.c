@@ -1,0 +1,120 @@
+#include "apply/window.h"
+
+static bool write_step(struct window *window, struct net *nets, enum write_mode mode, struct error *err)
+{
+    bool ok = window->target->write(window->target, nets, mode, &window->tally.reworked, err);
+    memset(nets, 0, window->binding->count * sizeof *nets);
+    return ok;
+}
+
+static bool replay_update(struct window *window, const struct change *change, size_t member, struct net *nets,
+                          struct error *err)
+{
+    const struct value *before = change->before != NULL ? change->before : change->after;
+    const struct value *after = change->after;
+    if (window->binding->mappings[member].keyed) {
+        return window->target->update(window->target, member, before, after, &window->tally.reworked, err);
+    }
+    nets[member] = (struct net){.removed = {&before, 1}, .inserted = {&after, 1}};
+    return write_step(window, nets, WRITE_NET, err);
+}
+
+static void add_to_step(const struct change *change, const struct mapping *mapping, struct net *net,
+                        struct arena *arena)
+{
+    if (change->operation == CHANGE_INSERT) {
+        row_list_add(&net->inserted, change->after, arena);
+    } else if (change->operation == CHANGE_DELETE) {
+        row_list_add(mapping->keyed ? &net->deleted : &net->removed, change->before, arena);
+    } else {
+        net->cleared |= change->operation == CHANGE_TRUNCATE;
+    }
+}
+
+/* Like changes that follow each other go as one step, as they may have come from one statement. */
+static bool replay(struct window *window, const struct change *changes, size_t count, struct error *err)
+{
+    const struct binding *binding = window->binding;
+    struct arena arena = {0};
+    struct net *nets = ARENA_NEW(&arena, struct net, binding->count);
+    bool ok = true;
+    for (const struct change *change = changes; ok && change < changes + count; change++) {
+        for (size_t member = binding->first_member[change->tap]; ok && member < binding->count;
+             member = binding->next_member[member]) {
+            if (change_follows(change, window->cuts[member]) && change->operation == CHANGE_UPDATE) {
+                ok = replay_update(window, change, member, nets, err);
+            } else if (change_follows(change, window->cuts[member])) {
+                add_to_step(change, &binding->mappings[member], &nets[member], &arena);
+            }
+        }
+        bool step_goes_on = change + 1 < changes + count && change[1].operation == change->operation &&
+                            (change[1].tap == change->tap || change->operation == CHANGE_TRUNCATE);
+        if (ok && change->operation != CHANGE_UPDATE && !step_goes_on) {
+            ok = write_step(window, nets, WRITE_STEP, err);
+        }
+    }
+    arena_free(&arena);
+    return ok;
+}
+
+static bool write_condensed(struct window *window, const struct change *changes, size_t count, enum write_mode mode,
+                            struct error *err)
+{
+    struct target *target = window->target;
+    struct arena arena = {0};
+    bool ok = target->write(target, condense(changes, count, window->binding, window->cuts, &arena), mode,
+                            &window->tally.reworked, err);
+    arena_free(&arena);
+    /* Rows that others refer to can trade unique values only by the steps that the source took. */
+    bool order_may_help = !ok && err->kind == ERROR_CONSTRAINT && target->enforces_references && window->ordered;
+    return order_may_help ? replay(window, changes, count, err) : ok;
+}
+
+static size_t next_partial_move(const struct window *window, const struct batch *batch, size_t from)
+{
+    while (from < batch->count && !change_is_partial_move(&batch->changes[from], window->binding)) {
+        from++;
+    }
+    return from;
+}
+
+static void count_changes(struct window *window, const struct batch *batch)
+{
+    const struct binding *binding = window->binding;
+    for (const struct change *change = batch->changes; change < batch->changes + batch->count; change++) {
+        for (size_t member = binding->first_member[change->tap]; member < binding->count;
+             member = binding->next_member[member]) {
+            bool news = change_follows(change, window->cuts[member]);
+            window->tally.inserted += news && change->operation == CHANGE_INSERT;
+            window->tally.updated += news && change->operation == CHANGE_UPDATE;
+            window->tally.deleted += news && change->operation == CHANGE_DELETE;
+        }
+    }
+}
+
+bool window_write(struct window *window, const struct batch *batch, struct error *err)
+{
+    static const struct change none[1];
+    const struct target *target = window->target;
+    if (batch->count == 0) {
+        return window->ordered || batch->unfinished || write_condensed(window, none, 0, WRITE_NET, err);
+    }
+    count_changes(window, batch);
+    if (!window->ordered) {
+        return write_condensed(window, batch->changes, batch->count, batch->unfinished ? WRITE_PARTIAL : WRITE_NET,
+                               err);
+    }
+    /* Foreign keys hold between transactions, so a net that stops inside one could break them, or set off a cascade. */
+    size_t move = next_partial_move(window, batch, 0);
+    if (target->fires_triggers ||
+        (target->enforces_references && (batch->continuation || batch->unfinished || move < batch->count))) {
+        return replay(window, batch->changes, batch->count, err);
+    }
+    for (size_t from = 0; from < batch->count; from = move + 1, move = next_partial_move(window, batch, from)) {
+        if ((move > from && !write_condensed(window, batch->changes + from, move - from, WRITE_NET, err)) ||
+            (move < batch->count && !replay(window, batch->changes + move, 1, err))) {
+            return false;
+        }
+    }
+    return true;
+}

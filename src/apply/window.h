@@ -1,0 +1,17 @@
+/* Writes one batch to a set's targets: condensed where that gives the same result as source order, else replayed. */
+#ifndef SPILLWAY_APPLY_WINDOW_H
+#define SPILLWAY_APPLY_WINDOW_H
+
+#include "apply/condense.h"
+
+struct window {
+    struct target *target;
+    const struct binding *binding;
+    const struct sequence *cuts; /* for each member */
+    bool ordered;                /* whether the source's changes have an order within a transaction */
+    struct tally tally;
+};
+
+MUST_CHECK bool window_write(struct window *window, const struct batch *batch, struct error *err);
+
+#endif

@@ -1,0 +1,26 @@
+/* The Capture program: reads a source's log into its CD tables. */
+#ifndef SPILLWAY_CAPTURE_CAPTURE_H
+#define SPILLWAY_CAPTURE_CAPTURE_H
+
+#include "db/db.h"
+
+#define CAPTURE_LOCK "capture"
+
+struct capture_options {
+    const char *url;
+    const char *schema;
+    bool once;
+    bool cold;
+    size_t memory;       /* 0 takes memory_limit from ibmsnap_capparms */
+    bool quiet;          /* Apply reports the progress */
+    bool leave_unpruned; /* with `once`: the caller prunes, when Apply has run */
+    /* Set if another Capture holds the schema. That is a failure all the same. */
+    bool found_another;
+    int64_t lock_patience;
+};
+
+MUST_CHECK bool capture_run(struct capture_options *options, struct error *err);
+/* Prunes, unless a Capture is running, which does so itself. */
+MUST_CHECK bool capture_prune_if_idle(const struct capture_options *options, struct error *err);
+
+#endif

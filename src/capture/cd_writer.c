@@ -1,0 +1,245 @@
+#include "capture/cd_writer.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/fail_point.h"
+#include "catalog/tables.h"
+
+/* A change, or half of one: an update of a table without a key is staged as a delete and an insert. */
+struct entry {
+    const struct change *change;
+    int64_t intent;
+    char operation;
+};
+
+struct entries {
+    struct entry *items;
+    size_t count;
+};
+
+bool cd_writer_check_requests(struct cd_writer *writer, struct error *err)
+{
+    struct arena arena = {0};
+    struct result row;
+    bool ok = db_query(writer->db, &arena, &row, err,
+                       "SELECT %R, (SELECT count(*) FROM %C WHERE synchpoint < %P AND route = 'staged')",
+                       writer->digest_sql, "ibmsnap_pruncntl", &first_real_sequence);
+    if (ok && (result_integer(&row, 0, 0) != writer->digest || result_integer(&row, 0, 1) > 0)) {
+        ok = error_set(err, ERROR_RESTART, "the registrations changed");
+    }
+    arena_free(&arena);
+    return ok;
+}
+
+static size_t fill_row(struct value *row, const struct entry *entry, const struct table *source,
+                       char sequence[SEQUENCE_SIZE])
+{
+    const struct change *change = entry->change;
+    const struct value *values = entry->operation == CHANGE_DELETE ? change->before : change->after;
+    size_t bytes = CD_FIRST_COLUMN * sizeof *row;
+    sequence_to_bytes(change->transaction->sequence, sequence);
+    row[CD_COMMITSEQ] = value_bytes(VALUE_BLOB, sequence, SEQUENCE_SIZE);
+    row[CD_INTENTSEQ] = value_integer(entry->intent);
+    row[CD_OPERATION] = value_bytes(VALUE_TEXT, &entry->operation, 1);
+    row[CD_LOGMARKER] = value_integer(change->transaction->commit_time);
+    row += CD_FIRST_COLUMN;
+    for (size_t i = 0; i < source->column_count; i++) {
+        row[i] = values != NULL && value_has_data(&values[i]) ? values[i] : NULL_VALUE;
+        bytes += sizeof *row + (value_has_bytes(&row[i]) ? row[i].length : 0);
+    }
+    const struct value *before = entry->operation != CHANGE_UPDATE ? NULL
+                                 : change->before != NULL          ? change->before
+                                                                   : change->after;
+    for (size_t i = 0; table_is_keyed(source) && i < source->key_count; i++) {
+        row[source->column_count + i] = before != NULL ? before[source->key[i]] : NULL_VALUE;
+    }
+    return bytes;
+}
+
+static bool stage_table(struct cd_writer *writer, size_t tap, const struct entries *entries, struct arena *arena,
+                        int64_t *bytes, struct error *err)
+{
+    const struct mapping *mapping = &writer->tables[tap].mapping;
+    struct value *row = ARENA_NEW(arena, struct value, mapping->column_count);
+    char sequence[SEQUENCE_SIZE];
+    struct loader *loader = NULL;
+    bool ok = writer->db->driver->open_loader(writer->db, mapping, &loader, err);
+    for (size_t i = 0; ok && i < entries->count; i++) {
+        *bytes += (int64_t)fill_row(row, &entries->items[i], writer->taps[tap].table, sequence);
+        ok = loader->sink.take(&loader->sink, row, err);
+    }
+    writer->tables[tap].touched = true;
+    return (loader != NULL && loader->finish(loader, ok, err)) ||
+           error_wrap(err, "staging the changes of table %s", writer->taps[tap].table->label);
+}
+
+static bool stage_units(struct cd_writer *writer, const struct batch *batch, struct error *err)
+{
+    struct loader *loader = NULL;
+    bool ok = writer->db->driver->open_loader(writer->db, &writer->units, &loader, err);
+    for (const struct change *change = batch->changes; ok && change < batch->changes + batch->count; change++) {
+        const struct transaction *unit = change->transaction;
+        if (change->operation != CHANGE_GAP && sequence_before(writer->last_unit, unit->sequence)) {
+            char sequence[SEQUENCE_SIZE];
+            sequence_to_bytes(unit->sequence, sequence);
+            const struct value row[] = {value_bytes(VALUE_BLOB, sequence, sizeof sequence),
+                                        value_integer((int64_t)unit->id), value_integer(unit->commit_time)};
+            ok = loader->sink.take(&loader->sink, row, err);
+            writer->last_unit = unit->sequence;
+            writer->last_commit_time = unit->commit_time;
+        }
+    }
+    return loader != NULL && loader->finish(loader, ok, err);
+}
+
+static void sort_changes(struct cd_writer *writer, const struct batch *batch, struct entries *by_tap,
+                         struct arena *arena)
+{
+    for (const struct change *change = batch->changes; change < batch->changes + batch->count; change++) {
+        struct entries *entries = &by_tap[change->tap];
+        enum operation operation = change->operation;
+        if (operation == CHANGE_GAP) {
+            struct staged_table *table = &writer->tables[change->tap];
+            table->gap = sequence_later(table->gap, change->transaction->sequence);
+            continue;
+        }
+        if (operation == CHANGE_UPDATE && !table_is_keyed(writer->taps[change->tap].table)) {
+            *ARENA_PUSH(arena, entries->items, entries->count) =
+                (struct entry){change, ++writer->intent, CHANGE_DELETE};
+            operation = CHANGE_INSERT;
+        }
+        *ARENA_PUSH(arena, entries->items, entries->count) = (struct entry){change, ++writer->intent, (char)operation};
+        writer->change_count++;
+    }
+}
+
+static bool stage_batch(struct cd_writer *writer, const struct batch *batch, struct arena *arena, struct error *err)
+{
+    struct entries *by_tap = ARENA_NEW(arena, struct entries, writer->count);
+    struct buffer contents = {0};
+    int64_t first = writer->intent + 1;
+    int64_t bytes = 0;
+    sort_changes(writer, batch, by_tap, arena);
+    bool ok = true;
+    for (size_t tap = 0; ok && tap < writer->count; tap++) {
+        if (by_tap[tap].count > 0) {
+            ok = stage_table(writer, tap, &by_tap[tap], arena, &bytes, err);
+            buffer_add_format(&contents, "%s%" PRId64 ":%zu", contents.length > 0 ? " " : "",
+                              writer->tables[tap].registration->generation, by_tap[tap].count);
+        }
+    }
+    ok = ok && (first > writer->intent || stage_units(writer, batch, err));
+    /* A split transaction always gets a closing segment, even an empty one. */
+    if (ok &&
+        (first <= writer->intent || (batch->continuation && !batch->unfinished && writer->segments.text.length > 0))) {
+        writer->intent += first > writer->intent;
+        sql_add(&writer->segments, "INSERT INTO %C VALUES (%P, %l, %l, %d, %l, %W, %S);", "spillway_segment",
+                &writer->last_unit, first, writer->intent, batch->unfinished, bytes, writer->last_commit_time,
+                buffer_text(&contents));
+    }
+    buffer_free(&contents);
+    return ok;
+}
+
+static bool begin(struct cd_writer *writer, struct error *err)
+{
+    bool ok = writer->open || db_begin(writer->db, DB_WRITE, err);
+    writer->open = ok;
+    return ok;
+}
+
+static bool write_batch(struct writer *base, const struct batch *batch, struct error *err)
+{
+    struct cd_writer *writer = (struct cd_writer *)base;
+    struct arena arena = {0};
+    bool ok = begin(writer, err) && stage_batch(writer, batch, &arena, err);
+    arena_free(&arena);
+    fail_point("capture.after_staging");
+    return ok;
+}
+
+static void add_table_updates(struct cd_writer *writer, struct sql *sql)
+{
+    struct sql touched = {.db = writer->db};
+    size_t touched_count = 0;
+    for (struct staged_table *table = writer->tables; table < writer->tables + writer->count; table++) {
+        if (table->touched) {
+            sql_add(&touched, "%,%l", touched_count++, table->registration->generation);
+        }
+        if (!sequence_is_zero(table->gap)) {
+            /* Members may have passed the place of a gap that was noticed late. */
+            struct sequence oldest =
+                sequence_later(table->gap, (struct sequence){writer->committed.high, writer->committed.low + 1});
+            sql_add(sql, "UPDATE %C SET cd_old_synchpoint = %P WHERE generation = %l AND cd_old_synchpoint < %P;",
+                    "ibmsnap_register", &oldest, table->registration->generation, &oldest);
+        }
+        table->touched = false;
+        table->gap = (struct sequence){0};
+    }
+    if (touched_count > 0) {
+        sql_add(sql, "UPDATE %C SET cd_new_synchpoint = %P WHERE generation IN (%R);", "ibmsnap_register",
+                &writer->last_unit, sql_text(&touched));
+    }
+    sql_free(&touched);
+}
+
+/*
+ * The check for requests comes after the changes were read. So a request that it misses was committed after them all,
+ * and so is the snapshot that the member then loads from: no change that the member needs is passed over.
+ */
+static bool commit(struct writer *base, const struct position *position, struct error *err)
+{
+    struct cd_writer *writer = (struct cd_writer *)base;
+    struct sql *sql = &writer->segments;
+    bool had_gap = false;
+    for (size_t i = 0; i < writer->count; i++) {
+        had_gap |= !sequence_is_zero(writer->tables[i].gap);
+    }
+    /* The global row comes first, as in pruning, so that the two cannot deadlock. */
+    sql_add(sql, "UPDATE %C SET synchpoint = %P, synchtime = %W WHERE source_owner = '' AND source_table = '';",
+            "ibmsnap_register", &position->sequence, sql->text.length > 0 ? writer->last_commit_time : clock_utc());
+    add_table_updates(writer, sql);
+    sql_add(sql, "UPDATE %C SET commitseq = %P, token = %S, intentseq = %l;%R", "ibmsnap_restart", &position->sequence,
+            position->token, writer->intent, writer->db->driver->dialect.announcement);
+    bool ok = begin(writer, err) && cd_writer_check_requests(writer, err) &&
+              writer->db->driver->commit(writer->db, sql_text(sql), err);
+    buffer_clear(&sql->text);
+    writer->open = false;
+    writer->committed = position->sequence;
+    /* The table may have another structure now, or be another table. */
+    return ok && (!had_gap || error_set(err, ERROR_RESTART, "a table changed in a way that the log does not show"));
+}
+
+static bool tend(struct writer *base, struct error *err)
+{
+    return cd_writer_check_requests((struct cd_writer *)base, err);
+}
+
+void cd_writer_init(struct cd_writer *writer, struct db *capture, const struct tap *taps,
+                    const struct registration *const *registrations, size_t count)
+{
+    const struct dialect *dialect = &capture->driver->dialect;
+    *writer = (struct cd_writer){.writer = {write_batch, commit, tend},
+                                 .db = capture,
+                                 .taps = taps,
+                                 .count = count,
+                                 .segments = {.db = capture}};
+    struct arena *arena = &writer->arena;
+    writer->digest_sql = registrations_digest_sql(capture, arena);
+    writer->units =
+        catalog_mapping(catalog_table(capture, "ibmsnap_uow", arena),
+                        dialect->has_binary_encoding ? ENCODING_ENGINE_BINARY : dialect->own_encoding, arena);
+    writer->tables = ARENA_NEW(arena, struct staged_table, count);
+    for (size_t i = 0; i < count; i++) {
+        writer->tables[i].registration = registrations[i];
+        writer->tables[i].mapping = catalog_mapping(cd_table_describe(capture, registrations[i], taps[i].table, arena),
+                                                    taps[i].encoding, arena);
+    }
+}
+
+void cd_writer_free(struct cd_writer *writer)
+{
+    sql_free(&writer->segments);
+    arena_free(&writer->arena);
+}

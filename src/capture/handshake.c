@@ -1,0 +1,169 @@
+#include "capture/handshake.h"
+
+#include "base/clock.h"
+#include "base/fail_point.h"
+#include "base/log.h"
+
+bool restart_point_read(struct db *capture, struct restart_point *point, struct error *err)
+{
+    struct arena arena = {0};
+    struct result row;
+    *point = (struct restart_point){0};
+    bool ok =
+        db_query(capture, &arena, &row, err,
+                 "SELECT commitseq, coalesce(token, ''), coalesce(history, ''), intentseq FROM %C", "ibmsnap_restart");
+    if (ok && row.row_count != 1) {
+        error_set(err, ERROR_STOP, "ibmsnap_restart at %s does not have exactly one row", capture->label);
+        ok = error_hint(err, "run `spillway capture SOURCE --cold`");
+    }
+    if (ok) {
+        point->position.sequence = result_sequence(&row, 0, 0);
+        (void)snprintf(point->position.token, TOKEN_SIZE, "%s", result_text(&row, 0, 1));
+        (void)snprintf(point->history, TOKEN_SIZE, "%s", result_text(&row, 0, 2));
+        point->intent = result_integer(&row, 0, 3);
+    }
+    arena_free(&arena);
+    return ok;
+}
+
+bool log_watch(struct db *data, const char *log, const struct tap *taps, size_t count, struct error *err)
+{
+    struct plan plan = {0};
+    bool ok = data->driver->source->plan_watch(data, log, taps, count, &plan, err) && plan_run(&plan, err);
+    plan_free(&plan);
+    return ok;
+}
+
+bool capture_trace(struct db *capture, const char *operation, const char *description, struct error *err)
+{
+    return db_run(capture, err, "INSERT INTO %C VALUES (%S, %W, %S)", "ibmsnap_trace", operation, clock_utc(),
+                  description);
+}
+
+/* The CD rows that are left behind belong to no segment, so nothing reads them, and the next pruning removes them. */
+static bool store_start(struct db *capture, const struct restart_point *point, bool first, struct error *err)
+{
+    const struct sequence *sequence = &point->position.sequence;
+    bool ok = db_begin(capture, DB_WRITE, err) &&
+              db_run(capture, err,
+                     "UPDATE %C SET synchpoint = %P, synchtime = %W WHERE global_record = 'Y';"
+                     "UPDATE %C SET cd_old_synchpoint = %P WHERE cd_old_synchpoint IS NOT NULL; DELETE FROM %C;"
+                     "UPDATE %C SET commitseq = %P, token = %S, history = %S;%R",
+                     "ibmsnap_register", sequence, clock_utc(), "ibmsnap_register", sequence, "spillway_segment",
+                     "ibmsnap_restart", sequence, point->position.token, point->history,
+                     capture->driver->dialect.announcement) &&
+              capture_trace(capture, first ? "START" : "COLD",
+                            first ? "first start" : "cold start: staged changes were discarded", err);
+    return db_end(capture, ok, err);
+}
+
+bool capture_start_log(struct db *data, bool cold, struct restart_point *point, struct error *err)
+{
+    struct arena arena = {0};
+    struct db *capture = NULL;
+    bool taken = false;
+    bool ok = db_open_again(data, DB_CAPTURE, &capture, err) &&
+              db_lock(capture, "capture start", MINUTE, &taken, err) &&
+              (taken || error_set(err, ERROR_RETRY, "another process is starting Capture's log")) &&
+              (!cold || db_run(capture, err,
+                               "INSERT INTO %C (intentseq) SELECT coalesce((SELECT max(last_intentseq) FROM %C), 0)"
+                               " WHERE NOT EXISTS (SELECT 1 FROM %C)",
+                               "ibmsnap_restart", "spillway_segment", "ibmsnap_restart")) &&
+              restart_point_read(capture, point, err);
+    bool first = sequence_is_zero(point->position.sequence);
+    if (ok && (cold || first)) {
+        (void)snprintf(point->history, TOKEN_SIZE, "%s", text_random(16).text);
+        ok = data->driver->source->start_log(data, capture_log_name(data, &arena),
+                                             sequence_epoch(point->position.sequence) + 1, &point->position, err);
+        fail_point("capture.after_log_start");
+        ok = ok && store_start(capture, point, first, err);
+    }
+    db_close(capture);
+    arena_free(&arena);
+    return ok;
+}
+
+/* Members find their synchpoints gone, and so learn that changes were missed. */
+static bool stop_table(struct db *capture, const struct registration *registration, const char *which,
+                       const char *label, bool exists, struct arena *arena, struct error *err)
+{
+    const char *reason = exists ? "its columns or its key changed" : "it was dropped or renamed";
+    if (!text_equal(registration->state, "S")) {
+        log_warning("Capture: table %s is no longer captured, since %s", label, reason);
+        if (!capture_trace(capture, "STOP", arena_format(arena, "%s: %s", label, reason), err)) {
+            return false;
+        }
+    }
+    return db_run(capture, err,
+                  "UPDATE %C SET state = 'S', state_info = %S WHERE %R; UPDATE %C SET synchpoint = NULL WHERE %R AND "
+                  "route = 'staged'",
+                  "ibmsnap_register", reason, which, "ibmsnap_pruncntl", which);
+}
+
+static bool answer_table(struct db *capture, const struct registration *registration, const struct table *table,
+                         bool asked, struct sequence position, struct arena *arena, struct error *err)
+{
+    bool active = text_equal(registration->state, "A");
+    if (!active && !asked) {
+        return true;
+    }
+    const char *which =
+        sql_format(capture, arena, "source_owner = %S AND source_table = %S", registration->schema, registration->name);
+    if (table == NULL || !text_equal(registration->signature, table_signature(table, arena))) {
+        return stop_table(capture, registration, which,
+                          db_table_label(capture, registration->schema, registration->name, arena), table != NULL,
+                          arena, err);
+    }
+    struct sequence oldest = sequence_later(registration->oldest, position);
+    return (active ||
+            (db_run(capture, err, "UPDATE %C SET state = 'A', state_info = NULL, cd_old_synchpoint = %P WHERE %R",
+                    "ibmsnap_register", &oldest, which) &&
+             capture_trace(capture, "GOCAPT", table->label, err))) &&
+           (!asked || db_run(capture, err, "UPDATE %C SET synchpoint = %P, synchtime = %W WHERE %R AND synchpoint < %P",
+                             "ibmsnap_pruncntl", &position, clock_utc(), which, &first_real_sequence));
+}
+
+static bool answer_all(struct db *capture, const struct schema *schema, struct sequence position, struct arena *arena,
+                       struct error *err)
+{
+    struct registrations registrations;
+    struct result asking;
+    if (!registrations_read(capture, arena, &registrations, err) ||
+        !db_query(capture, arena, &asking, err,
+                  "SELECT DISTINCT source_owner, source_table FROM %C WHERE synchpoint < %P AND route = 'staged'",
+                  "ibmsnap_pruncntl", &first_real_sequence)) {
+        return false;
+    }
+    bool *asked = ARENA_NEW(arena, bool, registrations.count);
+    for (size_t i = 0; i < asking.row_count; i++) {
+        const char *schema_name = result_text(&asking, i, 0);
+        const struct registration *found = registrations_find(&registrations, schema_name, result_text(&asking, i, 1));
+        if (found != NULL && found->cd_table != NULL) {
+            asked[found - registrations.items] = true;
+        } else if (!db_run(capture, err,
+                           "UPDATE %C SET synchpoint = NULL WHERE source_owner = %S AND source_table = %S AND route = "
+                           "'staged'",
+                           "ibmsnap_pruncntl", schema_name, result_text(&asking, i, 1))) {
+            return false;
+        }
+    }
+    for (size_t i = 0; i < registrations.count; i++) {
+        const struct registration *registration = &registrations.items[i];
+        if (!answer_table(capture, registration, schema_find(schema, registration->schema, registration->name),
+                          asked[i], position, arena, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool handshake_answer(struct db *capture, const struct schema *schema, struct sequence position, struct error *err)
+{
+    struct arena arena = {0};
+    bool ok = db_begin(capture, DB_WRITE, err) &&
+              db_run(capture, err, "UPDATE %C SET state = state WHERE global_record = 'Y';%R", "ibmsnap_register",
+                     capture->driver->dialect.announcement) &&
+              answer_all(capture, schema, position, &arena, err);
+    arena_free(&arena);
+    return db_end(capture, ok, err);
+}

@@ -1,0 +1,27 @@
+/* How Capture's log comes to exist, and how a member asks for a table's changes and is answered. */
+#ifndef SPILLWAY_CAPTURE_HANDSHAKE_H
+#define SPILLWAY_CAPTURE_HANDSHAKE_H
+
+#include "capture/cd_table.h"
+
+struct restart_point {
+    struct position position; /* zero before the first start */
+    char history[TOKEN_SIZE]; /* new with each cold start */
+    int64_t intent;
+};
+
+MUST_CHECK bool restart_point_read(struct db *capture, struct restart_point *point, struct error *err);
+/* Makes the source's changes to these tables reach the log, if they do not yet. */
+MUST_CHECK bool log_watch(struct db *data, const char *log, const struct tap *taps, size_t count, struct error *err);
+/*
+ * Starts Capture's log at the present: if `cold`, and otherwise only if it has never been started. Apply calls this
+ * too, so that a load need not wait for Capture's first run. A cold start discards all that is staged.
+ */
+MUST_CHECK bool capture_start_log(struct db *data, bool cold, struct restart_point *point, struct error *err);
+
+/* Starts capturing the tables that members ask for, and stops for those whose structure is no longer as registered. */
+MUST_CHECK bool handshake_answer(struct db *capture, const struct schema *schema, struct sequence position,
+                                 struct error *err);
+MUST_CHECK bool capture_trace(struct db *capture, const char *operation, const char *description, struct error *err);
+
+#endif

@@ -1,0 +1,46 @@
+/*
+ * Finds servers. A server is known by the identity stored in it. Control tables hold its name and a URL without
+ * secrets, which the command line and a private servers file can override or complete.
+ */
+#ifndef SPILLWAY_CATALOG_SERVERS_H
+#define SPILLWAY_CATALOG_SERVERS_H
+
+#include "db/plan.h"
+
+struct server_entry {
+    const char *name;     /* NULL for a database that the command line gave by its URL */
+    const char *identity; /* known only for those */
+    const char *url;
+    const char *label;
+};
+
+/* A zeroed list is empty. It is filled before any thread starts, and only read after that. */
+struct servers {
+    struct arena arena;
+    struct server_entry *entries; /* earlier ones win */
+    size_t count;
+};
+
+/* Takes "NAME=URL". */
+MUST_CHECK bool servers_add_override(struct servers *servers, const char *assignment, struct error *err);
+/* Takes the text of a servers file: lines of "name = url", with # for comments. */
+MUST_CHECK bool servers_parse(struct servers *servers, const char *text, size_t length, const char *path,
+                              struct error *err);
+/* Reads $SPILLWAY_SERVERS or ~/.config/spillway/servers, if there is one. */
+MUST_CHECK bool servers_read_file(struct servers *servers, struct error *err);
+/* Notes that this open database is the server with that identity. */
+void servers_remember(struct servers *servers, const struct db *db, const char *identity);
+/* The URL for a database on the command line, which may be a server's name, or lack the password that the file has. */
+const char *servers_expand(const struct servers *servers, const char *argument);
+void servers_free(struct servers *servers);
+
+/* A name for a server that people can recognise: that of its database or file, and the start of its identity. */
+const char *server_name_for(const struct db *db, const char *identity, struct arena *arena);
+/* Plans the server's row at the control server, or a new URL for it. Gives the name that it has there. */
+MUST_CHECK bool server_plan(struct db *control, const struct db *server, const char *identity, struct plan *plan,
+                            const char **name, struct error *err);
+/* Opens the named server, and makes sure that it is the same database as ever. */
+MUST_CHECK bool server_open(const struct servers *servers, struct db *control, const char *name, const char *schema,
+                            struct db **db, const char **identity, struct error *err);
+
+#endif

@@ -1,0 +1,51 @@
+/* What a source server's control tables say: its registered tables and Capture's settings. */
+#ifndef SPILLWAY_CATALOG_SOURCES_H
+#define SPILLWAY_CATALOG_SOURCES_H
+
+#include "db/db.h"
+
+struct registration {
+    const char *schema;
+    const char *name;
+    const char *cd_table; /* NULL while only direct sets use the table */
+    const char *before_prefix;
+    const char *signature;
+    const char *state; /* I inactive, A being captured, S stopped */
+    const char *state_info;
+    struct sequence oldest; /* the CD table is complete only after this */
+    bool disable_refresh;
+    int64_t generation; /* new with each CD table; segments name the table by it */
+};
+
+struct registrations {
+    struct registration *items;
+    size_t count;
+};
+
+MUST_CHECK bool registrations_read(struct db *capture, struct arena *arena, struct registrations *registrations,
+                                   struct error *err);
+const struct registration *registrations_find(const struct registrations *registrations, const char *schema,
+                                              const char *name);
+/* An SQL expression whose value changes when a registration comes, goes, is made anew or stops. */
+const char *registrations_digest_sql(const struct db *capture, struct arena *arena);
+
+struct capture_settings {
+    int64_t retention; /* durations are in microseconds */
+    int64_t retention_bytes;
+    int64_t keep_applied;
+    int64_t prune_interval;
+    int64_t memory;
+    int64_t compare_interval;
+};
+
+#define SMALLEST_MEMORY (64 * 1024)
+#define DEFAULT_MEMORY (64 * 1024 * 1024)
+
+MUST_CHECK bool capture_settings_read(struct db *capture, struct capture_settings *settings, struct error *err);
+/* The name of the log that serves all of a Capture schema's staged sets. */
+const char *capture_log_name(const struct db *db, struct arena *arena);
+
+/* The lowest sequence that is a real place. Synchpoints below it are the zeros that ask for capturing. */
+extern const struct sequence first_real_sequence;
+
+#endif

@@ -1,0 +1,302 @@
+#include "catalog/tables.h"
+
+struct control_column {
+    const char *name;
+    enum column_kind kind;
+    const char *constraint;
+};
+
+struct control_table {
+    enum control_group group;
+    const char *name;
+    size_t key_count; /* the first columns */
+    const struct control_column *columns;
+    const char *first_row; /* what follows INSERT INTO and the name */
+};
+
+#define COLUMNS(...) ((const struct control_column[]){__VA_ARGS__, {0}})
+#define REQUIRED "NOT NULL"
+#define OPTIONAL ""
+#define DEFAULT(value) "NOT NULL DEFAULT " #value
+
+// clang-format off
+static const struct control_table tables[] = {
+    {CONTROL_IDENTITY, "spillway_identity", 1, COLUMNS(
+        {"format_version", KIND_INTEGER, REQUIRED},
+        {"server_id", KIND_TEXT, REQUIRED}), NULL},
+
+    {CONTROL_CAPTURE, "ibmsnap_register", 2, COLUMNS(
+        {"source_owner", KIND_TEXT, REQUIRED},
+        {"source_table", KIND_TEXT, REQUIRED},
+        {"global_record", KIND_TEXT, DEFAULT('N')},
+        {"source_structure", KIND_INTEGER, DEFAULT(1)},
+        {"cd_owner", KIND_TEXT, OPTIONAL},
+        {"cd_table", KIND_TEXT, OPTIONAL},
+        {"cd_old_synchpoint", KIND_BLOB, OPTIONAL},
+        {"cd_new_synchpoint", KIND_BLOB, OPTIONAL},
+        {"disable_refresh", KIND_INTEGER, DEFAULT(0)},
+        {"synchpoint", KIND_BLOB, OPTIONAL},
+        {"synchtime", KIND_TIME, OPTIONAL},
+        {"before_img_prefix", KIND_TEXT, OPTIONAL},
+        {"state", KIND_TEXT, DEFAULT('I')},
+        {"state_info", KIND_TEXT, OPTIONAL},
+        {"signature", KIND_TEXT, OPTIONAL},
+        {"generation", KIND_INTEGER, DEFAULT(0)}),
+     "(source_owner, source_table, global_record) VALUES ('', '', 'Y')"},
+    {CONTROL_CAPTURE, "ibmsnap_pruncntl", 3, COLUMNS(
+        {"set_id", KIND_TEXT, REQUIRED},
+        {"target_owner", KIND_TEXT, REQUIRED},
+        {"target_table", KIND_TEXT, REQUIRED},
+        {"target_server", KIND_TEXT, REQUIRED},
+        {"target_structure", KIND_INTEGER, DEFAULT(8)},
+        {"source_owner", KIND_TEXT, REQUIRED},
+        {"source_table", KIND_TEXT, REQUIRED},
+        {"apply_qual", KIND_TEXT, REQUIRED},
+        {"set_name", KIND_TEXT, REQUIRED},
+        {"cntl_server", KIND_TEXT, REQUIRED},
+        {"route", KIND_TEXT, REQUIRED},
+        {"synchpoint", KIND_BLOB, OPTIONAL},
+        {"synchtime", KIND_TIME, OPTIONAL}), NULL},
+    {CONTROL_CAPTURE, "ibmsnap_uow", 0, COLUMNS(
+        {"ibmsnap_commitseq", KIND_BLOB, REQUIRED},
+        {"ibmsnap_uowid", KIND_INTEGER, REQUIRED},
+        {"ibmsnap_logmarker", KIND_TIME, REQUIRED}), NULL},
+    {CONTROL_CAPTURE, "spillway_segment", 2, COLUMNS(
+        {"commitseq", KIND_BLOB, REQUIRED},
+        {"first_intentseq", KIND_INTEGER, REQUIRED},
+        {"last_intentseq", KIND_INTEGER, REQUIRED},
+        {"unfinished", KIND_INTEGER, REQUIRED},
+        {"bytes", KIND_INTEGER, REQUIRED},
+        {"logmarker", KIND_TIME, REQUIRED},
+        {"contents", KIND_TEXT, REQUIRED}), NULL},
+    {CONTROL_CAPTURE, "ibmsnap_restart", 0, COLUMNS(
+        {"commitseq", KIND_BLOB, OPTIONAL},
+        {"token", KIND_TEXT, OPTIONAL},
+        {"history", KIND_TEXT, OPTIONAL},
+        {"intentseq", KIND_INTEGER, REQUIRED}),
+     "(intentseq) VALUES (0)"},
+    {CONTROL_CAPTURE, "ibmsnap_capparms", 0, COLUMNS(
+        {"retention_limit", KIND_INTEGER, DEFAULT(10080)},
+        {"retention_bytes", KIND_INTEGER, DEFAULT(10737418240)},
+        {"keep_applied", KIND_INTEGER, DEFAULT(0)},
+        {"prune_interval", KIND_INTEGER, DEFAULT(10)},
+        {"memory_limit", KIND_INTEGER, DEFAULT(67108864)},
+        {"compare_interval", KIND_INTEGER, DEFAULT(3600)}),
+     "DEFAULT VALUES"},
+    {CONTROL_CAPTURE, "ibmsnap_trace", 0, COLUMNS(
+        {"operation", KIND_TEXT, REQUIRED},
+        {"trace_time", KIND_TIME, REQUIRED},
+        {"description", KIND_TEXT, REQUIRED}), NULL},
+
+    {CONTROL_APPLY, "ibmsnap_subs_set", 2, COLUMNS(
+        {"apply_qual", KIND_TEXT, REQUIRED},
+        {"set_name", KIND_TEXT, REQUIRED},
+        {"whos_on_first", KIND_TEXT, DEFAULT('S')},
+        {"activate", KIND_INTEGER, DEFAULT(1)},
+        {"source_server", KIND_TEXT, REQUIRED},
+        {"target_server", KIND_TEXT, REQUIRED},
+        {"status", KIND_INTEGER, DEFAULT(0)},
+        {"lastrun", KIND_TIME, OPTIONAL},
+        {"lastsuccess", KIND_TIME, OPTIONAL},
+        {"synchpoint", KIND_BLOB, OPTIONAL},
+        {"synchtime", KIND_TIME, OPTIONAL},
+        {"set_id", KIND_TEXT, REQUIRED},
+        {"route", KIND_TEXT, REQUIRED},
+        {"capture_schema", KIND_TEXT, REQUIRED},
+        {"fire_triggers", KIND_INTEGER, DEFAULT(0)},
+        {"generation", KIND_INTEGER, DEFAULT(0)},
+        {"error", KIND_TEXT, OPTIONAL},
+        {"hint", KIND_TEXT, OPTIONAL}), NULL},
+    {CONTROL_APPLY, "spillway_server", 1, COLUMNS(
+        {"name", KIND_TEXT, REQUIRED},
+        {"server_id", KIND_TEXT, REQUIRED},
+        {"url", KIND_TEXT, REQUIRED}), NULL},
+    {CONTROL_APPLY, "ibmsnap_subs_membr", 4, COLUMNS(
+        {"apply_qual", KIND_TEXT, REQUIRED},
+        {"set_name", KIND_TEXT, REQUIRED},
+        {"target_owner", KIND_TEXT, REQUIRED},
+        {"target_table", KIND_TEXT, REQUIRED},
+        {"source_owner", KIND_TEXT, REQUIRED},
+        {"source_table", KIND_TEXT, REQUIRED},
+        {"target_condensed", KIND_TEXT, DEFAULT('Y')},
+        {"target_complete", KIND_TEXT, DEFAULT('Y')},
+        {"target_structure", KIND_INTEGER, DEFAULT(8)},
+        {"member_state", KIND_TEXT, DEFAULT('N')},
+        {"signature", KIND_TEXT, REQUIRED},
+        {"generation", KIND_INTEGER, REQUIRED}), NULL},
+    {CONTROL_APPLY, "ibmsnap_subs_cols", 5, COLUMNS(
+        {"apply_qual", KIND_TEXT, REQUIRED},
+        {"set_name", KIND_TEXT, REQUIRED},
+        {"target_owner", KIND_TEXT, REQUIRED},
+        {"target_table", KIND_TEXT, REQUIRED},
+        {"target_name", KIND_TEXT, REQUIRED},
+        {"col_type", KIND_TEXT, DEFAULT('A')},
+        {"is_key", KIND_TEXT, REQUIRED},
+        {"colno", KIND_INTEGER, REQUIRED},
+        {"expression", KIND_TEXT, REQUIRED}), NULL},
+    {CONTROL_APPLY, "ibmsnap_applytrail", 0, COLUMNS(
+        {"apply_qual", KIND_TEXT, REQUIRED},
+        {"set_name", KIND_TEXT, REQUIRED},
+        {"status", KIND_INTEGER, REQUIRED},
+        {"full_refresh", KIND_TEXT, REQUIRED},
+        {"set_inserted", KIND_INTEGER, REQUIRED},
+        {"set_updated", KIND_INTEGER, REQUIRED},
+        {"set_deleted", KIND_INTEGER, REQUIRED},
+        {"set_reworked", KIND_INTEGER, REQUIRED},
+        {"lastrun", KIND_TIME, REQUIRED},
+        {"endtime", KIND_TIME, REQUIRED},
+        {"synchpoint", KIND_BLOB, OPTIONAL},
+        {"synchtime", KIND_TIME, OPTIONAL},
+        {"apperrm", KIND_TEXT, OPTIONAL}), NULL},
+
+    {CONTROL_TARGET, "spillway_position", 1, COLUMNS(
+        {"set_id", KIND_TEXT, REQUIRED},
+        {"source_id", KIND_TEXT, REQUIRED},
+        {"commitseq", KIND_BLOB, OPTIONAL},
+        {"token", KIND_TEXT, OPTIONAL},
+        {"generation", KIND_INTEGER, DEFAULT(0)}), NULL},
+    {CONTROL_TARGET, "spillway_member", 2, COLUMNS(
+        {"target_owner", KIND_TEXT, REQUIRED},
+        {"target_table", KIND_TEXT, REQUIRED},
+        {"set_id", KIND_TEXT, REQUIRED},
+        {"set_name", KIND_TEXT, REQUIRED},
+        {"generation", KIND_INTEGER, REQUIRED},
+        {"cut", KIND_BLOB, OPTIONAL},
+        {"loader", KIND_INTEGER, OPTIONAL},
+        {"after_load", KIND_TEXT, OPTIONAL}), NULL},
+};
+// clang-format on
+
+bool catalog_has(struct db *db, enum control_group group, bool *found, struct error *err)
+{
+    const struct control_table *first = tables;
+    while (first->group != group) {
+        first++;
+    }
+    return db->driver->has_control_table(db, first->name, found, err);
+}
+
+static void plan_table(struct db *db, const struct control_table *table, struct plan *plan)
+{
+    struct sql sql = {.db = db};
+    sql_add(&sql, "CREATE TABLE IF NOT EXISTS %C (", table->name);
+    for (const struct control_column *column = table->columns; column->name != NULL; column++) {
+        sql_add(&sql, "%R\n    %R %R%R%R", column == table->columns ? "" : ",", column->name,
+                db->driver->dialect.types[column->kind], column->constraint[0] != '\0' ? " " : "", column->constraint);
+    }
+    for (size_t i = 0; i < table->key_count; i++) {
+        sql_add(&sql, "%R%R%R", i == 0 ? ",\n    PRIMARY KEY (" : ", ", table->columns[i].name,
+                i + 1 == table->key_count ? ")" : "");
+    }
+    sql_add(&sql, "\n)");
+    plan_take(plan, STEP_JOINT, db, &sql);
+    if (table->first_row != NULL) {
+        plan_sql(plan, db, "INSERT INTO %C %R", table->name, table->first_row);
+    }
+}
+
+bool catalog_plan_create(struct db *db, enum control_group group, struct plan *plan, struct error *err)
+{
+    bool found = false;
+    if (!catalog_has(db, group, &found, err)) {
+        return false;
+    }
+    for (size_t i = 0; !found && i < COUNT_OF(tables); i++) {
+        if (tables[i].group == group) {
+            plan_table(db, &tables[i], plan);
+        }
+    }
+    return true;
+}
+
+void catalog_plan_drop(struct db *db, enum control_group group, struct plan *plan)
+{
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        if (tables[i].group == group) {
+            plan_sql(plan, db, "DROP TABLE IF EXISTS %C", tables[i].name);
+        }
+    }
+}
+
+const struct table *catalog_table(const struct db *db, const char *name, struct arena *arena)
+{
+    const struct control_table *declared = tables;
+    while (!text_equal(declared->name, name)) {
+        declared++;
+    }
+    struct table *table = ARENA_NEW(arena, struct table, 1);
+    *table = (struct table){.schema = db->control_schema, .name = db_control_table(db, name, arena), .label = name};
+    for (const struct control_column *column = declared->columns; column->name != NULL; column++) {
+        *ARENA_PUSH(arena, table->columns, table->column_count) =
+            (struct column){.name = column->name,
+                            .kind = column->kind,
+                            .type = db->driver->dialect.types[column->kind],
+                            .bookkeeping = true};
+    }
+    return table;
+}
+
+struct mapping catalog_mapping(const struct table *table, enum encoding encoding, struct arena *arena)
+{
+    struct mapping mapping = {
+        table, table,   ARENA_NEW(arena, struct mapped_column, table->column_count), table->column_count,
+        false, encoding};
+    for (size_t i = 0; i < table->column_count; i++) {
+        mapping.columns[i] = (struct mapped_column){i, &table->columns[i], &table->columns[i], false};
+    }
+    return mapping;
+}
+
+bool catalog_read_identity(struct db *db, struct arena *arena, const char **identity, struct error *err)
+{
+    bool found = false;
+    struct result result = {0};
+    if (!catalog_has(db, CONTROL_IDENTITY, &found, err) ||
+        (found && !db_query(db, arena, &result, err, "SELECT format_version, server_id FROM %C ORDER BY 1 DESC",
+                            "spillway_identity"))) {
+        return error_wrap(err, "reading the control tables of %s", db->label);
+    }
+    if (result.row_count > 0 && result_integer(&result, 0, 0) > CATALOG_FORMAT) {
+        error_set(err, ERROR_STOP, "the control tables of %s have format %d, which is newer than this program's %d",
+                  db->label, (int)result_integer(&result, 0, 0), CATALOG_FORMAT);
+        return error_hint(err, "upgrade Spillway");
+    }
+    *identity = result.row_count > 0 ? result_text(&result, 0, 1) : NULL;
+    return true;
+}
+
+bool catalog_plan_identity(struct db *db, const char *identity, struct plan *plan, struct error *err)
+{
+    const char *stored = NULL;
+    if (!catalog_read_identity(db, &plan->arena, &stored, err)) {
+        return false;
+    }
+    if (stored != NULL) {
+        if (!text_equal(stored, identity)) {
+            plan_sql(plan, db, "UPDATE %C SET server_id = %S", "spillway_identity", identity);
+        }
+        return true;
+    }
+    bool has_schema = true;
+    if (db->driver->dialect.has_schemas) {
+        int64_t count = 0;
+        if (!db_number(db, &count, err, "SELECT count(*) FROM information_schema.schemata WHERE schema_name = %S",
+                       db->control_schema)) {
+            return false;
+        }
+        has_schema = count > 0;
+    }
+    if (!has_schema) {
+        plan_sql(plan, db, "CREATE SCHEMA IF NOT EXISTS %N", db->control_schema);
+    }
+    if (!catalog_plan_create(db, CONTROL_IDENTITY, plan, err)) {
+        return false;
+    }
+    plan_sql(plan, db, "INSERT INTO %C VALUES (%d, %S)", "spillway_identity", CATALOG_FORMAT, identity);
+    return true;
+}
+
+int64_t catalog_new_generation(void)
+{
+    return strtoll(text_random(10).text, NULL, 16) + 1;
+}

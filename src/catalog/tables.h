@@ -1,0 +1,35 @@
+/* The control tables, declared once. docs/control-tables.md says what their columns mean. */
+#ifndef SPILLWAY_CATALOG_TABLES_H
+#define SPILLWAY_CATALOG_TABLES_H
+
+#include "db/plan.h"
+
+enum {
+    CATALOG_FORMAT = 1
+};
+
+/* Each group is created and dropped as a whole. */
+enum control_group {
+    CONTROL_IDENTITY, /* wherever any other is */
+    CONTROL_CAPTURE,  /* at a source, in DB_CAPTURE */
+    CONTROL_APPLY,    /* at a control server */
+    CONTROL_TARGET,   /* at a target */
+};
+
+MUST_CHECK bool catalog_has(struct db *db, enum control_group group, bool *found, struct error *err);
+/* Plans the group's tables and first rows, unless they exist. */
+MUST_CHECK bool catalog_plan_create(struct db *db, enum control_group group, struct plan *plan, struct error *err);
+void catalog_plan_drop(struct db *db, enum control_group group, struct plan *plan);
+/* A control table as a loader or a scan needs it. */
+const struct table *catalog_table(const struct db *db, const char *name, struct arena *arena);
+/* Maps one of our own tables onto itself, for a loader. */
+struct mapping catalog_mapping(const struct table *table, enum encoding encoding, struct arena *arena);
+
+/* The identity that we stored in the database, or NULL. Refuses control tables of a newer format. */
+MUST_CHECK bool catalog_read_identity(struct db *db, struct arena *arena, const char **identity, struct error *err);
+/* Plans to store the identity, in place of any other. */
+MUST_CHECK bool catalog_plan_identity(struct db *db, const char *identity, struct plan *plan, struct error *err);
+/* A positive number that no earlier definition is likely to have had. Sums of many do not overflow. */
+int64_t catalog_new_generation(void);
+
+#endif
