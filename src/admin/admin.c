@@ -1,0 +1,199 @@
+#include "admin/admin.h"
+
+#include <errno.h>
+
+#include "base/log.h"
+
+void admin_adopt(struct admin *admin, struct db *db)
+{
+    *ARENA_PUSH(&admin->arena, admin->connections, admin->connection_count) = db;
+}
+
+void admin_release(struct admin *admin, const struct db *db)
+{
+    for (size_t i = 0; i < admin->connection_count; i++) {
+        admin->connections[i] = admin->connections[i] == db ? NULL : admin->connections[i];
+    }
+}
+
+static bool open_argument(struct admin *admin, const char *argument, const char *schema, enum db_access access,
+                          struct db **db, struct error *err)
+{
+    const char *identity = NULL;
+    if (!db_open(servers_expand(&admin->servers, argument), schema, DB_DATA, access, db, err)) {
+        return false;
+    }
+    admin_adopt(admin, *db);
+    if (!catalog_read_identity(*db, &admin->arena, &identity, err)) {
+        return false;
+    }
+    if (identity != NULL) {
+        servers_remember(&admin->servers, *db, identity);
+    }
+    return true;
+}
+
+bool admin_open(struct admin *admin, const char *argument, enum db_access access, struct db **db, struct error *err)
+{
+    return open_argument(admin, argument, DEFAULT_CONTROL_SCHEMA, access, db, err);
+}
+
+bool admin_open_server(struct admin *admin, struct db *control, const char *name, const char *schema, struct db **db,
+                       struct error *err)
+{
+    const char *identity = NULL;
+    *db = NULL;
+    bool ok = server_open(&admin->servers, control, name, schema, db, &identity, err);
+    admin_adopt(admin, *db);
+    return ok;
+}
+
+bool admin_plan_identity(struct admin *admin, struct db *db, const char *proposed, const char **identity,
+                         struct error *err)
+{
+    for (size_t i = 0; i < admin->identity_count; i++) {
+        if (text_equal(admin->identities[i].fingerprint, db->fingerprint) &&
+            text_equal(admin->identities[i].schema, db->control_schema)) {
+            *identity = admin->identities[i].identity;
+            return true;
+        }
+    }
+    if (!catalog_read_identity(db, &admin->arena, identity, err)) {
+        return false;
+    }
+    if (*identity == NULL) {
+        *identity = proposed != NULL ? proposed : arena_text(&admin->arena, text_random(32).text);
+        servers_remember(&admin->servers, db, *identity);
+    }
+    *ARENA_PUSH(&admin->arena, admin->identities, admin->identity_count) =
+        (struct planned_identity){arena_text(&admin->arena, db->fingerprint), db->control_schema, *identity};
+    return catalog_plan_identity(db, *identity, &admin->plan, err);
+}
+
+static bool fail_to_save(const struct admin *admin, struct error *err)
+{
+    error_set(err, ERROR_STOP, "cannot write %s: %s", admin->save_path, strerror(errno));
+    return error_hint(err, "give --save-sql a file in a directory that you can write to");
+}
+
+static bool save_plan(struct admin *admin, struct error *err)
+{
+    if (admin->saved == NULL) {
+        /* Swapped arguments must not cost anyone a database. */
+        for (size_t i = 0; i < admin->connection_count; i++) {
+            char *path = realpath(admin->save_path, NULL);
+            bool is_database = admin->connections[i] != NULL && text_equal(path, admin->connections[i]->label);
+            free(path);
+            if (is_database) {
+                error_set(err, ERROR_USAGE, "--save-sql names the database %s", admin->save_path);
+                return error_hint(err, "give it a file of its own");
+            }
+        }
+        admin->saved = fopen(admin->save_path, "we");
+    }
+    if (admin->saved == NULL) {
+        return fail_to_save(admin, err);
+    }
+    plan_print(&admin->plan, admin->saved);
+    return true;
+}
+
+bool admin_carry_out(struct admin *admin, struct error *err)
+{
+    if (!findings_require_none(&admin->findings, err)) {
+        return false;
+    }
+    for (size_t i = 0; i < admin->findings.count; i++) {
+        const struct finding *finding = &admin->findings.items[i];
+        (finding->level == FINDING_WARNING ? log_warning : log_notice)(
+            "%s%s%s", finding->message, finding->fix[0] != '\0' ? "\n  fix: " : "", finding->fix);
+    }
+    findings_free(&admin->findings);
+    if (admin->dry_run) {
+        plan_print(&admin->plan, stdout);
+    }
+    bool ok = admin_runs_plans(admin) ? plan_run(&admin->plan, err) : admin->save_path == NULL || save_plan(admin, err);
+    admin->plan.count = 0;
+    return ok;
+}
+
+void admin_reset(struct admin *admin)
+{
+    for (size_t i = 0; i < admin->connection_count; i++) {
+        db_close(admin->connections[i]);
+    }
+    admin->connection_count = 0;
+    admin->identity_count = 0;
+    plan_free(&admin->plan);
+    findings_free(&admin->findings);
+}
+
+bool admin_finish(struct admin *admin, bool ok, struct error *err)
+{
+    if (admin->saved != NULL && fclose(admin->saved) != 0 && ok) {
+        ok = fail_to_save(admin, err);
+    }
+    if (ok && admin->saved != NULL) {
+        log_info("saved the plan in %s; nothing was changed", admin->save_path);
+    }
+    admin_reset(admin);
+    arena_free(&admin->arena);
+    servers_free(&admin->servers);
+    return ok;
+}
+
+bool source_site_read(struct admin *admin, struct db *data, struct source_site *site, struct error *err)
+{
+    const char *beside = NULL;
+    *site = (struct source_site){.data = data};
+    if (!db_open_again(data, DB_CAPTURE, &site->capture, err)) {
+        return false;
+    }
+    admin_adopt(admin, site->capture);
+    if (!catalog_read_identity(data, &admin->arena, &site->identity, err) ||
+        !catalog_read_identity(site->capture, &admin->arena, &beside, err) ||
+        !catalog_has(site->capture, CONTROL_CAPTURE, &site->has_control_tables, err)) {
+        return false;
+    }
+    /* A file that was restored from before its registration is still the source that Capture's own file remembers. */
+    site->identity = site->identity != NULL ? site->identity : beside;
+    return db_describe(data, &admin->arena, &site->tables, err) &&
+           (!site->has_control_tables || registrations_read(site->capture, &admin->arena, &site->registrations, err));
+}
+
+bool source_site_open(struct admin *admin, const char *argument, struct source_site *site, struct error *err)
+{
+    struct db *data = NULL;
+    return open_argument(admin, argument, admin->capture_schema, DB_EXISTING, &data, err) &&
+           source_site_read(admin, data, site, err);
+}
+
+bool source_site_of_set(struct admin *admin, struct db *control, const struct set *set, struct source_site *site,
+                        struct error *err)
+{
+    struct db *data = NULL;
+    return admin_open_server(admin, control, set->source_server, set->capture_schema, &data, err) &&
+           source_site_read(admin, data, site, err);
+}
+
+void source_site_choose_identity(struct admin *admin, struct source_site *site)
+{
+    site->identity = site->identity != NULL ? site->identity : arena_text(&admin->arena, text_random(32).text);
+}
+
+bool source_site_plan(struct admin *admin, struct source_site *site, struct error *err)
+{
+    const char *beside = NULL;
+    return admin_plan_identity(admin, site->data, site->identity, &site->identity, err) &&
+           admin_plan_identity(admin, site->capture, site->identity, &beside, err) &&
+           catalog_plan_create(site->capture, CONTROL_CAPTURE, &admin->plan, err);
+}
+
+bool admin_require_distinct(const struct db *source, const struct db *target, struct error *err)
+{
+    if (db_same(source, target)) {
+        error_set(err, ERROR_STOP, "the source and the target are the same database, %s", source->label);
+        return error_hint(err, "give another database as the target; it may be on the same server");
+    }
+    return true;
+}

@@ -1,0 +1,12 @@
+#ifndef SPILLWAY_ADMIN_REMOVE_H
+#define SPILLWAY_ADMIN_REMOVE_H
+
+#include "admin/admin.h"
+
+/*
+ * Undoes replication from the source: to one target, or to all if that is NULL. The replicated rows stay. The steps are
+ * ordered so that running it again finishes an interrupted removal.
+ */
+MUST_CHECK bool admin_remove(struct admin *admin, const char *source, const char *target, struct error *err);
+
+#endif

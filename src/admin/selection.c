@@ -1,0 +1,162 @@
+#include "admin/selection.h"
+
+#include <fnmatch.h>
+#include <strings.h>
+
+/* Why the table cannot be replicated, or NULL. */
+static const char *obstacle(const struct table *table)
+{
+    switch (table->kind) {
+    case TABLE_VIEW:
+        return "a view";
+    case TABLE_VIRTUAL:
+        return "a virtual or foreign table";
+    case TABLE_UNLOGGED:
+        return "unlogged, in whole or in part";
+    case TABLE_PARTITION:
+        return "a partition, whose rows are replicated with its parent";
+    case TABLE_INTERNAL:
+        return "internal to the engine or an extension";
+    default:
+        return table_name_is_ours(table->name) ? "one of Spillway's own"
+               : table->column_count == 0      ? "without columns"
+                                               : NULL;
+    }
+}
+
+static bool goes_without_saying(const struct table *table)
+{
+    return table->kind == TABLE_PARTITION || table->kind == TABLE_INTERNAL || table_name_is_ours(table->name);
+}
+
+bool name_means(const struct db *db, const char *given, const char *schema, const char *name)
+{
+    int (*compare)(const char *, const char *) = db->driver->dialect.ignores_case ? strcasecmp : strcmp;
+    size_t length = strlen(schema);
+    return (text_equal(schema, db->driver->dialect.default_schema) && compare(given, name) == 0) ||
+           (strncmp(given, schema, length) == 0 && given[length] == '.' && compare(given + length + 1, name) == 0);
+}
+
+static bool matches(const struct db *db, const char *pattern, const struct table *table, struct arena *arena)
+{
+    int flags = db->driver->dialect.ignores_case ? FNM_CASEFOLD : 0;
+    return name_means(db, pattern, table->schema, table->name) || fnmatch(pattern, table->name, flags) == 0 ||
+           (strchr(pattern, '.') != NULL &&
+            fnmatch(pattern, arena_format(arena, "%s.%s", table->schema, table->name), flags) == 0);
+}
+
+static bool matches_any(const struct db *db, const struct text_list *patterns, const struct table *table, bool *used,
+                        struct arena *arena)
+{
+    bool any = false;
+    for (size_t i = 0; i < patterns->count; i++) {
+        if (matches(db, patterns->items[i], table, arena)) {
+            used[i] = true;
+            any = true;
+        }
+    }
+    return any;
+}
+
+static bool fail_to_find(const struct source_site *site, const char *name, struct error *err)
+{
+    error_set(err, ERROR_STOP, "%s has no table that matches \"%s\"", site->data->label, name);
+    for (const struct table *table = site->tables.tables;
+         table != NULL && table < site->tables.tables + site->tables.count; table++) {
+        if (obstacle(table) == NULL && (text_resembles(name, table->label) || text_resembles(name, table->name))) {
+            return error_hint(err, "did you mean %s?", table->label);
+        }
+    }
+    return error_hint(err, "give NAME or SCHEMA.NAME, spelled as the database spells it");
+}
+
+bool select_tables(struct admin *admin, const struct source_site *site, const struct text_list *wanted,
+                   const struct text_list *excluded, struct findings *notices, struct table_list *tables,
+                   struct error *err)
+{
+    struct arena *arena = &admin->arena;
+    bool *used = ARENA_NEW(arena, bool, wanted->count + excluded->count);
+    const struct table *refused = NULL;
+    *tables = (struct table_list){0};
+    for (size_t i = 0; i < site->tables.count; i++) {
+        const struct table *table = &site->tables.tables[i];
+        bool chosen = matches_any(site->data, wanted, table, used, arena) || wanted->count == 0;
+        if (matches_any(site->data, excluded, table, used + wanted->count, arena) || !chosen) {
+            continue;
+        }
+        if (obstacle(table) == NULL) {
+            *ARENA_PUSH(arena, tables->items, tables->count) = table;
+            continue;
+        }
+        refused = wanted->count > 0 ? table : NULL;
+        if (!goes_without_saying(table)) {
+            findings_add(notices, FINDING_NOTICE, "passing over %s, which is %s", table->label, obstacle(table));
+        }
+    }
+    for (size_t i = 0; i < wanted->count; i++) {
+        if (!used[i]) {
+            return fail_to_find(site, wanted->items[i], err);
+        }
+    }
+    for (size_t i = 0; i < excluded->count; i++) {
+        if (!used[wanted->count + i]) {
+            findings_add(notices, FINDING_WARNING, "--exclude %s matches no table", excluded->items[i]);
+        }
+    }
+    if (tables->count == 0) {
+        error_set(err, ERROR_STOP, "there is no table to replicate in %s%s", site->data->label,
+                  refused != NULL ? arena_format(arena, ": %s is %s", refused->label, obstacle(refused)) : "");
+        return error_hint(
+            err, "check that this is the database you meant, and that --table and --exclude leave an ordinary table");
+    }
+    return true;
+}
+
+bool select_table(const struct source_site *site, const char *name, const struct table **table, struct error *err)
+{
+
+    for (size_t i = 0; i < site->tables.count; i++) {
+        *table = &site->tables.tables[i];
+        if (!name_means(site->data, name, (*table)->schema, (*table)->name)) {
+            continue;
+        }
+        if (obstacle(*table) != NULL) {
+            error_set(err, ERROR_STOP, "%s cannot be replicated, since it is %s", (*table)->label, obstacle(*table));
+            return error_hint(err, "name an ordinary table");
+        }
+        return true;
+    }
+    return fail_to_find(site, name, err);
+}
+
+/* Where the target has no schemas, a schema that is mapped becomes a prefix. */
+struct pairing pair_by_default(const struct db *source, const struct db *target, const struct table *table,
+                               const struct text_list *renames, struct arena *arena)
+{
+    const struct dialect *dialect = &target->driver->dialect;
+    bool in_default = text_equal(table->schema, source->driver->dialect.default_schema);
+    struct pairing pairing = {table, in_default || !dialect->has_schemas ? dialect->default_schema : table->schema,
+                              table->name};
+    size_t length = strlen(table->schema);
+    for (size_t i = 0; i < renames->count; i++) {
+        if (strncmp(renames->items[i], table->schema, length) != 0 || renames->items[i][length] != '=') {
+            continue;
+        }
+        const char *to = renames->items[i] + length + 1;
+        if (dialect->has_schemas) {
+            pairing.schema = to;
+        } else if (!text_equal(to, dialect->default_schema)) {
+            pairing.name = arena_format(arena, "%s_%s", to, table->name);
+        }
+    }
+    return pairing;
+}
+
+struct pairing pair_as(const struct db *target, const struct table *table, const char *as, struct arena *arena)
+{
+    const char *dot = target->driver->dialect.has_schemas ? strchr(as, '.') : NULL;
+    if (dot == NULL) {
+        return (struct pairing){table, target->driver->dialect.default_schema, as};
+    }
+    return (struct pairing){table, arena_copy(arena, as, (size_t)(dot - as)), dot + 1};
+}

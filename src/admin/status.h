@@ -1,0 +1,13 @@
+/* Reports, as JSON. The caller owns the result. */
+#ifndef SPILLWAY_ADMIN_STATUS_H
+#define SPILLWAY_ADMIN_STATUS_H
+
+#include <jansson.h>
+
+#include "admin/admin.h"
+
+/* {"sets", "sources", "logs", "readers"}: everything that the database takes part in. */
+MUST_CHECK bool admin_status(struct admin *admin, const char *database, json_t **report, struct error *err);
+json_t *findings_report(const struct findings *findings);
+
+#endif

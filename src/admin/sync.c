@@ -1,0 +1,178 @@
+#include "admin/sync.h"
+
+#include "admin/sources.h"
+#include "apply/apply.h"
+#include "capture/cd_table.h"
+
+enum {
+    MOST_TRIES = 4
+};
+
+/* The set and its qualifier are named for the source, so that one target can have several. */
+static bool find_set(struct admin *admin, const struct sync_request *request, struct set_site *site, struct error *err)
+{
+    struct set *sets = NULL;
+    size_t count = 0;
+    source_site_choose_identity(admin, &site->source);
+    const char *name = arena_format(&admin->arena, "sync_%.8s", site->source.identity);
+    if (!sets_read(site->control, name, name, &admin->arena, &sets, &count, err)) {
+        return false;
+    }
+    site->is_new = count == 0;
+    if (site->is_new) {
+        site->set = (struct set){.qualifier = name,
+                                 .name = name,
+                                 .route = request->route != NULL ? request->route : ROUTE_DIRECT,
+                                 .fire_triggers = request->fire_triggers};
+        return true;
+    }
+    site->set = sets[0];
+    if (request->route != NULL && !text_equal(request->route, site->set.route)) {
+        error_set(err, ERROR_STOP, "these two databases are already joined by the %s route", site->set.route);
+        return error_hint(
+            err,
+            "leave --via out, or change the route, which reloads the tables: `spillway set alter TARGET %s --via %s`",
+            name, request->route);
+    }
+    if (site->set.activate == SET_INACTIVE) {
+        error_set(err, ERROR_STOP, "set %s is switched off", name);
+        return error_hint(err, "run `spillway set alter TARGET %s --activate yes`", name);
+    }
+    if (request->fire_triggers && !site->set.fire_triggers) {
+        site->set.fire_triggers = true;
+        plan_sql(&admin->plan, site->control, "UPDATE %C SET fire_triggers = 1 WHERE %R", "ibmsnap_subs_set",
+                 set_condition(site->control, &site->set, &admin->arena));
+    }
+    return members_read(site->control, &site->set, &admin->arena, &site->members, &site->member_count, err);
+}
+
+static bool check_renames(const struct source_site *source, const struct text_list *renames, struct error *err)
+{
+    for (size_t i = 0; i < renames->count; i++) {
+        int length = (int)strcspn(renames->items[i], "=");
+        bool found = false;
+        for (size_t j = 0; j < source->tables.count; j++) {
+            const char *schema = source->tables.tables[j].schema;
+            found |= strncmp(schema, renames->items[i], (size_t)length) == 0 && schema[length] == '\0';
+        }
+        if (!found) {
+            error_set(err, ERROR_STOP, "%s has no tables in a schema named %.*s", source->data->label, length,
+                      renames->items[i]);
+            return error_hint(err, "correct --map-schema; the source's default schema is %s",
+                              source->data->driver->dialect.default_schema);
+        }
+    }
+    return true;
+}
+
+/* A table that is a member already keeps the target that it has. */
+static struct pairing pair(struct admin *admin, const struct set_site *site, const struct table *table,
+                           const struct text_list *renames)
+{
+    for (size_t i = 0; i < site->member_count; i++) {
+        const struct member *member = &site->members[i];
+        if (text_equal(member->source_name, table->name) && text_equal(member->source_schema, table->schema)) {
+            return (struct pairing){table, member->target_schema, member->target_name};
+        }
+    }
+    return pair_by_default(site->source.data, site->target, table, renames, &admin->arena);
+}
+
+static bool plan_sync(struct admin *admin, const struct sync_request *request, struct set_site *site,
+                      size_t *table_count, struct error *err)
+{
+    struct table_list tables = {0};
+    struct findings unwanted = {0};
+    size_t planned = 0;
+    /* What is passed over is said when the set is made, and not again on every run from cron. */
+    struct findings *notices = site->is_new || request->options.check_all ? &admin->findings : &unwanted;
+    bool selected = select_tables(admin, &site->source, &request->tables, &request->excluded, notices, &tables, err);
+    findings_free(&unwanted);
+    /* If a member's table is gone, Apply has the better message. */
+    if ((!selected && (site->is_new || request->tables.count > 0)) ||
+        !check_renames(&site->source, &request->renames, err)) {
+        return false;
+    }
+    struct pairing *pairings = ARENA_NEW(&admin->arena, struct pairing, tables.count);
+    for (size_t i = 0; i < tables.count; i++) {
+        pairings[i] = pair(admin, site, tables.items[i], &request->renames);
+    }
+    *table_count = tables.count;
+    return set_plan(admin, site, err) &&
+           members_plan(admin, site, pairings, tables.count, &request->options, &planned, err);
+}
+
+static bool open_pair(struct admin *admin, const struct sync_request *request, struct set_site *site, struct error *err)
+{
+    const char *label = NULL;
+    *site = (struct set_site){0};
+    bool ok = db_parse_url(servers_expand(&admin->servers, request->target), &admin->arena, &label, err) &&
+              source_site_open(admin, request->source, &site->source, err) &&
+              admin_open(admin, request->target, DB_DEFERRED, &site->target, err) &&
+              admin_require_distinct(site->source.data, site->target, err);
+    site->control = site->target;
+    return ok && find_set(admin, request, site, err);
+}
+
+/* A new set is locked only once it exists, so that a refusal leaves nothing behind. */
+static bool try_defining(struct admin *admin, const struct sync_request *request, struct set_site *site,
+                         struct error *err)
+{
+    size_t table_count = 0;
+    bool runs = admin_runs_plans(admin);
+    return open_pair(admin, request, site, err) &&
+           (!runs || site->is_new || apply_lock(site->control, site->set.qualifier, err)) &&
+           plan_sync(admin, request, site, &table_count, err) && admin_carry_out(admin, err) &&
+           (!runs || !site->is_new || apply_lock(site->control, site->set.qualifier, err));
+}
+
+bool admin_define_sync(struct admin *admin, const struct sync_request *request, struct set_site *site,
+                       struct error *err)
+{
+    /* Two first runs against one source may both plan its control tables. The loser plans again. */
+    for (int tries = 1; !try_defining(admin, request, site, err); tries++) {
+        bool lost_a_race = err->kind == ERROR_CONSTRAINT || error_has_code(err, "42710") ||
+                           error_has_code(err, "42P0") || error_has_code(err, "40");
+        if (!lost_a_race || tries == MOST_TRIES) {
+            return false;
+        }
+        admin_reset(admin);
+    }
+    return true;
+}
+
+static bool check_source_alone(struct admin *admin, const struct sync_request *request, size_t *table_count,
+                               struct error *err)
+{
+    struct source_site site;
+    struct table_list tables;
+    if (!source_site_open(admin, request->source, &site, err)) {
+        return false;
+    }
+    if (!select_tables(admin, &site, &request->tables, &request->excluded, &admin->findings, &tables, err)) {
+        findings_add_error(&admin->findings, err);
+    }
+    struct tap *taps = ARENA_NEW(&admin->arena, struct tap, tables.count);
+    for (size_t i = 0; i < tables.count; i++) {
+        taps[i] = text_equal(request->route, ROUTE_STAGED) ? cd_table_tap(site.data, tables.items[i])
+                                                           : (struct tap){.table = tables.items[i]};
+    }
+    *table_count = tables.count;
+    return sources_check(admin, &site, taps, tables.count, request->options.allow_keyless_partitions, err);
+}
+
+bool admin_check(struct admin *admin, const struct sync_request *request, size_t *table_count, struct error *err)
+{
+    struct set_site site;
+    if (request->target == NULL) {
+        return check_source_alone(admin, request, table_count, err);
+    }
+    if (!open_pair(admin, request, &site, err)) {
+        return false;
+    }
+    if (!plan_sync(admin, request, &site, table_count, err)) {
+        findings_add_error(&admin->findings, err);
+        return err->kind == ERROR_STOP;
+    }
+    return true;
+}

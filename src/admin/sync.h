@@ -1,0 +1,25 @@
+/* Defines whatever `sync` is missing, and reports on the same for `check`. */
+#ifndef SPILLWAY_ADMIN_SYNC_H
+#define SPILLWAY_ADMIN_SYNC_H
+
+#include "admin/members.h"
+
+struct sync_request {
+    const char *source;
+    const char *target; /* `check` may leave it out */
+    const char *route;  /* NULL for the set's own, or direct */
+    struct text_list tables;
+    struct text_list excluded;
+    struct text_list renames;
+    bool fire_triggers;
+    struct member_options options;
+};
+
+/* If the plan was run, site->control holds the lock of the set's qualifier. */
+MUST_CHECK bool admin_define_sync(struct admin *admin, const struct sync_request *request, struct set_site *site,
+                                  struct error *err);
+/* Fills admin->findings, and changes nothing. */
+MUST_CHECK bool admin_check(struct admin *admin, const struct sync_request *request, size_t *table_count,
+                            struct error *err);
+
+#endif

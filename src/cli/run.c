@@ -1,0 +1,152 @@
+/* The commands that run Capture and Apply, and the one that asks whether they could. */
+#include <unistd.h>
+
+#include "admin/sync.h"
+#include "apply/apply.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "cli/commands.h"
+
+static struct sync_request sync_request(const struct invocation *invocation)
+{
+    return (struct sync_request){
+        .source = invocation->arguments.items[0],
+        .target = invocation->arguments.count > 1 ? invocation->arguments.items[1] : NULL,
+        .route = option_text(invocation, OPTION_VIA),
+        .tables = invocation->values[OPTION_TABLE],
+        .excluded = invocation->values[OPTION_EXCLUDE],
+        .renames = invocation->values[OPTION_MAP_SCHEMA],
+        .fire_triggers = option_given(invocation, OPTION_FIRE_TRIGGERS),
+        .options = {.replace = option_given(invocation, OPTION_REPLACE),
+                    .allow_keyless_partitions = option_given(invocation, OPTION_ALLOW_KEYLESS_PARTITIONS)},
+    };
+}
+
+static struct capture_options capture_options(struct invocation *invocation, const struct db *source)
+{
+    struct arena *arena = &invocation->admin.arena;
+    return (struct capture_options){.url = arena_text(arena, source->url),
+                                    .schema = arena_text(arena, source->control_schema),
+                                    .once = option_given(invocation, OPTION_ONCE),
+                                    .cold = option_given(invocation, OPTION_COLD),
+                                    .memory = (size_t)option_number(invocation, OPTION_MEMORY, 0)};
+}
+
+/* A signal is how a continuous run is meant to end. */
+static bool unless_stopped(const struct invocation *invocation, bool ok, struct error *err)
+{
+    if (ok || err->kind != ERROR_CANCELLED) {
+        return ok;
+    }
+    if (!option_given(invocation, OPTION_ONCE)) {
+        log_info("stopped; run the same command to resume");
+        return true;
+    }
+    error_set(err, ERROR_STOP, "interrupted before the end");
+    return error_hint(err, "nothing is lost: run the same command to resume");
+}
+
+static bool run_apply(struct invocation *invocation, struct db *control, const char *qualifier,
+                      const struct capture_options *capture, struct error *err)
+{
+    struct admin *admin = &invocation->admin;
+    long cores = sysconf(_SC_NPROCESSORS_ONLN);
+    struct apply_options options = {.url = arena_text(&admin->arena, control->url),
+                                    .qualifier = qualifier,
+                                    .servers = &admin->servers,
+                                    .once = option_given(invocation, OPTION_ONCE),
+                                    .memory = (size_t)option_number(invocation, OPTION_MEMORY, DEFAULT_MEMORY),
+                                    .jobs = (size_t)option_number(invocation, OPTION_JOBS,
+                                                                  cores < 2   ? 2
+                                                                  : cores > 4 ? 4
+                                                                              : cores),
+                                    .load_rate = option_number(invocation, OPTION_MAX_LOAD_RATE, 0),
+                                    .capture = capture};
+    admin_release(admin, control);
+    admin_reset(admin);
+    return apply_run(&options, control, err);
+}
+
+static bool run_sync(struct invocation *invocation, struct error *err)
+{
+    struct sync_request request = sync_request(invocation);
+    struct set_site site;
+    if (!admin_define_sync(&invocation->admin, &request, &site, err)) {
+        return false;
+    }
+    if (!admin_runs_plans(&invocation->admin)) {
+        return true;
+    }
+    struct capture_options capture = capture_options(invocation, site.source.data);
+    bool staged = set_is_staged(&site.set);
+    return run_apply(invocation, site.control, site.set.qualifier, staged ? &capture : NULL, err) &&
+           (!staged || capture_prune_if_idle(&capture, err));
+}
+
+bool command_sync(struct invocation *invocation, struct error *err)
+{
+    return unless_stopped(invocation, run_sync(invocation, err), err);
+}
+
+bool command_check(struct invocation *invocation, struct error *err)
+{
+    struct sync_request request = sync_request(invocation);
+    size_t table_count = 0;
+    request.options.check_all = true;
+    if (!admin_check(&invocation->admin, &request, &table_count, err)) {
+        return false;
+    }
+    show_findings(invocation, table_count);
+    return true;
+}
+
+static bool run_capture(struct invocation *invocation, struct error *err)
+{
+    struct source_site site;
+    if (!source_site_open(&invocation->admin, invocation->arguments.items[0], &site, err)) {
+        return false;
+    }
+    bool any = false;
+    for (size_t i = 0; i < site.registrations.count; i++) {
+        any |= site.registrations.items[i].cd_table != NULL;
+    }
+    if (!any) {
+        error_set(err, ERROR_STOP, "no table of %s is registered for staging", site.data->label);
+        return error_hint(err, "register some with `spillway source add`; direct sets need no Capture");
+    }
+    struct capture_options options = capture_options(invocation, site.data);
+    options.lock_patience = 2 * SECOND;
+    admin_reset(&invocation->admin);
+    return capture_run(&options, err);
+}
+
+bool command_capture(struct invocation *invocation, struct error *err)
+{
+    return unless_stopped(invocation, run_capture(invocation, err), err);
+}
+
+static bool open_and_apply(struct invocation *invocation, struct error *err)
+{
+    const char *qualifier =
+        option_given(invocation, OPTION_QUALIFIER) ? option_text(invocation, OPTION_QUALIFIER) : DEFAULT_QUALIFIER;
+    struct db *control = NULL;
+    struct set *sets = NULL;
+    size_t count = 0;
+    if (!admin_open(&invocation->admin, invocation->arguments.items[0], DB_EXISTING, &control, err) ||
+        !sets_read(control, NULL, NULL, &invocation->admin.arena, &sets, &count, err)) {
+        return false;
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (text_equal(sets[i].qualifier, qualifier)) {
+            return apply_lock(control, qualifier, err) && run_apply(invocation, control, qualifier, NULL, err);
+        }
+    }
+    error_set(err, ERROR_STOP, "%s has no set with the qualifier %s", control->label, qualifier);
+    return count > 0 ? error_hint(err, "give one that it has, such as --qualifier %s", sets[0].qualifier)
+                     : error_hint(err, "define one with `spillway set add`, or use `spillway sync`");
+}
+
+bool command_apply(struct invocation *invocation, struct error *err)
+{
+    return unless_stopped(invocation, open_and_apply(invocation, err), err);
+}

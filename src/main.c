@@ -1,0 +1,34 @@
+#include <malloc.h>
+
+#include "base/task.h"
+#include "cli/cli.h"
+#include "db/db.h"
+#include "drivers/sqlite/sqlite.h"
+
+#ifdef SPILLWAY_WITH_POSTGRESQL
+#include "drivers/postgresql/postgresql.h"
+#endif
+
+static const struct driver *const drivers[] = {
+#ifdef SPILLWAY_WITH_POSTGRESQL
+    &postgresql_driver,
+#endif
+    &sqlite_driver,
+};
+
+int main(int count, char **words)
+{
+    /* Batches come and go by the megabyte: their memory is kept for the next, but that of huge values is given back. */
+    mallopt(M_MMAP_THRESHOLD, 8 << 20);
+    mallopt(M_TRIM_THRESHOLD, 16 << 20);
+    task_handle_signals();
+    db_register_drivers(drivers, COUNT_OF(drivers));
+
+    struct buffer names = {0};
+    for (size_t i = 0; i < COUNT_OF(drivers); i++) {
+        buffer_add_format(&names, "%s%s", i > 0 ? ", " : "", drivers[i]->name);
+    }
+    int status = cli_main(count, words, buffer_text(&names));
+    buffer_free(&names);
+    return status;
+}
