@@ -58,15 +58,18 @@ static bool prune(struct db *db, const char *control_table, const char *conditio
     return true;
 }
 
-/* Each Capture schema has tables named ibmsnap_..., behind a prefix unless it is the default one. */
+/* Each Capture schema has an identity or tables named ibmsnap_..., behind a prefix unless it is the default one. */
 static bool has_other_schemas(struct db *db, bool *found, struct error *err)
 {
     struct arena arena = {0};
     struct result names = {0};
     const char *own = db_control_table(db, "ibmsnap_", &arena);
-    bool ok = db_query(db, &arena, &names, err,
-                       "SELECT name FROM main.sqlite_schema WHERE type = 'table' "
-                       "AND (name GLOB 'ibmsnap_*' OR name GLOB 'spillway_*_ibmsnap_*')");
+    bool ok =
+        db_query(db, &arena, &names, err,
+                 "SELECT name FROM main.sqlite_schema WHERE type = 'table' "
+                 "AND (name GLOB 'ibmsnap_*' OR name GLOB 'spillway_*_ibmsnap_*' OR name GLOB '*spillway_identity') "
+                 "AND name <> %S COLLATE NOCASE",
+                 db_control_table(db, "spillway_identity", &arena));
     *found = false;
     for (size_t i = 0; ok && i < names.row_count; i++) {
         *found = *found || strncasecmp(result_text(&names, i, 0), own, strlen(own)) != 0;

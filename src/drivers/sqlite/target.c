@@ -69,15 +69,7 @@ static bool find_in(struct writing *writing, struct store *store, const struct v
                     struct error *err)
 {
     location->store = store;
-    if (store->binding->mapping->keyed) {
-        return sqlite_store_find(store, row, &writing->arena, &location->address, err);
-    }
-    struct sought_rows sought;
-    struct row_list addresses = {0};
-    bool ok = sqlite_seek_rows(store, (struct row_list){&row, 1}, &writing->arena, &sought, err) &&
-              sqlite_match_rows(store, &sought, &writing->arena, &addresses, err);
-    location->address = addresses.count > 0 ? addresses.rows[0] : NULL;
-    return ok;
+    return sqlite_store_find(store, row, &writing->arena, &location->address, err);
 }
 
 static bool find(struct writing *writing, const struct value *row, struct location *location, struct error *err)

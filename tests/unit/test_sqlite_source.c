@@ -1,0 +1,370 @@
+#include "test_sqlite_support.h"
+
+#define BIRDS "CREATE TABLE bird(id INTEGER PRIMARY KEY, name TEXT); INSERT INTO bird VALUES (1, 'wren'), (2, 'owl')"
+#define NUMBERS(count) "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT " #count ") "
+
+static const struct source_driver *source;
+static struct db *db;
+static struct tap tap;
+static struct position position;
+
+static void watch(const char *script, const char *table)
+{
+    source = sqlite_driver.source;
+    application("a.db", arena_format(&arena, "PRAGMA journal_mode = WAL; %s", script));
+    db = connect_to("a.db", DB_DATA, DB_EXISTING);
+    tap = (struct tap){.table = table_of(db, table)};
+    position = start_log(db, "log", &tap, 1);
+}
+
+static const char *drain(struct reader *reader)
+{
+    struct buffer text = {0};
+    struct batch batch = {.budget = 1 << 20};
+    for (bool drained = false; !drained; batch_clear(&batch)) {
+        MUST(reader->read(reader, &batch, &drained, &err));
+        for (size_t i = 0; i < batch.count; i++) {
+            const struct change *change = &batch.changes[i];
+            const struct value *row = change->after != NULL ? change->after : change->before;
+            buffer_add_byte(&text, (int)change->operation);
+            if (row != NULL) {
+                describe_row(row, tap.table->column_count, &text);
+            }
+        }
+        position = sequence_is_zero(batch.position.sequence) ? position : batch.position;
+    }
+    batch_free(&batch);
+    MUST(reader->acknowledge(reader, &position, true, &err));
+    return buffer_finish(&text, &arena);
+}
+
+/* Runs the script as the application, and reads the log as a new process would. */
+static const char *after(const char *script)
+{
+    application("a.db", script);
+    struct reader *reader = open_log(db, "log", &tap, 1, position);
+    const char *changes = drain(reader);
+    reader->close(reader);
+    return changes;
+}
+
+static bool can_resume(const char *log, struct position from)
+{
+    struct reader *reader = NULL;
+    bool ok = source->open_log(db, &(struct log_request){.name = log, .taps = &tap, .tap_count = 1, .from = from},
+                               &reader, &err);
+    if (ok) {
+        reader->close(reader);
+    }
+    return ok;
+}
+
+static void forget(const char *log, const char *table)
+{
+    struct plan plan = {0};
+    MUST(source->plan_forget(db, log, "main", table, &plan, &err));
+    run_plan(&plan);
+}
+
+static void changes_are_net_and_deletes_come_first(void **state)
+{
+    (void)state;
+    watch(BIRDS, "bird");
+    assert_string_equal(after("UPDATE bird SET name = 'x'; UPDATE bird SET name = 'jay' WHERE id = 1;"
+                              "UPDATE bird SET rowid = 9 WHERE id = 2; INSERT INTO bird VALUES (5, '');"
+                              "DELETE FROM bird WHERE id = 5"),
+                        "D(2,'owl')U(1,'jay')I(9,'x')");
+    assert_string_equal(after("UPDATE bird SET name = name"), "");
+    struct plan plan = {0};
+    MUST(source->plan_watch(db, "log", &tap, 1, &plan, &err));
+    assert_int_equal(plan.count, 0);
+    struct stat status;
+    assert_int_equal(stat("a.db-spillway-log", &status), 0);
+    assert_int_equal(status.st_mode & 0777, 0600);
+}
+
+static void new_rowids_are_no_change(void **state)
+{
+    (void)state;
+    watch("CREATE TABLE new(name TEXT PRIMARY KEY, n); INSERT INTO new VALUES ('a', 1), ('b', 2), (NULL, 3)", "new");
+    assert_string_equal(after("REPLACE INTO new VALUES ('a', 5)"), "U('a',5)");
+    assert_string_equal(after("UPDATE new SET rowid = rowid + 10; VACUUM"), "");
+    assert_string_equal(after("UPDATE new SET n = 4 WHERE n = 3"), "D(NULL,3)I(NULL,4)");
+    assert_string_equal(after("CREATE TABLE other(name TEXT PRIMARY KEY, n) WITHOUT ROWID;"
+                              "INSERT INTO other SELECT * FROM new WHERE name NOT NULL; DROP TABLE new;"
+                              "ALTER TABLE other RENAME TO new"),
+                        "D(NULL,4)");
+    assert_string_equal(after("DELETE FROM new WHERE n = 2"), "D('b',2)");
+}
+
+static void our_triggers_fire_before_one_that_skips_the_rest(void **state)
+{
+    (void)state;
+    watch(BIRDS, "bird");
+    assert_string_equal(after("CREATE TRIGGER skip AFTER INSERT ON bird BEGIN SELECT RAISE(IGNORE); END;"
+                              "INSERT INTO bird VALUES (3, 'jay')"),
+                        "I(3,'jay')");
+    assert_string_equal(after("INSERT INTO bird VALUES (4, 'tit')"), "I(4,'tit')");
+}
+
+static void probes_use_their_index_and_fail_no_write(void **state)
+{
+    (void)state;
+    watch("CREATE TABLE doc(id INTEGER PRIMARY KEY, body TEXT);"
+          "CREATE UNIQUE INDEX doc_key ON doc(json_extract(body, '$.k')) WHERE json_valid(body);"
+          "CREATE UNIQUE INDEX doc_body ON doc(body COLLATE NOCASE);" NUMBERS(
+              100) "INSERT INTO doc SELECT i, json_object('k', i) FROM n",
+          "doc");
+    assert_string_equal(after("INSERT INTO doc VALUES (200, '{'); REPLACE INTO doc VALUES (201, '{\"k\": 7}')"),
+                        "D(7,'{\"k\":7}')I(200,'{')I(201,'{\"k\": 7}')");
+    sqlite3 *handle = open_application("a.db");
+    sqlite3_stmt *insert = NULL;
+    sqlite3_prepare_v2(handle, "INSERT INTO doc VALUES (300, '{\"k\":300}')", -1, &insert, NULL);
+    assert_int_equal(sqlite3_step(insert), SQLITE_DONE);
+    assert_int_equal(sqlite3_stmt_status(insert, SQLITE_STMTSTATUS_FULLSCAN_STEP, false), 0);
+    sqlite3_finalize(insert);
+    sqlite3_close(handle);
+}
+
+static void a_new_structure_is_a_gap(void **state)
+{
+    (void)state;
+    watch(BIRDS, "bird");
+    assert_string_equal(after("ALTER TABLE bird DROP COLUMN name; INSERT INTO bird VALUES (3)"), "G");
+    assert_string_equal(after("INSERT INTO bird VALUES (4)"), "G");
+    struct snapshot *snapshot = NULL;
+    REFUSED(source->open_snapshot(db, "log", &tap, 1, 1, &snapshot, &err), ERROR_RESTART, "bird");
+    tap.table = table_of(db, "bird");
+    assert_string_equal(after("INSERT INTO bird VALUES (5)"), "I(5)");
+    assert_string_equal(after("ALTER TABLE bird RENAME TO retired"), "G");
+    assert_string_equal(rows_of(db, "SELECT name FROM sqlite_schema WHERE tbl_name = 'retired'"), "('retired')");
+}
+
+static void write_without_triggers(const char *script)
+{
+    sqlite3 *handle = open_application("a.db");
+    sqlite3_db_config(handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
+    run_on(handle, script);
+    sqlite3_close(handle);
+}
+
+static void whole_comparisons_happen_only_when_needed(void **state)
+{
+    (void)state;
+    watch(BIRDS, "bird");
+    write_without_triggers("DELETE FROM bird WHERE id = 1");
+    assert_string_equal(after("CREATE TABLE tree(name UNIQUE); CREATE INDEX bird_name ON bird(name)"), "");
+    assert_string_equal(after("DROP TABLE tree"), "D(1,'wren')");
+    write_without_triggers("DELETE FROM bird");
+    struct reader *reader = NULL;
+    const struct log_request request = {"log", &tap, 1, position, .compare_interval = 1};
+    MUST(source->open_log(db, &request, &reader, &err));
+    assert_string_equal(drain(reader), "D(2,'owl')");
+    reader->close(reader);
+}
+
+static void an_overflowing_ring_loses_nothing(void **state)
+{
+    (void)state;
+    watch(BIRDS, "bird");
+    assert_string_equal(
+        after("DELETE FROM bird WHERE id = 1;" NUMBERS(
+            260000) "INSERT INTO bird SELECT 2, i FROM n WHERE 1 ON CONFLICT DO UPDATE SET name = excluded.name"),
+        "D(1,'wren')U(2,'260000')");
+    assert_string_equal(rows_of(db, "SELECT count(*) < 252000 FROM spillway_keys"), "(1)");
+}
+
+static void copy_database(const char *from, const char *to)
+{
+    sqlite3 *origin = open_application(from);
+    sqlite3 *destination = open_application(to);
+    sqlite3_backup *backup = sqlite3_backup_init(destination, "main", origin, "main");
+    assert_int_equal(sqlite3_backup_step(backup, -1), SQLITE_DONE);
+    sqlite3_backup_finish(backup);
+    sqlite3_close(origin);
+    sqlite3_close(destination);
+}
+
+static void a_restored_source_is_followed_back(void **state)
+{
+    (void)state;
+    application("a.db", BIRDS);
+    copy_database("a.db", "before.db");
+    watch("", "bird");
+    copy_database("a.db", "backup.db");
+    assert_string_equal(after("DELETE FROM bird WHERE id = 1"), "D(1,'wren')");
+    copy_database("backup.db", "a.db");
+    assert_string_equal(after("DELETE FROM bird WHERE id = 2"), "D(2,'owl')I(1,'wren')");
+
+    struct reader *reader = open_log(db, "log", &tap, 1, position);
+    struct batch batch = {.budget = 1024};
+    bool drained = false;
+    copy_database("before.db", "a.db");
+    REFUSED(reader->read(reader, &batch, &drained, &err), ERROR_GAP, "restored");
+    reader->close(reader);
+    assert_string_equal(after(""), "I(2,'owl')");
+}
+
+static void a_lost_history_is_a_gap(void **state)
+{
+    (void)state;
+    watch(BIRDS, "bird");
+    struct position first = position;
+    copy_database("a.db-spillway-log", "backup.db");
+    after("DELETE FROM bird WHERE id = 1");
+    REFUSED(can_resume("log", first), ERROR_GAP, "no longer holds");
+    REFUSED(can_resume("other", position), ERROR_GAP, "never started");
+    copy_database("backup.db", "a.db-spillway-log");
+    REFUSED(can_resume("log", position), ERROR_GAP, "no longer holds");
+    position = start_log(db, "log", &tap, 1);
+    REFUSED(can_resume("log", first), ERROR_GAP, "afresh");
+    application("a.db-spillway-log", "PRAGMA user_version = 99");
+    REFUSED(can_resume("log", position), ERROR_STOP, "format 99");
+    unlink("a.db-spillway-log");
+    REFUSED(can_resume("log", position), ERROR_GAP, "missing");
+    struct sequence present;
+    MUST(source->mark_present(db, 1, &present, &err));
+    assert_true(sequence_before(position.sequence, present));
+    assert_false(exists("a.db-spillway-log"));
+}
+
+static void only_an_idle_log_is_cut_off(void **state)
+{
+    (void)state;
+    watch(BIRDS, "bird");
+    struct position slow = start_log(db, "slow", &tap, 1);
+    struct reader *reader = open_log(db, "slow", &tap, 1, slow);
+    after("DELETE FROM bird WHERE id = 1");
+    application("a.db-spillway-log", "UPDATE entry SET total = 2e9 WHERE total > 0");
+    after("DELETE FROM bird");
+    struct log_state *logs = NULL;
+    size_t count = 0;
+    MUST(source->list_logs(db, &arena, &logs, &count, &err) && count == 2);
+    assert_true(!logs[0].active && logs[0].retained_bytes == 0 && logs[1].active && logs[1].retained_bytes > 0);
+    reader->close(reader);
+    after("INSERT INTO bird VALUES (3, 'jay')");
+    REFUSED(can_resume("slow", slow), ERROR_GAP, "cut off");
+    assert_string_equal(rows_of(connect_to("a.db-spillway-log", DB_DATA, DB_EXISTING), "SELECT count(*) FROM part"),
+                        "(0)");
+}
+
+static void a_split_transaction_shares_no_batch(void **state)
+{
+    (void)state;
+    watch(BIRDS, "bird");
+    const char *const scripts[] = {"DELETE FROM bird", NUMBERS(5000) "INSERT INTO bird SELECT i, 'x' FROM n",
+                                   "DELETE FROM bird WHERE id = 1"};
+    struct sequence present;
+    for (size_t i = 0; i < COUNT_OF(scripts); i++) {
+        application("a.db", scripts[i]);
+        MUST(source->mark_present(db, 1, &present, &err));
+    }
+    struct reader *reader = open_log(db, "log", &tap, 1, position);
+    struct batch batch = {.budget = 64 * 1024};
+    size_t changes = 0;
+    size_t splits = 0;
+    for (bool drained = false; !drained; batch_clear(&batch)) {
+        MUST(reader->read(reader, &batch, &drained, &err) && batch.count > 0);
+        assert_ptr_equal(batch.changes[0].transaction, batch.changes[batch.count - 1].transaction);
+        assert_int_equal(batch.unfinished, sequence_is_zero(batch.position.sequence));
+        assert_true(batch_size(&batch) < 2 * batch.budget);
+        changes += batch.count;
+        splits += batch.unfinished;
+    }
+    assert_true(changes == 5003 && splits > 1);
+
+    bool drained = false;
+    MUST(source->mark_present(db, 1, &present, &err) && reader->read(reader, &batch, &drained, &err));
+    assert_true(drained && batch.prompt && batch.position.sequence.low == present.low);
+    batch_free(&batch);
+    reader->close(reader);
+}
+
+static bool write_later(void *argument, struct error *failure)
+{
+    bool slept = task_sleep(100 * MILLISECOND, failure);
+    application("a.db", argument);
+    return slept;
+}
+
+static void a_commit_wakes_the_reader(void **state)
+{
+    (void)state;
+    watch(BIRDS, "bird");
+    struct reader *reader = open_log(db, "log", &tap, 1, position);
+    struct task *writer = task_start(write_later, "DELETE FROM bird WHERE id = 1", -1);
+    int waits = 0;
+    for (; drain(reader)[0] == '\0'; waits++) {
+        MUST(reader->wait(reader, -1, &err));
+    }
+    assert_true(waits < 5);
+    MUST(task_join(writer, &err));
+    reader->close(reader);
+}
+
+static void forgetting_the_last_log_leaves_nothing(void **state)
+{
+    (void)state;
+    watch(BIRDS "; CREATE TABLE tree(name UNIQUE)", "bird");
+    const struct tap both[] = {tap, {.table = table_of(db, "tree")}};
+    start_log(db, "other", both, 2);
+    forget("other", "tree");
+    assert_string_equal(rows_of(db, "SELECT name FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = 'tree'"), "");
+    forget("other", NULL);
+    assert_string_equal(after("DELETE FROM bird WHERE id = 1"), "D(1,'wren')");
+    forget("log", NULL);
+    forget("log", NULL);
+    assert_string_equal(rows_of(db, "SELECT name FROM sqlite_schema WHERE name LIKE '%spillway%'"), "");
+    assert_false(exists("a.db-spillway-log"));
+    struct log_state *logs = NULL;
+    size_t count = 1;
+    MUST(source->list_logs(db, &arena, &logs, &count, &err) && count == 0);
+}
+
+static void constant(sqlite3_context *context, int count, sqlite3_value **arguments)
+{
+    (void)count;
+    (void)arguments;
+    sqlite3_result_int(context, 1);
+}
+
+static void check_names_what_cannot_be_read(void **state)
+{
+    (void)state;
+    sqlite3 *handle = open_application("a.db");
+    sqlite3_create_function(handle, "own", 1, SQLITE_UTF8 | SQLITE_DETERMINISTIC, NULL, constant, NULL, NULL);
+    run_on(handle, "CREATE TABLE needy(a, b AS (own(a))); CREATE TABLE masked(rowid, oid, _rowid_);"
+                   "CREATE TABLE fine(a); CREATE UNIQUE INDEX fine_own ON fine(own(a))");
+    sqlite3_close(handle);
+    db = connect_to("a.db", DB_DATA, DB_EXISTING);
+    const struct tap taps[] = {
+        {.table = table_of(db, "needy")}, {.table = table_of(db, "masked")}, {.table = table_of(db, "fine")}};
+    struct findings findings = {0};
+    MUST(sqlite_driver.source->check(db, taps, COUNT_OF(taps), &findings, &err) && findings.count == 3);
+    assert_non_null(strstr(findings.items[0].message, "own"));
+    assert_non_null(strstr(findings.items[1].message, "masked"));
+    assert_int_equal(findings.items[2].level, FINDING_NOTICE);
+    findings_free(&findings);
+    start_log(db, "log", &taps[2], 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        IN_FOLDER(changes_are_net_and_deletes_come_first),
+        IN_FOLDER(new_rowids_are_no_change),
+        IN_FOLDER(our_triggers_fire_before_one_that_skips_the_rest),
+        IN_FOLDER(probes_use_their_index_and_fail_no_write),
+        IN_FOLDER(a_new_structure_is_a_gap),
+        IN_FOLDER(whole_comparisons_happen_only_when_needed),
+        IN_FOLDER(an_overflowing_ring_loses_nothing),
+        IN_FOLDER(a_restored_source_is_followed_back),
+        IN_FOLDER(a_lost_history_is_a_gap),
+        IN_FOLDER(only_an_idle_log_is_cut_off),
+        IN_FOLDER(a_split_transaction_shares_no_batch),
+        IN_FOLDER(a_commit_wakes_the_reader),
+        IN_FOLDER(forgetting_the_last_log_leaves_nothing),
+        IN_FOLDER(check_names_what_cannot_be_read),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
