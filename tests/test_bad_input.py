@@ -72,11 +72,11 @@ def test_a_file_that_is_no_database_is_left_as_it_is(pair, side):
 
 
 @sqlite_only
-@pytest.mark.parametrize("path", ["no/such/folder/copy.db", "."])
+@pytest.mark.parametrize("path", ["no/such/folder/copy.db", "../spill"])
 def test_a_target_path_that_cannot_be_a_file(pair, spillway, path):
     pair.source.execute(BIRDS)
     before = pair.source.objects()
-    spillway.run("sync", pair.source, path, "--once", status=1).assert_explains(path)
+    spillway.run("sync", pair.source, path, "--once", status=1).assert_explains(path.removeprefix(".."))
     assert pair.source.objects() == before
 
 

@@ -165,11 +165,7 @@ def test_retention_limits_bound_staging_and_leave_a_gap_that_is_repaired(pair, l
     pair.source.execute(f"INSERT INTO bird SELECT n, 'one of a great many', n FROM {numbers(100, 5099)}")
     capture(pair)
     assert staged_rows(pair) == 5000
-    if limit == "age":
-        for table in ("ibmsnap_uow", cd_table(pair.source, "bird")):
-            pair.source.capture.execute(f"UPDATE {table} SET ibmsnap_logmarker = '2001-01-01 00:00:00'")
-    else:
-        set_parameters(pair, "retention_bytes = 20000")
+    set_parameters(pair, {"age": "retention_limit = 0", "bytes": "retention_bytes = 20000"}[limit])
     capture(pair)
     assert staged_rows(pair) == 0
     pair.converge()

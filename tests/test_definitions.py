@@ -94,8 +94,7 @@ def test_a_running_apply_notices_new_and_dropped_members(pair, spillway):
     pair.source.execute(BIRDS, TREES)
     define(pair, "bird")
     spillway.run("source", "add", pair.source, "tree")
-    if pair.route == STAGED:
-        spillway.start("capture", pair.source)
+    capture = spillway.start("capture", pair.source) if pair.route == STAGED else None
     apply = spillway.start("apply", pair.target)
     apply.until(lambda: pair.member_states() == {"bird": "active"}, "the first member's load")
     spillway.run("member", "add", pair.target, "garden", "tree")
@@ -104,6 +103,8 @@ def test_a_running_apply_notices_new_and_dropped_members(pair, spillway):
     pair.source.execute("DELETE FROM tree")
     apply.until(lambda: pair.target.count("tree") == 0, "the remaining member's change")
     apply.stop()
+    if capture:
+        capture.stop()
     pair.source.execute(BIRD_CHANGES)
     cycle(pair)
     assert pair.target.column("SELECT id FROM bird ORDER BY id") == [1, 2, 3]
