@@ -18,7 +18,7 @@
 
 enum {
     RING_SIZE = 250000,
-    TRIM_EVERY = 1024,
+    TRIM_EVERY = 128, /* more would push the application's statement journal out to disk */
     RING_FIXED_COLUMNS = 3,
     FIRST_KEY_COLUMNS = 2,
     STATEMENTS_PER_STEP = 200
@@ -191,7 +191,8 @@ static void require_watches(struct inspector *inspector, const struct result *ro
 static void require_triggers(struct inspector *inspector, const struct shape *shape)
 {
     struct objects objects = sqlite_objects_of(inspector->found->objects, shape->table.name);
-    struct triggers wanted = sqlite_triggers_for(inspector->connection, shape, inspector->arena);
+    struct arena scratch = {0};
+    struct triggers wanted = sqlite_triggers_for(inspector->connection, shape, &scratch);
     int64_t newest_foreign = 0;
     for (const struct object *object = objects.items; object < objects.items + objects.count; object++) {
         if (!sqlite_is_our_trigger(object)) {
@@ -209,6 +210,7 @@ static void require_triggers(struct inspector *inspector, const struct shape *sh
     for (size_t i = 0; i < wanted.count; i++) {
         require_trigger(inspector, objects, wanted.items[i], newest_foreign);
     }
+    arena_free(&scratch);
 }
 
 static void require_all_triggers(struct inspector *inspector)

@@ -44,15 +44,20 @@ static void watch_files(struct notifier *notifier)
     }
 }
 
+static void follow(struct notifier *notifier, struct sqlite_db *connection)
+{
+    notifier->files[notifier->count++] =
+        (struct followed_file){.connection = connection,
+                               .wal_path = arena_format(&notifier->arena, "%s-wal", connection->path),
+                               .written = true};
+}
+
 struct notifier *sqlite_notifier_open(struct sqlite_db *first, struct sqlite_db *second)
 {
     struct notifier *notifier = memory_zeroed(sizeof *notifier);
-    struct sqlite_db *connections[] = {first, second};
-    notifier->count = second != NULL ? 2 : 1;
-    for (size_t i = 0; i < notifier->count; i++) {
-        notifier->files[i].connection = connections[i];
-        notifier->files[i].wal_path = arena_format(&notifier->arena, "%s-wal", connections[i]->path);
-        notifier->files[i].written = true;
+    follow(notifier, first);
+    if (second != NULL) {
+        follow(notifier, second);
     }
     /* Writes are watched file by file, so that a busy neighbour does not wake us. */
     notifier->events = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
