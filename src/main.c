@@ -30,5 +30,6 @@ int main(int count, char **words)
     }
     int status = cli_main(count, words, buffer_text(&names));
     buffer_free(&names);
+    db_close_spares();
     return status;
 }

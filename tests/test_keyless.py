@@ -77,7 +77,7 @@ def test_a_keyless_row_with_a_large_value_that_the_update_leaves_alone(pair):
 
 
 @within_postgresql
-def test_a_table_without_columns(pair):
-    pair.converge("CREATE TABLE tally(); INSERT INTO tally SELECT FROM generate_series(1, 3)")
-    pair.replay("INSERT INTO tally DEFAULT VALUES", f"DELETE FROM tally WHERE {some_of(pair, 'tally', 'true', 2)}")
-    assert pair.target.count("tally") == 2
+def test_a_table_without_columns_is_passed_over_with_a_notice(pair):
+    pair.source.execute("CREATE TABLE tick(); CREATE TABLE tock(n integer)")
+    assert "passing over tick" in pair.sync().stderr
+    assert pair.target.table_names() == ["tock"]

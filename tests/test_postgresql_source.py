@@ -59,7 +59,8 @@ def test_a_partitioned_table_arrives_as_one_table(pair):
     pair.replay("UPDATE rain SET year = 2020, station = 'vale' WHERE year = 1950",
                 "INSERT INTO rain_new_rest VALUES (4, 'moor', 2011)", "UPDATE rain SET depth = depth * 10",
                 "DELETE FROM rain_new_coast")
-    pair.replay("TRUNCATE rain; INSERT INTO rain VALUES (1999, 'hill', 5)")
+    # The catalog cannot tell this from truncating the partitions, which the log omits, so the table is reloaded.
+    pair.converge("TRUNCATE rain; INSERT INTO rain VALUES (1999, 'hill', 5)")
 
 
 @within_postgresql
@@ -70,7 +71,10 @@ def test_a_partitioned_table_arrives_as_one_table(pair):
     "CREATE TABLE rain_far(LIKE rain); INSERT INTO rain_far VALUES (2150, 'dome', 9);"
     "ALTER TABLE rain ATTACH PARTITION rain_far FOR VALUES FROM (2100) TO (2200)",
     "CREATE TABLE rain_far PARTITION OF rain FOR VALUES FROM (2100) TO (2200); INSERT INTO rain VALUES (2150, 'x', 9)",
-], ids=["truncated", "detached", "dropped", "attached", "created"])
+    "ALTER TABLE rain_old SET UNLOGGED; DELETE FROM rain_old; ALTER TABLE rain_old SET LOGGED",
+    "CREATE TABLE rain_far PARTITION OF rain FOR VALUES FROM (2100) TO (2200); INSERT INTO rain VALUES (2150, 'x', 9);"
+    "COMMIT; DROP TABLE rain_far",
+], ids=["truncated", "detached", "dropped", "attached", "created", "unlogged_for_a_while", "came_and_went"])
 def test_rows_that_come_or_go_with_a_partition(pair, script):
     pair.converge(RAINFALL)
     pair.converge(script)
@@ -185,7 +189,8 @@ def test_set_up_does_not_queue_the_application_behind_its_lock(pair):
 def test_neither_side_needs_a_superuser(spillway, server, route):
     pair = Pair(spillway, server.create_owned_database("REPLICATION"), server.create_owned_database(), route)
     pair.converge(BIRDS, RAINFALL, "CREATE TABLE chirp(n integer); INSERT INTO chirp VALUES (1)")
-    pair.replay(BIRD_CHANGES, "UPDATE chirp SET n = 2", "TRUNCATE rain")
+    pair.replay(BIRD_CHANGES, "UPDATE chirp SET n = 2", "UPDATE rain SET depth = 0")
+    pair.converge("TRUNCATE rain")
     assert pair.source.column("SELECT extname FROM pg_extension") == ["plpgsql"]
     spillway.run("remove", pair.source, pair.target)
     assert pair.source.slots() == []

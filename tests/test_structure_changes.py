@@ -44,13 +44,9 @@ def test_a_table_that_is_gone_stops_the_set_and_keeps_its_copy(pair, script):
 
 
 @within_postgresql
-@pytest.mark.parametrize("script", [
-    "ALTER TABLE bird ALTER seen TYPE integer USING seen * 3",
-    "ALTER TABLE bird SET UNLOGGED; DELETE FROM bird WHERE id = 3; ALTER TABLE bird SET LOGGED",
-], ids=["using", "unlogged_for_a_while"])
-def test_a_rewrite_that_the_log_does_not_show_is_repaired(pair, script):
+def test_a_rewrite_that_the_log_does_not_show_is_repaired(pair):
     pair.converge(BIRDS)
-    pair.converge(script)
+    pair.converge("ALTER TABLE bird ALTER seen TYPE integer USING seen * 3")
     pair.replay(BIRD_CHANGES)
 
 

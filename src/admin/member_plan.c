@@ -247,7 +247,7 @@ static bool plan_target(struct planner *planner, struct error *err)
                                        &planner->admin->findings, err) ||
         (planner->creation_count > 0 &&
          !target->driver->target->plan_tables(target, site->source.data, planner->creations, planner->creation_count,
-                                              NULL, 0, &planner->admin->plan, err))) {
+                                              &planner->admin->plan, err))) {
         return false;
     }
     for (size_t i = 0, next = 0; i < planner->count; i++) {

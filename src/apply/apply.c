@@ -89,9 +89,11 @@ static bool follow_sets(struct supervisor *supervisor, struct error *err)
     size_t count = 0;
     for (size_t i = 0; i < supervisor->count; i++) {
         reap(supervisor->workers[i]);
-        supervisor->workers[i]->active = false;
     }
     bool ok = sets_read(supervisor->control, supervisor->options->qualifier, NULL, &arena, &sets, &count, err);
+    for (size_t i = 0; ok && i < supervisor->count; i++) {
+        supervisor->workers[i]->active = false;
+    }
     for (size_t i = 0; ok && i < count; i++) {
         struct worker *worker = worker_for(supervisor, &sets[i]);
         worker->active = sets[i].activate != SET_INACTIVE;
@@ -101,7 +103,8 @@ static bool follow_sets(struct supervisor *supervisor, struct error *err)
         }
     }
     arena_free(&arena);
-    return ok;
+    /* A control server in a file can be kept busy for long by one of our own loads. */
+    return ok || (supervisor->count > 0 && error_has_code(err, "55P03"));
 }
 
 /* Whether nothing is left to wait for. The last failure becomes the result, and all others are logged. */

@@ -87,6 +87,7 @@ static bool commit(struct writer *base, const struct position *position, struct 
 static bool tend(struct writer *base, struct error *err)
 {
     struct run *run = ((struct set_writer *)base)->run;
+    db_close_spares();
     return check_definition(run, err) && report_progress(run, false, err);
 }
 
@@ -277,6 +278,11 @@ static bool wind_up(struct run *run, bool ok, struct error *err)
                        SET_INACTIVE, set_condition(run->control, &run->set, &run->arena), SET_ONCE));
     }
     task_allow_grace(GRACE);
+    /* What looked wrong may have been a definition that changed while we read it. */
+    if (err->kind == ERROR_STOP && run->digest != 0 && !check_definition(run, &ignored) &&
+        ignored.kind == ERROR_RESTART) {
+        *err = ignored;
+    }
     if (err->kind != ERROR_CANCELLED && err->kind != ERROR_RESTART) {
         report_failure(run, err);
     } else if (run->tally_since != 0) {

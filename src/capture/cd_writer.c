@@ -213,6 +213,7 @@ static bool commit(struct writer *base, const struct position *position, struct 
 
 static bool tend(struct writer *base, struct error *err)
 {
+    db_close_spares();
     return cd_writer_check_requests((struct cd_writer *)base, err);
 }
 

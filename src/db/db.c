@@ -1,12 +1,16 @@
 #include "db/db.h"
 
 #include <ctype.h>
+#include <pthread.h>
 
 #include "base/clock.h"
 #include "base/task.h"
 
 static const struct driver *const *drivers;
 static size_t driver_count;
+
+static struct db *spares[4];
+static pthread_mutex_t spares_lock = PTHREAD_MUTEX_INITIALIZER;
 
 void db_register_drivers(const struct driver *const *list, size_t count)
 {
@@ -61,6 +65,38 @@ bool db_parse_url(const char *url, struct arena *arena, const char **label, stru
     return find_driver(url, &driver, err) && driver->parse_url(url, arena, label, err);
 }
 
+static void destroy(struct db *db)
+{
+    if (db != NULL) {
+        db->driver->close(db);
+        arena_free(&db->arena);
+        free(db);
+    }
+}
+
+/* A NULL url matches any. */
+static struct db *take_spare(const char *url, const char *control_schema)
+{
+    struct db *found = NULL;
+    pthread_mutex_lock(&spares_lock);
+    for (size_t i = 0; found == NULL && i < COUNT_OF(spares); i++) {
+        if (spares[i] != NULL && (url == NULL || (text_equal(spares[i]->url, url) &&
+                                                  text_equal(spares[i]->control_schema, control_schema)))) {
+            found = spares[i];
+            spares[i] = NULL;
+        }
+    }
+    pthread_mutex_unlock(&spares_lock);
+    return found;
+}
+
+void db_close_spares(void)
+{
+    for (struct db *spare; (spare = take_spare(NULL, NULL)) != NULL;) {
+        destroy(spare);
+    }
+}
+
 bool db_open(const char *url, const char *control_schema, enum db_part part, enum db_access access, struct db **db,
              struct error *err)
 {
@@ -68,13 +104,20 @@ bool db_open(const char *url, const char *control_schema, enum db_part part, enu
     if (!find_driver(url, &driver, err)) {
         return false;
     }
-    struct db *opened = memory_zeroed(driver->connection_size);
+    struct db *opened = take_spare(url, control_schema);
+    if (opened != NULL && driver->is_reusable(opened)) {
+        opened->part = part;
+        *db = opened;
+        return true;
+    }
+    destroy(opened);
+    opened = memory_zeroed(driver->connection_size);
     opened->driver = driver;
     opened->url = arena_text(&opened->arena, url);
     opened->control_schema = arena_text(&opened->arena, control_schema);
     opened->part = part;
     if (!driver->parse_url(url, &opened->arena, &opened->label, err) || !driver->open(opened, access, err)) {
-        db_close(opened);
+        destroy(opened);
         return false;
     }
     opened->location = opened->location != NULL ? opened->location : opened->label;
@@ -89,11 +132,16 @@ bool db_open_again(const struct db *db, enum db_part part, struct db **again, st
 
 void db_close(struct db *db)
 {
-    if (db != NULL) {
-        db->driver->close(db);
-        arena_free(&db->arena);
-        free(db);
+    if (db != NULL && db->driver->is_reusable != NULL && db->driver->is_reusable(db)) {
+        pthread_mutex_lock(&spares_lock);
+        for (size_t i = 0; db != NULL && i < COUNT_OF(spares); i++) {
+            struct db *older = spares[i];
+            spares[i] = db;
+            db = older;
+        }
+        pthread_mutex_unlock(&spares_lock);
     }
+    destroy(db);
 }
 
 const char *db_control_table(const struct db *db, const char *name, struct arena *arena)

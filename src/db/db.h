@@ -32,6 +32,9 @@ MUST_CHECK bool db_open_again(const struct db *db, enum db_part part, struct db 
 /* Rolls back and releases all locks. NULL is allowed. */
 void db_close(struct db *db);
 
+/* Connections that are costly to make are kept for a while after db_close. This closes those. */
+void db_close_spares(void);
+
 static inline bool db_same(const struct db *a, const struct db *b)
 {
     return strcmp(a->fingerprint, b->fingerprint) == 0;

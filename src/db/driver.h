@@ -141,15 +141,10 @@ struct table_request {
     const char *after_load; /* out: statements to run after its first load, or ""; in the plan's arena */
 };
 
-struct schema_rename {
-    const char *from;
-    const char *to;
-};
-
 struct target_driver {
     /* source_db may be of another engine. If it is of this one, defaults, expressions and types carry over. */
     bool (*plan_tables)(struct db *db, struct db *source_db, struct table_request *requests, size_t count,
-                        const struct schema_rename *renames, size_t rename_count, struct plan *plan, struct error *err);
+                        struct plan *plan, struct error *err);
     /* Adds what stands in the way of writing through these mappings to existing tables. Changes nothing. */
     bool (*check)(struct db *db, const struct mapping *mappings, size_t count, bool fire_triggers,
                   struct findings *findings, struct error *err);
@@ -175,6 +170,8 @@ struct driver {
     bool (*open)(struct db *db, enum db_access access, struct error *err);
     /* Also follows a failed open. */
     void (*close)(struct db *db);
+    /* Whether a connection that is done with can serve another user just as a new one would. NULL if none ever can. */
+    bool (*is_reusable)(struct db *db);
     /* Runs statements. Unless result is NULL, it gets the rows of the last one. */
     bool (*execute)(struct db *db, const char *sql, struct arena *arena, struct result *result, struct error *err);
     bool (*begin)(struct db *db, enum db_transaction kind, struct error *err);

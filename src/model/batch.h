@@ -8,10 +8,10 @@
 /* A source table that a reader is asked to follow. Changes name it by its index in the reader's list. */
 struct tap {
     const struct table *table;
-    enum encoding encoding;
     struct sequence since; /* changes and gaps at or before this are not wanted */
-    bool whole_rows;       /* every update must carry all its new values */
-    bool needs_generated;  /* generated columns must have values, since the writer does not compute them */
+    enum encoding encoding;
+    bool whole_rows;      /* every update must carry all its new values */
+    bool needs_generated; /* generated columns must have values, since the writer does not compute them */
 };
 
 struct transaction {

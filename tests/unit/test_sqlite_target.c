@@ -237,7 +237,7 @@ static const char *copy_of(const char *definition, bool same_engine)
     db = connect_to("target.db", DB_DATA, DB_DEFERRED);
     struct table_request request = {.source = table_of(source, "t"), .schema = "main", .name = "t"};
     struct plan plan = {0};
-    MUST(sqlite_driver.target->plan_tables(db, same_engine ? source : NULL, &request, 1, NULL, 0, &plan, &err));
+    MUST(sqlite_driver.target->plan_tables(db, same_engine ? source : NULL, &request, 1, &plan, &err));
     MUST(plan_run(&plan, &err) && db_run(db, &err, "%R", request.after_load));
     plan_free(&plan);
     struct result result;

@@ -114,6 +114,7 @@ bool pg_open_replication(const struct db *like, struct db **db, struct error *er
 {
     struct db *opened = memory_zeroed(sizeof(struct pg));
     opened->driver = like->driver;
+    pg_of(opened)->personal = true;
     opened->url = arena_text(&opened->arena, like->url);
     opened->label = arena_text(&opened->arena, like->label);
     /* A slow target may keep us from answering the sender for long; TCP keepalives still find a dead peer. */
@@ -128,6 +129,16 @@ bool pg_open_replication(const struct db *like, struct db **db, struct error *er
 void pg_close(struct db *db)
 {
     PQfinish(pg_of(db)->connection);
+}
+
+/* A server that has hung up, or is about to, has left something to read. */
+bool pg_is_reusable(struct db *db)
+{
+    const struct pg *pg = pg_of(db);
+    struct pollfd input = {.fd = PQsocket(pg->connection), .events = POLLIN};
+    return !pg->personal && !pg->listening && pg->deferred_count == 0 &&
+           PQpipelineStatus(pg->connection) == PQ_PIPELINE_OFF && PQtransactionStatus(pg->connection) == PQTRANS_IDLE &&
+           poll(&input, 1, 0) == 0;
 }
 
 static enum error_kind classify(const struct error *err)

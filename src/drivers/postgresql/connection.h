@@ -16,6 +16,7 @@ struct pg {
     uint32_t database_id;
     int version;
     bool listening;
+    bool personal; /* it holds locks, slots or settings that its next user would not expect */
     /* Statements such as BEGIN ride along with the next one, which saves a round trip each. */
     const char *deferred[MOST_DEFERRED];
     size_t deferred_count;
@@ -31,6 +32,7 @@ MUST_CHECK bool pg_open(struct db *db, enum db_access access, struct error *err)
 /* A connection that speaks the replication protocol, and plain SQL too. */
 MUST_CHECK bool pg_open_replication(const struct db *like, struct db **db, struct error *err);
 void pg_close(struct db *db);
+bool pg_is_reusable(struct db *db);
 
 /* Classifies the failure that the result, or else the connection, reports. Always false. */
 bool pg_fail(struct db *db, const PGresult *result, struct error *err);

@@ -212,10 +212,9 @@ static void plan_table(struct planner *planner, const struct table_request *requ
 }
 
 bool pg_plan_tables(struct db *db, struct db *source_db, struct table_request *requests, size_t count,
-                    const struct schema_rename *renames, size_t rename_count, struct plan *plan, struct error *err)
+                    struct plan *plan, struct error *err)
 {
-    (void)renames;
-    (void)rename_count;
+
     struct planner planner = {.db = db, .plan = plan, .arena = &plan->arena};
     bool same_engine = source_db->driver == db->driver;
     if (!read_names(&planner, err) || (same_engine && !plan_dependencies(&planner, source_db, requests, count, err))) {

@@ -19,6 +19,7 @@ static bool try_lock(struct db *db, const char *name, bool *taken, struct error 
     int64_t answer = 0;
     bool ok = db_number(db, &answer, err, "SELECT pg_catalog.pg_try_advisory_lock(%l)", lock_key(db, name));
     *taken = answer != 0;
+    pg_of(db)->personal |= *taken || !ok;
     return ok;
 }
 
@@ -140,6 +141,7 @@ const struct driver postgresql_driver = {
     .parse_url = pg_parse_url,
     .open = pg_open,
     .close = pg_close,
+    .is_reusable = pg_is_reusable,
     .execute = pg_execute,
     .begin = pg_begin,
     .commit = pg_commit,

@@ -119,6 +119,7 @@ static bool give_up_copying(struct pg_feed *feed, const struct error *err)
 
 static bool start_stretch(struct pg_feed *feed, uint64_t end, struct error *err)
 {
+    pg_of(feed->sql)->personal = true;
     if (!feed->has_copy && !db_run(feed->sql, err, "SELECT pg_catalog.pg_copy_logical_replication_slot(%S, %S, true)",
                                    feed->slot, feed->copy)) {
         return give_up_copying(feed, err) || explain_loss(err);

@@ -26,6 +26,7 @@ struct pg_reader {
     struct result inspection;
     uint64_t inspected_lsn;
     int64_t next_inspection;
+    int64_t inspection_duration;
 };
 
 static bool inspect(struct pg_reader *reader, uint64_t lsn, struct batch *batch, struct error *err)
@@ -42,8 +43,10 @@ static bool inspect(struct pg_reader *reader, uint64_t lsn, struct batch *batch,
             pgoutput_report_gap(&reader->decoder, tap, sequence_at(reader->decoder.epoch, pg_parse_lsn(gap)), batch);
         }
     }
-    /* With many tables a look takes long, and must still cost the source next to nothing. */
-    int64_t pause = 200 * (clock_steady() - start);
+    /* With many tables a look takes long, and must still cost the source next to nothing. One slow look is chance. */
+    int64_t duration = clock_steady() - start;
+    int64_t pause = 100 * (duration < reader->inspection_duration ? duration : reader->inspection_duration);
+    reader->inspection_duration = duration;
     reader->next_inspection = start + (pause > INSPECTION_INTERVAL ? pause : INSPECTION_INTERVAL);
     reader->inspected_lsn = lsn;
     return true;

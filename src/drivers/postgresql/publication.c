@@ -31,7 +31,7 @@ static bool plan_own_tables(struct db *db, struct plan *plan, struct error *err)
     return true;
 }
 
-static bool plan_publication(struct db *db, const char *name, struct plan *plan, struct error *err)
+static bool plan_publication(struct db *db, const char *log, const char *name, struct plan *plan, struct error *err)
 {
     enum {
         MISSING,
@@ -46,6 +46,8 @@ static bool plan_publication(struct db *db, const char *name, struct plan *plan,
         return false;
     }
     if (state != RIGHT) {
+        /* A row with no table marks the log as this Capture schema's. */
+        plan_sql(plan, db, "INSERT INTO %C VALUES (%S, '', '', '{}') ON CONFLICT DO NOTHING", "spillway_watch", log);
         plan_sql(
             plan, db,
             "%R PUBLICATION %N %R (publish = 'insert, update, delete, truncate', publish_via_partition_root = true%R)",
@@ -123,7 +125,7 @@ bool pg_plan_watch(struct db *db, const char *log, const struct tap *taps, size_
 {
     const char *name = pg_slot_name(db, log, &plan->arena);
     struct result parts;
-    if (!plan_own_tables(db, plan, err) || !plan_publication(db, name, plan, err) ||
+    if (!plan_own_tables(db, plan, err) || !plan_publication(db, log, name, plan, err) ||
         !db_query_template(db, &plan->arena, &parts, err, identities_sql, pg_tap_ids(taps, count, &plan->arena),
                            name)) {
         return false;
@@ -197,21 +199,16 @@ bool pg_plan_forget(struct db *db, const char *log, const char *schema, const ch
                "SELECT pg_catalog.pg_drop_replication_slot(slot_name) FROM pg_catalog.pg_replication_slots WHERE "
                "slot_name = %S",
                publication);
-    plan_alone(plan, db, "DROP PUBLICATION IF EXISTS %N", publication);
+    plan_alone(plan, db, "DROP PUBLICATION IF EXISTS %N%R", publication,
+               has_tables ? sql_format(db, &plan->arena, ";\nDELETE FROM %C WHERE log = %S", "spillway_watch", log)
+                          : "");
     int64_t others = 0;
-    if (!has_tables) {
-        return true;
-    }
-    if (!plan_restoring(db, publication, "NULL", plan, err) ||
-        !db_number(db, &others, err,
-                   "SELECT (SELECT count(*) FROM %C WHERE log <> %S) + count(*) FROM pg_catalog.pg_publication"
-                   " WHERE pubname ~ '^spillway_' AND pubname <> %S",
-                   "spillway_watch", log, publication)) {
+    if (has_tables &&
+        !(plan_restoring(db, publication, "NULL", plan, err) &&
+          db_number(db, &others, err, "SELECT count(*) FROM %C WHERE log <> %S", "spillway_watch", log))) {
         return false;
     }
-    if (others > 0) {
-        plan_alone(plan, db, "DELETE FROM %C WHERE log = %S", "spillway_watch", log);
-    } else {
+    if (has_tables && others == 0) {
         plan_alone(plan, db, "DROP TABLE %C, %C", "spillway_watch", "spillway_former_identity");
     }
     return true;

@@ -23,13 +23,13 @@ static void close_snapshot(struct snapshot *snapshot)
     free(snapshot);
 }
 
-/* Parts are ranges of pages. They are cut by a count that the snapshot fixes, so all readers agree on them. */
-static void add_range(struct sql *select, const struct table *table, int64_t pages, size_t part, size_t part_count)
+/* Parts are ranges of pages. All readers must cut them alike, so the size is the described one, not the present. */
+static void add_range(struct sql *select, const struct table *table, size_t part, size_t part_count)
 {
     enum {
         BYTES_A_PAGE = 8192
     };
-    pages = pages > 0 ? pages : table->estimated_bytes / BYTES_A_PAGE;
+    int64_t pages = table->estimated_bytes / BYTES_A_PAGE;
     if (part > 0) {
         sql_add(select, " AND ctid >= '(%l,0)'", pages * (int64_t)part / (int64_t)part_count);
     }
@@ -59,7 +59,7 @@ static bool read_part(struct snapshot *snapshot, const struct tap *tap, size_t p
             sql_add(&select, "%,%N", i, table->columns[i].name);
         }
         sql_add(&select, " FROM %R%T WHERE true", pg_only(table), table);
-        add_range(&select, table, result_integer(&storage, 0, 1), part, part_count);
+        add_range(&select, table, part, part_count);
         ok = pg_scan(db, sql_finish(&select, &arena), table->columns, table->column_count, tap->encoding, sink, err) &&
              db_run(db, err, "ROLLBACK TO reading; RELEASE reading");
     }

@@ -182,6 +182,7 @@ static bool open_target(struct db *db, const struct mapping *mappings, size_t co
     struct arena arena = {0};
     struct result traits;
     bool suppressed = false;
+    pg_of(db)->personal = true;
     /* Left to itself the planner, which expects ten rows from an array, would scan or hash whole tables. */
     bool ok = (fire_triggers || pg_become_replica(db, &suppressed, err)) &&
               db_run(db, err, "RESET enable_seqscan; RESET enable_hashjoin; RESET enable_mergejoin") &&

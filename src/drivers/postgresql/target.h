@@ -78,8 +78,7 @@ MUST_CHECK bool pg_stage(struct pg_target *target, struct pg_table *table, const
 MUST_CHECK bool pg_merge(struct pg_target *target, int64_t *reworked, struct error *err);
 
 MUST_CHECK bool pg_plan_tables(struct db *db, struct db *source_db, struct table_request *requests, size_t count,
-                               const struct schema_rename *renames, size_t rename_count, struct plan *plan,
-                               struct error *err);
+                               struct plan *plan, struct error *err);
 /* Reads what constrains the mappings' tables. `suppressed` says whether the session runs as a replica. */
 MUST_CHECK bool pg_read_traits(struct db *db, const struct mapping *mappings, size_t count, bool suppressed,
                                struct arena *arena, struct result *traits, struct error *err);

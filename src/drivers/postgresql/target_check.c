@@ -8,6 +8,7 @@ static const char traits_sql[] = {
 
 bool pg_become_replica(struct db *db, bool *allowed, struct error *err)
 {
+    pg_of(db)->personal = true;
     *allowed = db_run(db, err, "SET session_replication_role = replica");
     return *allowed || error_has_code(err, "42501");
 }

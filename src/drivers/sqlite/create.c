@@ -259,10 +259,9 @@ static bool plan_table(struct db *db, struct sqlite_db *source, struct objects o
 }
 
 bool sqlite_plan_tables(struct db *db, struct db *source_db, struct table_request *requests, size_t count,
-                        const struct schema_rename *renames, size_t rename_count, struct plan *plan, struct error *err)
+                        struct plan *plan, struct error *err)
 {
-    (void)renames;
-    (void)rename_count;
+
     struct sqlite_db *source = source_db != NULL && source_db->driver == db->driver ? sqlite_of(source_db) : NULL;
     struct arena arena = {0};
     struct objects objects = {0};

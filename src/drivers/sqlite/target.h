@@ -10,7 +10,7 @@ extern const struct target_driver sqlite_target;
 MUST_CHECK bool sqlite_settle(struct target *target, struct error *err);
 
 bool sqlite_plan_tables(struct db *db, struct db *source_db, struct table_request *requests, size_t count,
-                        const struct schema_rename *renames, size_t rename_count, struct plan *plan, struct error *err);
+                        struct plan *plan, struct error *err);
 bool sqlite_check_target(struct db *db, const struct mapping *mappings, size_t count, bool fire_triggers,
                          struct findings *findings, struct error *err);
 bool sqlite_alters_values(const struct column *target, const struct column *source, bool same_engine);
