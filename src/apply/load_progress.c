@@ -18,7 +18,7 @@ enum {
 bool load_progress_add(struct load_progress *progress, int64_t rows, int64_t bytes, struct error *err)
 {
     progress->rows += rows;
-    int64_t total = progress->bytes += bytes;
+    int64_t total = atomic_fetch_add(&progress->bytes, bytes) + bytes;
     if (progress->rate_limit == 0) {
         return task_check(err);
     }

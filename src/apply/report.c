@@ -194,7 +194,7 @@ void report_failure(struct run *run, const struct error *failure)
     add_pending_trail(run, &sql);
     if (last[0] == '\0' || !text_starts_with(failure->message, last)) {
         add_trail(run, &sql, &run->tally, false, run->tally_since, failure->message);
-        memcpy(last, failure->message, sizeof run->job->last_failure - 1);
+        (void)snprintf(last, sizeof run->job->last_failure, "%.255s", failure->message);
     }
     run->control->driver->rollback(run->control);
     (void)send(run, &sql, &arena, &ignored);

@@ -14,7 +14,7 @@
 
 // clang-format off
 static const struct command commands[] = {
-    {"sync", "SOURCE TARGET", 2, 2, SELECTS | APPLIES | PLANS, 0, command_sync,
+    {"sync", "SOURCE TARGET", 2, 2, SELECTS | APPLIES | TAKES(DRY_RUN) | TAKES(SAVE_SQL), 0, command_sync,
      "Copy a database's tables, and keep the copies up to date",
      "Creates the target tables, loads them from one snapshot, and follows every committed\n"
      "change until it is stopped. Run again, it resumes.\n",

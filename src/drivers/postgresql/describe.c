@@ -72,6 +72,9 @@ static void read_index_column(const struct result *indexes, size_t row, struct t
     };
     const char *name = result_text(indexes, row, NAME);
     size_t column = (size_t)table_find_column(table, result_text(indexes, row, COLUMN), false);
+    if (table->columns == NULL || column >= table->column_count) {
+        return;
+    }
     if (result_integer(indexes, row, PRIMARY)) {
         *ARENA_PUSH(arena, table->key, table->key_count) = column;
         table->key_is_loose |= result_integer(indexes, row, DEFERRABLE) || table->columns[column].generated;

@@ -73,7 +73,7 @@ static size_t plan_identities(struct db *db, const struct tap *taps, const struc
                               struct buffer *changed)
 {
     size_t changed_count = 0;
-    const struct tap *previous = NULL;
+    int64_t previous = -1;
     for (size_t row = 0; row < parts->row_count; row++) {
         const struct tap *tap = &taps[result_integer(parts, row, TAP)];
         if (result_integer(parts, row, IS_FULL) ||
@@ -85,10 +85,10 @@ static size_t plan_identities(struct db *db, const struct tap *taps, const struc
         plan_alone(plan, db,
                    "INSERT INTO %C VALUES (%S, %S) ON CONFLICT DO NOTHING;\nALTER TABLE %R REPLICA IDENTITY FULL",
                    "spillway_former_identity", name, result_text(parts, row, IDENTITY), name);
-        if (tap != previous && changed_count++ < 3) {
+        if (result_integer(parts, row, TAP) != previous && changed_count++ < 3) {
             buffer_add_format(changed, "%s%s", changed_count > 1 ? ", " : "", tap->table->label);
         }
-        previous = tap;
+        previous = result_integer(parts, row, TAP);
     }
     return changed_count;
 }
@@ -125,8 +125,13 @@ bool pg_plan_watch(struct db *db, const char *log, const struct tap *taps, size_
 {
     const char *name = pg_slot_name(db, log, &plan->arena);
     struct result parts;
-    if (!plan_own_tables(db, plan, err) || !plan_publication(db, log, name, plan, err) ||
-        !db_query_template(db, &plan->arena, &parts, err, identities_sql, pg_tap_ids(taps, count, &plan->arena),
+    if (!plan_own_tables(db, plan, err) || !plan_publication(db, log, name, plan, err)) {
+        return false;
+    }
+    if (count == 0) {
+        return true;
+    }
+    if (!db_query_template(db, &plan->arena, &parts, err, identities_sql, pg_tap_ids(taps, count, &plan->arena),
                            name)) {
         return false;
     }
