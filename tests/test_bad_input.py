@@ -186,3 +186,33 @@ def test_a_stranger_at_the_sources_address_is_not_taken_for_the_source(pair, spi
     spillway.run("apply", pair.target, "--qualifier", qualifier, "--once", "--server", f"{name}={stranger.url}",
                  status=1).assert_explains(name)
     pair.assert_equal()
+
+
+@each_engine
+def test_a_copy_of_the_source_replaces_no_rows_until_it_is_asked_to(pair, spillway):
+    pair.converge(BIRDS)
+    if pair.source.engine == SQLITE:
+        original, pair.source = pair.source, SQLite(spillway.home / "copy.db")
+        original.execute(f"VACUUM INTO '{pair.source.path}'")
+    else:
+        pair.source.await_idle_slots()
+        pair.source = pair.source.server.create_database(f"TEMPLATE {pair.source.name}")
+    pair.source.execute("DELETE FROM bird WHERE id = 1")
+    pair.assert_stops("copy", "--refresh")
+    assert pair.target.count("bird") == 3
+    spillway.run("set", "alter", pair.target, pair.set_name(), "--refresh")
+    pair.converge()
+
+
+@sqlite_only
+def test_a_file_of_the_sources_is_no_target(pair, spillway):
+    pair.source.execute(BIRDS)
+    spillway.run("sync", pair.source, f"{pair.source.path}-spillway-log", status=1).assert_explains("belongs")
+    assert pair.source.side_files() == []
+
+
+def test_a_source_that_would_take_us_for_its_synchronous_standby(spillway, use_server, new_database):
+    server = use_server("synchronous", synchronous_standby_names="*", synchronous_commit="local")
+    pair = Pair(spillway, server.create_database(), new_database(SQLITE))
+    pair.source.execute(BIRDS)
+    pair.refuse(mentioning=("synchronous_standby_names",))

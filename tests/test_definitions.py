@@ -139,10 +139,10 @@ def test_a_running_program_notices_activation_by_plain_sql(pair):
 @each_engine
 def test_a_refresh_of_a_member_or_of_the_set_undoes_drift(pair, spillway):
     pair.converge(BIRDS, TREES)
-    pair.target.execute("DELETE FROM bird; DELETE FROM tree")
+    pair.target.execute("DELETE FROM bird WHERE id = 1; DELETE FROM tree WHERE id = 1")
     spillway.run("member", "alter", pair.target, pair.set_name(), "bird", "--refresh")
     pair.sync()
-    assert (pair.target.count("bird"), pair.target.count("tree")) == (3, 0)
+    assert (pair.target.count("bird"), pair.target.count("tree")) == (3, 1)
     spillway.run("set", "alter", pair.target, pair.set_name(), "--refresh")
     pair.converge()
     pair.replay(BIRD_CHANGES)

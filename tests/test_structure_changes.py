@@ -109,3 +109,26 @@ def test_a_stopped_set_holds_up_no_other(pair, new_database):
     pair.sync("--table", "bird", status=1).assert_explains("bird")
     other.sync("--table", "tree")
     other.assert_equal("tree")
+
+
+@within_postgresql
+@pytest.mark.parametrize("script", [
+    "CREATE UNIQUE INDEX by_weight ON crate_1(weight); ALTER TABLE crate_1 REPLICA IDENTITY USING INDEX by_weight;"
+    "DELETE FROM crate WHERE id = 1; UPDATE crate SET id = 3 WHERE id = 2",
+    "CREATE TABLE crate_2 PARTITION OF crate FOR VALUES FROM (10) TO (20); INSERT INTO crate VALUES (11, 5);"
+    "TRUNCATE crate_2",
+    "ALTER TABLE bird DROP CONSTRAINT bird_pkey; ALTER TABLE bird REPLICA IDENTITY FULL;"
+    "INSERT INTO bird VALUES (1, 'twin', 0); DELETE FROM bird WHERE name = 'twin';"
+    "ALTER TABLE bird ADD PRIMARY KEY (id)",
+    "ALTER TYPE grade RENAME VALUE 'a' TO 'x'; ALTER TYPE grade RENAME VALUE 'b' TO 'a'; COMMIT;"
+    "INSERT INTO crate VALUES (4, 4, 'a'); COMMIT;"
+    "ALTER TYPE grade RENAME VALUE 'a' TO 'b'; ALTER TYPE grade RENAME VALUE 'x' TO 'a'",
+], ids=["partition_identity", "new_partition_truncated", "key_dropped_for_a_while", "labels_swapped_for_a_while"])
+def test_changes_that_leave_the_structure_as_it_was_are_repaired(pair, script):
+    pair.converge(BIRDS, """
+        CREATE TYPE grade AS ENUM ('a', 'b');
+        CREATE TABLE crate(id integer PRIMARY KEY, weight integer NOT NULL, grade grade) PARTITION BY RANGE (id);
+        CREATE TABLE crate_1 PARTITION OF crate FOR VALUES FROM (0) TO (10);
+        INSERT INTO crate VALUES (1, 1), (2, 2)""")
+    pair.converge(script)
+    pair.replay("DELETE FROM crate WHERE id < 4")

@@ -156,3 +156,29 @@ def test_apply_waits_for_rows_that_a_reader_has_locked(pair):
     process.until(lambda: pair.target.count("pg_locks WHERE NOT granted"), "Apply to wait for the locked rows")
     blocker.close()
     pair.await_equal(process)
+
+
+@within_postgresql
+def test_columns_named_like_those_of_the_staging_table(pair):
+    pair.converge("CREATE TABLE entry(id integer PRIMARY KEY, operation text, absent text, c0 text, s text, t text);"
+                  "INSERT INTO entry(id) VALUES (1), (2)")
+    pair.target.execute("DELETE FROM entry WHERE id = 1")
+    pair.replay("UPDATE entry SET operation = 'U', absent = '1'")
+
+
+def test_a_new_key_cascades_to_the_targets_own_table_as_an_update(spillway, server):
+    pair = Pair(spillway, server.create_database(), server.create_owned_database())
+    pair.converge(BIRDS)
+    pair.target.execute("CREATE TABLE remark(bird integer REFERENCES bird ON UPDATE CASCADE ON DELETE CASCADE);"
+                        "INSERT INTO remark VALUES (1)")
+    pair.replay("UPDATE bird SET id = 7 WHERE id = 1")
+    assert pair.target.column("SELECT bird FROM remark") == [7]
+
+
+def test_a_trigger_that_is_added_while_the_set_runs_stops_it(spillway, server):
+    pair = Pair(spillway, server.create_database(), server.create_owned_database())
+    pair.source.execute(BIRDS)
+    process = pair.follow()
+    pair.target.execute("CREATE TRIGGER late BEFORE UPDATE ON bird FOR EACH ROW"
+                        " EXECUTE FUNCTION suppress_redundant_updates_trigger()")
+    process.wait(1).assert_explains("late", "--fire-triggers")

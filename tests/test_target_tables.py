@@ -1,5 +1,7 @@
 """The tables that `sync` creates or adopts at the target."""
 
+import pytest
+
 from tests.harness.database import Table
 from tests.paths import (DIRECT, POSTGRESQL, SQLITE, each_engine, every_pair, on, postgresql_only, sqlite_only,
                          within_postgresql)
@@ -174,3 +176,59 @@ def test_a_value_too_wide_for_the_target_stops_the_set_until_the_column_is_widen
     assert pair.target.value("SELECT name FROM bird WHERE id = 1") == "wren"
     pair.target.execute("ALTER TABLE bird ALTER name TYPE text")
     pair.replay()
+
+
+@every_pair
+def test_a_table_that_was_created_anew_is_loaded_again(pair):
+    pair.converge(BIRDS, TREES)
+    pair.replay("DELETE FROM tree")
+    pair.replay()
+    pair.target.execute("DROP TABLE bird", BIRD_TABLE)
+    pair.converge()
+
+
+@postgresql_only
+@pytest.mark.parametrize("source_type, target_type", [
+    ("numeric[]", "float8[]"), ("json", "jsonb"), ("text", "integer"), ("timestamptz", "timestamp"),
+    ("numeric", "numeric(9, 2)"), ("text", "char(9)"),
+    ("integer GENERATED ALWAYS AS (id * 2) STORED", "integer GENERATED ALWAYS AS (id * 3) STORED")])
+def test_a_column_that_would_alter_values_is_refused(pair, source_type, target_type):
+    pair.source.execute(f"CREATE TABLE gauge(id integer PRIMARY KEY, reading {source_type})")
+    pair.target.execute(f"CREATE TABLE gauge(id integer PRIMARY KEY, reading {target_type})")
+    pair.refuse(mentioning=("gauge", "reading"))
+
+
+@on((SQLITE, POSTGRESQL, DIRECT))
+def test_two_keys_that_the_target_takes_for_one_stop_the_set(pair):
+    pair.converge("CREATE TABLE tag(k PRIMARY KEY, v text); INSERT INTO tag VALUES (1, 'number')")
+    pair.source.execute("INSERT INTO tag VALUES ('1', 'text')")
+    pair.assert_stops("tag", "key")
+    assert pair.target.column("SELECT v FROM tag") == ["number"]
+
+
+@on((SQLITE, POSTGRESQL, DIRECT))
+def test_an_index_on_values_too_long_for_the_target_is_left_out(pair):
+    pair.converge("CREATE TABLE page(id integer PRIMARY KEY, body text); CREATE INDEX page_body ON page(body);"
+                  "INSERT INTO page VALUES (1, hex(randomblob(8000)))")
+    assert secondary_indexes(pair.target, "page") == []
+
+
+@postgresql_only
+def test_a_key_whose_type_is_outside_the_search_path(pair):
+    pair.converge("CREATE SCHEMA extras; CREATE EXTENSION ltree SCHEMA extras;"
+                  "CREATE TABLE node(path extras.ltree PRIMARY KEY, n integer); INSERT INTO node VALUES ('a.b', 1)")
+    pair.replay("UPDATE node SET n = 2")
+
+
+@each_engine
+def test_a_copy_is_not_copied_back(pair):
+    pair.converge(BIRD_TABLE)
+    pair.source, pair.target = pair.target, pair.source
+    pair.refuse(mentioning=("bird", "loop"))
+
+
+@sqlite_only
+def test_a_table_named_like_our_own_is_passed_over_with_a_notice(pair):
+    pair.source.execute(BIRDS, "CREATE TABLE spillway_gates(n integer)")
+    assert "passing over spillway_gates" in pair.sync().stderr
+    assert pair.program.run("check", pair.source).stdout.count("passing over") == 1

@@ -191,6 +191,15 @@ bool source_site_plan(struct admin *admin, struct source_site *site, struct erro
 
 bool admin_require_distinct(const struct db *source, const struct db *target, struct error *err)
 {
+    static const char *const side_files[] = {"-spillway", "-wal", "-shm", "-journal"};
+    for (size_t i = 0;
+         source->driver->takes_paths && text_starts_with(target->label, source->label) && i < COUNT_OF(side_files);
+         i++) {
+        if (text_starts_with(target->label + strlen(source->label), side_files[i])) {
+            error_set(err, ERROR_STOP, "%s is the name of a file that belongs to the source", target->label);
+            return error_hint(err, "give the target another name");
+        }
+    }
     if (db_same(source, target)) {
         error_set(err, ERROR_STOP, "the source and the target are the same database, %s", source->label);
         return error_hint(err, "give another database as the target; it may be on the same server");

@@ -113,6 +113,31 @@ static bool check_free(struct planner *planner, const struct pairing *pairing, c
     return true;
 }
 
+/* Copying a copy back into its original would send each change round for ever. */
+static bool check_no_loop(struct planner *planner, const struct pairing *pairing, struct error *err)
+{
+    struct set_site *site = planner->site;
+    struct db *source = site->source.data;
+    const char *target_id = NULL;
+    bool is_target = false;
+    int64_t loops = 0;
+    if (!catalog_has(source, CONTROL_TARGET, &is_target, err) ||
+        (is_target && !(catalog_read_identity(site->target, &planner->admin->arena, &target_id, err) &&
+                        db_number(source, &loops, err,
+                                  "SELECT count(*) FROM %C JOIN %C USING (set_id) WHERE source_id = %S AND "
+                                  "target_owner = %S AND target_table = %S",
+                                  "spillway_member", "spillway_position", target_id, pairing->source->schema,
+                                  pairing->source->name)))) {
+        return false;
+    }
+    if (loops > 0) {
+        error_set(err, ERROR_STOP, "table %s is itself a copy from %s, so its changes would go round in a loop",
+                  pairing->source->label, site->target->label);
+        return error_hint(err, "leave it out with --exclude, or end the other direction with `spillway remove`");
+    }
+    return true;
+}
+
 static bool map_existing(struct planner *planner, const struct table *source, const struct table *table,
                          const struct member *member, struct error *err)
 {
@@ -127,17 +152,16 @@ static bool map_existing(struct planner *planner, const struct table *source, co
 
 static bool check_adoptable(struct planner *planner, const struct table *table, struct error *err)
 {
-    int64_t rows = 0;
+    bool has_rows = false;
     if (table->kind == TABLE_VIEW || table->kind == TABLE_VIRTUAL || table->kind == TABLE_INTERNAL ||
         table->kind == TABLE_UNLOGGED) {
         error_set(err, ERROR_STOP, "%s at the target is not an ordinary, logged table", table->label);
         return error_hint(err, "drop or rename it, or leave the source table out with --exclude");
     }
-    if (!planner->options->replace && !db_number(planner->site->target, &rows, err,
-                                                 "SELECT count(*) FROM (SELECT 1 FROM %T LIMIT 1) first_row", table)) {
-        return error_wrap(err, "looking into target table %s", table->label);
+    if (!planner->options->replace && !db_has_rows(planner->site->target, table, &has_rows, err)) {
+        return false;
     }
-    if (rows > 0) {
+    if (has_rows) {
         error_set(err, ERROR_STOP, "target table %s already holds rows", table->label);
         return error_hint(err, "give --replace to have them deleted and the source's rows put in their place");
     }
@@ -164,8 +188,8 @@ static bool consider_new(struct planner *planner, const struct pairing *pairing,
     add_tap(planner, pairing->source);
     if (!check_names(target, pairing, err) ||
         !check_free(planner, pairing, db_table_label(target, pairing->schema, pairing->name, arena), err) ||
-        (table != NULL &&
-         !(check_adoptable(planner, table, err) && map_existing(planner, pairing->source, table, &member, err)))) {
+        (table != NULL && !(check_no_loop(planner, pairing, err) && check_adoptable(planner, table, err) &&
+                            map_existing(planner, pairing->source, table, &member, err)))) {
         return false;
     }
     if (table == NULL) {

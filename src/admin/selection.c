@@ -18,7 +18,7 @@ static const char *obstacle(const struct table *table)
     case TABLE_INTERNAL:
         return "internal to the engine or an extension";
     default:
-        return table_name_is_ours(table->name) ? "one of Spillway's own"
+        return table_name_is_ours(table->name) ? "named like Spillway's own tables"
                : table->column_count == 0      ? "without columns"
                                                : NULL;
     }
@@ -26,7 +26,7 @@ static const char *obstacle(const struct table *table)
 
 static bool goes_without_saying(const struct table *table)
 {
-    return table->kind == TABLE_PARTITION || table->kind == TABLE_INTERNAL || table_name_is_ours(table->name);
+    return table->kind == TABLE_PARTITION || table->kind == TABLE_INTERNAL || catalog_declares(table->name);
 }
 
 bool name_means(const struct db *db, const char *given, const char *schema, const char *name)
@@ -100,7 +100,7 @@ bool select_tables(struct admin *admin, const struct source_site *site, const st
     }
     for (size_t i = 0; i < excluded->count; i++) {
         if (!used[wanted->count + i]) {
-            findings_add(notices, FINDING_WARNING, "--exclude %s matches no table", excluded->items[i]);
+            findings_add(&admin->findings, FINDING_WARNING, "--exclude %s matches no table", excluded->items[i]);
         }
     }
     if (tables->count == 0) {

@@ -34,15 +34,19 @@ static bool same_identity(const struct mapping *mapping, const struct value *a, 
     return true;
 }
 
+bool change_is_move(const struct change *change, const struct binding *binding)
+{
+    const struct mapping *mapping = &binding->mappings[binding->first_member[change->tap]];
+    return change->operation == CHANGE_UPDATE && change->before != NULL && mapping->keyed &&
+           !same_identity(mapping, change->before, change->after, false);
+}
+
 bool change_is_partial_move(const struct change *change, const struct binding *binding)
 {
-    if (change->operation != CHANGE_UPDATE || change->before == NULL) {
+    if (!change_is_move(change, binding)) {
         return false;
     }
     const struct mapping *mapping = &binding->mappings[binding->first_member[change->tap]];
-    if (!mapping->keyed || same_identity(mapping, change->before, change->after, false)) {
-        return false;
-    }
     for (size_t i = 0; i < mapping->source->column_count; i++) {
         if (change->after[i].tag == VALUE_ABSENT && !mapping->source->columns[i].generated) {
             return true;

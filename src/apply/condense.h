@@ -22,6 +22,7 @@ static inline bool change_follows(const struct change *change, struct sequence c
     return sequence_before(cut, change->transaction->sequence);
 }
 
+bool change_is_move(const struct change *change, const struct binding *binding);
 /* Whether the update gives its row a new key without carrying all its values. That cannot be condensed. */
 bool change_is_partial_move(const struct change *change, const struct binding *binding);
 /*

@@ -115,11 +115,11 @@ static bool check_entitlement(struct worker *worker, const struct table_load *ta
     const struct member *member = &run->members[table->member];
     int64_t loader = 0;
     return db_number(worker->db, &loader, err,
-                     "UPDATE %C SET cut = %P%R WHERE target_owner = %S AND target_table = %S;"
+                     "UPDATE %C SET filled = %d, cut = %P%R WHERE target_owner = %S AND target_table = %S;"
                      "SELECT loader FROM %C WHERE target_owner = %S AND target_table = %S",
-                     "spillway_member", finished ? &worker->load->cut : NULL, finished ? ", after_load = NULL" : "",
-                     member->target_schema, member->target_name, "spillway_member", member->target_schema,
-                     member->target_name) &&
+                     "spillway_member", table->rows > 0, finished ? &worker->load->cut : NULL,
+                     finished ? ", after_load = NULL" : "", member->target_schema, member->target_name,
+                     "spillway_member", member->target_schema, member->target_name) &&
            (loader == run->loader || error_set(err, ERROR_RESTART, "another process has taken over the load"));
 }
 

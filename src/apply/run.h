@@ -35,8 +35,10 @@ struct run {
 
     struct position position; /* its token is empty if the set has no place in any log */
     struct sequence *cuts;    /* for each member; zero until it is loaded */
+    bool *filled;             /* for each member: its table is known to hold rows */
     const char **after_load;
-    int64_t loader; /* the number that entitles this attempt to commit loads */
+    const char *known_source; /* the label of the source that the position came from */
+    int64_t loader;           /* the number that entitles this attempt to commit loads */
 
     /* What has been applied since the last row of the Apply trail. */
     struct tally tally;
@@ -82,7 +84,10 @@ MUST_CHECK bool state_unload(struct run *run, size_t member, struct error *err);
 MUST_CHECK bool state_note_gap(struct run *run, size_t member, struct error *err);
 /* Gives up the position and all loads. */
 MUST_CHECK bool state_reset(struct run *run, struct error *err);
-const char *state_position_sql(const struct run *run, const struct position *position, struct arena *arena);
+/* The statements that commit with the rows. Notes in the run that they will. */
+const char *state_commit_sql(struct run *run, const struct position *position, const bool *filled, struct arena *arena);
+/* Answers a gap in the set's log, which err describes. Always false. */
+bool state_answer_gap(struct run *run, struct error *err);
 
 /* Its copy at the control server and at the source: report.c */
 MUST_CHECK bool report_honour_reset(struct run *run, struct error *err);

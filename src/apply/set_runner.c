@@ -15,6 +15,7 @@ struct set_writer {
     struct window window;
     bool open;
     int64_t commit_time; /* of the last change in the open transaction, or 0 */
+    int64_t next_validation;
 };
 
 static bool check_definition(struct run *run, struct error *err)
@@ -67,12 +68,14 @@ static bool commit(struct writer *base, const struct position *position, struct 
     struct run *run = writer->run;
     struct arena arena = {0};
     bool ok =
-        begin(writer, err) && run->target->driver->commit(run->target, state_position_sql(run, position, &arena), err);
+        begin(writer, err) &&
+        run->target->driver->commit(run->target, state_commit_sql(run, position, writer->window.filled, &arena), err);
     arena_free(&arena);
     writer->open = false;
     if (ok) {
         const struct tally *tally = &writer->window.tally;
         run->position = *position;
+        run->known_source = run->source->label;
         run->synchtime = writer->commit_time != 0 ? writer->commit_time : clock_utc();
         writer->commit_time = 0;
         run->job->applied += tally->inserted + tally->updated + tally->deleted;
@@ -86,8 +89,16 @@ static bool commit(struct writer *base, const struct position *position, struct 
 
 static bool tend(struct writer *base, struct error *err)
 {
-    struct run *run = ((struct set_writer *)base)->run;
+    struct set_writer *writer = (struct set_writer *)base;
+    struct run *run = writer->run;
+    struct target *target = writer->window.target;
     db_close_spares();
+    if (target->revalidate != NULL && clock_steady() >= writer->next_validation) {
+        writer->next_validation = clock_steady() + 10 * MILLISECOND * (int64_t)run->binding.count;
+        if (!target->revalidate(target, err)) {
+            return false;
+        }
+    }
     return check_definition(run, err) && report_progress(run, false, err);
 }
 
@@ -102,11 +113,14 @@ static bool follow(struct run *run, struct target *target, struct error *err)
             *since = sequence_before(run->cuts[member], *since) ? run->cuts[member] : *since;
         }
     }
-    struct set_writer writer = {{write_batch, commit, tend},
-                                run,
-                                {target, binding, run->cuts, run->source->driver->source->ordered, {0}},
-                                false,
-                                0};
+    struct set_writer writer = {
+        .writer = {write_batch, commit, tend},
+        .run = run,
+        .window = {.target = target,
+                   .binding = binding,
+                   .cuts = run->cuts,
+                   .ordered = run->source->driver->source->ordered,
+                   .filled = (bool *)arena_copy(&run->arena, run->filled, binding->count * sizeof *run->filled)}};
     struct pump pump = {.writer = &writer.writer,
                         .taps = binding->taps,
                         .tap_count = binding->tap_count,
@@ -268,8 +282,10 @@ static bool wind_up(struct run *run, bool ok, struct error *err)
 {
     struct error ignored;
     if (!ok && err->kind == ERROR_GAP) {
-        log_warning("set %s: %s, so the set needs a full refresh", run->set.name, err->message);
-        return state_reset(run, err) && error_set(err, ERROR_RESTART, "the log has a gap");
+        state_answer_gap(run, err);
+        if (err->kind == ERROR_RESTART) {
+            return false;
+        }
     }
     if (ok) {
         return report_progress(run, true, err) &&

@@ -19,15 +19,40 @@ struct sequence run_latest_cut(const struct run *run)
     return latest;
 }
 
-const char *state_position_sql(const struct run *run, const struct position *position, struct arena *arena)
+const char *state_commit_sql(struct run *run, const struct position *position, const bool *filled, struct arena *arena)
 {
-    return sql_format(run->target, arena, "UPDATE %C SET commitseq = %P, token = %S WHERE set_id = %S",
-                      "spillway_position", &position->sequence, position->token, run->set.id);
+    struct sql sql = {.db = run->target};
+    for (size_t i = 0; i < run->binding.count; i++) {
+        if (filled[i] != run->filled[i]) {
+            sql_add(&sql, "UPDATE %C SET filled = %d WHERE target_owner = %S AND target_table = %S;", "spillway_member",
+                    filled[i], run->members[i].target_schema, run->members[i].target_name);
+            run->filled[i] = filled[i];
+        }
+    }
+    sql_add(&sql, "UPDATE %C SET commitseq = %P, token = %S, source_url = %S WHERE set_id = %S", "spillway_position",
+            &position->sequence, position->token, run->source->label, run->set.id);
+    return sql_finish(&sql, arena);
 }
 
 bool state_store_position(struct run *run, struct error *err)
 {
-    return db_run(run->target, err, "%R", state_position_sql(run, &run->position, &run->arena));
+    run->known_source = run->source->label;
+    return db_run(run->target, err, "%R", state_commit_sql(run, &run->position, run->filled, &run->arena));
+}
+
+/* A copy of a database has its identity but not its log. Reloading from it could replace good rows with stale ones. */
+bool state_answer_gap(struct run *run, struct error *err)
+{
+    if (run->known_source != NULL && !text_equal(run->known_source, run->source->label)) {
+        error_set(err, ERROR_STOP, "%s does not continue the changes of %s, and may be a copy of it",
+                  run->source->label, run->known_source);
+        return error_hint(
+            err,
+            "give the original; or, to reload the target from this one, run `spillway set alter CONTROL %s --refresh`",
+            run->set.name);
+    }
+    log_warning("set %s: %s, so the set needs a full refresh", run->set.name, err->message);
+    return state_reset(run, err) && error_set(err, ERROR_RESTART, "the log has a gap");
 }
 
 bool state_unload(struct run *run, size_t member, struct error *err)
@@ -64,10 +89,10 @@ bool state_reset(struct run *run, struct error *err)
 
 static bool read_members(struct run *run, struct result *rows, struct error *err)
 {
-    return db_query(
-        run->target, &run->arena, rows, err,
-        "SELECT target_owner, target_table, generation, cut, after_load FROM %C WHERE set_id = %S ORDER BY 1, 2",
-        "spillway_member", run->set.id);
+    return db_query(run->target, &run->arena, rows, err,
+                    "SELECT target_owner, target_table, generation, cut, after_load, filled FROM %C WHERE set_id = %S "
+                    "ORDER BY 1, 2",
+                    "spillway_member", run->set.id);
 }
 
 /* The rows are mostly in the members' order, so the search starts where the last one ended. */
@@ -80,6 +105,21 @@ static bool find_row(const struct result *rows, const struct member *member, siz
         }
     }
     return false;
+}
+
+/* As by a migration tool that drops and creates it. */
+static bool check_not_emptied(struct run *run, size_t member, struct error *err)
+{
+    const struct table *table = run->binding.mappings[member].target;
+    bool has_rows = true;
+    if (run_is_loaded(run, member) && run->filled[member] && !db_has_rows(run->target, table, &has_rows, err)) {
+        return false;
+    }
+    if (!has_rows) {
+        log_warning("set %s: target table %s was emptied behind our back, so it needs a full refresh", run->set.name,
+                    table->label);
+    }
+    return has_rows || state_unload(run, member, err);
 }
 
 static bool take_members(struct run *run, struct error *err)
@@ -102,7 +142,9 @@ static bool take_members(struct run *run, struct error *err)
         }
         run->cuts[i] = result_sequence(&rows, row, 3);
         run->after_load[i] = result_text(&rows, row, 4);
-        if (result_integer(&rows, row, 2) != run->members[i].generation && !state_unload(run, i, err)) {
+        run->filled[i] = result_integer(&rows, row, 5) != 0;
+        if (!(result_integer(&rows, row, 2) == run->members[i].generation ? check_not_emptied(run, i, err)
+                                                                          : state_unload(run, i, err))) {
             return false;
         }
     }
@@ -114,10 +156,11 @@ bool state_read(struct run *run, struct error *err)
     struct result row;
     run->loader = catalog_new_generation();
     run->cuts = ARENA_NEW(&run->arena, struct sequence, run->binding.count);
+    run->filled = ARENA_NEW(&run->arena, bool, run->binding.count);
     run->after_load = ARENA_NEW(&run->arena, const char *, run->binding.count);
     if (!take_members(run, err) ||
         !db_query(run->target, &run->arena, &row, err,
-                  "SELECT commitseq, coalesce(token, ''), generation, source_id FROM %C WHERE set_id = %S",
+                  "SELECT commitseq, coalesce(token, ''), generation, source_id, source_url FROM %C WHERE set_id = %S",
                   "spillway_position", run->set.id)) {
         return false;
     }
@@ -128,6 +171,7 @@ bool state_read(struct run *run, struct error *err)
     }
     run->position.sequence = result_sequence(&row, 0, 0);
     (void)snprintf(run->position.token, TOKEN_SIZE, "%s", result_text(&row, 0, 1));
+    run->known_source = result_text(&row, 0, 4);
     bool continues = run->position.token[0] != '\0' && result_integer(&row, 0, 2) == run->set.generation &&
                      text_equal(result_text(&row, 0, 3), run->source_id);
     return continues || (db_run(run->target, err, "UPDATE %C SET source_id = %S WHERE set_id = %S", "spillway_position",

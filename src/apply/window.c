@@ -78,6 +78,20 @@ static size_t next_partial_move(const struct window *window, const struct batch 
     return from;
 }
 
+static bool has_cascading_move(const struct window *window, const struct batch *batch)
+{
+    const struct binding *binding = window->binding;
+    for (const struct change *change = batch->changes; change < batch->changes + batch->count; change++) {
+        for (size_t member = binding->first_member[change->tap]; member < binding->count;
+             member = binding->next_member[member]) {
+            if (window->target->cascades_updates(window->target, member) && change_is_move(change, binding)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 static void count_changes(struct window *window, const struct batch *batch)
 {
     const struct binding *binding = window->binding;
@@ -85,6 +99,7 @@ static void count_changes(struct window *window, const struct batch *batch)
         for (size_t member = binding->first_member[change->tap]; member < binding->count;
              member = binding->next_member[member]) {
             bool news = change_follows(change, window->cuts[member]);
+            window->filled[member] = news ? change->after != NULL : window->filled[member];
             window->tally.inserted += news && change->operation == CHANGE_INSERT;
             window->tally.updated += news && change->operation == CHANGE_UPDATE;
             window->tally.deleted += news && change->operation == CHANGE_DELETE;
@@ -107,7 +122,8 @@ bool window_write(struct window *window, const struct batch *batch, struct error
     /* Foreign keys hold between transactions, so a net that stops inside one could break them, or set off a cascade. */
     size_t move = next_partial_move(window, batch, 0);
     if (target->fires_triggers ||
-        (target->enforces_references && (batch->continuation || batch->unfinished || move < batch->count))) {
+        (target->enforces_references &&
+         (batch->continuation || batch->unfinished || move < batch->count || has_cascading_move(window, batch)))) {
         return replay(window, batch->changes, batch->count, err);
     }
     for (size_t from = 0; from < batch->count; from = move + 1, move = next_partial_move(window, batch, from)) {

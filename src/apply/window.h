@@ -10,6 +10,7 @@ struct window {
     const struct sequence *cuts; /* for each member */
     bool ordered;                /* whether the source's changes have an order within a transaction */
     struct tally tally;
+    bool *filled; /* for each member: its last change left a row, so its table cannot be empty */
 };
 
 MUST_CHECK bool window_write(struct window *window, const struct batch *batch, struct error *err);

@@ -152,6 +152,7 @@ static const struct control_table tables[] = {
     {CONTROL_TARGET, "spillway_position", 1, COLUMNS(
         {"set_id", KIND_TEXT, REQUIRED},
         {"source_id", KIND_TEXT, REQUIRED},
+        {"source_url", KIND_TEXT, OPTIONAL},
         {"commitseq", KIND_BLOB, OPTIONAL},
         {"token", KIND_TEXT, OPTIONAL},
         {"generation", KIND_INTEGER, DEFAULT(0)}), NULL},
@@ -162,6 +163,7 @@ static const struct control_table tables[] = {
         {"set_name", KIND_TEXT, REQUIRED},
         {"generation", KIND_INTEGER, REQUIRED},
         {"cut", KIND_BLOB, OPTIONAL},
+        {"filled", KIND_INTEGER, DEFAULT(0)},
         {"loader", KIND_INTEGER, OPTIONAL},
         {"after_load", KIND_TEXT, OPTIONAL}), NULL},
 };
@@ -218,6 +220,15 @@ void catalog_plan_drop(struct db *db, enum control_group group, struct plan *pla
     }
 }
 
+bool catalog_declares(const char *name)
+{
+    bool found = strstr(name, "spillway_cd_") != NULL;
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        found |= text_equal(strstr(name, tables[i].name), tables[i].name);
+    }
+    return found && table_name_is_ours(name);
+}
+
 const struct table *catalog_table(const struct db *db, const char *name, struct arena *arena)
 {
     const struct control_table *declared = tables;
@@ -238,9 +249,8 @@ const struct table *catalog_table(const struct db *db, const char *name, struct 
 
 struct mapping catalog_mapping(const struct table *table, enum encoding encoding, struct arena *arena)
 {
-    struct mapping mapping = {
-        table, table,   ARENA_NEW(arena, struct mapped_column, table->column_count), table->column_count,
-        false, encoding};
+    struct mapping mapping = {table, table, ARENA_NEW(arena, struct mapped_column, table->column_count),
+                              table->column_count, .encoding = encoding};
     for (size_t i = 0; i < table->column_count; i++) {
         mapping.columns[i] = (struct mapped_column){i, &table->columns[i], &table->columns[i], false};
     }

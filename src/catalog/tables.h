@@ -20,6 +20,8 @@ MUST_CHECK bool catalog_has(struct db *db, enum control_group group, bool *found
 /* Plans the group's tables and first rows, unless they exist. */
 MUST_CHECK bool catalog_plan_create(struct db *db, enum control_group group, struct plan *plan, struct error *err);
 void catalog_plan_drop(struct db *db, enum control_group group, struct plan *plan);
+/* Whether this is the name of a control table, in any Capture schema. */
+bool catalog_declares(const char *name);
 /* A control table as a loader or a scan needs it. */
 const struct table *catalog_table(const struct db *db, const char *name, struct arena *arena);
 /* Maps one of our own tables onto itself, for a loader. */

@@ -245,6 +245,14 @@ bool db_await_release(struct db *db, const char *name, int64_t patience, bool *r
     return poll_lock(db->driver->is_locked, false, db, name, patience, released, err);
 }
 
+bool db_has_rows(struct db *db, const struct table *table, bool *has_rows, struct error *err)
+{
+    int64_t found = 0;
+    bool ok = db_number(db, &found, err, "SELECT 1 FROM %T LIMIT 1", table);
+    *has_rows = found != 0;
+    return ok || error_wrap(err, "looking into table %s of %s", table->label, db->label);
+}
+
 const char *db_table_label(const struct db *db, const char *schema, const char *name, struct arena *arena)
 {
     return text_equal(schema, db->driver->dialect.default_schema) ? name : arena_format(arena, "%s.%s", schema, name);

@@ -130,6 +130,11 @@ struct target {
                    int64_t *reworked, struct error *err);
     /* Whether enforced foreign keys tie the table to others, so that it can only be loaded together with them. */
     bool (*is_linked)(const struct target *target, size_t mapping);
+    /* Whether an enforced foreign key acts on a new key in the table, so that it must arrive as an update. Only if
+     * enforces_references. */
+    bool (*cascades_updates)(const struct target *target, size_t mapping);
+    /* Between transactions: fails with ERROR_RESTART if what `open` learned no longer holds. May be NULL. */
+    bool (*revalidate)(struct target *target, struct error *err);
     void (*close)(struct target *target);
 };
 

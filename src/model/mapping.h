@@ -18,6 +18,7 @@ struct mapping {
     struct mapped_column *columns;
     size_t column_count;
     bool keyed;
+    bool keys_may_collide; /* the target may take two of the source's keys for one */
     enum encoding encoding;
 };
 

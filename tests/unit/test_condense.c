@@ -28,7 +28,7 @@ static void set_up(struct fixture *fixture, bool keyed, unsigned seed)
     *fixture = (struct fixture){.table = {.columns = columns, .column_count = 2, .key = key, .key_count = keyed},
                                 .mapped = {{0, &columns[0], &columns[0], keyed}, {1, &columns[1], &columns[1], false}},
                                 .seed = seed};
-    fixture->mapping = (struct mapping){&fixture->table, &fixture->table, fixture->mapped, 2, keyed, ENCODING_MODEL};
+    fixture->mapping = (struct mapping){&fixture->table, &fixture->table, fixture->mapped, 2, .keyed = keyed};
     fixture->binding = (struct binding){.count = 1, .mappings = &fixture->mapping};
     binding_make_taps(&fixture->binding, &(struct db){.driver = &driver}, false, &fixture->batch.arena);
 }

@@ -160,6 +160,9 @@ static const char *remedy(const struct error *err, const PGresult *result)
     if (error_has_code(err, "23")) {
         return "the target has a constraint that the source's rows do not meet: drop or relax it, then run this again";
     }
+    if (error_has_code(err, "54000") && strstr(err->message, "index row") != NULL) {
+        return "drop that index at the target, then run this again";
+    }
     if (error_has_code(err, "22")) {
         return "change the target column's type so that it holds the value, then run this again";
     }

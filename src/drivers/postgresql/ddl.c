@@ -167,7 +167,7 @@ static void add_columns(struct sql *sql, const struct table *table, const size_t
 }
 
 /* Indexes are built far faster from loaded rows than kept up during the load. */
-static const char *after_load(struct planner *planner, const struct table_request *request)
+static const char *after_load(struct planner *planner, const struct table_request *request, bool same_engine)
 {
     const struct table *source = request->source;
     struct sql sql = {.db = planner->db};
@@ -178,14 +178,23 @@ static const char *after_load(struct planner *planner, const struct table_reques
     }
     for (const struct index *index = source->indexes; index != NULL && index < source->indexes + source->index_count;
          index++) {
-        sql_add(&sql, "CREATE INDEX ");
+        struct sql create = {.db = planner->db};
+        sql_add(&create, "CREATE INDEX ");
         if (strlen(index->name) <= planner->db->driver->dialect.longest_name &&
             claim_name(planner, request->schema, index->name)) {
-            sql_add(&sql, "IF NOT EXISTS %N ", index->name);
+            sql_add(&create, "IF NOT EXISTS %N ", index->name);
         }
-        sql_add(&sql, "ON %Q ", request->schema, request->name);
-        add_columns(&sql, source, index->columns, index->column_count);
-        sql_add(&sql, ";\n");
+        sql_add(&create, "ON %Q ", request->schema, request->name);
+        add_columns(&create, source, index->columns, index->column_count);
+        const char *statement = sql_finish(&create, planner->arena);
+        if (same_engine) {
+            sql_add(&sql, "%R;\n", statement);
+        } else {
+            /* Another engine may index values that are too long for a B-tree here. The rows matter more. */
+            sql_add(&sql, "DO %S;\n",
+                    arena_format(planner->arena, "BEGIN %s; EXCEPTION WHEN program_limit_exceeded THEN NULL; END",
+                                 statement));
+        }
     }
     return sql_finish(&sql, planner->arena);
 }
@@ -234,7 +243,7 @@ bool pg_plan_tables(struct db *db, struct db *source_db, struct table_request *r
     }
     for (size_t i = 0; i < count; i++) {
         plan_table(&planner, &requests[i], same_engine);
-        requests[i].after_load = after_load(&planner, &requests[i]);
+        requests[i].after_load = after_load(&planner, &requests[i], same_engine);
     }
     return true;
 }

@@ -52,11 +52,21 @@ static bool inspect(struct pg_reader *reader, uint64_t lsn, struct batch *batch,
     return true;
 }
 
-static bool is_known_partition(const struct pg_reader *reader)
+/*
+ * A partition that came and went between two looks took its rows with it. One that is written by the transaction, or a
+ * subtransaction of it, that created it may have been truncated there too, which leaves no trace.
+ */
+static bool is_trusted_partition(const struct pg_reader *reader)
 {
+    enum {
+        MOST_SUBTRANSACTIONS = 10000
+    };
+    const struct pgoutput *decoder = &reader->decoder;
     char wanted[16];
-    (void)snprintf(wanted, sizeof wanted, " %u ", reader->decoder.partition_id);
-    return strstr(result_text(&reader->inspection, reader->decoder.partition_tap, 1), wanted) != NULL;
+    (void)snprintf(wanted, sizeof wanted, " %u:", decoder->partition_id);
+    const char *known = strstr(result_text(&reader->inspection, decoder->partition_tap, 1), wanted);
+    return known != NULL && decoder->partition_is_usable &&
+           (uint32_t)(strtoul(known + strlen(wanted), NULL, 10) - decoder->transaction.id) > MOST_SUBTRANSACTIONS;
 }
 
 /* The server describes a table again after any DDL on it, so that is the moment to look. */
@@ -68,8 +78,8 @@ static bool check_relation(struct pg_reader *reader, struct batch *batch, struct
     if (can_look && lsn > reader->inspected_lsn && !inspect(reader, lsn, batch, err)) {
         return false;
     }
-    /* A partition that came and went between two looks took its rows with it. */
-    if (decoder->partition_id != 0 && !decoder->repeated && !is_known_partition(reader)) {
+
+    if (decoder->partition_id != 0 && !decoder->repeated && !is_trusted_partition(reader)) {
         pgoutput_report_gap(decoder, decoder->partition_tap, decoder->transaction.sequence, batch);
     }
     return true;

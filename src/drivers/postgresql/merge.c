@@ -116,12 +116,13 @@ static void add_removal(const struct part *part)
             " FROM candidate%z JOIN (SELECT ",
             n, n);
     add_image(part, false);
-    sql_add(sql,
-            " AS image, count(*) AS wanted FROM %R WHERE operation = 'R' GROUP BY 1) s USING (image)) numbered WHERE "
-            "nth <= wanted), "
-            "removed%z AS (DELETE FROM %R t WHERE ctid = ANY (ARRAY(SELECT place FROM found%z))"
-            " AND ROW(tableoid, ctid)::text IN (SELECT ROW(part, place)::text FROM found%z) RETURNING 1), ",
-            part->stage, n, part->name, n, n);
+    sql_add(
+        sql,
+        " AS image, count(*) AS wanted FROM %R s WHERE s.operation = 'R' GROUP BY 1) s USING (image)) numbered WHERE "
+        "nth <= wanted), "
+        "removed%z AS (DELETE FROM %R t WHERE ctid = ANY (ARRAY(SELECT place FROM found%z))"
+        " AND ROW(tableoid, ctid)::text IN (SELECT ROW(part, place)::text FROM found%z) RETURNING 1), ",
+        part->stage, n, part->name, n, n);
 }
 
 /* Counting the rows of an earlier step makes that step finish first, which unique indexes need. */
@@ -133,9 +134,10 @@ static void add_insertion(const struct part *part, const char *after, const char
     for (size_t i = 0; i < part->mapping->column_count; i++) {
         sql_add(part->sql, "%,c%z", i, i);
     }
-    sql_add(part->sql,
-            " FROM %R s WHERE operation IN ('U', 'I') AND absent IS NULL AND (SELECT count(*) FROM %R%z) >= 0 AND %R),",
-            part->stage, after, part->number, condition);
+    sql_add(
+        part->sql,
+        " FROM %R s WHERE s.operation IN ('U', 'I') AND s.absent IS NULL AND (SELECT count(*) FROM %R%z) >= 0 AND %R),",
+        part->stage, after, part->number, condition);
 }
 
 static void add_keyless(const struct part *part)
@@ -152,15 +154,15 @@ static void add_in_place(const struct part *part, struct arena *arena)
     struct sql *sql = part->sql;
     size_t n = part->number;
     sql_add(sql,
-            "deleted%z AS (DELETE FROM %R t WHERE NOT EXISTS (SELECT FROM %R s WHERE operation IN ('U', 'I') AND %R)",
+            "deleted%z AS (DELETE FROM %R t WHERE NOT EXISTS (SELECT FROM %R s WHERE s.operation IN ('U', 'I') AND %R)",
             n, part->name, part->stage, part->match);
     if (!part->table->staged_clear) {
-        sql_add(sql, " AND EXISTS (SELECT FROM %R s WHERE operation = 'D' AND %R)", part->stage, part->match);
+        sql_add(sql, " AND EXISTS (SELECT FROM %R s WHERE s.operation = 'D' AND %R)", part->stage, part->match);
     }
     struct sql assignments = {.db = sql->db};
     if (pg_add_assignments(&assignments, part->mapping, true, true) > 0) {
         sql_add(sql,
-                " RETURNING 1), updated%z AS (UPDATE %R t SET %R FROM %R s WHERE operation IN ('U', 'I') AND %R"
+                " RETURNING 1), updated%z AS (UPDATE %R t SET %R FROM %R s WHERE s.operation IN ('U', 'I') AND %R"
                 " AND (SELECT count(*) FROM deleted%z) >= 0 RETURNING 1), ",
                 n, part->name, sql_text(&assignments), part->stage, part->match, n);
     } else {
@@ -183,10 +185,10 @@ static void add_replacing(const struct part *part, struct arena *arena)
     }
     sql_add(sql, " RETURNING t.*), replaced%z AS (", n);
     pg_add_reinsertion(sql, mapping);
-    sql_add(
-        sql,
-        " FROM %R s JOIN deleted%z t ON %R WHERE operation IN ('U', 'I') AND (SELECT count(*) FROM deleted%z) >= 0), ",
-        part->stage, n, part->match, n);
+    sql_add(sql,
+            " FROM %R s JOIN deleted%z t ON %R WHERE s.operation IN ('U', 'I') AND (SELECT count(*) FROM deleted%z) >= "
+            "0), ",
+            part->stage, n, part->match, n);
     add_insertion(part, "deleted",
                   arena_format(arena, "NOT EXISTS (SELECT FROM %s t WHERE %s)", part->name, part->match));
 }
@@ -195,21 +197,30 @@ enum {
     TALLY_TABLE,
     TALLY_REWORKED,
     TALLY_LOST,
-    TALLY_STUCK
+    TALLY_STUCK,
+    TALLY_COLLIDED
 };
 
 /* The closing SELECT sees the table as it was. It counts what was reworked, and what could not be written. */
 static void add_tally(struct sql *sql, const struct part *part, bool replacing)
 {
     sql_add(sql,
-            "SELECT %z, count(*) FILTER (WHERE (operation = 'U') = (t.ctid IS NULL) AND NOT %R),"
-            " count(*) FILTER (WHERE absent IS NOT NULL AND t.ctid IS NULL), count(*) FILTER (WHERE NOT (true",
+            "SELECT %z, count(*) FILTER (WHERE (s.operation = 'U') = (t.ctid IS NULL) AND NOT %R),"
+            " count(*) FILTER (WHERE s.absent IS NOT NULL AND t.ctid IS NULL), count(*) FILTER (WHERE NOT (true",
             part->number, part->table->staged_clear ? "true" : "false");
     if (!replacing) {
         pg_add_identity_match(sql, part->mapping);
     }
-    sql_add(sql, ")) FROM %R s LEFT JOIN %R t ON %R WHERE operation IN ('U', 'I') UNION ALL ", part->stage, part->name,
-            part->match);
+    if (part->mapping->keys_may_collide && !part->table->staged_clear) {
+        sql_add(sql,
+                ")), count(*) FILTER (WHERE (s.operation = 'I' AND t.ctid IS NOT NULL AND NOT EXISTS (SELECT FROM %R s "
+                "WHERE s.operation = 'D' AND %R)",
+                part->stage, part->match);
+    } else {
+        sql_add(sql, ")), count(*) FILTER (WHERE (false");
+    }
+    sql_add(sql, ")) FROM %R s LEFT JOIN %R t ON %R WHERE s.operation IN ('U', 'I') UNION ALL ", part->stage,
+            part->name, part->match);
 }
 
 static void add_table(struct pg_target *target, const struct pg_table *table, bool replacing, struct sql *steps,
@@ -249,6 +260,15 @@ static bool judge(const struct pg_target *target, const struct result *tallies, 
                       label);
             return error_hint(err, "reload the table with `spillway member alter CONTROL SET TABLE --refresh`");
         }
+        if (result_integer(tallies, i, TALLY_COLLIDED) > 0) {
+            error_set(
+                err, ERROR_STOP,
+                "a new key of the source equals one that target table %s has already, by the type of the target's key",
+                label);
+            return error_hint(
+                err, "give the target's key a type that tells them apart; or change one of the keys at the source, "
+                     "then reload the table with `spillway member alter CONTROL SET TABLE --refresh`");
+        }
         if (result_integer(tallies, i, TALLY_STUCK) > 0) {
             error_set(err, ERROR_CONSTRAINT, "an identity column of target table %s cannot be updated", label);
             return error_hint(err, "make it GENERATED BY DEFAULT at the target");
@@ -269,7 +289,7 @@ static bool try_merge(struct pg_target *target, struct pg_table *const *group, s
     for (size_t i = 0; i < count; i++) {
         add_table(target, group[i], replacing, &steps, &tallies, &arena);
     }
-    bool ok = db_query(target->db, &arena, &result, err, "WITH %R last AS (SELECT) %R SELECT 0, 0, 0, 0 WHERE false",
+    bool ok = db_query(target->db, &arena, &result, err, "WITH %R last AS (SELECT) %R SELECT 0, 0, 0, 0, 0 WHERE false",
                        sql_finish(&steps, &arena), sql_finish(&tallies, &arena));
     if (!ok && count == 1) {
         error_wrap(err, "writing to target table %s", group[0]->mapping->target->label);

@@ -85,6 +85,20 @@ static bool match_columns(struct pgoutput_relation *relation, const struct tap *
     return next == table->column_count && (full || !pg_tap_needs_old_rows(tap));
 }
 
+/* A partition has a replica identity of its own, which decides what its old rows hold. */
+static bool identifies_rows(const struct table *table, struct cursor *in)
+{
+    bool full = cursor_u8(in) == 'f';
+    size_t key_columns = 0;
+    for (size_t sent = cursor_u16(in); sent > 0; sent--) {
+        bool identifies = cursor_u8(in) & 1;
+        int column = table_find_column(table, cursor_text(in), false);
+        cursor_u64(in); /* its type and modifier */
+        key_columns += identifies && column >= 0 && table_key_includes(table, (size_t)column);
+    }
+    return full || (table_is_keyed(table) && key_columns == table->key_count);
+}
+
 /* A partition's description directly follows that of the root through which it is published. */
 static void decode_relation(struct pgoutput *decoder, struct cursor *in, bool expects_partition)
 {
@@ -95,6 +109,8 @@ static void decode_relation(struct pgoutput *decoder, struct cursor *in, bool ex
     decoder->saw_relation = true;
     if (relation == NULL) {
         decoder->partition_id = expects_partition ? id : 0;
+        decoder->partition_is_usable =
+            expects_partition && identifies_rows(decoder->taps[decoder->partition_tap].table, in);
         return;
     }
     const struct tap *tap = &decoder->taps[relation->tap];

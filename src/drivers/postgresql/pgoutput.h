@@ -28,6 +28,7 @@ struct pgoutput {
     bool saw_relation;
     uint32_t partition_id; /* 0, or a partition whose rows follow as rows of partition_tap */
     uint32_t partition_tap;
+    bool partition_is_usable;
     bool expects_partition;
 };
 

@@ -19,7 +19,8 @@ static bool check_server(struct db *db, struct findings *findings, struct error 
         UNLIMITED,
         MAY_CREATE,
         DATABASE,
-        ROLE
+        ROLE,
+        ANY_STANDBY
     };
     struct result server;
     if (!db_query_template(db, &findings->arena, &server, err, server_sql)) {
@@ -46,6 +47,13 @@ static bool check_server(struct db *db, struct findings *findings, struct error 
                      result_text(&server, 0, ROLE), db->label);
         findings_fix(findings, "run GRANT CREATE ON DATABASE %s TO %s;", result_text(&server, 0, DATABASE),
                      result_text(&server, 0, ROLE));
+    }
+    if (result_integer(&server, 0, ANY_STANDBY)) {
+        findings_add(
+            findings, FINDING_PROBLEM,
+            "synchronous_standby_names at %s accepts any standby, so the application's commits could wait for Spillway",
+            db->label);
+        findings_fix(findings, "name the real standbys there in place of *, then run SELECT pg_reload_conf();");
     }
     if (result_integer(&server, 0, UNLIMITED)) {
         findings_add(findings, FINDING_WARNING,

@@ -8,6 +8,13 @@ enum {
     LARGEST_PARAMETER_VALUE = 4 << 20
 };
 
+static const char session_sql[] = {
+#include "drivers/postgresql/sql/target_session.sql.inc"
+};
+static const char digest_sql[] = {
+#include "drivers/postgresql/sql/target_digest.sql.inc"
+};
+
 static bool has_huge_value(const struct mapping *mapping, const struct row_list *rows)
 {
     for (size_t i = 0; i < rows->count; i++) {
@@ -152,6 +159,30 @@ static bool is_linked(const struct target *base, size_t mapping)
     return ((const struct pg_target *)base)->tables[mapping].linked;
 }
 
+static bool cascades_updates(const struct target *base, size_t mapping)
+{
+    return ((const struct pg_target *)base)->tables[mapping].cascades_updates;
+}
+
+static bool read_digest(struct db *db, const struct mapping *mappings, size_t count, int64_t *digest, struct error *err)
+{
+    struct sql ids = {.db = db};
+    for (size_t i = 0; i < count; i++) {
+        sql_add(&ids, "%,%l", i, (int64_t)mappings[i].target->id);
+    }
+    bool ok = db_number_template(db, digest, err, digest_sql, sql_text(&ids));
+    sql_free(&ids);
+    return ok;
+}
+
+static bool revalidate(struct target *base, struct error *err)
+{
+    struct pg_target *target = (struct pg_target *)base;
+    int64_t digest = 0;
+    return read_digest(target->db, target->tables[0].mapping, target->count, &digest, err) &&
+           (digest == target->catalog_digest || error_set(err, ERROR_RESTART, "a target table was altered"));
+}
+
 static void close_target(struct target *base)
 {
     free(((struct pg_target *)base)->tables);
@@ -168,6 +199,7 @@ static void take_traits(struct pg_target *target, const struct mapping *mappings
             .replaceable = result_integer(traits, i, TRAIT_REPLACEABLE),
             .indexed = result_integer(traits, i, TRAIT_INDEXED),
             .constrained = result_integer(traits, i, TRAIT_CONSTRAINED),
+            .cascades_updates = result_integer(traits, i, TRAIT_CASCADES_UPDATES),
             .truncatable = result_integer(traits, i, TRAIT_TRUNCATABLE),
         };
         target->has_deferrable |= result_integer(traits, i, TRAIT_DEFERRABLE) != 0;
@@ -183,21 +215,23 @@ static bool open_target(struct db *db, const struct mapping *mappings, size_t co
     struct result traits;
     bool suppressed = false;
     pg_of(db)->personal = true;
-    /* Left to itself the planner, which expects ten rows from an array, would scan or hash whole tables. */
+    int64_t digest = 0;
     bool ok = (fire_triggers || pg_become_replica(db, &suppressed, err)) &&
-              db_run(db, err, "RESET enable_seqscan; RESET enable_hashjoin; RESET enable_mergejoin") &&
+              read_digest(db, mappings, count, &digest, err) &&
               pg_read_traits(db, mappings, count, suppressed, &arena, &traits, err) &&
-              db_run(db, err,
-                     "SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;"
-                     " SET enable_memoize = off; SET enable_bitmapscan = off; SET plan_cache_mode = force_generic_plan;"
-                     " SET maintenance_work_mem = '256MB'");
+              db_query_template(db, NULL, NULL, err, session_sql);
     if (ok) {
         struct pg_target *target = memory_zeroed(sizeof *target);
-        *target = (struct pg_target){
-            .target = {.write = write_nets, .update = update_row, .is_linked = is_linked, .close = close_target},
-            .db = db,
-            .tables = memory_zeroed(count * sizeof *target->tables),
-            .count = count};
+        *target = (struct pg_target){.target = {.write = write_nets,
+                                                .update = update_row,
+                                                .is_linked = is_linked,
+                                                .cascades_updates = cascades_updates,
+                                                .revalidate = revalidate,
+                                                .close = close_target},
+                                     .db = db,
+                                     .tables = memory_zeroed(count * sizeof *target->tables),
+                                     .count = count,
+                                     .catalog_digest = digest};
         (void)snprintf(target->prefix, sizeof target->prefix, "spillway_%.8s", text_random(8).text);
         take_traits(target, mappings, &traits);
         *opened = &target->target;
@@ -206,19 +240,44 @@ static bool open_target(struct db *db, const struct mapping *mappings, size_t co
     return ok;
 }
 
+static bool is_array(const struct column *column)
+{
+    return strchr(column->base_type, '[') != NULL;
+}
+
+/* Between two of PostgreSQL's types, only widenings are known to be safe. */
+static bool widens(const struct column *target, const struct column *source)
+{
+    bool is_number = source->kind == KIND_INTEGER || source->kind == KIND_DECIMAL || source->kind == KIND_REAL;
+    switch (target->kind) {
+    case KIND_INTEGER:
+        return source->kind == KIND_INTEGER;
+    case KIND_DECIMAL:
+        return is_number;
+    case KIND_REAL:
+        return is_number && source->kind != KIND_DECIMAL && !text_equal(source->base_type, "bigint");
+    case KIND_TEXT:
+        return source->kind != KIND_BLOB;
+    default:
+        /* An enum, or an extension's kind of text, refuses what it does not know. */
+        return !target->built_in && !is_array(target) && (source->kind == KIND_TEXT || !source->built_in);
+    }
+}
+
 static bool alters_values(const struct column *target, const struct column *source, bool same_engine)
 {
     if (same_engine && text_equal(target->type, source->type)) {
         return false;
     }
-    if (target->rounds || (same_engine && (target->kind == KIND_BLOB) != (source->kind == KIND_BLOB))) {
-        return true;
+    if (target->rounds) {
+        return !(same_engine && text_equal(target->base_type, source->base_type) &&
+                 text_equal(target->type, target->base_type));
     }
-    if (target->kind == KIND_REAL) {
-        return source->kind == KIND_DECIMAL || (same_engine && text_equal(source->base_type, "bigint"));
+    if (same_engine) {
+        return !text_equal(target->base_type, source->base_type) && !widens(target, source);
     }
-    /* A timestamp without a zone drops the zone of what it is given. */
-    return same_engine && target->kind == KIND_TIME && target->type_id != source->type_id;
+    return (target->kind == KIND_REAL && source->kind == KIND_DECIMAL) ||
+           (target->kind == KIND_TIME && strstr(target->base_type, "without time zone") != NULL);
 }
 
 const struct target_driver pg_target_driver = {

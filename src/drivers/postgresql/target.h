@@ -33,6 +33,7 @@ struct pg_table {
     bool indexed;     /* a unique index finds rows by their key */
     bool constrained; /* it has other unique indexes or exclusion constraints */
     bool truncatable;
+    bool cascades_updates;
     bool prepared[QUICK_KINDS];
     /* What its staging table holds. */
     bool staged;
@@ -47,6 +48,7 @@ struct pg_target {
     struct pg_table *tables;
     size_t count;
     bool has_deferrable;
+    int64_t catalog_digest;
     char prefix[24]; /* of the names of its prepared statements and staging tables */
 };
 
@@ -90,6 +92,7 @@ enum trait {
     TRAIT_INDEXED,
     TRAIT_CONSTRAINED,
     TRAIT_TRUNCATABLE,
+    TRAIT_CASCADES_UPDATES,
     TRAIT_DEFERRABLE,
     TRAIT_WRITABLE,
     TRAIT_ROW_SECURITY,

@@ -31,7 +31,7 @@ static const struct known_type {
     {701, KIND_REAL, EXACT},
     {790, KIND_OTHER, ROUNDS},               /* money */
     {869, KIND_OTHER, EXACT},                /* inet */
-    {1042, KIND_TEXT, EXACT},                /* character */
+    {1042, KIND_TEXT, ROUNDS_WITH_MODIFIER}, /* character */
     {1043, KIND_TEXT, EXACT},                /* character varying */
     {1082, KIND_TIME, ROUNDS},               /* date */
     {1083, KIND_TIME, ROUNDS_WITH_MODIFIER}, /* time */

@@ -1,7 +1,9 @@
 /* A file's tables in the model's terms. */
 #include "drivers/sqlite/shape.h"
 
+#include "drivers/sqlite/install.h"
 #include "drivers/sqlite/statement.h"
+#include "drivers/sqlite/triggers.h"
 
 enum {
     SMALLEST_ROW_BYTES = 6
@@ -77,7 +79,8 @@ static bool mark_internal(struct db *db, struct arena *arena, struct schema *sch
     }
     for (size_t i = 0; i < schema->count; i++) {
         struct table *table = &schema->tables[i];
-        bool internal = sqlite3_strnicmp(table->name, "sqlite_", sizeof "sqlite_" - 1) == 0;
+        bool internal = sqlite3_strnicmp(table->name, "sqlite_", sizeof "sqlite_" - 1) == 0 ||
+                        text_equal(table->name, RING_TABLE) || text_equal(table->name, WATCH_TABLE);
         for (size_t row = 0; row < shadows.row_count; row++) {
             internal = internal || text_equal(table->name, result_text(&shadows, row, 0));
         }

@@ -1,5 +1,5 @@
 -- Each table has a list of facts, whose first letter says what a difference from the stored list means:
---   x  it must neither come nor go: the table, its columns, its publication, a partition that was attached
+--   x  it must neither come nor go: the table, its columns, key and publication, a partition that was attached
 --   k  it may come but not go: a partition that began empty, the label of an enum
 --   s  its storage, and
 --   a  the versions of its columns: either may change alone, but together they betray ALTER TYPE ... USING
@@ -34,11 +34,13 @@ WITH RECURSIVE given (log, publication, names) AS (
     UNION ALL
     SELECT id, 'a ' || md5(string_agg(version::text, ',' ORDER BY attnum)) FROM attribute GROUP BY id
     UNION ALL
+    SELECT id, 'x ' || k.oid FROM wanted JOIN pg_catalog.pg_constraint k ON conrelid = id AND contype = 'p'
+    UNION ALL
     SELECT prrelid, concat_ws(' ', 'x', r.oid, p.xmin)
     FROM given JOIN pg_catalog.pg_publication p ON pubname = publication
     JOIN pg_catalog.pg_publication_rel r ON prpubid = p.oid
     UNION ALL
-    SELECT id, concat_ws(' ', 'k', e.oid, enumlabel) FROM used_type JOIN pg_catalog.pg_enum e ON enumtypid = type_id
+    SELECT id, concat_ws(' ', 'k', e.oid, e.xmin) FROM used_type JOIN pg_catalog.pg_enum e ON enumtypid = type_id
     UNION ALL
     SELECT id, concat_ws(' ', 'x', attrelid, attnum, atttypid)
     FROM used_type JOIN pg_catalog.pg_type t ON t.oid = type_id
@@ -74,5 +76,5 @@ WITH RECURSIVE given (log, publication, names) AS (
 )
 SELECT latest_gap, concat(' ', ids, ' ')
 FROM judged
-LEFT JOIN (SELECT root AS id, string_agg(id::text, ' ') AS ids FROM part WHERE id <> root GROUP BY root) parts USING (id)
+LEFT JOIN (SELECT root AS id, string_agg(id || ':' || link, ' ') AS ids FROM part WHERE id <> root GROUP BY root) parts USING (id)
 ORDER BY place

@@ -14,7 +14,7 @@ WITH RECURSIVE family (root, member) AS (
 )
 SELECT c.oid, nspname, relname,
        CASE WHEN c.oid IN (SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e')
-                THEN 'internal'
+                OR relname IN ('spillway_watch', 'spillway_former_identity') THEN 'internal'
             WHEN relkind IN ('v', 'm') THEN 'view'
             WHEN relispartition THEN 'partition'
             WHEN relkind = 'f' THEN 'foreign'

@@ -6,6 +6,7 @@ WITH key (id, numbers) AS MATERIALIZED (
 ), session (suppressed) AS (SELECT %R)
 SELECT id::regclass, incoming.any_at_all, NOT suppressed AND (incoming.any_at_all OR outgoing.any_at_all),
        suppressed OR NOT incoming.acts, indexes.finds_key, indexes.constrains, has_table_privilege(id, 'TRUNCATE'),
+       NOT suppressed AND incoming.cascades_updates,
        EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = ANY (parts) AND tgdeferrable),
        has_table_privilege(id, 'SELECT') AND has_table_privilege(id, 'INSERT') AND has_table_privilege(id, 'UPDATE')
            AND has_table_privilege(id, 'DELETE'),
@@ -17,6 +18,7 @@ CROSS JOIN LATERAL (SELECT array_agg(relid::oid) || id FROM pg_catalog.pg_partit
 -- An action is unsafe where a value that it refers to can pass from one row to another without our seeing it.
 CROSS JOIN LATERAL (
     SELECT count(*) > 0 AS any_at_all, bool_or(confdeltype <> 'a') IS TRUE AS acts,
+           bool_or(confupdtype NOT IN ('a', 'r')) IS TRUE AS cascades_updates,
            min(conname::text) FILTER (WHERE (confdeltype NOT IN ('a', 'r') OR confupdtype NOT IN ('a', 'r'))
                                         AND confrelid = id AND (confkey @> numbers) IS NOT TRUE) AS unsafe
     FROM pg_catalog.pg_constraint
