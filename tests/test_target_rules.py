@@ -182,3 +182,14 @@ def test_a_trigger_that_is_added_while_the_set_runs_stops_it(spillway, server):
     pair.target.execute("CREATE TRIGGER late BEFORE UPDATE ON bird FOR EACH ROW"
                         " EXECUTE FUNCTION suppress_redundant_updates_trigger()")
     process.wait(1).assert_explains("late", "--fire-triggers")
+
+
+@postgresql_only
+def test_a_table_that_its_own_trigger_keeps_empty_is_loaded_only_once(pair):
+    pair.source.execute(BIRDS)
+    pair.target.execute(BIRD_TABLE,
+                        "CREATE FUNCTION divert() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';"
+                        "CREATE TRIGGER divert BEFORE INSERT ON bird FOR EACH ROW EXECUTE FUNCTION divert()")
+    pair.sync("--fire-triggers")
+    pair.sync()
+    assert (pair.loads(), pair.target.count("bird")) == (1, 0)

@@ -107,12 +107,13 @@ static bool find_row(const struct result *rows, const struct member *member, siz
     return false;
 }
 
-/* As by a migration tool that drops and creates it. */
+/* As by a migration tool that drops and creates it. Triggers that fire may rightly leave it empty. */
 static bool check_not_emptied(struct run *run, size_t member, struct error *err)
 {
     const struct table *table = run->binding.mappings[member].target;
     bool has_rows = true;
-    if (run_is_loaded(run, member) && run->filled[member] && !db_has_rows(run->target, table, &has_rows, err)) {
+    if (run_is_loaded(run, member) && run->filled[member] && !run->set.fire_triggers &&
+        !db_has_rows(run->target, table, &has_rows, err)) {
         return false;
     }
     if (!has_rows) {
