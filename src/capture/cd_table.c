@@ -75,10 +75,14 @@ void cd_table_plan(struct db *capture, struct registration *registration, const 
     sql_add(&sql, "CREATE TABLE %T (", table);
     for (size_t i = 0; i < table->column_count; i++) {
         sql_add(&sql, "%R\n    %N %R%R", i > 0 ? "," : "", table->columns[i].name, table->columns[i].type,
-                i == CD_INTENTSEQ ? " PRIMARY KEY" : "");
+                i == CD_INTENTSEQ && capture->driver->staging_index == NULL ? " PRIMARY KEY" : "");
     }
     sql_add(&sql, "\n)");
     plan_take(plan, STEP_JOINT, capture, &sql);
+    if (capture->driver->staging_index != NULL) {
+        plan_add(plan, STEP_JOINT, capture,
+                 capture->driver->staging_index(capture, table, table->columns[CD_INTENTSEQ].name, &plan->arena));
+    }
 }
 
 struct tap cd_table_tap(const struct db *db, const struct table *source)

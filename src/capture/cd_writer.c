@@ -63,6 +63,7 @@ static bool stage_table(struct cd_writer *writer, size_t tap, const struct entri
     const struct mapping *mapping = &writer->tables[tap].mapping;
     struct value *row = ARENA_NEW(arena, struct value, mapping->column_count);
     char sequence[SEQUENCE_SIZE];
+    int64_t bytes_before = *bytes;
     struct loader *loader = NULL;
     bool ok = writer->db->driver->open_loader(writer->db, mapping, &loader, err);
     for (size_t i = 0; ok && i < entries->count; i++) {
@@ -70,6 +71,7 @@ static bool stage_table(struct cd_writer *writer, size_t tap, const struct entri
         ok = loader->sink.take(&loader->sink, row, err);
     }
     writer->tables[tap].touched = true;
+    writer->tables[tap].unindexed_bytes += *bytes - bytes_before;
     return (loader != NULL && loader->finish(loader, ok, err)) ||
            error_wrap(err, "staging the changes of table %s", writer->taps[tap].table->label);
 }
@@ -184,6 +186,23 @@ static void add_table_updates(struct cd_writer *writer, struct sql *sql)
     sql_free(&touched);
 }
 
+static bool index_tables(struct cd_writer *writer, struct error *err)
+{
+    enum {
+        MOST_UNINDEXED = 1 << 20
+    };
+    struct db *db = writer->db;
+    for (struct staged_table *table = writer->tables; table < writer->tables + writer->count; table++) {
+        if (db->driver->index_staged != NULL && table->unindexed_bytes > MOST_UNINDEXED) {
+            table->unindexed_bytes = 0;
+            if (!db->driver->index_staged(db, table->mapping.target, err)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
 /*
  * The check for requests comes after the changes were read. So a request that it misses was committed after them all,
  * and so is the snapshot that the member then loads from: no change that the member needs is passed over.
@@ -208,7 +227,8 @@ static bool commit(struct writer *base, const struct position *position, struct 
     writer->open = false;
     writer->committed = position->sequence;
     /* The table may have another structure now, or be another table. */
-    return ok && (!had_gap || error_set(err, ERROR_RESTART, "a table changed in a way that the log does not show"));
+    return ok && index_tables(writer, err) &&
+           (!had_gap || error_set(err, ERROR_RESTART, "a table changed in a way that the log does not show"));
 }
 
 static bool tend(struct writer *base, struct error *err)

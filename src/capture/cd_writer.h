@@ -8,6 +8,7 @@ struct staged_table {
     const struct registration *registration;
     struct mapping mapping;
     bool touched; /* in the open transaction */
+    int64_t unindexed_bytes;
     struct sequence gap;
 };
 

@@ -51,17 +51,18 @@ static bool run_apply(struct invocation *invocation, struct db *control, const c
 {
     struct admin *admin = &invocation->admin;
     long cores = sysconf(_SC_NPROCESSORS_ONLN);
-    struct apply_options options = {.url = arena_text(&admin->arena, control->url),
-                                    .qualifier = qualifier,
-                                    .servers = &admin->servers,
-                                    .once = option_given(invocation, OPTION_ONCE),
-                                    .memory = (size_t)option_number(invocation, OPTION_MEMORY, DEFAULT_MEMORY),
-                                    .jobs = (size_t)option_number(invocation, OPTION_JOBS,
-                                                                  cores < 2   ? 2
-                                                                  : cores > 4 ? 4
-                                                                              : cores),
-                                    .load_rate = option_number(invocation, OPTION_MAX_LOAD_RATE, 0),
-                                    .capture = capture};
+    struct apply_options options = {
+        .url = arena_text(&admin->arena, control->url),
+        .qualifier = qualifier,
+        .servers = &admin->servers,
+        .once = option_given(invocation, OPTION_ONCE),
+        .memory = capture != NULL ? capture->memory : (size_t)option_number(invocation, OPTION_MEMORY, DEFAULT_MEMORY),
+        .jobs = (size_t)option_number(invocation, OPTION_JOBS,
+                                      cores < 2   ? 2
+                                      : cores > 4 ? 4
+                                                  : cores),
+        .load_rate = option_number(invocation, OPTION_MAX_LOAD_RATE, 0),
+        .capture = capture};
     admin_release(admin, control);
     admin_reset(admin);
     return apply_run(&options, control, err);
@@ -78,6 +79,8 @@ static bool run_sync(struct invocation *invocation, struct error *err)
         return true;
     }
     struct capture_options capture = capture_options(invocation, site.source.data);
+    /* Capture and Apply share the one budget. */
+    capture.memory = (size_t)option_number(invocation, OPTION_MEMORY, DEFAULT_MEMORY) / 2;
     bool staged = set_is_staged(&site.set);
     return run_apply(invocation, site.control, site.set.qualifier, staged ? &capture : NULL, err) &&
            (!staged || capture_prune_if_idle(&capture, err));

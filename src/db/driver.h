@@ -206,6 +206,14 @@ struct driver {
      * of the dialect's integer or time type (as microseconds since 1970), or plain text or bytes for its text or blob.
      */
     bool (*open_loader)(struct db *db, const struct mapping *mapping, struct loader **loader, struct error *err);
+    /*
+     * SQL that follows a staging table's creation, so that ranges of this column, whose values only rise, are found
+     * quickly. Then the call that follows each megabyte or so of appended rows, outside a transaction. Both are NULL
+     * where a primary key does that job best.
+     */
+    const char *(*staging_index)(const struct db *db, const struct table *table, const char *column,
+                                 struct arena *arena);
+    bool (*index_staged)(struct db *db, const struct table *table, struct error *err);
     /* Deletes the rows of a staging table that meet the condition, and frees their room. Outside a transaction. */
     bool (*prune)(struct db *db, const char *control_table, const char *condition, struct error *err);
     /* Plans to drop whatever is left around the control tables once they are gone: a schema, or files. */

@@ -124,8 +124,12 @@ bool pg_scan(struct db *db, const char *select, const struct column *columns, si
              struct row_sink *sink, struct error *err)
 {
     struct scan scan = {columns, count, encoding, memory_zeroed(count * sizeof(struct value)), {0}};
-    bool ok =
-        db_run(db, err, "COPY (%R) TO STDOUT%R", select, encoding == ENCODING_ENGINE_BINARY ? " (FORMAT binary)" : "");
+    /* Staging tables have no statistics, without which the planner would read them whole for each range. */
+    const char *settings = count > 0 && columns[0].bookkeeping
+                               ? "SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0; "
+                               : "";
+    bool ok = db_run(db, err, "%RCOPY (%R) TO STDOUT%R", settings, select,
+                     encoding == ENCODING_ENGINE_BINARY ? " (FORMAT binary)" : "");
     for (bool first = true; ok; first = false) {
         char *message = NULL;
         int length = 0;

@@ -4,6 +4,7 @@
 #include "drivers/postgresql/describe.h"
 #include "drivers/postgresql/postgresql.h"
 #include "drivers/postgresql/source.h"
+#include "drivers/postgresql/staging.h"
 #include "drivers/postgresql/target.h"
 
 #include "db/plan.h"
@@ -64,29 +65,6 @@ static bool has_control_table(struct db *db, const char *name, bool *found, stru
                   db->control_schema, name);
     *found = count > 0;
     return ok;
-}
-
-/* TRUNCATE writes next to no log, whereas a DELETE costs every decoder of the log as much as the inserts did. */
-static bool truncate_if_all_goes(struct db *db, const char *table, const char *condition, bool *done, struct error *err)
-{
-    int64_t kept = 1;
-    bool ok = db_begin(db, DB_WRITE, err) &&
-              db_number(db, &kept, err,
-                        "SET LOCAL lock_timeout = '10ms'; LOCK %C; SELECT count(*) FROM (SELECT FROM %C WHERE NOT (%R) "
-                        "LIMIT 1) kept",
-                        table, table, condition) &&
-              (kept > 0 || db_run(db, err, "TRUNCATE %C", table));
-    ok = db_end(db, ok, err);
-    *done = ok && kept == 0;
-    return ok || error_has_code(err, "55P03");
-}
-
-static bool prune(struct db *db, const char *table, const char *condition, struct error *err)
-{
-    bool done = false;
-    return truncate_if_all_goes(db, table, condition, &done, err) &&
-           (done || (db_run(db, err, "DELETE FROM %C WHERE %R", table, condition) &&
-                     db_run(db, err, "VACUUM (SKIP_LOCKED, TRUNCATE off) %C", table)));
 }
 
 static bool plan_vacate(struct db *db, struct plan *plan, struct error *err)
@@ -153,6 +131,8 @@ const struct driver postgresql_driver = {
     .has_control_table = has_control_table,
     .scan = pg_scan,
     .open_loader = pg_open_loader,
-    .prune = prune,
+    .prune = pg_prune,
+    .staging_index = pg_staging_index,
+    .index_staged = pg_index_staged,
     .plan_vacate = plan_vacate,
 };

@@ -1,0 +1,70 @@
+#include "drivers/postgresql/staging.h"
+
+enum {
+    PAGES_A_RANGE = 16
+};
+
+/* Autovacuum would hold the lock that summarising needs, and pruning vacuums anyway. */
+const char *pg_staging_index(const struct db *db, const struct table *table, const char *column, struct arena *arena)
+{
+    return sql_format(db, arena,
+                      "CREATE INDEX ON %T USING brin (%N) WITH (pages_per_range = %d);\nALTER TABLE %T SET "
+                      "(autovacuum_enabled = off)",
+                      table, column, PAGES_A_RANGE, table);
+}
+
+static const char *summaries_of(const struct db *db, const char *table, struct arena *arena)
+{
+    return sql_format(db, arena,
+                      "pg_catalog.pg_index JOIN pg_catalog.pg_class c ON c.oid = indexrelid AND indrelid = %S::regclass"
+                      " JOIN pg_catalog.pg_am am ON am.oid = relam AND amname = 'brin'",
+                      table);
+}
+
+/* If pruning holds the table, its VACUUM does the same. */
+bool pg_index_staged(struct db *db, const struct table *table, struct error *err)
+{
+    struct arena arena = {0};
+    bool ok = db_run(db, err,
+                     "SET LOCAL lock_timeout = 1; SET LOCAL synchronous_commit = off; SELECT "
+                     "pg_catalog.brin_summarize_new_values(indexrelid) FROM %R",
+                     summaries_of(db, sql_format(db, &arena, "%T", table), &arena));
+    arena_free(&arena);
+    return ok || error_has_code(err, "55P03");
+}
+
+/* TRUNCATE writes next to no log, whereas a DELETE costs every decoder of the log as much as the inserts did. */
+static bool truncate_if_all_goes(struct db *db, const char *table, const char *condition, bool *done, struct error *err)
+{
+    int64_t kept = 1;
+    bool ok = db_begin(db, DB_WRITE, err) &&
+              db_number(db, &kept, err,
+                        "SET LOCAL lock_timeout = '10ms'; SET LOCAL enable_seqscan = off; LOCK %C;"
+                        " SELECT count(*) FROM (SELECT FROM %C WHERE NOT (%R) LIMIT 1) kept",
+                        table, table, condition) &&
+              (kept > 0 || db_run(db, err, "TRUNCATE %C", table));
+    ok = db_end(db, ok, err);
+    *done = ok && kept == 0;
+    return ok || error_has_code(err, "55P03");
+}
+
+/* The pages will be used again, so their summaries go too. VACUUM makes new ones. */
+static bool delete_rows(struct db *db, const char *table, const char *condition, struct error *err)
+{
+    struct arena arena = {0};
+    bool ok = db_run(db, err,
+                     "WITH gone AS (DELETE FROM %C WHERE %R RETURNING (ctid::text::point)[0]::bigint / %d * %d AS page)"
+                     " SELECT count(pg_catalog.brin_desummarize_range(indexrelid, page)) FROM (SELECT DISTINCT page "
+                     "FROM gone) ranges, %R",
+                     table, condition, PAGES_A_RANGE, PAGES_A_RANGE,
+                     summaries_of(db, sql_format(db, &arena, "%C", table), &arena)) &&
+              db_run(db, err, "VACUUM (SKIP_LOCKED, TRUNCATE off) %C", table);
+    arena_free(&arena);
+    return ok;
+}
+
+bool pg_prune(struct db *db, const char *table, const char *condition, struct error *err)
+{
+    bool done = false;
+    return truncate_if_all_goes(db, table, condition, &done, err) && (done || delete_rows(db, table, condition, err));
+}
