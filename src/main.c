@@ -20,7 +20,7 @@ int main(int count, char **words)
 {
     /* Batches come and go by the megabyte: their memory is kept for the next, but that of huge values is given back. */
     mallopt(M_MMAP_THRESHOLD, 8 << 20);
-    mallopt(M_TRIM_THRESHOLD, 16 << 20);
+    mallopt(M_TRIM_THRESHOLD, 48 << 20);
     /* One thread frees what another took. With a heap for each, every heap would keep its own peak. */
     mallopt(M_ARENA_MAX, 1);
     task_handle_signals();

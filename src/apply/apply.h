@@ -11,12 +11,12 @@ enum {
 
 struct apply_options {
     const char *url; /* of the control server */
-
     const char *qualifier;
     const struct servers *servers;
     bool once;
     size_t memory;
     size_t jobs;
+    size_t ranges;                         /* the most that one table is cut into */
     int64_t load_rate;                     /* bytes a second, or 0 */
     const struct capture_options *capture; /* to run Capture too, or NULL */
 };

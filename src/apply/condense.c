@@ -193,38 +193,49 @@ static void sort_by_key(struct row_list *list, const struct mapping *mapping, st
         from = to;
         to = swap;
     }
-    for (size_t i = 0; i < list->count; i++) {
+    for (size_t i = 0; !sorted && i < list->count; i++) {
         list->rows[i] = from[i].row;
     }
 }
 
-static void sort_nets(struct net *nets, const struct binding *binding, size_t most_rows)
+static void sort_nets(struct net *nets, const struct binding *binding)
 {
-    struct ranked_row *room = memory_resize(NULL, 2 * most_rows * sizeof *room);
     for (size_t i = 0; i < binding->count; i++) {
         struct row_list *lists[] = {&nets[i].deleted, &nets[i].updated, &nets[i].inserted};
         for (size_t j = 0; binding->mappings[i].keyed && j < COUNT_OF(lists); j++) {
             if (lists[j]->count > 1) {
-                sort_by_key(lists[j], &binding->mappings[i], room, room + most_rows);
+                struct ranked_row *room = memory_resize(NULL, 2 * lists[j]->count * sizeof *room);
+                sort_by_key(lists[j], &binding->mappings[i], room, room + lists[j]->count);
+                free(room);
             }
         }
     }
-    free(room);
 }
 
-/* Gives, for each member, the number of the first change after its last TRUNCATE. Returns the most slots needed. */
-static size_t find_starts(const struct change *changes, size_t count, const struct binding *binding,
-                          const struct sequence *cuts, size_t *starts)
+/* What a first pass over the window shows of a member. */
+struct outlook {
+    size_t start; /* the first change after its last TRUNCATE */
+    size_t row_count;
+    bool alters_rows; /* inserts alone cannot meet on a key, so they need no slots */
+};
+
+/* Returns the most slots needed. */
+static size_t look_ahead(const struct change *changes, size_t count, const struct binding *binding,
+                         const struct sequence *cuts, struct outlook *outlooks)
 {
-    size_t most = 0;
     for (size_t i = 0; i < count; i++) {
         for (size_t member = binding->first_member[changes[i].tap]; member < binding->count;
              member = binding->next_member[member]) {
-            most += (changes[i].before != NULL) + (changes[i].after != NULL);
+            outlooks[member].row_count += (changes[i].before != NULL) + (changes[i].after != NULL);
+            outlooks[member].alters_rows |= changes[i].operation != CHANGE_INSERT;
             if (changes[i].operation == CHANGE_TRUNCATE && change_follows(&changes[i], cuts[member])) {
-                starts[member] = i + 1;
+                outlooks[member] = (struct outlook){.start = i + 1};
             }
         }
+    }
+    size_t most = 0;
+    for (size_t member = 0; member < binding->count; member++) {
+        most += outlooks[member].alters_rows ? outlooks[member].row_count : 0;
     }
     return most;
 }
@@ -234,8 +245,8 @@ struct net *condense(const struct change *changes, size_t count, const struct bi
 {
     struct arena scratch = {0};
     struct net *nets = ARENA_NEW(arena, struct net, binding->count);
-    size_t *starts = ARENA_NEW(&scratch, size_t, binding->count);
-    size_t most = find_starts(changes, count, binding, cuts, starts);
+    struct outlook *outlooks = ARENA_NEW(&scratch, struct outlook, binding->count);
+    size_t most = look_ahead(changes, count, binding, cuts, outlooks);
     struct condenser condenser = {
         .binding = binding, .slots = arena_take(&scratch, most * sizeof(struct slot)), .mask = 15};
     while (condenser.mask < 2 * most) {
@@ -247,10 +258,12 @@ struct net *condense(const struct change *changes, size_t count, const struct bi
         const struct change *change = &changes[i];
         for (size_t member = binding->first_member[change->tap]; member < binding->count;
              member = binding->next_member[member]) {
-            if (i < starts[member] || !change_follows(change, cuts[member])) {
+            if (i < outlooks[member].start || !change_follows(change, cuts[member])) {
                 continue;
             }
-            if (change->operation == CHANGE_INSERT) {
+            if (!outlooks[member].alters_rows) {
+                row_list_add(&nets[member].inserted, change->after, arena);
+            } else if (change->operation == CHANGE_INSERT) {
                 put_in(&condenser, (uint32_t)member, change->after);
             } else if (change->operation == CHANGE_DELETE) {
                 take_out(&condenser, (uint32_t)member, change->before);
@@ -263,9 +276,9 @@ struct net *condense(const struct change *changes, size_t count, const struct bi
         add_to_net(&condenser.slots[i], &nets[condenser.slots[i].member], arena);
     }
     for (size_t member = 0; member < binding->count; member++) {
-        nets[member].cleared = starts[member] > 0;
+        nets[member].cleared = outlooks[member].start > 0;
     }
     arena_free(&scratch);
-    sort_nets(nets, binding, condenser.slot_count);
+    sort_nets(nets, binding);
     return nets;
 }

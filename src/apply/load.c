@@ -248,7 +248,7 @@ static void list_tables(struct load *load, const struct target *target, struct t
 }
 
 /* Only a table that has never held its rows is split, since its parts become visible one by one. */
-static bool cut_pieces(struct load *load, struct target *target, size_t jobs, struct error *err)
+static bool cut_pieces(struct load *load, struct target *target, size_t ranges, struct error *err)
 {
     struct run *run = load->run;
     struct worker own = {.load = load,
@@ -259,7 +259,7 @@ static bool cut_pieces(struct load *load, struct target *target, size_t jobs, st
         struct table_load *table = &load->tables[i];
         bool linked = i >= load->count - load->linked_count;
         size_t most_parts = linked || run->after_load[table->member] == NULL ? 1 : (size_t)table->bytes / SMALLEST_PART;
-        table->part_count = most_parts < 1 ? 1 : most_parts < jobs ? most_parts : jobs;
+        table->part_count = most_parts < 1 ? 1 : most_parts < ranges ? most_parts : ranges;
         table->parts_left = table->part_count;
         if (table->part_count > 1 && !db_end(own.db, db_begin(own.db, DB_WRITE, err) && clear(&own, table, err), err)) {
             return false;
@@ -341,7 +341,7 @@ bool load_members(struct run *run, struct target *target, struct error *err)
     load.progress.started = clock_steady();
     size_t jobs =
         snapshot->share != NULL && run->target->driver->dialect.concurrent_writers ? run->job->options->jobs : 1;
-    bool ok = cut_pieces(&load, target, jobs, err) &&
+    bool ok = cut_pieces(&load, target, jobs > 1 ? run->job->options->ranges : 1, err) &&
               run_workers(&load, snapshot, jobs < load.piece_count ? jobs : load.piece_count, err);
     snapshot->close(snapshot);
     if (ok) {

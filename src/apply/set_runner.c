@@ -114,7 +114,7 @@ static bool follow(struct run *run, struct target *target, struct error *err)
         }
     }
     struct set_writer writer = {
-        .writer = {write_batch, commit, tend},
+        .writer = {write_batch, commit, tend, .awaited = false},
         .run = run,
         .window = {.target = target,
                    .binding = binding,

@@ -51,7 +51,6 @@ static bool join(struct run *run, struct error *err)
     struct tap *taps = ARENA_NEW(&run->arena, struct tap, run->binding.tap_count);
     size_t loaded = run_count_loaded(run);
     for (size_t i = 0; i < run->binding.count; i++) {
-
         taps[run->binding.tap_of[i]] = cd_table_tap(run->source, run->binding.mappings[i].source);
     }
     if (loaded == run->binding.count) {
@@ -75,18 +74,22 @@ static bool join(struct run *run, struct error *err)
 static bool open_reader(struct run *run, struct sequence *until, struct reader **reader, struct error *err)
 {
     struct restart_point restart;
-    struct sequence present = {0};
     bool has_companion = run->job->companion != NULL;
     bool behind_a_load = sequence_before(run->position.sequence, run_latest_cut(run));
+    struct sequence present =
+        has_companion && !behind_a_load ? companion_first_goal(run->job->companion) : (struct sequence){0};
+    bool under_way = !sequence_is_zero(present);
     if (!restart_point_read(run->capture, &restart, err) ||
-        ((has_companion || behind_a_load) &&
+        ((has_companion || behind_a_load) && !under_way &&
          !run->source->driver->source->mark_present(run->source, sequence_epoch(restart.position.sequence), &present,
                                                     err))) {
         return false;
     }
     if (run->once && has_companion) {
         *until = present;
-        companion_summon(run->job->companion);
+        if (!under_way) {
+            companion_summon(run->job->companion);
+        }
     } else if (run->once) {
         *until = restart.position.sequence;
         if (sequence_before(*until, run_latest_cut(run))) {

@@ -205,6 +205,15 @@ static bool try_capturing(void *argument, struct error *err)
     return ok;
 }
 
+bool capture_mark_present(struct capture_options *options, struct db *data, struct db *capture, struct error *err)
+{
+    struct restart_point restart;
+    return restart_point_read(capture, &restart, err) &&
+           (sequence_is_zero(restart.position.sequence) ||
+            data->driver->source->mark_present(data, sequence_epoch(restart.position.sequence), &options->present,
+                                               err));
+}
+
 bool capture_run(struct capture_options *options, struct error *err)
 {
     struct capture capture = {.options = options};

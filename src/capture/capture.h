@@ -11,14 +11,18 @@ struct capture_options {
     const char *schema;
     bool once;
     bool cold;
-    size_t memory;       /* 0 takes memory_limit from ibmsnap_capparms */
-    bool quiet;          /* Apply reports the progress */
-    bool leave_unpruned; /* with `once`: the caller prunes, when Apply has run */
+    size_t memory;           /* 0 takes memory_limit from ibmsnap_capparms */
+    bool quiet;              /* Apply reports the progress */
+    struct sequence present; /* with `once`: see capture_mark_present; or zero */
+    bool leave_unpruned;     /* with `once`: the caller prunes, when Apply has run */
     /* Set if another Capture holds the schema. That is a failure all the same. */
     bool found_another;
     int64_t lock_patience;
 };
 
+/* Sets options->present, unless Capture has never run. With it, a companion starts at once, beside Apply. */
+MUST_CHECK bool capture_mark_present(struct capture_options *options, struct db *data, struct db *capture,
+                                     struct error *err);
 MUST_CHECK bool capture_run(struct capture_options *options, struct error *err);
 /* Prunes, unless a Capture is running, which does so itself. */
 MUST_CHECK bool capture_prune_if_idle(const struct capture_options *options, struct error *err);

@@ -241,7 +241,7 @@ void cd_writer_init(struct cd_writer *writer, struct db *capture, const struct t
                     const struct registration *const *registrations, size_t count)
 {
     const struct dialect *dialect = &capture->driver->dialect;
-    *writer = (struct cd_writer){.writer = {write_batch, commit, tend},
+    *writer = (struct cd_writer){.writer = {write_batch, commit, tend, .awaited = true},
                                  .db = capture,
                                  .taps = taps,
                                  .count = count,

@@ -42,8 +42,14 @@ struct companion *companion_start(const struct capture_options *options, int don
     companion->options.quiet = true;
     companion->options.leave_unpruned = true;
     companion->bell = bell_open();
+    companion->summoned = !sequence_is_zero(options->present);
     companion->task = task_start(accompany, companion, done_bell);
     return companion;
+}
+
+struct sequence companion_first_goal(const struct companion *companion)
+{
+    return companion->options.present;
 }
 
 void companion_summon(struct companion *companion)

@@ -39,7 +39,7 @@ struct capture_settings {
 };
 
 #define SMALLEST_MEMORY (64 * 1024)
-#define DEFAULT_MEMORY (64 * 1024 * 1024)
+#define DEFAULT_MEMORY (96 * 1024 * 1024)
 
 MUST_CHECK bool capture_settings_read(struct db *capture, struct capture_settings *settings, struct error *err);
 /* The name of the log that serves all of a Capture schema's staged sets. */

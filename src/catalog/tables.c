@@ -80,7 +80,7 @@ static const struct control_table tables[] = {
         {"retention_bytes", KIND_INTEGER, DEFAULT(10737418240)},
         {"keep_applied", KIND_INTEGER, DEFAULT(0)},
         {"prune_interval", KIND_INTEGER, DEFAULT(10)},
-        {"memory_limit", KIND_INTEGER, DEFAULT(67108864)},
+        {"memory_limit", KIND_INTEGER, DEFAULT(100663296)},
         {"compare_interval", KIND_INTEGER, DEFAULT(3600)}),
      "DEFAULT VALUES"},
     {CONTROL_CAPTURE, "ibmsnap_trace", 0, COLUMNS(

@@ -46,9 +46,17 @@ static bool unless_stopped(const struct invocation *invocation, bool ok, struct 
     return error_hint(err, "nothing is lost: run the same command to resume");
 }
 
+static long clamp(long number, long least, long most)
+{
+    return number < least ? least : number > most ? most : number;
+}
+
 static bool run_apply(struct invocation *invocation, struct db *control, const char *qualifier,
                       const struct capture_options *capture, struct error *err)
 {
+    enum {
+        USUAL_MOST_JOBS = 4
+    };
     struct admin *admin = &invocation->admin;
     long cores = sysconf(_SC_NPROCESSORS_ONLN);
     struct apply_options options = {
@@ -57,10 +65,10 @@ static bool run_apply(struct invocation *invocation, struct db *control, const c
         .servers = &admin->servers,
         .once = option_given(invocation, OPTION_ONCE),
         .memory = capture != NULL ? capture->memory : (size_t)option_number(invocation, OPTION_MEMORY, DEFAULT_MEMORY),
-        .jobs = (size_t)option_number(invocation, OPTION_JOBS,
-                                      cores < 2   ? 2
-                                      : cores > 4 ? 4
-                                                  : cores),
+        .jobs = (size_t)option_number(invocation, OPTION_JOBS, clamp(cores, 2, USUAL_MOST_JOBS)),
+        /* Each range keeps a core busy at either end, and rows that arrive out of order make the key dearer to build.
+         */
+        .ranges = (size_t)option_number(invocation, OPTION_JOBS, clamp(cores / 2, 1, USUAL_MOST_JOBS)),
         .load_rate = option_number(invocation, OPTION_MAX_LOAD_RATE, 0),
         .capture = capture};
     admin_release(admin, control);
@@ -82,7 +90,9 @@ static bool run_sync(struct invocation *invocation, struct error *err)
     /* Capture and Apply share the one budget. */
     capture.memory = (size_t)option_number(invocation, OPTION_MEMORY, DEFAULT_MEMORY) / 2;
     bool staged = set_is_staged(&site.set);
-    return run_apply(invocation, site.control, site.set.qualifier, staged ? &capture : NULL, err) &&
+    return (!staged || !capture.once || site.is_new ||
+            capture_mark_present(&capture, site.source.data, site.source.capture, err)) &&
+           run_apply(invocation, site.control, site.set.qualifier, staged ? &capture : NULL, err) &&
            (!staged || capture_prune_if_idle(&capture, err));
 }
 

@@ -233,6 +233,14 @@ bool prefetch_take(struct prefetch *prefetch, int64_t timeout, const struct batc
            spill_read(&prefetch->spill, parcel->extent, prefetch->taps, prefetch->tap_count, &parcel->batch, err);
 }
 
+bool prefetch_is_ahead(struct prefetch *prefetch)
+{
+    pthread_mutex_lock(&prefetch->lock);
+    bool ahead = prefetch->first != NULL && !prefetch->first->batch.unfinished;
+    pthread_mutex_unlock(&prefetch->lock);
+    return ahead;
+}
+
 /* The reader is not woken for this: it passes by often enough. */
 void prefetch_acknowledge(struct prefetch *prefetch, const struct position *position)
 {

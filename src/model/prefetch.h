@@ -15,6 +15,8 @@ struct prefetch *prefetch_start(struct reader *reader, const struct tap *taps, s
 /* The next batch, which is valid until the next call; NULL after the timeout. Only the first can be empty. */
 MUST_CHECK bool prefetch_take(struct prefetch *prefetch, int64_t timeout, const struct batch **batch,
                               struct error *err);
+/* Whether a full batch of whole transactions is waiting to be taken. */
+bool prefetch_is_ahead(struct prefetch *prefetch);
 void prefetch_acknowledge(struct prefetch *prefetch, const struct position *position);
 /* Ends the thread and frees the prefetch. If ok, the reader first gets the last acknowledgement. */
 MUST_CHECK bool prefetch_finish(struct prefetch *prefetch, bool ok, struct error *err);

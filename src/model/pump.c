@@ -7,12 +7,15 @@
 #define TENDING_INTERVAL SECOND
 /* A position that came with no change is stored only this often, since storing it may itself advance the log. */
 #define HEARTBEAT_INTERVAL (5 * SECOND)
+/* While full batches are waiting, several share one commit and its flush, for up to this long. */
+#define LONGEST_TRANSACTION (500 * MILLISECOND)
 
 struct progress {
     struct position reached;
     bool written;    /* the writer has a transaction open */
     bool unfinished; /* that ends in the middle of one of the source's */
     bool prompt;
+    int64_t written_since;
     int64_t committed_at;
 };
 
@@ -21,16 +24,20 @@ static bool has_arrived(const struct pump *pump, struct sequence sequence)
     return !sequence_is_zero(pump->until) && !sequence_before(sequence, pump->until);
 }
 
-static bool should_commit(const struct pump *pump, const struct progress *progress)
+static bool should_commit(const struct pump *pump, struct prefetch *prefetch, const struct progress *progress)
 {
     struct sequence reached = progress->reached.sequence;
     if (progress->unfinished || sequence_before(reached, pump->consistent_from)) {
         return false;
     }
-    return progress->written || (sequence_before(pump->position.sequence, reached) &&
-                                 (progress->prompt || has_arrived(pump, reached) ||
-                                  sequence_before(pump->position.sequence, pump->consistent_from) ||
-                                  clock_steady() >= progress->committed_at + HEARTBEAT_INTERVAL));
+    if (progress->written) {
+        return pump->writer->awaited || progress->prompt || has_arrived(pump, reached) ||
+               !prefetch_is_ahead(prefetch) || clock_steady() >= progress->written_since + LONGEST_TRANSACTION;
+    }
+    return sequence_before(pump->position.sequence, reached) &&
+           (progress->prompt || has_arrived(pump, reached) ||
+            sequence_before(pump->position.sequence, pump->consistent_from) ||
+            clock_steady() >= progress->committed_at + HEARTBEAT_INTERVAL);
 }
 
 static bool write_batch(struct pump *pump, const struct batch *batch, struct progress *progress, struct error *err)
@@ -44,6 +51,7 @@ static bool write_batch(struct pump *pump, const struct batch *batch, struct pro
     if (batch->count == 0 && !progress->written) {
         return true;
     }
+    progress->written_since = progress->written ? progress->written_since : clock_steady();
     progress->written = true;
     return pump->writer->write(pump->writer, batch, err);
 }
@@ -73,7 +81,7 @@ bool pump_run(struct pump *pump, struct error *err)
         ok =
             prefetch_take(prefetch, progress.written ? TENDING_INTERVAL : next_tending - clock_steady(), &batch, err) &&
             (batch == NULL || write_batch(pump, batch, &progress, err)) &&
-            (!should_commit(pump, &progress) || commit(pump, prefetch, &progress, err));
+            (!should_commit(pump, prefetch, &progress) || commit(pump, prefetch, &progress, err));
         heard |= batch != NULL;
         if (ok && !progress.written && clock_steady() >= next_tending) {
             ok = pump->writer->tend(pump->writer, err);

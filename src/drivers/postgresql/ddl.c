@@ -216,7 +216,9 @@ static void plan_table(struct planner *planner, const struct table_request *requ
         }
         sql_add(&create, "%R", column->not_null || table_key_includes(source, i) ? " NOT NULL" : "");
     }
-    sql_add(&create, "\n)%R", sql_finish(&afterwards, planner->arena));
+    /* A window updates several rows of a page at once. With room beside them, their indexes need no new entries. */
+    sql_add(&create, "\n)%R%R", table_is_keyed(source) ? " WITH (fillfactor = 90)" : "",
+            sql_finish(&afterwards, planner->arena));
     plan_take(planner->plan, STEP_JOINT, planner->db, &create);
 }
 

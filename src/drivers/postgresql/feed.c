@@ -4,10 +4,7 @@
 #include "drivers/postgresql/copy.h"
 #include "drivers/postgresql/types.h"
 
-#define MEGABYTE (UINT64_C(1) << 20)
-#define SMALLEST_BACKLOG (2 * MEGABYTE)
-#define SHORTEST_STRETCH (12 * MEGABYTE)
-#define LONGEST_STRETCH (512 * MEGABYTE) /* the server keeps a stretch's messages in a temporary file */
+#define MOST_UNTOLD (UINT64_C(512) << 20)
 #define TELLING_INTERVAL (100 * MILLISECOND)
 
 /* The slot is gone or useless, or its publication was missing for a while. */
@@ -20,21 +17,7 @@ static bool explain_loss(struct error *err)
     return false;
 }
 
-/*
- * Each stretch reads the log again from the slot's restart point, at about a quarter of the cost of decoding it. So
- * stretches start short, to give the target work early, and grow with that distance.
- */
-static uint64_t choose_stretch(uint64_t restart, uint64_t position, uint64_t log_end)
-{
-    uint64_t backlog = log_end > position ? log_end - position : 0;
-    uint64_t reread = position > restart ? position - restart : 0;
-    uint64_t length = 2 * reread;
-    length = length < SHORTEST_STRETCH ? SHORTEST_STRETCH : length > LONGEST_STRETCH ? LONGEST_STRETCH : length;
-    length = backlog < length + length / 2 ? backlog : length;
-    return backlog < SMALLEST_BACKLOG || reread > 8 * length ? 0 : position + length;
-}
-
-bool pg_feed_survey(struct pg_feed *feed, uint64_t position, uint64_t *log_end, uint64_t *stretch_end,
+bool pg_feed_survey(struct pg_feed *feed, uint64_t position, uint64_t *log_end, struct stretch *stretch,
                     struct error *err)
 {
     struct arena arena = {0};
@@ -47,8 +30,9 @@ bool pg_feed_survey(struct pg_feed *feed, uint64_t position, uint64_t *log_end, 
     if (ok) {
         uint64_t present = pg_parse_lsn(result_text(&result, 0, 0));
         *log_end = *log_end != 0 ? *log_end : present;
-        *stretch_end =
-            feed->copying_fails ? 0 : choose_stretch(pg_parse_lsn(result_text(&result, 0, 1)), position, *log_end);
+        uint64_t restart = pg_parse_lsn(result_text(&result, 0, 1));
+        *stretch = feed->copying_fails ? (struct stretch){0}
+                                       : stretch_choose(&feed->history, restart, position, *log_end, feed->follows);
     }
     arena_free(&arena);
     return ok;
@@ -117,7 +101,7 @@ static bool give_up_copying(struct pg_feed *feed, const struct error *err)
     return feed->copying_fails;
 }
 
-static bool start_stretch(struct pg_feed *feed, uint64_t end, struct error *err)
+static bool start_stretch(struct pg_feed *feed, struct stretch stretch, struct error *err)
 {
     pg_of(feed->sql)->personal = true;
     if (!feed->has_copy && !db_run(feed->sql, err, "SELECT pg_catalog.pg_copy_logical_replication_slot(%S, %S, true)",
@@ -125,30 +109,31 @@ static bool start_stretch(struct pg_feed *feed, uint64_t end, struct error *err)
         return give_up_copying(feed, err) || explain_loss(err);
     }
     feed->has_copy = true;
-    feed->stretch_end = end;
+    feed->stretch = stretch;
     feed->state = FEED_DECODING;
     struct sql sql = {.db = feed->sql};
     sql_add(&sql,
-            "COPY (SELECT data FROM pg_catalog.pg_logical_slot_get_binary_changes(%S, %S, NULL, 'proto_version', '1',"
+            "COPY (SELECT data FROM pg_catalog.pg_logical_slot_get_binary_changes(%S, %S, %l, 'proto_version', '1',"
             " 'publication_names', %S, 'messages', 'true', 'binary', %S)) TO STDOUT (FORMAT binary)",
-            feed->copy, pg_lsn_text(end).text, feed->slot, feed->binary ? "true" : "false");
+            feed->copy, pg_lsn_text(stretch.end).text, stretch.most_messages, feed->slot,
+            feed->binary ? "true" : "false");
     bool ok = pg_send(feed->sql, sql_text(&sql), err);
     sql_free(&sql);
     return ok;
 }
 
-bool pg_feed_start(struct pg_feed *feed, uint64_t position, uint64_t stretch_end, struct error *err)
+bool pg_feed_start(struct pg_feed *feed, uint64_t position, struct stretch stretch, struct error *err)
 {
     /* Advancing reads the log once more, so during a long backlog it is done only now and then. */
-    if (feed->acknowledged > feed->told + LONGEST_STRETCH) {
+    if (feed->acknowledged > feed->told + MOST_UNTOLD) {
         if (!db_run(feed->sql, err, "SELECT pg_catalog.pg_replication_slot_advance(%S, %S)", feed->slot,
                     pg_lsn_text(feed->acknowledged).text)) {
             return explain_loss(err);
         }
         feed->told = feed->acknowledged;
     }
-    if (stretch_end != 0) {
-        return start_stretch(feed, stretch_end, err);
+    if (stretch.end != 0) {
+        return start_stretch(feed, stretch, err);
     }
     /* An error in the session has dropped the copy already. */
     if (feed->has_copy && !db_run(feed->sql, err,
@@ -199,7 +184,8 @@ static bool next_of_stretch(struct pg_feed *feed, struct feed_message *message, 
         }
         if (length < 0) {
             feed->state = FEED_IDLE;
-            message->reached = feed->stretch_end;
+            /* One that was cut short ends with its last commit. */
+            message->reached = feed->history.messages < feed->stretch.most_messages ? feed->stretch.end : 0;
             return true;
         }
         struct cursor in = cursor_over(feed->held, (size_t)length);
@@ -208,6 +194,7 @@ static bool next_of_stretch(struct pg_feed *feed, struct feed_message *message, 
         }
         if (cursor_u16(&in) != UINT16_MAX) {
             cursor_u32(&in); /* the length of the one column */
+            feed->history.messages++;
             message->data = in;
             return true;
         }

@@ -7,6 +7,7 @@
 #define SPILLWAY_DRIVERS_POSTGRESQL_FEED_H
 
 #include "drivers/postgresql/connection.h"
+#include "drivers/postgresql/stretch.h"
 
 enum feed_state {
     FEED_IDLE,
@@ -23,8 +24,10 @@ struct pg_feed {
     bool has_copy;
     bool copying_fails;
     bool binary;
+    bool follows; /* for ever, and not only up to a mark */
     enum feed_state state;
-    uint64_t stretch_end;
+    struct stretch stretch;
+    struct stretch_history history;
     uint64_t acknowledged;
     uint64_t told; /* what the slot knows of `acknowledged` */
     int64_t told_at;
@@ -38,10 +41,10 @@ struct feed_message {
 };
 
 /* Whether a stretch would be cheaper than the stream, and where the log ends now. The SQL connection must be free. */
-MUST_CHECK bool pg_feed_survey(struct pg_feed *feed, uint64_t position, uint64_t *log_end, uint64_t *stretch_end,
+MUST_CHECK bool pg_feed_survey(struct pg_feed *feed, uint64_t position, uint64_t *log_end, struct stretch *stretch,
                                struct error *err);
-/* From idle: decodes up to stretch_end, or streams if that is 0. */
-MUST_CHECK bool pg_feed_start(struct pg_feed *feed, uint64_t position, uint64_t stretch_end, struct error *err);
+/* From idle: decodes the stretch, or streams if it is none. */
+MUST_CHECK bool pg_feed_start(struct pg_feed *feed, uint64_t position, struct stretch stretch, struct error *err);
 MUST_CHECK bool pg_feed_end_stream(struct pg_feed *feed, struct error *err);
 MUST_CHECK bool pg_feed_next(struct pg_feed *feed, uint64_t position, struct feed_message *message, struct error *err);
 MUST_CHECK bool pg_feed_wait(struct pg_feed *feed, int bell, int64_t timeout, struct error *err);

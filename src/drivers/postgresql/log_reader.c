@@ -103,20 +103,22 @@ static bool steer(struct pg_reader *reader, struct batch *batch, struct error *e
         return true;
     }
     uint64_t log_end = reader->last_stretch_end;
-    uint64_t stretch_end = 0;
-    if (!pg_feed_survey(feed, position, &log_end, &stretch_end, err)) {
+    struct stretch stretch = {0};
+    if (!pg_feed_survey(feed, position, &log_end, &stretch, err)) {
         return false;
     }
-    reader->last_stretch_end = sequence_is_zero(reader->request.until) ? 0 : log_end;
+    reader->last_stretch_end = feed->follows ? 0 : log_end;
     reader->surveyed_position = position;
     reader->next_survey = clock_steady() + SURVEY_INTERVAL;
-    bool switching = idle || stretch_end != 0;
-    bool must_look = switching ? (stretch_end != 0 ? stretch_end : log_end) > reader->inspected_lsn
+    /* Reading ahead lets the server start on the next stretch. After the last, that would be work for nothing. */
+    reader->reader.bursty = !stretch.seems_last || feed->follows;
+    bool switching = idle || stretch.end != 0;
+    bool must_look = switching ? (stretch.end != 0 ? stretch.end : log_end) > reader->inspected_lsn
                                : clock_steady() >= reader->next_inspection;
     if (must_look && !inspect(reader, log_end, batch, err)) {
         return false;
     }
-    return !switching || ((idle || pg_feed_end_stream(feed, err)) && pg_feed_start(feed, position, stretch_end, err));
+    return !switching || ((idle || pg_feed_end_stream(feed, err)) && pg_feed_start(feed, position, stretch, err));
 }
 
 static bool read_log(struct reader *base, struct batch *batch, bool *drained, struct error *err)
@@ -232,6 +234,7 @@ bool pg_open_log(struct db *db, const struct log_request *request, struct reader
     reader->feed.slot = pg_slot_name(db, request->name, &reader->arena);
     reader->feed.copy = arena_format(&reader->arena, "spillway_ahead_%s", text_random(16).text);
     reader->feed.binary = request->tap_count > 0 && request->taps[0].encoding == ENCODING_ENGINE_BINARY;
+    reader->feed.follows = sequence_is_zero(request->until);
     pgoutput_init(&reader->decoder, request->taps, request->tap_count, request->from.sequence);
     if (!db_open_again(db, DB_DATA, &reader->feed.sql, err) || !check_continuity(reader, err)) {
         close_reader(&reader->reader);

@@ -3,7 +3,7 @@ WITH RECURSIVE unwrapped (domain_id, base_id, has_modifier) AS (
     UNION ALL
     SELECT domain_id, typbasetype, has_modifier OR typtypmod >= 0
     FROM unwrapped JOIN pg_type ON oid = base_id AND typtype = 'd'
-), domain AS (
+), domain AS MATERIALIZED (
     SELECT unwrapped.* FROM unwrapped JOIN pg_type ON oid = base_id AND typtype <> 'd'
 )
 SELECT attrelid, attname, format_type(atttypid, atttypmod), format_type(coalesce(base_id, atttypid), -1),
