@@ -66,7 +66,9 @@ def run(rig: Rig, workload: Workload, contender: str, options: tuple[str, ...] =
     with rig.databases() as (source, target):
         # The application gets a role of its own, so that only it, and no contender, commits without waiting.
         writer = source.as_role(source.server.create_role("SUPERUSER"))
-        source.execute(f"ALTER ROLE {writer.role} SET synchronous_commit = off")
+        # Foreign keys would be checked by plans that were made for empty tables.
+        source.execute(f"ALTER ROLE {writer.role} SET synchronous_commit = off",
+                       f"ALTER ROLE {writer.role} SET enable_seqscan = off")
         workload.prepare(writer)
         source.execute(FINISH_LINE, "VACUUM FREEZE ANALYZE")
         if workload.target_schema:

@@ -302,7 +302,7 @@ static bool run_workers(struct load *load, struct snapshot *snapshot, size_t cou
     int bell = bell_open();
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
-        workers[i] = (struct worker){.sink = {take_row},
+        workers[i] = (struct worker){.sink = {.take = take_row},
                                      .load = load,
                                      .snapshot = i == 0 ? snapshot : NULL,
                                      .nets = ARENA_NEW(&run->arena, struct net, run->binding.count)};

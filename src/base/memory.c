@@ -13,6 +13,7 @@ enum {
 
 struct arena_block {
     struct arena_block *previous;
+    void *adopted;
     char bytes[];
 };
 
@@ -41,12 +42,22 @@ void *arena_take_from_new_block(struct arena *arena, size_t size)
     bool alone = size > capacity / 2;
     struct arena_block *block = memory_resize(NULL, sizeof *block + (alone ? size : capacity));
     block->previous = arena->blocks;
+    block->adopted = NULL;
     arena->blocks = block;
     if (!alone) {
         arena->next = block->bytes + size;
         arena->remaining = capacity - size;
     }
     return block->bytes;
+}
+
+void arena_adopt(struct arena *arena, void *memory, size_t size)
+{
+    struct arena_block *block = memory_resize(NULL, sizeof *block);
+    block->previous = arena->blocks;
+    block->adopted = memory;
+    arena->blocks = block;
+    arena->used += size;
 }
 
 void *arena_zeroed(struct arena *arena, size_t size)
@@ -97,6 +108,7 @@ void arena_free(struct arena *arena)
 {
     while (arena->blocks != NULL) {
         struct arena_block *previous = arena->blocks->previous;
+        free(arena->blocks->adopted);
         free(arena->blocks);
         arena->blocks = previous;
     }

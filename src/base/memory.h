@@ -33,6 +33,11 @@ static inline void *arena_take(struct arena *arena, size_t size)
     return taken;
 }
 
+/* Takes over memory that came from malloc. From this size on, that is better than a copy. */
+void arena_adopt(struct arena *arena, void *memory, size_t size);
+enum {
+    WORTH_ADOPTING = 64 * 1024
+};
 void *arena_zeroed(struct arena *arena, size_t size) __attribute__((returns_nonnull));
 /* The copy is followed by a NUL. */
 char *arena_copy(struct arena *arena, const void *bytes, size_t length) __attribute__((returns_nonnull));

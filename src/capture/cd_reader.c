@@ -45,7 +45,6 @@ struct gathering {
     struct row_sink sink;
     const struct tap *tap;
     uint32_t tap_number;
-    struct arena *arena;
     struct slot {
         struct transaction transaction;
         struct value *before;
@@ -90,6 +89,12 @@ static struct value *old_key(const struct table *table, const struct value *afte
     return before;
 }
 
+static struct value *keep_row(const struct row_sink *sink, const struct value *row, size_t width)
+{
+    return sink->kept ? memcpy(arena_take(sink->keeper, width * sizeof *row), row, width * sizeof *row)
+                      : row_copy(row, width, sink->keeper);
+}
+
 static bool take_row(struct row_sink *sink, const struct value *row, struct error *err)
 {
     enum {
@@ -106,13 +111,13 @@ static bool take_row(struct row_sink *sink, const struct value *row, struct erro
     }
     struct slot *slot = &gathering->slots[intent - gathering->first];
     struct value *values =
-        operation == CHANGE_TRUNCATE ? NULL : row_copy(row + FIRST_COLUMN, table->column_count, gathering->arena);
+        operation == CHANGE_TRUNCATE ? NULL : keep_row(sink, row + FIRST_COLUMN, table->column_count);
     *slot = (struct slot){.transaction.sequence = sequence_from_value(&row[CD_COMMITSEQ]),
                           .tap = gathering->tap_number,
                           .operation = (enum operation)operation};
     *(operation == CHANGE_DELETE ? &slot->before : &slot->after) = values;
     if (operation == CHANGE_UPDATE) {
-        slot->before = old_key(table, values, row + FIRST_COLUMN + table->column_count, gathering->arena);
+        slot->before = old_key(table, values, row + FIRST_COLUMN + table->column_count, sink->keeper);
     }
     gathering->rows++;
     return true;
@@ -148,8 +153,7 @@ static bool gather(struct cd_reader *reader, const struct result *segments, size
             }
         }
     }
-    struct gathering gathering = {.sink = {take_row},
-                                  .arena = &batch->arena,
+    struct gathering gathering = {.sink = {.take = take_row, .keeper = &batch->arena},
                                   .first = result_integer(segments, 0, SEGMENT_FIRST),
                                   .last = result_integer(segments, count - 1, SEGMENT_LAST)};
     size_t span = (size_t)(gathering.last - gathering.first + 1);

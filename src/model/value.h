@@ -85,6 +85,8 @@ static inline void row_list_add(struct row_list *list, const struct value *row, 
 /* Takes rows one by one. A row is valid only during the call. */
 struct row_sink {
     bool (*take)(struct row_sink *sink, const struct value *row, struct error *err);
+    struct arena *keeper; /* if set, the giver may hand a large row's bytes over to this arena */
+    bool kept;            /* it has done so for this row */
 };
 
 #endif

@@ -184,7 +184,7 @@ bool pg_open_loader(struct db *db, const struct mapping *mapping, struct loader 
     sql_add(&destination, ")");
 
     struct pg_loader *opened = memory_zeroed(sizeof *opened);
-    opened->loader = (struct loader){{load_row}, finish_load};
+    opened->loader = (struct loader){{.take = load_row}, finish_load};
     bool ok = pg_copy_start(&opened->copy, db, sql_text(&destination), mapping, err);
     sql_free(&destination);
     if (!ok) {

@@ -137,8 +137,13 @@ bool pg_scan(struct db *db, const char *select, const struct column *columns, si
         if (!ok || length < 0) {
             break;
         }
+        sink->kept = sink->keeper != NULL && length >= WORTH_ADOPTING && encoding == ENCODING_ENGINE_BINARY;
         ok = take_message(&scan, message, (size_t)length, first, sink, err);
-        PQfreemem(message);
+        if (sink->kept) {
+            arena_adopt(sink->keeper, message, (size_t)length);
+        } else {
+            PQfreemem(message);
+        }
         if (scan.blobs.blocks != NULL) {
             arena_free(&scan.blobs);
         }

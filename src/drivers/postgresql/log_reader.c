@@ -134,6 +134,11 @@ static bool read_log(struct reader *base, struct batch *batch, bool *drained, st
         if (!pg_feed_next(&reader->feed, decoder->position, &message, err)) {
             return false;
         }
+        decoder->message_lasts = message.data.remaining >= WORTH_ADOPTING;
+        if (decoder->message_lasts) {
+            arena_adopt(&batch->arena, reader->feed.held, message.data.remaining);
+            reader->feed.held = NULL;
+        }
         if (message.data.at == NULL) {
             pgoutput_advance(decoder, message.reached, batch);
             *drained = message.reached == 0;

@@ -198,7 +198,9 @@ static void decode_change(struct pgoutput *decoder, enum operation operation, st
         return;
     }
     /* One copy of the message serves all its values. */
-    in->at = memcpy(arena_take(&batch->arena, in->remaining), in->at, in->remaining);
+    if (!decoder->message_lasts) {
+        in->at = memcpy(arena_take(&batch->arena, in->remaining), in->at, in->remaining);
+    }
     const struct tap *tap = &decoder->taps[relation->tap];
     struct value *before = NULL;
     struct value *after = NULL;

@@ -22,6 +22,7 @@ struct pgoutput {
     uint32_t epoch;
     uint64_t position; /* every commit record before this has been decoded */
     struct transaction transaction;
+    bool message_lasts; /* set by the caller if the next message lives as long as its batch */
     bool in_transaction;
     bool repeated; /* the open transaction was decoded before */
     /* What the last message described, for the reader to check against the catalog. */

@@ -136,13 +136,21 @@ static struct short_text statement_name(const struct pg_target *target, const st
     return name;
 }
 
-/* Before the pipeline starts, since a failure inside it would leave us unsure of what was prepared. */
+/*
+ * Before the pipeline starts, since a failure inside it would leave us unsure of what was prepared. A plan that was
+ * made for a table of a few rows may read all of it for each row, so a statement is made anew whenever its table may
+ * have doubled.
+ */
 static bool prepare(struct pg_target *target, struct pg_table *table, enum quick_statement kind, struct error *err)
 {
-    if (table->prepared[kind]) {
+    struct db *db = target->db;
+    if (table->prepared[kind] && table->inserted <= 2 * table->inserted_when_prepared[kind]) {
         return true;
     }
-    struct db *db = target->db;
+    if (table->prepared[kind] && !db_run(db, err, "DEALLOCATE %N", statement_name(target, table, kind).text)) {
+        return false;
+    }
+    table->inserted_when_prepared[kind] = table->inserted;
     struct sql sql = {.db = db};
     add_statement(&sql, table->mapping, kind);
     table->prepared[kind] =
