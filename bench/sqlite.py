@@ -7,7 +7,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tests.harness.comparison import assert_equal
 from tests.harness.database import numbers
@@ -29,7 +29,7 @@ REMARK = f"'{'calm and clear ' * 4}'"
 
 @dataclass(frozen=True)
 class Changes:
-    """The same net changes, as a statement that the loop repeats and as one statement for PostgreSQL."""
+    """The same net changes, as a statement that the loop repeats and as a script for PostgreSQL."""
 
     name: str
     count: int
@@ -41,15 +41,22 @@ def fill(size: int) -> str:
     return f"{TABLE}; INSERT INTO reading SELECT n, 0, {REMARK} FROM {numbers(1, size)}"
 
 
+def in_thousands(count: int, statement: str) -> str:
+    """Commits the statement for each thousand of the numbers up to `count`, which it knows as `low` and `high`."""
+    return (f"DO $$ DECLARE high integer; BEGIN FOR low IN 1..{count} BY 1000 LOOP"
+            f" high = least(low + 999, {count}); {statement}; COMMIT; END LOOP; END $$")
+
+
 def inserts(size: int, count: int) -> Changes:
     return Changes("inserts", count, f"INSERT INTO reading VALUES ({size} + ?1, ?1, {REMARK})",
-                   f"INSERT INTO reading SELECT {size} + n, n, {REMARK} FROM {numbers(1, count)}")
+                   in_thousands(count, f"INSERT INTO reading SELECT {size} + n, n, {REMARK}"
+                                       " FROM generate_series(low, high) AS n"))
 
 
 def updates(size: int, count: int) -> Changes:
     return Changes("random updates", count, f"UPDATE reading SET level = ?1 WHERE id = {distinct_key(size, '?1')}",
-                   f"DO $$ BEGIN FOR turn IN 1..{count} LOOP"
-                   f" UPDATE reading SET level = turn WHERE id = {distinct_key(size)}; END LOOP; END $$")
+                   in_thousands(count, "FOR turn IN low..high LOOP"
+                                       f" UPDATE reading SET level = turn WHERE id = {distinct_key(size)}; END LOOP"))
 
 
 def loop_rate(database: SQLite, changes: Changes) -> float:
@@ -96,8 +103,12 @@ def into_sqlite(rig: Rig) -> Iterator[Figure]:
                     replicator = Spillway(Pair(program, source, target, route))
                     replicator.load()
                     source.execute(changes.all_at_once, "CHECKPOINT")
-                    yield Figure(measure, route, changes.count / drain_seconds(replicator))
-                    yield from replicator.memory_figures()
+                    if route == "staged":  # Apply alone shows the writer's rate, which decoding otherwise hides.
+                        program.run("capture", source, "--once")
+                        source.execute("CHECKPOINT")
+                    name = "from CD tables" if route == "staged" else route
+                    yield Figure(measure, name, changes.count / drain_seconds(replicator))
+                    yield from (replace(figure, contender=name) for figure in replicator.memory_figures())
                     assert_equal(peer, target, "reading")
 
 

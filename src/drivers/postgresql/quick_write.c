@@ -58,6 +58,25 @@ static void add_rows(struct sql *sql, const struct mapping *mapping, enum quick_
     sql_add(sql, ") s");
 }
 
+/*
+ * The planner may take a table that is small, or was when it last looked, for one row, and then compare each of its
+ * real rows with each of ours. An equality that cannot be merged on leaves it only the look-up by key, for 5% more.
+ */
+static void add_lookup(struct sql *sql, const struct mapping *mapping, const char *prefix)
+{
+    enum {
+        SURELY_MANY_ROWS = 1 << 20
+    };
+    for (size_t i = 0, matched = 0; i < mapping->column_count; i++) {
+        const struct column *column = mapping->columns[i].target;
+        bool forced = mapping->target->estimated_bytes < SURELY_MANY_ROWS && column->binary_safe;
+        if (mapping->columns[i].is_key) {
+            sql_add(sql, "%&t.%N = %R%R%z%R", matched++, column->name, forced ? "ANY (ARRAY[" : "", prefix, i,
+                    forced ? "])" : "");
+        }
+    }
+}
+
 static void add_update(struct sql *sql, const struct mapping *mapping, enum quick_statement kind)
 {
     const struct table *table = mapping->target;
@@ -70,7 +89,7 @@ static void add_update(struct sql *sql, const struct mapping *mapping, enum quic
     sql_free(&assignments);
     add_rows(sql, mapping, kind);
     sql_add(sql, " WHERE ");
-    pg_add_key_match(sql, mapping, "t", kind == QUICK_ROW_UPDATE ? "s.old" : "s.c");
+    add_lookup(sql, mapping, kind == QUICK_ROW_UPDATE ? "s.old" : "s.c");
     pg_add_identity_match(sql, mapping);
 }
 
@@ -80,7 +99,7 @@ static void add_statement(struct sql *sql, const struct mapping *mapping, enum q
         sql_add(sql, "DELETE FROM %R%T t USING ", pg_only(mapping->target), mapping->target);
         add_rows(sql, mapping, kind);
         sql_add(sql, " WHERE ");
-        pg_add_key_match(sql, mapping, "t", "s.c");
+        add_lookup(sql, mapping, "s.c");
     } else if (kind == QUICK_INSERT) {
         sql_add(sql, "INSERT INTO %T (", mapping->target);
         pg_add_column_names(sql, mapping);
@@ -90,7 +109,7 @@ static void add_statement(struct sql *sql, const struct mapping *mapping, enum q
         sql_add(sql, "WITH s AS (SELECT * FROM ");
         add_rows(sql, mapping, kind);
         sql_add(sql, "), t AS (DELETE FROM %R%T t USING s WHERE ", pg_only(mapping->target), mapping->target);
-        pg_add_key_match(sql, mapping, "t", "s.old");
+        add_lookup(sql, mapping, "s.old");
         sql_add(sql, " RETURNING t.*) ");
         pg_add_reinsertion(sql, mapping);
         sql_add(sql, " FROM s, t");
@@ -136,21 +155,13 @@ static struct short_text statement_name(const struct pg_target *target, const st
     return name;
 }
 
-/*
- * Before the pipeline starts, since a failure inside it would leave us unsure of what was prepared. A plan that was
- * made for a table of a few rows may read all of it for each row, so a statement is made anew whenever its table may
- * have doubled.
- */
+/* Before the pipeline starts, since a failure inside it would leave us unsure of what was prepared. */
 static bool prepare(struct pg_target *target, struct pg_table *table, enum quick_statement kind, struct error *err)
 {
-    struct db *db = target->db;
-    if (table->prepared[kind] && table->inserted <= 2 * table->inserted_when_prepared[kind]) {
+    if (table->prepared[kind]) {
         return true;
     }
-    if (table->prepared[kind] && !db_run(db, err, "DEALLOCATE %N", statement_name(target, table, kind).text)) {
-        return false;
-    }
-    table->inserted_when_prepared[kind] = table->inserted;
+    struct db *db = target->db;
     struct sql sql = {.db = db};
     add_statement(&sql, table->mapping, kind);
     table->prepared[kind] =

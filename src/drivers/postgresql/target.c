@@ -112,9 +112,6 @@ static bool write_nets(struct target *base, const struct net *nets, enum write_m
             pg_defer(target->db, "RELEASE writing");
         }
     }
-    for (size_t i = 0; i < target->count; i++) {
-        target->tables[i].inserted += nets[i].inserted.count;
-    }
     free(quick);
     return ok;
 }

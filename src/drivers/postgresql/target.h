@@ -35,8 +35,6 @@ struct pg_table {
     bool truncatable;
     bool cascades_updates;
     bool prepared[QUICK_KINDS];
-    size_t inserted; /* rows, since the target was opened */
-    size_t inserted_when_prepared[QUICK_KINDS];
     /* What its staging table holds. */
     bool staged;
     bool staged_clear;
