@@ -201,3 +201,10 @@ def test_row_level_security_cannot_shorten_a_load(spillway, server):
     pair.source.execute(BIRDS, "ALTER TABLE bird ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY",
                         "CREATE POLICY only_rare ON bird USING (seen < 15)")
     pair.assert_stops("bird", "security")
+
+
+@within_postgresql
+def test_a_backlog_of_several_stretches_is_applied_once(pair):
+    pair.converge("CREATE TABLE tick(n integer)")
+    pair.replay("DO $$ BEGIN FOR turn IN 1..130 LOOP INSERT INTO tick SELECT generate_series(1, 1000); COMMIT;"
+                " END LOOP; END $$", options=("--memory", "8MB"))
