@@ -9,7 +9,7 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterator
 
-from . import sqlite, steady, throughput, workloads
+from . import mariadb, sqlite, steady, throughput, workloads
 from .figures import Figure, format_number, summarise
 from .rig import Rig
 from .throughput import rate_of
@@ -38,6 +38,9 @@ BENCHMARKS: dict[str, Callable[[Rig], Iterator[Figure]]] = {
     "sqlite-out": sqlite.out_of_sqlite,
     "sqlite-triggers": sqlite.trigger_cost,
     "sqlite-idle": sqlite.idle_sqlite,
+    "mariadb-sysbench": mariadb.sysbench,
+    "mariadb-inserts": mariadb.inserts,
+    "mariadb-large": mariadb.large_transaction,
 }
 
 

@@ -9,9 +9,16 @@
 #include "drivers/postgresql/postgresql.h"
 #endif
 
+#ifdef SPILLWAY_WITH_MYSQL
+#include "drivers/mysql/mysql.h"
+#endif
+
 static const struct driver *const drivers[] = {
 #ifdef SPILLWAY_WITH_POSTGRESQL
     &postgresql_driver,
+#endif
+#ifdef SPILLWAY_WITH_MYSQL
+    &mysql_driver,
 #endif
     &sqlite_driver,
 };

@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from tests.harness import mysql
 from tests.harness.pair import Pair
 from tests.harness.postgresql import Server
 from tests.harness.program import Program, binary_path
@@ -23,9 +24,9 @@ def running_servers():
 def use_server(running_servers):
     used = set()
 
-    def use(purpose, **settings):
+    def use(purpose, kind=Server, **settings):
         if purpose not in running_servers:
-            running_servers[purpose] = Server(**settings).__enter__()
+            running_servers[purpose] = kind(**settings).__enter__()
         used.add(running_servers[purpose])
         return running_servers[purpose]
 
@@ -62,13 +63,13 @@ def spillway(use_server, tmp_path):
 
 @pytest.fixture
 def new_database(use_server, tmp_path):
-    """Makes an empty PostgreSQL database, or names a SQLite file that does not exist yet."""
+    """Makes an empty database on a server, or names a SQLite file that does not exist yet."""
     serial = itertools.count(1)
 
     def create(engine):
         if engine == "sqlite":
             return SQLite(tmp_path / f"database-{next(serial)}.db")
-        return use_server("main").create_database()
+        return (use_server("mysql", mysql.Server) if engine == "mysql" else use_server("main")).create_database()
 
     return create
 

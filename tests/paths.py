@@ -1,16 +1,18 @@
 """Marks that run a test once for each of some paths. A path is a source engine, a target engine and a route."""
 
 import itertools
+import os
 
 import pytest
 
-POSTGRESQL, SQLITE = ENGINES = ("postgresql", "sqlite")
+POSTGRESQL, SQLITE, MYSQL = ENGINES = ("postgresql", "sqlite", "mysql")
 DIRECT, STAGED = ROUTES = ("direct", "staged")
 
 ALL_PATHS = list(itertools.product(ENGINES, ENGINES, ROUTES))
-# Half of all paths, in which every engine still meets every engine and, on either side, every route.
-COVERING_PATHS = [(POSTGRESQL, POSTGRESQL, DIRECT), (POSTGRESQL, SQLITE, STAGED),
-                  (SQLITE, POSTGRESQL, STAGED), (SQLITE, SQLITE, DIRECT)]
+# Every engine is read and written on both routes. SPILLWAY_ALL_PATHS=1 takes all, which is three times as slow.
+COVERING_PATHS = ALL_PATHS if os.environ.get("SPILLWAY_ALL_PATHS") else [
+    (POSTGRESQL, POSTGRESQL, DIRECT), (POSTGRESQL, SQLITE, STAGED), (SQLITE, POSTGRESQL, STAGED),
+    (SQLITE, SQLITE, DIRECT), (MYSQL, MYSQL, DIRECT), (MYSQL, MYSQL, STAGED)]
 
 
 def on(*paths):
@@ -22,8 +24,11 @@ every_pair = on(*COVERING_PATHS)
 within_postgresql = on((POSTGRESQL, POSTGRESQL, DIRECT), (POSTGRESQL, POSTGRESQL, STAGED))
 within_sqlite = on((SQLITE, SQLITE, DIRECT), (SQLITE, SQLITE, STAGED))
 from_postgresql = on((POSTGRESQL, POSTGRESQL, DIRECT), (POSTGRESQL, POSTGRESQL, STAGED), (POSTGRESQL, SQLITE, DIRECT))
-staged = on((POSTGRESQL, POSTGRESQL, STAGED), (SQLITE, SQLITE, STAGED))
+within_mysql = on((MYSQL, MYSQL, DIRECT), (MYSQL, MYSQL, STAGED))
+from_mysql = on((MYSQL, MYSQL, DIRECT), (MYSQL, MYSQL, STAGED), (MYSQL, POSTGRESQL, DIRECT), (MYSQL, SQLITE, STAGED))
+staged = on(*((engine, engine, STAGED) for engine in ENGINES))
 # For behaviour that does not depend on the route.
-each_engine = on((POSTGRESQL, POSTGRESQL, DIRECT), (SQLITE, SQLITE, DIRECT))
+each_engine = on(*((engine, engine, DIRECT) for engine in ENGINES))
+mysql_only = on((MYSQL, MYSQL, DIRECT))
 postgresql_only = on((POSTGRESQL, POSTGRESQL, DIRECT))
 sqlite_only = on((SQLITE, SQLITE, DIRECT))

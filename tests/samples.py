@@ -14,6 +14,14 @@ BIRD_CHANGES = ("INSERT INTO bird VALUES (4, 'rook', 40); UPDATE bird SET seen =
 TREES = "CREATE TABLE tree(id integer PRIMARY KEY, name text); INSERT INTO tree VALUES (1, 'alder'), (2, 'yew')"
 
 
+def forbid_equal_names(database):
+    database.execute(f"CREATE UNIQUE INDEX one_of_each ON bird(name{'(20)' if database.engine == 'mysql' else ''})")
+
+
+def allow_equal_names(database):
+    database.execute(f"DROP INDEX one_of_each{' ON bird' if database.engine == 'mysql' else ''}")
+
+
 def bulky_table(name, rows):
     """A table of about 200 bytes a row, to keep a load with a limited rate busy."""
     return (f"CREATE TABLE {name}(id integer PRIMARY KEY, filler text);"

@@ -7,7 +7,7 @@ import pytest
 from tests.harness.pair import Pair
 from tests.harness.waiting import wait_until
 from tests.paths import SQLITE, each_engine, every_pair, every_path, postgresql_only, sqlite_only, within_postgresql
-from tests.samples import BIRD_CHANGES, BIRD_TABLE, BIRDS, TREES, bulky_table
+from tests.samples import BIRD_CHANGES, BIRD_TABLE, BIRDS, TREES, bulky_table, allow_equal_names, forbid_equal_names
 
 COMMANDS = ["sync", "check", "status", "remove", "capture", "apply", "source", "set", "member"]
 SUBCOMMANDS = [f"{noun} {verb}" for noun in ("source", "set", "member") for verb in ("add", "list", "alter", "drop")]
@@ -18,7 +18,7 @@ def findings(report, level):
 
 
 def make_the_set_fail(pair):
-    pair.target.execute("CREATE UNIQUE INDEX one_of_each ON bird(name)")
+    forbid_equal_names(pair.target)
     pair.source.execute("INSERT INTO bird VALUES (9, 'wren', 0)")
     pair.sync(status=1)
 
@@ -54,7 +54,7 @@ def test_status_follows_a_set_through_its_states(pair, spillway):
     assert failed["state"] == "failed" and "bird" in failed["error"]
     assert "bird" in spillway.run("status", pair.target, status=3).stdout
 
-    pair.target.execute("DROP INDEX one_of_each")
+    allow_equal_names(pair.target)
     pair.replay()
     assert spillway.run("status", pair.target, "--json").json()["sets"][0]["state"] == "stopped"
 

@@ -72,7 +72,7 @@ def test_the_hand_shake_starts_capturing(pair, spillway):
     spillway.run("member", "add", pair.target, "aviary", "bird")
     assert member_synchpoint(pair) is None
 
-    zeros = {POSTGRESQL: r"'\x000000'", SQLITE: "x'000000'"}[pair.source.engine]
+    zeros = r"'\x000000'" if pair.source.engine == POSTGRESQL else "x'000000'"
     pair.source.capture.execute(f"UPDATE ibmsnap_pruncntl SET synchpoint = {zeros}")
     capture(pair)
     started = member_synchpoint(pair)

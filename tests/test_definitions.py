@@ -6,7 +6,7 @@ from tests.harness.comparison import assert_equal, table_difference
 from tests.harness.database import Table
 from tests.harness.pair import cd_table
 from tests.paths import DIRECT, ENGINES, POSTGRESQL, SQLITE, STAGED, each_engine, every_pair, on, staged
-from tests.samples import BIRD_CHANGES, BIRD_TABLE, BIRDS, TREES
+from tests.samples import BIRD_CHANGES, BIRD_TABLE, BIRDS, TREES, forbid_equal_names
 
 
 def define(pair, *tables):
@@ -68,7 +68,7 @@ def test_apply_runs_only_its_own_qualifier_and_carries_on_past_a_failed_set(pair
         spillway.run("set", "add", pair.target, f"{table}s", "--source", pair.source, "--qualifier", qualifier)
         spillway.run("member", "add", pair.target, f"{table}s", table)
     settle(pair)
-    pair.target.execute("CREATE UNIQUE INDEX one_of_each ON bird(name)")
+    forbid_equal_names(pair.target)
     pair.source.execute("UPDATE bird SET name = 'same'; DELETE FROM tree WHERE id = 1; INSERT INTO pond VALUES (1)")
     spillway.run("capture", pair.source, "--once")
     spillway.run("apply", pair.target, "--once", status=1).assert_explains("bird")

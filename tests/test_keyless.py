@@ -6,6 +6,8 @@ from tests.paths import every_pair, every_path, within_postgresql, within_sqlite
 
 def some_of(pair, table, condition, count=1):
     """A condition that picks `count` of the rows that match, equal though they may be."""
+    if pair.source.engine == "mysql":
+        return f"{condition} LIMIT {count}"
     address = {"postgresql": "ctid", "sqlite": "rowid"}[pair.source.engine]
     return f"{address} IN (SELECT {address} FROM {table} WHERE {condition} LIMIT {count})"
 

@@ -37,7 +37,7 @@ def test_histories_of_a_key(pair, together):
 
 @every_pair
 def test_composite_keys_whose_parts_run_together(pair):
-    pair.converge("CREATE TABLE cell(note text, b text NOT NULL, a text NOT NULL, PRIMARY KEY (a, b))",
+    pair.converge("CREATE TABLE cell(note text, b varchar(9) NOT NULL, a varchar(9) NOT NULL, PRIMARY KEY (a, b))",
                   "INSERT INTO cell VALUES ('first', 'c', 'ab'), ('second', 'bc', 'a'), ('third', 'abc', '')")
     pair.replay("UPDATE cell SET note = note || '!'", "INSERT INTO cell VALUES ('fourth', '', 'abc')",
                 "UPDATE cell SET a = b, b = a WHERE a = 'ab'", "DELETE FROM cell WHERE a = 'a'")

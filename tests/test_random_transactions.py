@@ -9,10 +9,11 @@ import sqlite3
 from contextlib import closing
 
 import psycopg2
+import pymysql
 import pytest
 
 from tests.harness.database import literal
-from tests.paths import POSTGRESQL, every_path
+from tests.paths import MYSQL, POSTGRESQL, SQLITE, every_path
 
 SEEDS = [int(seed) for seed in os.environ.get("SPILLWAY_SEEDS", "1 2").split()]
 ROUNDS = 5
@@ -48,6 +49,7 @@ class Application:
             f"id = {self.number()}",
             f"code = {self.number()}",
             f"id % 4 = {self.number() % 4}",
+            f"id >= {self.number()} ORDER BY id LIMIT 1" if self.database.engine == MYSQL else
             f"{address} IN (SELECT {address} FROM {table} WHERE id >= {self.number()} ORDER BY id LIMIT 1)",
         ])
 
@@ -55,7 +57,9 @@ class Application:
         table = self.dice.choice(TABLES)
         row = f"({self.number()}, {self.code()}, {self.note()})"
         where = f"WHERE {self.condition(table)}"
-        on_postgresql = self.database.engine == POSTGRESQL
+        on_postgresql, on_sqlite = self.database.engine == POSTGRESQL, self.database.engine == SQLITE
+        upsert = ("ON CONFLICT (id) DO UPDATE SET code = excluded.code" if on_postgresql or on_sqlite
+                  else f"ON DUPLICATE KEY UPDATE code = {self.code()}")
         weights = {
             f"INSERT INTO {table} VALUES {row}": 30,
             f"UPDATE {table} SET note = {self.note()} {where}": 10,
@@ -63,10 +67,10 @@ class Application:
             f"UPDATE {table} SET code = {self.code()} {where}": 15,
             f"UPDATE {table} SET id = code, code = id {where}": 5,
             f"DELETE FROM {table} {where}": 6,
-            f"INSERT INTO keyed VALUES {row} ON CONFLICT (id) DO UPDATE SET code = excluded.code": 5,
+            f"INSERT INTO keyed VALUES {row} {upsert}": 5,
             f"TRUNCATE {table}" if on_postgresql else f"DELETE FROM {table}": 0.4,
             f"REPLACE INTO {table} VALUES {row}": 0 if on_postgresql else 8,
-            f"UPDATE OR REPLACE {table} SET code = {self.number()} {where}": 0 if on_postgresql else 4,
+            f"UPDATE OR REPLACE {table} SET code = {self.number()} {where}": 4 if on_sqlite else 0,
         }
         return self.dice.choices(list(weights), list(weights.values()))[0]
 
@@ -77,9 +81,9 @@ class Application:
             try:
                 cursor.execute(self.statement())
                 keep = self.dice.random() < 0.95
-            except (psycopg2.IntegrityError, sqlite3.IntegrityError):
+            except (psycopg2.IntegrityError, pymysql.IntegrityError, sqlite3.IntegrityError):
                 keep = False
-            cursor.execute("RELEASE attempt" if keep else "ROLLBACK TO attempt")
+            cursor.execute("RELEASE SAVEPOINT attempt" if keep else "ROLLBACK TO attempt")
         cursor.execute("COMMIT" if self.dice.random() < 0.9 else "ROLLBACK")
 
     def work(self):

@@ -51,7 +51,7 @@ def test_work_that_was_rolled_back_never_arrives(pair):
         INSERT INTO bird SELECT n, 'phantom', n FROM {numbers(100, 3000)};
         SAVEPOINT inner_work;
         DELETE FROM bird WHERE id = 2;
-        RELEASE inner_work;
+        RELEASE SAVEPOINT inner_work;
         ROLLBACK TO outer_work;
         INSERT INTO bird VALUES (100, 'kite', 1);
         COMMIT""", "BEGIN; UPDATE bird SET name = 'phantom'; ROLLBACK")

@@ -4,8 +4,9 @@ import pytest
 
 from tests.harness.database import numbers
 from tests.harness.pair import Pair
-from tests.paths import DIRECT, POSTGRESQL, ROUTES, SQLITE, STAGED, every_pair, postgresql_only, within_postgresql
-from tests.samples import BIRD_CHANGES, BIRD_TABLE, BIRDS
+from tests.paths import (COVERING_PATHS, DIRECT, MYSQL, POSTGRESQL, ROUTES, SQLITE, STAGED, every_pair, on,
+                         postgresql_only, within_postgresql)
+from tests.samples import BIRD_CHANGES, BIRD_TABLE, BIRDS, allow_equal_names, forbid_equal_names
 
 LIBRARY = """
     CREATE TABLE writer(id integer PRIMARY KEY, name text, mentor integer REFERENCES writer);
@@ -38,7 +39,7 @@ def guarded(request, spillway, server, new_database):
     return Pair(spillway, server.create_database(), create(), route)
 
 
-@every_pair
+@on(*(path for path in COVERING_PATHS if path[1] != MYSQL))  # There they cannot be switched off.
 def test_the_targets_triggers_do_not_fire_for_replicated_rows_but_still_do_for_others(pair):
     watch_birds(pair.target)
     pair.converge(BIRDS)
@@ -129,11 +130,11 @@ def test_deferred_foreign_keys_that_form_a_cycle(spillway, server):
 @every_pair
 def test_a_rule_that_only_the_target_has_stops_the_set_and_drops_no_row(pair):
     pair.converge(BIRDS)
-    pair.target.execute("CREATE UNIQUE INDEX one_of_each ON bird(name)")
+    forbid_equal_names(pair.target)
     pair.source.transaction("UPDATE bird SET seen = 0; INSERT INTO bird VALUES (4, 'wren', 1)")
     pair.assert_stops("bird")
     assert pair.target.column("SELECT seen FROM bird ORDER BY id") == [10, 20, 30]
-    pair.target.execute("DROP INDEX one_of_each")
+    allow_equal_names(pair.target)
     pair.replay()
 
 

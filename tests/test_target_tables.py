@@ -3,12 +3,14 @@
 import pytest
 
 from tests.harness.database import Table
-from tests.paths import (DIRECT, POSTGRESQL, SQLITE, each_engine, every_pair, on, postgresql_only, sqlite_only,
+from tests.paths import (DIRECT, MYSQL, POSTGRESQL, SQLITE, each_engine, every_pair, on, postgresql_only, sqlite_only,
                          within_postgresql)
 from tests.samples import BIRD_CHANGES, BIRD_TABLE, BIRDS, TREES
 
 
 def key_columns(database, table):
+    if database.engine == MYSQL:
+        return [row[4] for row in database.query(f"SHOW INDEX FROM {table} WHERE key_name = 'PRIMARY'")]
     if database.engine == SQLITE:
         return database.column(f"SELECT name FROM pragma_table_info('{table}') WHERE pk > 0 ORDER BY pk")
     return database.column(f"""
@@ -18,6 +20,8 @@ def key_columns(database, table):
 
 
 def required_columns(database, table):
+    if database.engine == MYSQL:
+        return [name for name, _, nullable, *_ in database.query(f"SHOW COLUMNS FROM {table}") if nullable == "NO"]
     if database.engine == SQLITE:
         return database.column(f"SELECT name FROM pragma_table_info('{table}') WHERE \"notnull\" ORDER BY cid")
     return database.column(f"SELECT attname FROM pg_attribute WHERE attrelid = '{table}'::regclass"
@@ -30,6 +34,12 @@ def secondary_indexes(database, table):
         found = database.query(f"""
             SELECT (SELECT group_concat(name) FROM pragma_index_info(list.name)), "unique"
             FROM pragma_index_list('{table}') AS list WHERE origin <> 'pk'""")
+    elif database.engine == MYSQL:
+        found = database.query(f"""
+            SELECT group_concat(column_name ORDER BY seq_in_index), max(non_unique) = 0
+            FROM information_schema.statistics
+            WHERE table_schema = database() AND table_name = '{table}' AND index_name <> 'PRIMARY'
+            GROUP BY index_name""")
     else:
         found = database.query(f"""
             SELECT (SELECT string_agg(attname, ',' ORDER BY attnum) FROM pg_attribute WHERE attrelid = indexrelid),
@@ -41,8 +51,8 @@ def secondary_indexes(database, table):
 @every_pair
 def test_columns_key_and_indexes_are_copied(pair):
     pair.converge("""
-        CREATE TABLE flight(gate text, day integer NOT NULL, code text NOT NULL, pilot text NOT NULL, tail text,
-                            PRIMARY KEY (code, day));
+        CREATE TABLE flight(gate text, day integer NOT NULL, code varchar(9) NOT NULL, pilot varchar(9) NOT NULL,
+                            tail varchar(9), PRIMARY KEY (code, day));
         CREATE INDEX flight_by_pilot ON flight(pilot, day);
         CREATE UNIQUE INDEX flight_by_tail ON flight(tail);
         INSERT INTO flight VALUES (NULL, 1, 'SK1', 'Ada', 'LN-A')""")

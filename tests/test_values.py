@@ -247,7 +247,8 @@ def test_a_missing_row_is_never_reworked_with_a_hole_for_its_large_value(pair):
 @every_pair
 def test_a_value_far_larger_than_the_memory_budget(pair):
     options = ("--memory", "64kB")
-    pair.converge("CREATE TABLE tome(id integer PRIMARY KEY, words text)",
+    kind = "longtext" if pair.source.engine == "mysql" else "text"
+    pair.converge(f"CREATE TABLE tome(id integer PRIMARY KEY, words {kind})",
                   f"INSERT INTO tome VALUES (1, '{'lorem ' * 500_000}')", options=options)
     pair.replay("INSERT INTO tome SELECT 2, words || words FROM tome", "UPDATE tome SET id = 3 WHERE id = 1",
                 options=options)

@@ -25,7 +25,7 @@ struct planner {
 static bool same_table(const struct db *db, const char *schema, const char *name, const struct pairing *pairing)
 {
     return text_equal(schema, pairing->schema) &&
-           (db->driver->dialect.ignores_case ? strcasecmp(name, pairing->name) : strcmp(name, pairing->name)) == 0;
+           (db->ignores_case ? strcasecmp(name, pairing->name) : strcmp(name, pairing->name)) == 0;
 }
 
 static const struct member *find_member(const struct db *db, const struct member *members, size_t count,
@@ -58,26 +58,39 @@ static struct member draft_member(const struct pairing *pairing, struct arena *a
     return member;
 }
 
+static bool check_name(const struct db *target, const char *name, const struct table *source, struct error *err)
+{
+    const struct driver *driver = target->driver;
+    const char *objection = driver->objection_to_name != NULL ? driver->objection_to_name(name) : NULL;
+    if (objection != NULL) {
+        error_set(err, ERROR_STOP, "the name %s, of table %s, %s", name, source->label, objection);
+        return error_hint(err, "change it, or leave the table out with --exclude");
+    }
+    if (driver->objection_to_name == NULL && strlen(name) > driver->dialect.longest_name) {
+        error_set(err, ERROR_STOP, "the name %s, of table %s, is longer than the target's limit of %zu bytes", name,
+                  source->label, driver->dialect.longest_name);
+        return error_hint(err, "shorten it, or leave the table out with --exclude");
+    }
+    return true;
+}
+
 static bool check_names(const struct db *target, const struct pairing *pairing, struct error *err)
 {
     const struct dialect *dialect = &target->driver->dialect;
     const struct table *source = pairing->source;
-    const char *too_long = strlen(pairing->name) > dialect->longest_name     ? pairing->name
-                           : strlen(pairing->schema) > dialect->longest_name ? pairing->schema
-                                                                             : NULL;
+    if (!check_name(target, pairing->name, source, err) || !check_name(target, pairing->schema, source, err)) {
+        return false;
+    }
     for (size_t i = 0; i < source->column_count; i++) {
         const char *name = source->columns[i].name;
-        too_long = strlen(name) > dialect->longest_name ? name : too_long;
+        if (!check_name(target, name, source, err)) {
+            return false;
+        }
         if (dialect->ignores_case && (size_t)table_find_column(source, name, true) != i) {
             error_set(err, ERROR_STOP, "table %s has two columns that the target would both call %s", source->label,
                       name);
             return error_hint(err, "rename one of them, or leave the table out with --exclude");
         }
-    }
-    if (too_long != NULL) {
-        error_set(err, ERROR_STOP, "the name %s, of table %s, is longer than the target's limit of %zu bytes", too_long,
-                  source->label, dialect->longest_name);
-        return error_hint(err, "shorten it, or leave the table out with --exclude");
     }
     if (table_name_is_ours(pairing->name) || pairing->name[0] == '\0') {
         error_set(err, ERROR_STOP, "\"%s\" cannot be the name of a target table", pairing->name);
@@ -228,6 +241,29 @@ static bool consider(struct planner *planner, const struct pairing *pairing, str
                : !planner->options->check_all;
 }
 
+static void plan_ownership(struct planner *planner, const struct member *member, const struct table_request *creation)
+{
+    struct plan *plan = &planner->admin->plan;
+    struct db *target = planner->site->target;
+    const char *after_load = creation != NULL ? creation->after_load : NULL;
+    for (size_t i = 0; i < planner->owners.row_count; i++) {
+        if (text_equal(result_text(&planner->owners, i, 1), member->target_name) &&
+            text_equal(result_text(&planner->owners, i, 0), member->target_schema)) {
+            /* A table that we created earlier keeps the indexes that it is still to get. */
+            plan_sql(plan, target,
+                     "UPDATE %C SET generation = %l, cut = NULL, after_load = coalesce(%S, after_load)"
+                     " WHERE target_owner = %S AND target_table = %S",
+                     "spillway_member", member->generation, after_load, member->target_schema, member->target_name);
+            return;
+        }
+    }
+    plan_sql(plan, target,
+             "INSERT INTO %C (target_owner, target_table, set_id, set_name, generation, after_load)"
+             " VALUES (%S, %S, %S, %S, %l, %S)",
+             "spillway_member", member->target_schema, member->target_name, planner->site->set.id,
+             planner->site->set.name, member->generation, after_load);
+}
+
 static void plan_rows(struct planner *planner, const struct member *member, const struct table_request *creation)
 {
     struct plan *plan = &planner->admin->plan;
@@ -253,14 +289,7 @@ static void plan_rows(struct planner *planner, const struct member *member, cons
                 column->source_name);
     }
     plan_take(plan, STEP_JOINT, site->control, &sql);
-    /* A table that we created earlier keeps the indexes that it is still to get. */
-    plan_sql(plan, site->target,
-             "INSERT INTO %C (target_owner, target_table, set_id, set_name, generation, after_load) VALUES (%S, %S, "
-             "%S, %S, %l, %S)"
-             " ON CONFLICT (target_owner, target_table) DO UPDATE SET generation = excluded.generation, cut = NULL%R",
-             "spillway_member", member->target_schema, member->target_name, set->id, set->name, member->generation,
-             creation != NULL ? creation->after_load : NULL,
-             creation != NULL ? ", after_load = excluded.after_load" : "");
+    plan_ownership(planner, member, creation);
 }
 
 static bool plan_target(struct planner *planner, struct error *err)
@@ -314,6 +343,48 @@ static bool plan_source(struct planner *planner, const struct table_list *intact
                                              planner->tap_count, &admin->plan, err));
 }
 
+static bool is_copied(const struct planner *planner, const struct table *table)
+{
+    const struct member *lists[] = {planner->members, planner->site->members};
+    const size_t counts[] = {planner->count, planner->site->member_count};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        for (size_t j = 0; j < counts[i]; j++) {
+            if (text_equal(lists[i][j].source_name, table->name)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+/* These end right too, but by a reload; see apply/cascade.h. */
+static void warn_of_costly_cascades(struct planner *planner, const struct table *table)
+{
+    struct findings *findings = &planner->admin->findings;
+    bool same_engine = planner->site->source.data->driver == planner->site->target->driver;
+    for (size_t i = 0; i < table->reference_count; i++) {
+        const struct reference *reference = &table->references[i];
+        const struct table *parent = reference->parent;
+        if (parent != NULL && parent->reference_count > 0 && !is_copied(planner, parent)) {
+            findings_add(
+                findings, FINDING_WARNING,
+                "table %s will be reloaded whenever a cascade may have reached it through %s, which is not in the set",
+                table->label, parent->label);
+            findings_fix(findings, "copy %s in the same set", parent->label);
+        }
+        for (size_t j = 0; !same_engine && j < reference->column_count; j++) {
+            const struct column *column = &table->columns[reference->columns[j]];
+            if (column->loose_equality) {
+                findings_add(findings, FINDING_WARNING,
+                             "table %s will be reloaded whenever foreign key %s acts, since the target cannot compare "
+                             "column %s by the collation %s",
+                             table->label, reference->name, column->name, column->collation);
+                findings_fix(findings, "give that column and its parent's a binary collation that does not pad");
+            }
+        }
+    }
+}
+
 /* A fault that a person can mend is a finding, so that `check` can list them all. */
 static bool note(struct admin *admin, bool ok, const struct error *err)
 {
@@ -339,6 +410,9 @@ bool members_plan(struct admin *admin, struct set_site *site, const struct pairi
         if (!note(admin, consider(&planner, &pairings[i], &intact, err), err)) {
             return false;
         }
+    }
+    for (size_t i = 0; i < planner.tap_count; i++) {
+        warn_of_costly_cascades(&planner, planner.taps[i].table);
     }
     *planned = planner.count;
     return (planner.tap_count == 0 || note(admin, plan_target(&planner, err), err)) &&

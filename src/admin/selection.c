@@ -10,7 +10,7 @@ static const char *obstacle(const struct table *table)
     case TABLE_VIEW:
         return "a view";
     case TABLE_VIRTUAL:
-        return "a virtual or foreign table";
+        return "a virtual, foreign or system-versioned table";
     case TABLE_UNLOGGED:
         return "unlogged, in whole or in part";
     case TABLE_PARTITION:
@@ -31,7 +31,7 @@ static bool goes_without_saying(const struct table *table)
 
 bool name_means(const struct db *db, const char *given, const char *schema, const char *name)
 {
-    int (*compare)(const char *, const char *) = db->driver->dialect.ignores_case ? strcasecmp : strcmp;
+    int (*compare)(const char *, const char *) = db->ignores_case ? strcasecmp : strcmp;
     size_t length = strlen(schema);
     return (text_equal(schema, db->driver->dialect.default_schema) && compare(given, name) == 0) ||
            (strncmp(given, schema, length) == 0 && given[length] == '.' && compare(given + length + 1, name) == 0);
@@ -39,7 +39,7 @@ bool name_means(const struct db *db, const char *given, const char *schema, cons
 
 static bool matches(const struct db *db, const char *pattern, const struct table *table, struct arena *arena)
 {
-    int flags = db->driver->dialect.ignores_case ? FNM_CASEFOLD : 0;
+    int flags = db->ignores_case ? FNM_CASEFOLD : 0;
     return name_means(db, pattern, table->schema, table->name) || fnmatch(pattern, table->name, flags) == 0 ||
            (strchr(pattern, '.') != NULL &&
             fnmatch(pattern, arena_format(arena, "%s.%s", table->schema, table->name), flags) == 0);

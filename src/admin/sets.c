@@ -76,9 +76,9 @@ bool set_plan(struct admin *admin, struct set_site *site, struct error *err)
         set->capture_schema = site->source.data->control_schema;
         plan_sql(plan, site->control,
                  "INSERT INTO %C (apply_qual, set_name, source_server, target_server, set_id, route, capture_schema,"
-                 " fire_triggers) VALUES (%S, %S, %S, %S, %S, %S, %S, %d)",
+                 " fire_triggers, replace_unfit) VALUES (%S, %S, %S, %S, %S, %S, %S, %d, %d)",
                  "ibmsnap_subs_set", set->qualifier, set->name, set->source_server, set->target_server, set->id,
-                 set->route, set->capture_schema, set->fire_triggers);
+                 set->route, set->capture_schema, set->fire_triggers, set->replace_unfit);
         plan_sql(plan, site->target, "INSERT INTO %C (set_id, source_id) VALUES (%S, %S)", "spillway_position", set->id,
                  site->source.identity);
     }
@@ -91,7 +91,8 @@ bool admin_set_add(struct admin *admin, const struct set_request *request, struc
                             .set = {.qualifier = request->qualifier != NULL ? request->qualifier : DEFAULT_QUALIFIER,
                                     .name = request->name,
                                     .route = request->route != NULL ? request->route : ROUTE_STAGED,
-                                    .fire_triggers = request->fire_triggers > 0}};
+                                    .fire_triggers = request->fire_triggers > 0,
+                                    .replace_unfit = request->replace_unfit > 0}};
     struct set *sets = NULL;
     size_t count = 0;
     if (!source_site_open(admin, request->source, &site.source, err) ||
@@ -226,9 +227,11 @@ bool admin_set_alter(struct admin *admin, const struct set_request *request, str
     if (!text_equal(route, site.set.route) && !change_route(admin, &site, route, err)) {
         return false;
     }
-    plan_alone(&admin->plan, site.control, "UPDATE %C SET activate = %d, route = %S, fire_triggers = %d%R WHERE %R",
+    plan_alone(&admin->plan, site.control,
+               "UPDATE %C SET activate = %d, route = %S, fire_triggers = %d, replace_unfit = %d%R WHERE %R",
                "ibmsnap_subs_set", request->activate >= 0 ? request->activate : (int)site.set.activate, route,
                request->fire_triggers >= 0 ? request->fire_triggers : site.set.fire_triggers,
+               request->replace_unfit >= 0 ? request->replace_unfit : site.set.replace_unfit,
                request->refresh ? ", lastsuccess = NULL, synchtime = NULL, synchpoint = NULL" : "",
                set_condition(site.control, &site.set, &admin->arena));
     return admin_carry_out(admin, err);

@@ -24,7 +24,7 @@ MUST_CHECK bool set_site_find(struct admin *admin, const char *control, const ch
 MUST_CHECK bool set_site_connect(struct admin *admin, struct set_site *site, struct error *err);
 /*
  * Plans the control tables and server rows that the set needs, and its own rows if it is new. A new set has its
- * qualifier, name, route and fire_triggers filled in. The source's identity must be known, but is not planned here.
+ * qualifier, name, route and options filled in. The source's identity must be known, but is not planned here.
  */
 MUST_CHECK bool set_plan(struct admin *admin, struct set_site *site, struct error *err);
 /* Takes the set's rows out of its control server and its target. Either may be NULL. */
@@ -45,6 +45,7 @@ struct set_request {
     const char *route;
     int activate;      /* -1 leaves it as it is */
     int fire_triggers; /* likewise */
+    int replace_unfit; /* likewise */
     bool refresh;
 };
 

@@ -132,7 +132,7 @@ static bool add_capture(struct admin *admin, const struct source_site *site, jso
     bool running = false;
     if (!site->capture->driver->is_locked(site->capture, CAPTURE_LOCK, &running, err) ||
         !db_query(site->capture, &admin->arena, &global, err,
-                  "SELECT synchpoint, synchtime, (SELECT CAST(sum(bytes) AS bigint) FROM %C) FROM %C"
+                  "SELECT synchpoint, synchtime, (SELECT sum(bytes) FROM %C) FROM %C"
                   " WHERE global_record = 'Y' AND synchpoint IS NOT NULL",
                   "spillway_segment", "ibmsnap_register") ||
         !db_query(site->capture, &admin->arena, &readers, err,

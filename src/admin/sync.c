@@ -23,7 +23,8 @@ static bool find_set(struct admin *admin, const struct sync_request *request, st
         site->set = (struct set){.qualifier = name,
                                  .name = name,
                                  .route = request->route != NULL ? request->route : ROUTE_DIRECT,
-                                 .fire_triggers = request->fire_triggers};
+                                 .fire_triggers = request->fire_triggers,
+                                 .replace_unfit = request->replace_unfit};
         return true;
     }
     site->set = sets[0];
@@ -38,9 +39,11 @@ static bool find_set(struct admin *admin, const struct sync_request *request, st
         error_set(err, ERROR_STOP, "set %s is switched off", name);
         return error_hint(err, "run `spillway set alter TARGET %s --activate yes`", name);
     }
-    if (request->fire_triggers && !site->set.fire_triggers) {
-        site->set.fire_triggers = true;
-        plan_sql(&admin->plan, site->control, "UPDATE %C SET fire_triggers = 1 WHERE %R", "ibmsnap_subs_set",
+    if ((request->fire_triggers && !site->set.fire_triggers) || (request->replace_unfit && !site->set.replace_unfit)) {
+        site->set.fire_triggers |= request->fire_triggers;
+        site->set.replace_unfit |= request->replace_unfit;
+        plan_sql(&admin->plan, site->control, "UPDATE %C SET fire_triggers = %d, replace_unfit = %d WHERE %R",
+                 "ibmsnap_subs_set", site->set.fire_triggers, site->set.replace_unfit,
                  set_condition(site->control, &site->set, &admin->arena));
     }
     return members_read(site->control, &site->set, &admin->arena, &site->members, &site->member_count, err);

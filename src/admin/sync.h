@@ -12,6 +12,7 @@ struct sync_request {
     struct text_list excluded;
     struct text_list renames;
     bool fire_triggers;
+    bool replace_unfit;
     struct member_options options;
 };
 

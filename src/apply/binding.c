@@ -64,6 +64,9 @@ static bool may_collide(const struct column *from, const struct column *to, bool
     if (same_engine && text_equal(from->base_type, to->base_type)) {
         return false;
     }
+    if (from->bounded && from->kind == to->kind && from->form == to->form && from->kind != KIND_TEXT) {
+        return false;
+    }
     return from->kind != to->kind || !to->built_in || (from->kind != KIND_INTEGER && from->kind != KIND_TEXT);
 }
 

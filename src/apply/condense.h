@@ -14,6 +14,7 @@ struct tally {
     int64_t updated;
     int64_t deleted;
     int64_t reworked;
+    int64_t replaced; /* values */
 };
 
 /* Whether the member's load came before the change, so that the change is news to it. */

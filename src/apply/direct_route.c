@@ -3,12 +3,24 @@
 #include "base/fail_point.h"
 #include "capture/handshake.h"
 
-/* The reader finds them. */
+/* The reader finds all but those that come of moving to another log. */
 static bool find_gaps(struct run *run, struct error *err)
 {
-    (void)run;
-    (void)err;
-    return true;
+    struct position moved = run->position;
+    if (moved.token[0] == '\0') {
+        return true;
+    }
+    if (!log_relocate(run->source, &moved, err)) {
+        return false;
+    }
+    if (!sequence_before(run->position.sequence, moved.sequence)) {
+        return true;
+    }
+    if (!state_check_move(run, run->position.sequence, err)) {
+        return false;
+    }
+    run->position = moved;
+    return state_store_position(run, err);
 }
 
 static bool join(struct run *run, struct error *err)

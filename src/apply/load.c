@@ -6,6 +6,7 @@
 
 #include "apply/load_progress.h"
 #include "apply/run.h"
+#include "apply/unfit.h"
 #include "base/clock.h"
 #include "base/fail_point.h"
 #include "base/log.h"
@@ -39,6 +40,7 @@ struct load {
     atomic_size_t next_piece;
     struct load_progress progress;
     struct sequence cut;
+    int64_t replaced;
 };
 
 struct worker {
@@ -55,6 +57,7 @@ struct worker {
     struct arena rows;
     int64_t uncounted_rows;
     int64_t uncounted_bytes;
+    int64_t replaced;
 };
 
 static const struct mapping *mapping_of(const struct load *load, const struct table_load *table)
@@ -92,11 +95,19 @@ static bool take_row(struct row_sink *sink, const struct value *row, struct erro
     if (worker->uncounted_bytes >= COUNTING_BYTES && !count_rows(worker, err)) {
         return false;
     }
+    const struct run *run = worker->load->run;
+    if (run->set.replace_unfit) {
+        if (worker->loader != NULL) {
+            arena_free(&worker->rows);
+        }
+        row = unfit_replace(worker->db->driver->target, mapping_of(worker->load, worker->table), row, &worker->rows,
+                            &worker->replaced);
+    }
     if (worker->loader != NULL) {
         return worker->loader->sink.take(&worker->loader->sink, row, err);
     }
     row_list_add(&worker->nets[worker->table->member].inserted, row_copy(row, width, &worker->rows), &worker->rows);
-    return worker->rows.used < worker->load->run->job->options->memory / 4 || write_nets(worker, WRITE_PARTIAL, err);
+    return worker->rows.used < run->job->options->memory / 4 || write_nets(worker, WRITE_PARTIAL, err);
 }
 
 static bool read_part(struct worker *worker, struct table_load *table, size_t part, struct error *err)
@@ -123,11 +134,13 @@ static bool check_entitlement(struct worker *worker, const struct table_load *ta
            (loader == run->loader || error_set(err, ERROR_RESTART, "another process has taken over the load"));
 }
 
+/* Where they commit by themselves, the indexes may have been built by a predecessor that was then killed. */
 static bool finish_table(struct worker *worker, const struct table_load *table, struct error *err)
 {
     const char *after_load = worker->load->run->after_load[table->member];
     fail_point("load.before_finish");
-    return (after_load == NULL || db_run(worker->db, err, "%R", after_load)) &&
+    return (after_load == NULL || db_run(worker->db, err, "%R", after_load) ||
+            (worker->db->driver->dialect.definitions_commit && error_has_code(err, "42P07"))) &&
            check_entitlement(worker, table, true, err);
 }
 
@@ -160,8 +173,9 @@ static bool copy_part(struct worker *worker, struct table_load *table, size_t pa
 static bool load_part(struct worker *worker, struct table_load *table, size_t part, struct error *err)
 {
     struct db *db = worker->db;
-    bool whole = table->part_count == 1;
-    bool ok = db_begin(db, DB_WRITE, err) && (!whole || clear(worker, table, err)) &&
+    bool is_new = worker->load->run->after_load[table->member] != NULL;
+    bool whole = table->part_count == 1 && !(is_new && db->driver->dialect.definitions_commit);
+    bool ok = db_begin(db, DB_WRITE, err) && (table->part_count > 1 || clear(worker, table, err)) &&
               copy_part(worker, table, part, err) &&
               (whole ? finish_table(worker, table, err) : check_entitlement(worker, table, false, err));
     ok = db_end(db, ok, err);
@@ -314,6 +328,7 @@ static bool run_workers(struct load *load, struct snapshot *snapshot, size_t cou
     ok = ok && await_workers(load, workers, count, bell, err);
     for (size_t i = 0; i < count; i++) {
         task_abandon(workers[i].task);
+        load->replaced += workers[i].replaced;
         if (i > 0 && workers[i].snapshot != NULL) {
             workers[i].snapshot->close(workers[i].snapshot);
         }
@@ -333,14 +348,15 @@ bool load_members(struct run *run, struct target *target, struct error *err)
     list_tables(&load, target, taps, &tap_count);
     load.progress.table_count = (int64_t)load.count;
     log_info("set %s: loading %zu table%s", run->set.name, load.count, text_plural((int64_t)load.count));
-    if (!run->source->driver->source->open_snapshot(run->source, set_log_name(&run->set, &run->arena), taps, tap_count,
-                                                    sequence_epoch(run->position.sequence), &snapshot, err)) {
+    size_t jobs = run->target->driver->dialect.concurrent_writers ? run->job->options->jobs : 1;
+    struct snapshot_request request = {set_log_name(&run->set, &run->arena), taps, tap_count,
+                                       sequence_epoch(run->position.sequence), jobs - 1};
+    if (!run->source->driver->source->open_snapshot(run->source, &request, &snapshot, err)) {
         return false;
     }
     load.cut = snapshot->cut;
     load.progress.started = clock_steady();
-    size_t jobs =
-        snapshot->share != NULL && run->target->driver->dialect.concurrent_writers ? run->job->options->jobs : 1;
+    jobs = snapshot->share != NULL ? jobs : 1;
     bool ok = cut_pieces(&load, target, jobs > 1 ? run->job->options->ranges : 1, err) &&
               run_workers(&load, snapshot, jobs < load.piece_count ? jobs : load.piece_count, err);
     snapshot->close(snapshot);
@@ -348,5 +364,6 @@ bool load_members(struct run *run, struct target *target, struct error *err)
         log_info("set %s: loaded %s row%s in %s", run->set.name, text_of_count(load.progress.rows).text,
                  text_plural(load.progress.rows), text_of_duration(clock_utc() - started).text);
     }
-    return ok && report_load(run, load.progress.rows, started, err);
+    return ok &&
+           report_load(run, &(struct tally){.inserted = load.progress.rows, .replaced = load.replaced}, started, err);
 }

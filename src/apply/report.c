@@ -1,5 +1,6 @@
 #include "apply/run.h"
 #include "base/clock.h"
+#include "base/log.h"
 
 #define TRAIL_INTERVAL (10 * SECOND)
 #define TRAIL_AGE (MINUTE * 60 * 24 * 7)
@@ -33,8 +34,8 @@ bool report_read_digest(struct run *run, int64_t *digest, struct error *err)
     struct arena arena = {0};
     const char *which = which_set(run, &arena);
     bool ok = db_number(run->control, digest, err,
-                        "SELECT 1 + activate + 4 * fire_triggers + 8 * generation + (SELECT "
-                        "CAST(coalesce(sum(generation), 0) AS bigint) FROM %C WHERE %R)"
+                        "SELECT 1 + activate + 4 * fire_triggers + 8 * replace_unfit + 16 * generation"
+                        " + (SELECT coalesce(sum(generation), 0) FROM %C WHERE %R)"
                         " FROM %C WHERE %R AND set_id = %S AND route = %S AND synchpoint IS NOT NULL",
                         "ibmsnap_subs_membr", which, "ibmsnap_subs_set", which, run->set.id, run->set.route);
     arena_free(&arena);
@@ -65,10 +66,14 @@ static void add_trail(struct run *run, struct sql *sql, const struct tally *tall
 {
     const struct sequence *synchpoint = sequence_is_zero(run->position.sequence) ? NULL : &run->position.sequence;
     int64_t now = clock_utc();
-    sql_add(sql, "INSERT INTO %C VALUES (%S, %S, %d, %S, %l, %l, %l, %l, %W, %W, %P, %W, %S);", "ibmsnap_applytrail",
-            run->set.qualifier, run->set.name, failure != NULL ? STATUS_FAILED : STATUS_DONE, refresh ? "Y" : "N",
-            tally->inserted, tally->updated, tally->deleted, tally->reworked, started, now, synchpoint, run->synchtime,
-            failure);
+    if (tally->replaced > 0) {
+        log_warning("set %s: replaced %s value%s that the target cannot hold", run->set.name,
+                    text_of_count(tally->replaced).text, text_plural(tally->replaced));
+    }
+    sql_add(sql, "INSERT INTO %C VALUES (%S, %S, %d, %S, %l, %l, %l, %l, %l, %W, %W, %P, %W, %S);",
+            "ibmsnap_applytrail", run->set.qualifier, run->set.name, failure != NULL ? STATUS_FAILED : STATUS_DONE,
+            refresh ? "Y" : "N", tally->inserted, tally->updated, tally->deleted, tally->reworked, tally->replaced,
+            started, now, synchpoint, run->synchtime, failure);
 }
 
 static void add_pending_trail(struct run *run, struct sql *sql)
@@ -112,11 +117,11 @@ bool report_start(struct run *run, struct error *err)
     return send(run, &sql, &arena, err);
 }
 
-bool report_load(struct run *run, int64_t rows, int64_t started, struct error *err)
+bool report_load(struct run *run, const struct tally *tally, int64_t started, struct error *err)
 {
     struct arena arena = {0};
     struct sql sql = {.db = run->control};
-    add_trail(run, &sql, &(struct tally){.inserted = rows}, true, started, NULL);
+    add_trail(run, &sql, tally, true, started, NULL);
     add_member_states(run, &sql, &arena);
     return send(run, &sql, &arena, err);
 }

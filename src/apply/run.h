@@ -82,6 +82,8 @@ MUST_CHECK bool state_store_position(struct run *run, struct error *err);
 MUST_CHECK bool state_unload(struct run *run, size_t member, struct error *err);
 /* The same, and says that a gap in the table's changes is the reason. */
 MUST_CHECK bool state_note_gap(struct run *run, size_t member, struct error *err);
+/* The log was left at `end` for another. Whatever the target has from beyond that point cannot be matched with it. */
+MUST_CHECK bool state_check_move(struct run *run, struct sequence end, struct error *err);
 /* Gives up the position and all loads. */
 MUST_CHECK bool state_reset(struct run *run, struct error *err);
 /* The statements that commit with the rows. Notes in the run that they will. */
@@ -95,7 +97,7 @@ MUST_CHECK bool report_read_digest(struct run *run, int64_t *digest, struct erro
 MUST_CHECK bool report_start(struct run *run, struct error *err);
 /* Gives each member that is not loaded this synchpoint in ibmsnap_pruncntl. */
 MUST_CHECK bool report_loads_to_source(struct run *run, const struct sequence *synchpoint, struct error *err);
-MUST_CHECK bool report_load(struct run *run, int64_t rows, int64_t started, struct error *err);
+MUST_CHECK bool report_load(struct run *run, const struct tally *tally, int64_t started, struct error *err);
 MUST_CHECK bool report_progress(struct run *run, bool last, struct error *err);
 void report_failure(struct run *run, const struct error *failure);
 

@@ -1,4 +1,5 @@
 /* A set's cycle: read its definition, find where its target stands, load what needs loading, then follow. */
+#include "apply/cascade.h"
 #include "apply/run.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -33,9 +34,12 @@ static bool check_for_gaps(struct set_writer *writer, const struct batch *batch,
     bool found = false;
     for (const struct change *change = batch->changes; change != NULL && change < batch->changes + batch->count;
          change++) {
+        bool is_cascade = change->operation == CHANGE_CASCADE || change->operation == CHANGE_RIPPLE;
         for (size_t member = binding->first_member[change->tap];
-             change->operation == CHANGE_GAP && member < binding->count; member = binding->next_member[member]) {
-            if (run_is_loaded(run, member) && change_follows(change, run->cuts[member])) {
+             (change->operation == CHANGE_GAP || is_cascade) && member < binding->count;
+             member = binding->next_member[member]) {
+            if (run_is_loaded(run, member) && change_follows(change, run->cuts[member]) &&
+                !(is_cascade && cascade_is_traceable(binding, run->cuts, member, change))) {
                 found = true;
                 run->target->driver->rollback(run->target);
                 if (!state_note_gap(run, member, err)) {
@@ -81,7 +85,8 @@ static bool commit(struct writer *base, const struct position *position, struct 
         run->job->applied += tally->inserted + tally->updated + tally->deleted;
         run->job->last_failure[0] = '\0';
         run->tally = (struct tally){run->tally.inserted + tally->inserted, run->tally.updated + tally->updated,
-                                    run->tally.deleted + tally->deleted, run->tally.reworked + tally->reworked};
+                                    run->tally.deleted + tally->deleted, run->tally.reworked + tally->reworked,
+                                    run->tally.replaced + tally->replaced};
         writer->window.tally = (struct tally){0};
     }
     return ok;
@@ -116,7 +121,9 @@ static bool follow(struct run *run, struct target *target, struct error *err)
     struct set_writer writer = {
         .writer = {write_batch, commit, tend, .awaited = false},
         .run = run,
-        .window = {.target = target,
+        .window = {.db = run->target,
+                   .target = target,
+                   .replaces_unfit = run->set.replace_unfit,
                    .binding = binding,
                    .cuts = run->cuts,
                    .ordered = run->source->driver->source->ordered,

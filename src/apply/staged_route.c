@@ -20,6 +20,8 @@ static bool find_gaps(struct run *run, struct error *err)
     struct restart_point restart;
     struct result known;
     if (!restart_point_read(run->capture, &restart, err) ||
+        (run->source->driver->source->relocate != NULL && !sequence_is_zero(restart.position.sequence) &&
+         !capture_start_log(run->source, false, &restart, err)) ||
         !db_query(run->capture, &run->arena, &known, err,
                   "SELECT target_owner, target_table FROM %C WHERE set_id = %S AND synchpoint IS NOT NULL",
                   "ibmsnap_pruncntl", run->set.id)) {
@@ -27,6 +29,9 @@ static bool find_gaps(struct run *run, struct error *err)
     }
     if (run->position.token[0] != '\0' && !text_equal(run->position.token, restart.history)) {
         return error_set(err, ERROR_GAP, "Capture has made a cold start");
+    }
+    if (run->position.token[0] != '\0' && !state_check_move(run, restart.moved_from, err)) {
+        return false;
     }
     for (size_t i = 0; i < run->binding.count; i++) {
         const struct table *table = run->binding.mappings[i].source;
@@ -78,9 +83,12 @@ static bool open_reader(struct run *run, struct sequence *until, struct reader *
     bool behind_a_load = sequence_before(run->position.sequence, run_latest_cut(run));
     struct sequence present =
         has_companion && !behind_a_load ? companion_first_goal(run->job->companion) : (struct sequence){0};
-    bool under_way = !sequence_is_zero(present);
-    if (!restart_point_read(run->capture, &restart, err) ||
-        ((has_companion || behind_a_load) && !under_way &&
+
+    if (!restart_point_read(run->capture, &restart, err)) {
+        return false;
+    }
+    bool under_way = !sequence_is_zero(present) && sequence_epoch(present) == sequence_epoch(restart.position.sequence);
+    if (((has_companion || behind_a_load) && !under_way &&
          !run->source->driver->source->mark_present(run->source, sequence_epoch(restart.position.sequence), &present,
                                                     err))) {
         return false;

@@ -72,6 +72,26 @@ bool state_note_gap(struct run *run, size_t member, struct error *err)
     return state_unload(run, member, err);
 }
 
+static bool was_left_behind(struct sequence sequence, struct sequence end)
+{
+    return sequence_epoch(sequence) < sequence_epoch(end) ||
+           (sequence_epoch(sequence) == sequence_epoch(end) && sequence_before(end, sequence));
+}
+
+bool state_check_move(struct run *run, struct sequence end, struct error *err)
+{
+    if (was_left_behind(run->position.sequence, end)) {
+        return error_set(err, ERROR_GAP, "the source has moved to a log that lacks changes which were applied");
+    }
+    for (size_t i = 0; i < run->binding.count; i++) {
+        if (sequence_before(run->position.sequence, run->cuts[i]) && was_left_behind(run->cuts[i], end) &&
+            !state_note_gap(run, i, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* The sequence stays, since the next history must have a later epoch. */
 bool state_reset(struct run *run, struct error *err)
 {

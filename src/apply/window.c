@@ -1,8 +1,24 @@
 #include "apply/window.h"
 
+#include "apply/cascade.h"
+#include "apply/unfit.h"
+
+static bool write_nets(struct window *window, struct net *nets, enum write_mode mode, struct error *err)
+{
+    struct arena arena = {0};
+    int64_t replaced = 0;
+    for (size_t i = 0; window->replaces_unfit && i < window->binding->count; i++) {
+        unfit_replace_in_net(window->db->driver->target, &window->binding->mappings[i], &nets[i], &arena, &replaced);
+    }
+    bool ok = window->target->write(window->target, nets, mode, &window->tally.reworked, err);
+    window->tally.replaced += ok ? replaced : 0;
+    arena_free(&arena);
+    return ok;
+}
+
 static bool write_step(struct window *window, struct net *nets, enum write_mode mode, struct error *err)
 {
-    bool ok = window->target->write(window->target, nets, mode, &window->tally.reworked, err);
+    bool ok = write_nets(window, nets, mode, err);
     memset(nets, 0, window->binding->count * sizeof *nets);
     return ok;
 }
@@ -12,8 +28,15 @@ static bool replay_update(struct window *window, const struct change *change, si
 {
     const struct value *before = change->before != NULL ? change->before : change->after;
     const struct value *after = change->after;
-    if (window->binding->mappings[member].keyed) {
-        return window->target->update(window->target, member, before, after, &window->tally.reworked, err);
+    const struct mapping *mapping = &window->binding->mappings[member];
+    if (mapping->keyed) {
+        struct arena arena = {0};
+        if (window->replaces_unfit) {
+            after = unfit_replace(window->db->driver->target, mapping, after, &arena, &window->tally.replaced);
+        }
+        bool ok = window->target->update(window->target, member, before, after, &window->tally.reworked, err);
+        arena_free(&arena);
+        return ok;
     }
     nets[member] = (struct net){.removed = {&before, 1}, .inserted = {&after, 1}};
     return write_step(window, nets, WRITE_NET, err);
@@ -62,8 +85,7 @@ static bool write_condensed(struct window *window, const struct change *changes,
 {
     struct target *target = window->target;
     struct arena arena = {0};
-    bool ok = target->write(target, condense(changes, count, window->binding, window->cuts, &arena), mode,
-                            &window->tally.reworked, err);
+    bool ok = write_nets(window, condense(changes, count, window->binding, window->cuts, &arena), mode, err);
     arena_free(&arena);
     /* Rows that others refer to can trade unique values only by the steps that the source took. */
     bool order_may_help = !ok && err->kind == ERROR_CONSTRAINT && target->enforces_references && window->ordered;
@@ -99,7 +121,8 @@ static void count_changes(struct window *window, const struct batch *batch)
         for (size_t member = binding->first_member[change->tap]; member < binding->count;
              member = binding->next_member[member]) {
             bool news = change_follows(change, window->cuts[member]);
-            window->filled[member] = news ? change->after != NULL : window->filled[member];
+            window->filled[member] =
+                news ? change->after != NULL && change->operation != CHANGE_CASCADE : window->filled[member];
             window->tally.inserted += news && change->operation == CHANGE_INSERT;
             window->tally.updated += news && change->operation == CHANGE_UPDATE;
             window->tally.deleted += news && change->operation == CHANGE_DELETE;
@@ -107,13 +130,9 @@ static void count_changes(struct window *window, const struct batch *batch)
     }
 }
 
-bool window_write(struct window *window, const struct batch *batch, struct error *err)
+static bool write_changes(struct window *window, const struct batch *batch, struct error *err)
 {
-    static const struct change none[1];
     const struct target *target = window->target;
-    if (batch->count == 0) {
-        return window->ordered || batch->unfinished || write_condensed(window, none, 0, WRITE_NET, err);
-    }
     count_changes(window, batch);
     if (!window->ordered) {
         return write_condensed(window, batch->changes, batch->count, batch->unfinished ? WRITE_PARTIAL : WRITE_NET,
@@ -131,6 +150,27 @@ bool window_write(struct window *window, const struct batch *batch, struct error
             (move < batch->count && !replay(window, batch->changes + move, 1, err))) {
             return false;
         }
+    }
+    return true;
+}
+
+bool window_write(struct window *window, const struct batch *batch, struct error *err)
+{
+    static const struct change none[1];
+    if (batch->count == 0) {
+        return window->ordered || batch->unfinished || write_condensed(window, none, 0, WRITE_NET, err);
+    }
+    for (size_t done = 0; done < batch->count;) {
+        size_t length = cascade_run_length(window->binding, batch->changes + done, batch->count - done);
+        struct batch run = {.changes = batch->changes + done,
+                            .count = length,
+                            .continuation = batch->continuation || done > 0,
+                            .unfinished = batch->unfinished || done + length < batch->count};
+        if (!write_changes(window, &run, err) ||
+            !cascade_apply(window->db, window->binding, window->cuts, run.changes, run.count, window->filled, err)) {
+            return false;
+        }
+        done += length;
     }
     return true;
 }

@@ -5,10 +5,12 @@
 #include "apply/condense.h"
 
 struct window {
+    struct db *db;
     struct target *target;
     const struct binding *binding;
     const struct sequence *cuts; /* for each member */
     bool ordered;                /* whether the source's changes have an order within a transaction */
+    bool replaces_unfit;
     struct tally tally;
     bool *filled; /* for each member: its last change left a row, so its table cannot be empty */
 };

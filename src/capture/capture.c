@@ -116,7 +116,7 @@ static bool prepare(struct capture *capture, struct attempt *attempt, struct err
     int64_t digest = 0;
     if (!db_open_again(capture->db, DB_DATA, &attempt->data, err) ||
         !capture_settings_read(capture->db, &attempt->settings, err) ||
-        !db_number(capture->db, &digest, err, "SELECT CAST(sum(generation) AS bigint) FROM %C", "ibmsnap_register") ||
+        !db_number(capture->db, &digest, err, "SELECT sum(generation) FROM %C", "ibmsnap_register") ||
         !db_describe(attempt->data, &attempt->arena, &attempt->schema, err) ||
         !log_watch(attempt->data, log, NULL, 0, err) ||
         !capture_start_log(attempt->data, options->cold, &attempt->restart, err)) {
@@ -125,8 +125,7 @@ static bool prepare(struct capture *capture, struct attempt *attempt, struct err
     options->cold = false;
     /* A table that was registered after the description was read would pass for one that was dropped. */
     int64_t digest_now = 0;
-    return db_number(capture->db, &digest_now, err, "SELECT CAST(sum(generation) AS bigint) FROM %C",
-                     "ibmsnap_register") &&
+    return db_number(capture->db, &digest_now, err, "SELECT sum(generation) FROM %C", "ibmsnap_register") &&
            (digest == digest_now || error_set(err, ERROR_RESTART, "the registrations changed")) &&
            handshake_answer(capture->db, &attempt->schema, attempt->restart.position.sequence, err) &&
            read_taps(capture, attempt, err) && log_watch(attempt->data, log, attempt->taps, attempt->count, err);

@@ -106,16 +106,18 @@ static bool take_row(struct row_sink *sink, const struct value *row, struct erro
     int operation =
         row[CD_OPERATION].tag == VALUE_TEXT && row[CD_OPERATION].length == 1 ? row[CD_OPERATION].bytes[0] : '?';
     if (intent < gathering->first || intent > gathering->last ||
-        strchr(table_is_keyed(table) ? "IUDT" : "IDT", operation) == NULL) {
+        strchr(table_is_keyed(table) ? "IUDTCRFS" : "IDTCRFS", operation) == NULL) {
         return error_set(err, ERROR_GAP, "the CD table of %s holds a row that Capture did not write", table->label);
     }
     struct slot *slot = &gathering->slots[intent - gathering->first];
-    struct value *values =
-        operation == CHANGE_TRUNCATE ? NULL : keep_row(sink, row + FIRST_COLUMN, table->column_count);
+    struct value *values = operation == CHANGE_TRUNCATE || operation == CHANGE_RIPPLE
+                               ? NULL
+                               : keep_row(sink, row + FIRST_COLUMN, table->column_count);
     *slot = (struct slot){.transaction.sequence = sequence_from_value(&row[CD_COMMITSEQ]),
                           .tap = gathering->tap_number,
                           .operation = (enum operation)operation};
-    *(operation == CHANGE_DELETE ? &slot->before : &slot->after) = values;
+    bool is_old = operation == CHANGE_DELETE || operation == CHANGE_CASCADE || operation == CD_CASCADE_FROM;
+    *(is_old ? &slot->before : &slot->after) = values;
     if (operation == CHANGE_UPDATE) {
         slot->before = old_key(table, values, row + FIRST_COLUMN + table->column_count, sink->keeper);
     }
@@ -139,6 +141,24 @@ static bool gather_table(struct cd_reader *reader, struct staged_source *source,
     return gathering->rows == source->expected_rows ||
            error_set(err, ERROR_GAP, "the CD table of %s lacks changes that Capture had staged",
                      gathering->tap->table->label);
+}
+
+/* In a CD table NULL stands for absent too, but a cascade never looks for NULL. False if half of one is missing. */
+static bool restore_cascade(struct slot *slot, struct slot *end, const struct table *table)
+{
+    if ((int)slot->operation == CD_CASCADE_FROM && slot + 1 < end && (int)slot[1].operation == CD_CASCADE_TO &&
+        slot[1].tap == slot->tap) {
+        slot->operation = CHANGE_CASCADE;
+        slot->after = slot[1].after;
+        slot[1].operation = 0;
+    }
+    for (size_t i = 0; slot->operation == CHANGE_CASCADE && i < table->column_count; i++) {
+        if (slot->after != NULL && value_compare(&slot->after[i], &slot->before[i]) == 0) {
+            slot->after[i].tag = VALUE_ABSENT;
+        }
+        slot->before[i].tag = value_has_data(&slot->before[i]) ? slot->before[i].tag : VALUE_ABSENT;
+    }
+    return (int)slot->operation != CD_CASCADE_FROM && (int)slot->operation != CD_CASCADE_TO;
 }
 
 static bool gather(struct cd_reader *reader, const struct result *segments, size_t count, struct batch *batch,
@@ -167,6 +187,9 @@ static bool gather(struct cd_reader *reader, const struct result *segments, size
     int64_t latest_commit = text_parse_time(result_text(segments, count - 1, SEGMENT_LOGMARKER));
     for (struct slot *slot = gathering.slots; slot < gathering.slots + span; slot++) {
         slot->transaction.commit_time = latest_commit;
+        if (!restore_cascade(slot, gathering.slots + span, reader->taps[slot->tap].table)) {
+            return error_set(err, ERROR_GAP, "a CD table holds half of a cascade");
+        }
         if (slot->operation != 0 && sequence_before(reader->taps[slot->tap].since, slot->transaction.sequence)) {
             struct change *change = batch_add(batch, &slot->transaction, slot->tap, slot->operation);
             change->before = slot->before;
@@ -324,8 +347,8 @@ static struct staged_source describe_source(struct cd_reader *reader, uint32_t t
         struct column column = staged->columns[i];
         if (i >= CD_FIRST_COLUMN) {
             size_t number = i - CD_FIRST_COLUMN;
-            column.kind =
-                table->columns[number < table->column_count ? number : table->key[number - table->column_count]].kind;
+            column = table->columns[number < table->column_count ? number : table->key[number - table->column_count]];
+            column.name = staged->columns[i].name;
         }
         sql_add(&select, "%,%N", source.column_count, column.name);
         *ARENA_PUSH(&reader->arena, source.columns, source.column_count) = column;

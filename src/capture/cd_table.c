@@ -41,7 +41,7 @@ const struct table *cd_table_describe(const struct db *capture, const struct reg
         *ARENA_PUSH(arena, table->columns, table->column_count) =
             (struct column){.name = own[i].name,
                             .kind = own[i].kind,
-                            .type = capture->driver->dialect.types[own[i].kind],
+                            .type = db_control_type(capture, own[i].kind, true),
                             .bookkeeping = true};
     }
     for (size_t i = 0; i < source->column_count; i++) {
@@ -62,7 +62,12 @@ const struct table *cd_table_describe(const struct db *capture, const struct reg
 
 void cd_table_plan(struct db *capture, struct registration *registration, const struct table *source, struct plan *plan)
 {
-    char *plain = arena_format(&plan->arena, "%.28s", source->name);
+    enum {
+        LONGEST_PLAIN = 28
+    };
+    const char *frame = db_control_table(capture, "spillway_cd__0123456789a", &plan->arena);
+    size_t room = capture->driver->dialect.longest_name - strlen(frame);
+    char *plain = arena_format(&plan->arena, "%.*s", room < LONGEST_PLAIN ? (int)room : LONGEST_PLAIN, source->name);
     for (char *at = plain; *at != '\0'; at++) {
         *at = isalnum((unsigned char)*at) ? (char)tolower((unsigned char)*at) : '_';
     }
@@ -77,7 +82,7 @@ void cd_table_plan(struct db *capture, struct registration *registration, const 
         sql_add(&sql, "%R\n    %N %R%R", i > 0 ? "," : "", table->columns[i].name, table->columns[i].type,
                 i == CD_INTENTSEQ && capture->driver->staging_index == NULL ? " PRIMARY KEY" : "");
     }
-    sql_add(&sql, "\n)");
+    sql_add(&sql, "\n)%R", capture->driver->dialect.table_options);
     plan_take(plan, STEP_JOINT, capture, &sql);
     if (capture->driver->staging_index != NULL) {
         plan_add(plan, STEP_JOINT, capture,

@@ -18,6 +18,13 @@ enum {
     CD_FIRST_COLUMN
 };
 
+/* A cascade that updates takes two rows, which follow each other: the values that it looks for, and those that it sets.
+ */
+enum {
+    CD_CASCADE_FROM = 'F',
+    CD_CASCADE_TO = 'S'
+};
+
 const struct table *cd_table_describe(const struct db *capture, const struct registration *registration,
                                       const struct table *source, struct arena *arena);
 /* Gives the registration a new generation, and plans a CD table for it. */

@@ -36,7 +36,9 @@ static size_t fill_row(struct value *row, const struct entry *entry, const struc
                        char sequence[SEQUENCE_SIZE])
 {
     const struct change *change = entry->change;
-    const struct value *values = entry->operation == CHANGE_DELETE ? change->before : change->after;
+    bool is_old =
+        entry->operation == CHANGE_DELETE || entry->operation == CHANGE_CASCADE || entry->operation == CD_CASCADE_FROM;
+    const struct value *values = is_old ? change->before : change->after;
     size_t bytes = CD_FIRST_COLUMN * sizeof *row;
     sequence_to_bytes(change->transaction->sequence, sequence);
     row[CD_COMMITSEQ] = value_bytes(VALUE_BLOB, sequence, SEQUENCE_SIZE);
@@ -45,7 +47,9 @@ static size_t fill_row(struct value *row, const struct entry *entry, const struc
     row[CD_LOGMARKER] = value_integer(change->transaction->commit_time);
     row += CD_FIRST_COLUMN;
     for (size_t i = 0; i < source->column_count; i++) {
-        row[i] = values != NULL && value_has_data(&values[i]) ? values[i] : NULL_VALUE;
+        row[i] = values != NULL ? values[i] : NULL_VALUE;
+        row[i] = row[i].tag == VALUE_ABSENT && entry->operation == CD_CASCADE_TO ? change->before[i] : row[i];
+        row[i] = value_has_data(&row[i]) ? row[i] : NULL_VALUE;
         bytes += sizeof *row + (value_has_bytes(&row[i]) ? row[i].length : 0);
     }
     const struct value *before = entry->operation != CHANGE_UPDATE ? NULL
@@ -100,7 +104,7 @@ static void sort_changes(struct cd_writer *writer, const struct batch *batch, st
 {
     for (const struct change *change = batch->changes; change < batch->changes + batch->count; change++) {
         struct entries *entries = &by_tap[change->tap];
-        enum operation operation = change->operation;
+        int operation = (int)change->operation;
         if (operation == CHANGE_GAP) {
             struct staged_table *table = &writer->tables[change->tap];
             table->gap = sequence_later(table->gap, change->transaction->sequence);
@@ -110,6 +114,10 @@ static void sort_changes(struct cd_writer *writer, const struct batch *batch, st
             *ARENA_PUSH(arena, entries->items, entries->count) =
                 (struct entry){change, ++writer->intent, CHANGE_DELETE};
             operation = CHANGE_INSERT;
+        } else if (operation == CHANGE_CASCADE && change->after != NULL) {
+            *ARENA_PUSH(arena, entries->items, entries->count) =
+                (struct entry){change, ++writer->intent, CD_CASCADE_FROM};
+            operation = CD_CASCADE_TO;
         }
         *ARENA_PUSH(arena, entries->items, entries->count) = (struct entry){change, ++writer->intent, (char)operation};
         writer->change_count++;

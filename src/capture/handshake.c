@@ -9,9 +9,9 @@ bool restart_point_read(struct db *capture, struct restart_point *point, struct 
     struct arena arena = {0};
     struct result row;
     *point = (struct restart_point){0};
-    bool ok =
-        db_query(capture, &arena, &row, err,
-                 "SELECT commitseq, coalesce(token, ''), coalesce(history, ''), intentseq FROM %C", "ibmsnap_restart");
+    bool ok = db_query(capture, &arena, &row, err,
+                       "SELECT commitseq, coalesce(token, ''), coalesce(history, ''), intentseq, moved_from FROM %C",
+                       "ibmsnap_restart");
     if (ok && row.row_count != 1) {
         error_set(err, ERROR_STOP, "ibmsnap_restart at %s does not have exactly one row", capture->label);
         ok = error_hint(err, "run `spillway capture SOURCE --cold`");
@@ -21,6 +21,7 @@ bool restart_point_read(struct db *capture, struct restart_point *point, struct 
         (void)snprintf(point->position.token, TOKEN_SIZE, "%s", result_text(&row, 0, 1));
         (void)snprintf(point->history, TOKEN_SIZE, "%s", result_text(&row, 0, 2));
         point->intent = result_integer(&row, 0, 3);
+        point->moved_from = result_sequence(&row, 0, 4);
     }
     arena_free(&arena);
     return ok;
@@ -32,6 +33,11 @@ bool log_watch(struct db *data, const char *log, const struct tap *taps, size_t 
     bool ok = data->driver->source->plan_watch(data, log, taps, count, &plan, err) && plan_run(&plan, err);
     plan_free(&plan);
     return ok;
+}
+
+bool log_relocate(struct db *data, struct position *position, struct error *err)
+{
+    return data->driver->source->relocate == NULL || data->driver->source->relocate(data, position, err);
 }
 
 bool capture_trace(struct db *capture, const char *operation, const char *description, struct error *err)
@@ -48,13 +54,28 @@ static bool store_start(struct db *capture, const struct restart_point *point, b
               db_run(capture, err,
                      "UPDATE %C SET synchpoint = %P, synchtime = %W WHERE global_record = 'Y';"
                      "UPDATE %C SET cd_old_synchpoint = %P WHERE cd_old_synchpoint IS NOT NULL; DELETE FROM %C;"
-                     "UPDATE %C SET commitseq = %P, token = %S, history = %S;%R",
+                     "UPDATE %C SET commitseq = %P, token = %S, history = %S, moved_from = NULL;%R",
                      "ibmsnap_register", sequence, clock_utc(), "ibmsnap_register", sequence, "spillway_segment",
                      "ibmsnap_restart", sequence, point->position.token, point->history,
                      capture->driver->dialect.announcement) &&
               capture_trace(capture, first ? "START" : "COLD",
                             first ? "first start" : "cold start: staged changes were discarded", err);
     return db_end(capture, ok, err);
+}
+
+static bool relocate(struct db *data, struct db *capture, struct restart_point *point, struct error *err)
+{
+    struct sequence from = point->position.sequence;
+    if (!log_relocate(data, &point->position, err)) {
+        return false;
+    }
+    if (!sequence_before(from, point->position.sequence)) {
+        return true;
+    }
+    point->moved_from = from;
+    return db_run(capture, err, "UPDATE %C SET commitseq = %P, token = %S, moved_from = %P WHERE commitseq = %P",
+                  "ibmsnap_restart", &point->position.sequence, point->position.token, &from, &from) &&
+           capture_trace(capture, "MOVE", "the restart point was found again in another log", err);
 }
 
 bool capture_start_log(struct db *data, bool cold, struct restart_point *point, struct error *err)
@@ -67,11 +88,18 @@ bool capture_start_log(struct db *data, bool cold, struct restart_point *point, 
               (taken || error_set(err, ERROR_RETRY, "another process is starting Capture's log")) &&
               (!cold || db_run(capture, err,
                                "INSERT INTO %C (intentseq) SELECT coalesce((SELECT max(last_intentseq) FROM %C), 0)"
-                               " WHERE NOT EXISTS (SELECT 1 FROM %C)",
+                               " FROM (SELECT 1) one WHERE NOT EXISTS (SELECT 1 FROM %C)",
                                "ibmsnap_restart", "spillway_segment", "ibmsnap_restart")) &&
               restart_point_read(capture, point, err);
     bool first = sequence_is_zero(point->position.sequence);
+    if (ok && !cold && !first && !relocate(data, capture, point, err)) {
+        ok = cold = err->kind == ERROR_GAP;
+        if (cold) {
+            log_warning("Capture: %s; making a cold start, after which staged sets are refreshed", err->message);
+        }
+    }
     if (ok && (cold || first)) {
+        point->moved_from = (struct sequence){0};
         (void)snprintf(point->history, TOKEN_SIZE, "%s", text_random(16).text);
         ok = data->driver->source->start_log(data, capture_log_name(data, &arena),
                                              sequence_epoch(point->position.sequence) + 1, &point->position, err);

@@ -8,6 +8,7 @@ struct restart_point {
     struct position position; /* zero before the first start */
     char history[TOKEN_SIZE]; /* new with each cold start */
     int64_t intent;
+    struct sequence moved_from; /* where the previous epoch ended, if this one carries it on; or zero */
 };
 
 MUST_CHECK bool restart_point_read(struct db *capture, struct restart_point *point, struct error *err);
@@ -22,6 +23,8 @@ MUST_CHECK bool capture_start_log(struct db *data, bool cold, struct restart_poi
 /* Starts capturing the tables that members ask for, and stops for those whose structure is no longer as registered. */
 MUST_CHECK bool handshake_answer(struct db *capture, const struct schema *schema, struct sequence position,
                                  struct error *err);
+/* See the source driver's `relocate`. */
+MUST_CHECK bool log_relocate(struct db *data, struct position *position, struct error *err);
 MUST_CHECK bool capture_trace(struct db *capture, const char *operation, const char *description, struct error *err);
 
 #endif

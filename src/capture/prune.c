@@ -43,7 +43,7 @@ static bool find_bound(struct pruning *pruning, struct error *err)
                   "SELECT synchpoint FROM %C WHERE route = 'staged' AND synchpoint IS NOT NULL"
                   " UNION ALL SELECT commitseq FROM %C ORDER BY 1 LIMIT 1",
                   "ibmsnap_pruncntl", "ibmsnap_restart") ||
-        !db_number(db, &bytes, err, "SELECT CAST(sum(bytes) AS bigint) FROM %C", "spillway_segment")) {
+        !db_number(db, &bytes, err, "SELECT sum(bytes) FROM %C", "spillway_segment")) {
         return false;
     }
     pruning->applied = slowest.row_count > 0 ? result_sequence(&slowest, 0, 0) : (struct sequence){0};

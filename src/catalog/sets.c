@@ -22,6 +22,7 @@ static struct set read_set(const struct result *rows, size_t i)
         .lastsuccess = result_text(rows, i, 13),
         .error = result_text(rows, i, 14),
         .hint = result_text(rows, i, 15),
+        .replace_unfit = result_integer(rows, i, 16) != 0,
     };
 }
 
@@ -35,7 +36,7 @@ bool sets_read(struct db *control, const char *qualifier, const char *name, stru
          !db_query(control, arena, &rows, err,
                    "SELECT apply_qual, set_name, set_id, source_server, target_server, route, capture_schema, "
                    "activate, status,"
-                   " fire_triggers, generation, synchpoint, synchtime, lastsuccess, error, hint FROM %C"
+                   " fire_triggers, generation, synchpoint, synchtime, lastsuccess, error, hint, replace_unfit FROM %C"
                    " WHERE apply_qual = coalesce(%S, apply_qual) AND set_name = coalesce(%S, set_name) ORDER BY 1, 2",
                    "ibmsnap_subs_set", qualifier, name))) {
         return false;

@@ -29,6 +29,7 @@ struct set {
     enum activation activate;
     enum set_status status;
     bool fire_triggers;
+    bool replace_unfit;
     int64_t generation; /* rises with each request for a full refresh */
     bool has_synchpoint;
     struct sequence synchpoint;

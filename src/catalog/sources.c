@@ -38,10 +38,9 @@ const struct registration *registrations_find(const struct registrations *regist
 
 const char *registrations_digest_sql(const struct db *capture, struct arena *arena)
 {
-    return sql_format(
-        capture, arena,
-        "(SELECT CAST(sum(CASE WHEN state = 'S' THEN -generation ELSE generation END) AS bigint) FROM %C)",
-        "ibmsnap_register");
+    return sql_format(capture, arena,
+                      "(SELECT sum(CASE WHEN state = 'S' THEN -generation ELSE generation END) FROM %C)",
+                      "ibmsnap_register");
 }
 
 bool capture_settings_read(struct db *capture, struct capture_settings *settings, struct error *err)

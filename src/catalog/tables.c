@@ -11,7 +11,7 @@ struct control_table {
     const char *name;
     size_t key_count; /* the first columns */
     const struct control_column *columns;
-    const char *first_row; /* what follows INSERT INTO and the name */
+    const char *first_row; /* what follows INSERT INTO and the name, up to FROM */
 };
 
 #define COLUMNS(...) ((const struct control_column[]){__VA_ARGS__, {0}})
@@ -42,7 +42,7 @@ static const struct control_table tables[] = {
         {"state_info", KIND_TEXT, OPTIONAL},
         {"signature", KIND_TEXT, OPTIONAL},
         {"generation", KIND_INTEGER, DEFAULT(0)}),
-     "(source_owner, source_table, global_record) VALUES ('', '', 'Y')"},
+     "(source_owner, source_table, global_record) SELECT '' AS o, '' AS t, 'Y'"},
     {CONTROL_CAPTURE, "ibmsnap_pruncntl", 3, COLUMNS(
         {"set_id", KIND_TEXT, REQUIRED},
         {"target_owner", KIND_TEXT, REQUIRED},
@@ -73,8 +73,9 @@ static const struct control_table tables[] = {
         {"commitseq", KIND_BLOB, OPTIONAL},
         {"token", KIND_TEXT, OPTIONAL},
         {"history", KIND_TEXT, OPTIONAL},
-        {"intentseq", KIND_INTEGER, REQUIRED}),
-     "(intentseq) VALUES (0)"},
+        {"intentseq", KIND_INTEGER, REQUIRED},
+        {"moved_from", KIND_BLOB, OPTIONAL}),
+     "(intentseq) SELECT 0"},
     {CONTROL_CAPTURE, "ibmsnap_capparms", 0, COLUMNS(
         {"retention_limit", KIND_INTEGER, DEFAULT(10080)},
         {"retention_bytes", KIND_INTEGER, DEFAULT(10737418240)},
@@ -82,7 +83,7 @@ static const struct control_table tables[] = {
         {"prune_interval", KIND_INTEGER, DEFAULT(10)},
         {"memory_limit", KIND_INTEGER, DEFAULT(100663296)},
         {"compare_interval", KIND_INTEGER, DEFAULT(3600)}),
-     "DEFAULT VALUES"},
+     "(keep_applied) SELECT 0"},
     {CONTROL_CAPTURE, "ibmsnap_trace", 0, COLUMNS(
         {"operation", KIND_TEXT, REQUIRED},
         {"trace_time", KIND_TIME, REQUIRED},
@@ -104,6 +105,7 @@ static const struct control_table tables[] = {
         {"route", KIND_TEXT, REQUIRED},
         {"capture_schema", KIND_TEXT, REQUIRED},
         {"fire_triggers", KIND_INTEGER, DEFAULT(0)},
+        {"replace_unfit", KIND_INTEGER, DEFAULT(0)},
         {"generation", KIND_INTEGER, DEFAULT(0)},
         {"error", KIND_TEXT, OPTIONAL},
         {"hint", KIND_TEXT, OPTIONAL}), NULL},
@@ -143,6 +145,7 @@ static const struct control_table tables[] = {
         {"set_updated", KIND_INTEGER, REQUIRED},
         {"set_deleted", KIND_INTEGER, REQUIRED},
         {"set_reworked", KIND_INTEGER, REQUIRED},
+        {"set_replaced", KIND_INTEGER, REQUIRED},
         {"lastrun", KIND_TIME, REQUIRED},
         {"endtime", KIND_TIME, REQUIRED},
         {"synchpoint", KIND_BLOB, OPTIONAL},
@@ -169,13 +172,14 @@ static const struct control_table tables[] = {
 };
 // clang-format on
 
+/* A group's last table is created last and dropped first, so it tells whether the group is whole. */
 bool catalog_has(struct db *db, enum control_group group, bool *found, struct error *err)
 {
-    const struct control_table *first = tables;
-    while (first->group != group) {
-        first++;
+    const struct control_table *last = &tables[COUNT_OF(tables) - 1];
+    while (last->group != group) {
+        last--;
     }
-    return db->driver->has_control_table(db, first->name, found, err);
+    return db->driver->has_control_table(db, last->name, found, err);
 }
 
 static void plan_table(struct db *db, const struct control_table *table, struct plan *plan)
@@ -183,18 +187,22 @@ static void plan_table(struct db *db, const struct control_table *table, struct 
     struct sql sql = {.db = db};
     sql_add(&sql, "CREATE TABLE IF NOT EXISTS %C (", table->name);
     for (const struct control_column *column = table->columns; column->name != NULL; column++) {
+        bool is_short = column->kind != KIND_TEXT || column < table->columns + table->key_count ||
+                        strstr(column->constraint, "DEFAULT") != NULL;
         sql_add(&sql, "%R\n    %R %R%R%R", column == table->columns ? "" : ",", column->name,
-                db->driver->dialect.types[column->kind], column->constraint[0] != '\0' ? " " : "", column->constraint);
+                db_control_type(db, column->kind, is_short), column->constraint[0] != '\0' ? " " : "",
+                column->constraint);
     }
     for (size_t i = 0; i < table->key_count; i++) {
         sql_add(&sql, "%R%R%R", i == 0 ? ",\n    PRIMARY KEY (" : ", ", table->columns[i].name,
                 i + 1 == table->key_count ? ")" : "");
     }
-    sql_add(&sql, "\n)");
-    plan_take(plan, STEP_JOINT, db, &sql);
+    sql_add(&sql, "\n)%R", db->driver->dialect.table_options);
     if (table->first_row != NULL) {
-        plan_sql(plan, db, "INSERT INTO %C %R", table->name, table->first_row);
+        sql_add(&sql, ";\nINSERT INTO %C %R FROM (SELECT 1) one WHERE NOT EXISTS (SELECT 1 FROM %C)", table->name,
+                table->first_row, table->name);
     }
+    plan_take(plan, STEP_JOINT, db, &sql);
 }
 
 bool catalog_plan_create(struct db *db, enum control_group group, struct plan *plan, struct error *err)
@@ -213,7 +221,7 @@ bool catalog_plan_create(struct db *db, enum control_group group, struct plan *p
 
 void catalog_plan_drop(struct db *db, enum control_group group, struct plan *plan)
 {
-    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+    for (size_t i = COUNT_OF(tables); i-- > 0;) {
         if (tables[i].group == group) {
             plan_sql(plan, db, "DROP TABLE IF EXISTS %C", tables[i].name);
         }

@@ -6,9 +6,11 @@
 #define PLANS (TAKES(DRY_RUN) | TAKES(SAVE_SQL) | TAKES(SERVER))
 #define SELECTS                                                                                                        \
     (TAKES(TABLE) | TAKES(EXCLUDE) | TAKES(MAP_SCHEMA) | TAKES(VIA) | TAKES(REPLACE) | TAKES(FIRE_TRIGGERS) |          \
-     TAKES(ALLOW_KEYLESS_PARTITIONS) | TAKES(SCHEMA))
+     TAKES(REPLACE_UNFIT) | TAKES(ALLOW_KEYLESS_PARTITIONS) | TAKES(SCHEMA))
 #define APPLIES (TAKES(ONCE) | TAKES(JOBS) | TAKES(MAX_LOAD_RATE) | TAKES(MEMORY) | TAKES(SERVER))
-#define ALTERS_SET (TAKES(ACTIVATE) | TAKES(REFRESH) | TAKES(VIA) | TAKES(FIRE_TRIGGERS) | TAKES(NO_FIRE_TRIGGERS))
+#define ALTERS_SET                                                                                                     \
+    (TAKES(ACTIVATE) | TAKES(REFRESH) | TAKES(VIA) | TAKES(FIRE_TRIGGERS) | TAKES(NO_FIRE_TRIGGERS) |                  \
+     TAKES(REPLACE_UNFIT) | TAKES(NO_REPLACE_UNFIT))
 #define REPORTS (TAKES(JSON) | TAKES(SERVER))
 #define MANY SIZE_MAX
 
@@ -53,7 +55,7 @@ static const struct command commands[] = {
      "Drop registrations and their change tables", "",
      "postgresql://app@db1/shop orders"},
     {"set add", "CONTROL SET", 2, 2,
-     PLANS | TAKES(SOURCE) | TAKES(TARGET) | TAKES(QUALIFIER) | TAKES(VIA) | TAKES(FIRE_TRIGGERS) | TAKES(SCHEMA), TAKES(SOURCE), command_set_add,
+     PLANS | TAKES(SOURCE) | TAKES(TARGET) | TAKES(QUALIFIER) | TAKES(VIA) | TAKES(FIRE_TRIGGERS) | TAKES(REPLACE_UNFIT) | TAKES(SCHEMA), TAKES(SOURCE), command_set_add,
      "Define a set: tables that are applied together",
      "The route is staged, and the qualifier `default`, unless they are given.\n",
      "reports.db sales --source postgresql://app@db1/shop"},

@@ -50,6 +50,11 @@ bool command_source_drop(struct invocation *invocation, struct error *err)
                    "dropped the registration of", 1);
 }
 
+static int switch_of(const struct invocation *invocation, enum option_id on, enum option_id off)
+{
+    return option_given(invocation, off) ? 0 : option_given(invocation, on) ? 1 : -1;
+}
+
 static struct set_request set_request(const struct invocation *invocation)
 {
     return (struct set_request){
@@ -60,9 +65,8 @@ static struct set_request set_request(const struct invocation *invocation)
         .target = option_text(invocation, OPTION_TARGET),
         .route = option_text(invocation, OPTION_VIA),
         .activate = (int)option_number(invocation, OPTION_ACTIVATE, -1),
-        .fire_triggers = option_given(invocation, OPTION_NO_FIRE_TRIGGERS) ? 0
-                         : option_given(invocation, OPTION_FIRE_TRIGGERS)  ? 1
-                                                                           : -1,
+        .fire_triggers = switch_of(invocation, OPTION_FIRE_TRIGGERS, OPTION_NO_FIRE_TRIGGERS),
+        .replace_unfit = switch_of(invocation, OPTION_REPLACE_UNFIT, OPTION_NO_REPLACE_UNFIT),
         .refresh = option_given(invocation, OPTION_REFRESH),
     };
 }

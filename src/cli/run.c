@@ -17,6 +17,7 @@ static struct sync_request sync_request(const struct invocation *invocation)
         .excluded = invocation->values[OPTION_EXCLUDE],
         .renames = invocation->values[OPTION_MAP_SCHEMA],
         .fire_triggers = option_given(invocation, OPTION_FIRE_TRIGGERS),
+        .replace_unfit = option_given(invocation, OPTION_REPLACE_UNFIT),
         .options = {.replace = option_given(invocation, OPTION_REPLACE),
                     .allow_keyless_partitions = option_given(invocation, OPTION_ALLOW_KEYLESS_PARTITIONS)},
     };

@@ -22,7 +22,8 @@ void db_register_drivers(const struct driver *const *list, size_t count)
 static bool looks_like_url(const char *url, const char *scheme)
 {
     const char *rest = url + strlen(scheme);
-    bool named_like_a_server = text_starts_with(scheme, "postgres") || text_resembles(scheme, "postgresql");
+    bool named_like_a_server = text_starts_with(scheme, "postgres") || text_resembles(scheme, "postgresql") ||
+                               text_equal(scheme, "mysql") || text_equal(scheme, "mariadb");
     return strstr(url, "://") != NULL || (rest != url && text_starts_with(rest, ":/")) ||
            (named_like_a_server && (*rest == ':' || text_starts_with(rest, "//"))) || strstr(url, "dbname=") != NULL;
 }
@@ -116,6 +117,7 @@ bool db_open(const char *url, const char *control_schema, enum db_part part, enu
     opened->url = arena_text(&opened->arena, url);
     opened->control_schema = arena_text(&opened->arena, control_schema);
     opened->part = part;
+    opened->ignores_case = driver->dialect.ignores_case;
     if (!driver->parse_url(url, &opened->arena, &opened->label, err) || !driver->open(opened, access, err)) {
         destroy(opened);
         return false;
@@ -150,6 +152,12 @@ const char *db_control_table(const struct db *db, const char *name, struct arena
         return name;
     }
     return arena_format(arena, "spillway_%s_%s", db->control_schema, name);
+}
+
+const char *db_control_type(const struct db *db, enum column_kind kind, bool is_short)
+{
+    const struct dialect *dialect = &db->driver->dialect;
+    return is_short && dialect->short_types[kind] != NULL ? dialect->short_types[kind] : dialect->types[kind];
 }
 
 const char *result_text(const struct result *result, size_t row, size_t column)
@@ -260,7 +268,7 @@ const char *db_table_label(const struct db *db, const char *schema, const char *
 
 bool db_describe(struct db *db, struct arena *arena, struct schema *schema, struct error *err)
 {
-    *schema = (struct schema){.ignores_case = db->driver->dialect.ignores_case};
+    *schema = (struct schema){.ignores_case = db->ignores_case};
     if (!db->driver->describe(db, arena, schema, err)) {
         return error_wrap(err, "reading the tables of %s", db->label);
     }

@@ -16,6 +16,7 @@ struct db {
     const char *location; /* where its SQL runs: the label, unless the driver keeps this part elsewhere */
     const char *control_schema;
     enum db_part part;
+    bool ignores_case; /* in the names of tables; the driver may differ from its dialect */
     /* Equal for two open connections exactly when they reach the same database and part. Set by the driver. */
     const char *fingerprint;
 };
@@ -43,7 +44,10 @@ static inline bool db_same(const struct db *a, const struct db *b)
 /* A control table's own name: where the engine has no schemas, a Capture schema other than the default is a prefix. */
 const char *db_control_table(const struct db *db, const char *name, struct arena *arena);
 
-/* Text in a result is terminated by a NUL. Booleans are integers, and times are text. */
+/* The type of a column of one of our own tables. */
+const char *db_control_type(const struct db *db, enum column_kind kind, bool is_short);
+
+/* Text in a result is terminated by a NUL. Booleans and sums of integers are integers, and times are text. */
 struct result {
     struct value *values;
     size_t row_count;

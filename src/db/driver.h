@@ -11,6 +11,7 @@ struct db;
 struct findings;
 struct plan;
 struct result;
+struct sql;
 
 /* An engine may keep Capture's tables apart from the application's. The others ignore the difference. */
 enum db_part {
@@ -33,14 +34,20 @@ enum db_transaction {
 struct dialect {
     const char *default_schema;
     bool has_schemas;
-    bool ignores_case;
-    size_t longest_name;              /* in bytes */
+    bool ignores_case;   /* in the names of columns */
+    size_t longest_name; /* in bytes, unless the driver has an objection_to_name */
+    char name_quote;
     const char *escape_string_prefix; /* before a string with doubled backslashes; NULL if they are never special */
     const char *blob_opening;         /* around hexadecimal digits */
     const char *blob_closing;
     const char *utc_suffix;
     const char *types[KIND_ANY + 1]; /* the type that holds every value of each kind */
-    enum encoding own_encoding;      /* in which any value can pass between two databases of this engine */
+    /* For our own tables, where those do not serve: the types of times, sequences, and text that is a key or has a
+     * default. */
+    const char *short_types[KIND_ANY + 1];
+    const char *table_options;  /* what follows the definition of one of our own tables */
+    bool definitions_commit;    /* CREATE, ALTER and DROP end the transaction */
+    enum encoding own_encoding; /* in which any value can pass between two databases of this engine */
     bool has_binary_encoding;
     bool concurrent_writers;  /* several connections can write at once */
     const char *announcement; /* a statement that ends await_commit elsewhere when its transaction commits, or "" */
@@ -68,6 +75,14 @@ struct log_state {
     bool active;
     int64_t retained_bytes;
     const char *label; /* what the engine calls it, if that is not the name */
+};
+
+struct snapshot_request {
+    const char *log;
+    const struct tap *taps; /* these outlive the snapshot */
+    size_t tap_count;
+    uint32_t epoch;
+    size_t shares; /* the most times that it will be shared */
 };
 
 /* A source's tables as they were after exactly the transactions at or before `cut`. */
@@ -100,11 +115,17 @@ struct source_driver {
     bool (*start_log)(struct db *db, const char *log, uint32_t epoch, struct position *position, struct error *err);
     /* Fails with ERROR_GAP, here or in a later read, if the log does not continue exactly from request->from. */
     bool (*open_log)(struct db *db, const struct log_request *request, struct reader **reader, struct error *err);
+    /*
+     * If the position's log is not this server's, or is no longer there, looks for the same point among the
+     * transactions that it has, and moves the position there, into the next epoch. Fails with ERROR_GAP if there is
+     * none. May be NULL.
+     */
+    bool (*relocate)(struct db *db, struct position *position, struct error *err);
     /* A sequence at or after everything committed so far, which every running reader soon reaches, as `prompt`. */
     bool (*mark_present)(struct db *db, uint32_t epoch, struct sequence *present, struct error *err);
     /* The tables are watched by the log, which has been started. It must not block the application's writers. */
-    bool (*open_snapshot)(struct db *db, const char *log, const struct tap *taps, size_t count, uint32_t epoch,
-                          struct snapshot **snapshot, struct error *err);
+    bool (*open_snapshot)(struct db *db, const struct snapshot_request *request, struct snapshot **snapshot,
+                          struct error *err);
     /* All logs that are started, or that watch a table. */
     bool (*list_logs)(struct db *db, struct arena *arena, struct log_state **logs, size_t *count, struct error *err);
 };
@@ -155,6 +176,10 @@ struct target_driver {
                   struct findings *findings, struct error *err);
     /* Whether the column would silently alter some values of the source's. Types that it refuses aloud are fine. */
     bool (*alters_values)(const struct column *target, const struct column *source, bool same_engine);
+    /* Why the column cannot hold the value, which is not NULL and has the model encoding; or NULL. */
+    const char *(*objection)(const struct value *value, const struct mapped_column *column);
+    /* Adds a literal for a value of the model encoding to which the column has no objection. */
+    void (*add_value)(struct sql *sql, const struct value *value, const struct column *column);
     /* Also prepares the connection: from here on its writes fire no triggers, unless fire_triggers. */
     bool (*open)(struct db *db, const struct mapping *mappings, size_t count, bool fire_triggers,
                  struct target **target, struct error *err);
@@ -172,6 +197,8 @@ struct driver {
 
     /* Fails with ERROR_USAGE. The label holds no secret, and reaches the same database from any directory. */
     bool (*parse_url)(const char *url, struct arena *arena, const char **label, struct error *err);
+    /* Why no table or column can have the name, or NULL. May be NULL. */
+    const char *(*objection_to_name)(const char *name);
     bool (*open)(struct db *db, enum db_access access, struct error *err);
     /* Also follows a failed open. */
     void (*close)(struct db *db);

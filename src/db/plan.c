@@ -29,6 +29,37 @@ void plan_take(struct plan *plan, enum step_kind kind, struct db *db, struct sql
     sql_free(sql);
 }
 
+/* Where a definition would commit what came before it, tables are created before the transaction and dropped after it.
+ */
+enum phase {
+    PHASE_BEFORE,
+    PHASE_WITHIN,
+    PHASE_AFTER
+};
+
+static enum phase phase_of(const struct step *step)
+{
+    if (step->db == NULL || !step->db->driver->dialect.definitions_commit) {
+        return PHASE_WITHIN;
+    }
+    return text_starts_with(step->text, "CREATE ") ? PHASE_BEFORE
+           : text_starts_with(step->text, "DROP ") ? PHASE_AFTER
+                                                   : PHASE_WITHIN;
+}
+
+static bool run_apart(const struct step *steps, size_t count, enum phase phase, struct error *err)
+{
+    for (const struct step *step = steps; step < steps + count; step++) {
+        if (phase_of(step) == phase) {
+            if (!db_run(step->db, err, "%R", step->text)) {
+                return error_wrap(err, "changing %s", step->db->label);
+            }
+            fail_point("plan.after_commit");
+        }
+    }
+    return true;
+}
+
 static bool is_first_on_its_server(const struct step *steps, size_t index)
 {
     for (size_t i = index; i-- > 0;) {
@@ -47,7 +78,7 @@ static bool try_together(const struct step *steps, size_t count, struct error *e
         struct db *db = steps[tried].db;
         if (db != NULL) {
             ok = ((!is_first_on_its_server(steps, tried) || db_begin(db, DB_DEFINE, err)) &&
-                  db_run(db, err, "%R", steps[tried].text)) ||
+                  (phase_of(&steps[tried]) != PHASE_WITHIN || db_run(db, err, "%R", steps[tried].text))) ||
                  error_wrap(err, "changing %s", db->label);
         }
     }
@@ -105,7 +136,9 @@ bool plan_run(const struct plan *plan, struct error *err)
     for (size_t start = 0; start < plan->count; start = group_end(plan, start)) {
         const struct step *step = &plan->steps[start];
         if (step->kind != STEP_DELETE_FILE) {
-            if (!run_together(step, group_end(plan, start) - start, err)) {
+            size_t count = group_end(plan, start) - start;
+            if (!run_apart(step, count, PHASE_BEFORE, err) || !run_together(step, count, err) ||
+                !run_apart(step, count, PHASE_AFTER, err)) {
                 return false;
             }
         } else if (unlink(step->text) != 0 && errno != ENOENT) {

@@ -14,20 +14,21 @@ static void add_doubling(struct buffer *out, const char *text, const char *doubl
     }
 }
 
-static void add_name(struct buffer *out, const char *name)
+static void add_name(struct sql *sql, const char *name)
 {
-    buffer_add_byte(out, '"');
-    add_doubling(out, name, "\"");
-    buffer_add_byte(out, '"');
+    const char quote[] = {sql->db->driver->dialect.name_quote, '\0'};
+    buffer_add_text(&sql->text, quote);
+    add_doubling(&sql->text, name, quote);
+    buffer_add_text(&sql->text, quote);
 }
 
 static void add_table(struct sql *sql, const char *schema, const char *name)
 {
     if (sql->db->driver->dialect.has_schemas) {
-        add_name(&sql->text, schema);
+        add_name(sql, schema);
         buffer_add_byte(&sql->text, '.');
     }
-    add_name(&sql->text, name);
+    add_name(sql, name);
 }
 
 static void add_control_table(struct sql *sql, const char *name)
@@ -75,7 +76,7 @@ void sql_add_arguments(struct sql *sql, const char *format, va_list arguments)
         }
         switch (at[1]) {
         case 'N':
-            add_name(out, va_arg(arguments, const char *));
+            add_name(sql, va_arg(arguments, const char *));
             break;
         case 'Q': {
             const char *schema = va_arg(arguments, const char *);

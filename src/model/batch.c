@@ -72,9 +72,10 @@ static bool has_its_rows(int operation, int parts)
     case CHANGE_UPDATE:
         return (parts & HAS_AFTER) != 0;
     case CHANGE_DELETE:
+    case CHANGE_CASCADE:
         return (parts & HAS_BEFORE) != 0;
     default:
-        return operation == CHANGE_TRUNCATE || operation == CHANGE_GAP;
+        return operation == CHANGE_TRUNCATE || operation == CHANGE_GAP || operation == CHANGE_RIPPLE;
     }
 }
 

@@ -27,6 +27,13 @@ enum operation {
     CHANGE_TRUNCATE = 'T',
     /* The log cannot tell what happened to the table up to this change's sequence, which may lie ahead. */
     CHANGE_GAP = 'G',
+    /*
+     * A foreign key acted on the rows, if there are any, that have the values of `before` which are not absent. They
+     * were deleted or, if there is an `after`, given its values which are not absent.
+     */
+    CHANGE_CASCADE = 'C',
+    /* A cascade of this transaction may have gone on through other tables to this one. */
+    CHANGE_RIPPLE = 'R',
 };
 
 struct change {

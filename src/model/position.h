@@ -7,7 +7,7 @@
 
 enum {
     SEQUENCE_SIZE = 16,
-    TOKEN_SIZE = 96
+    TOKEN_SIZE = 1024
 };
 
 /* A commit sequence: a 32-bit epoch, which rises with each new log history, then the place in that log. */

@@ -32,17 +32,31 @@ static bool create(struct spill *spill, struct error *err)
     return ok;
 }
 
-static bool append(struct spill *spill, struct buffer *bytes, struct error *err)
+bool spill_append(struct spill *spill, const void *bytes, size_t length, struct error *err)
 {
-    for (size_t done = 0; done < bytes->length;) {
-        ssize_t written = pwrite(spill->descriptor, bytes->bytes + done, bytes->length - done, spill->end);
+    if (spill->descriptor < 0 && !create(spill, err)) {
+        return false;
+    }
+    for (size_t done = 0; done < length;) {
+        ssize_t written = pwrite(spill->descriptor, (const char *)bytes + done, length - done, spill->end);
         if (written < 0) {
             return fail("write", err);
         }
         done += (size_t)written;
         spill->end += written;
     }
-    bytes->length = 0;
+    return true;
+}
+
+bool spill_fetch(const struct spill *spill, struct spill_extent extent, char *bytes, struct error *err)
+{
+    for (size_t done = 0; done < extent.length;) {
+        ssize_t got = pread(spill->descriptor, bytes + done, extent.length - done, extent.offset + (int64_t)done);
+        if (got <= 0) {
+            return fail("read", err);
+        }
+        done += (size_t)got;
+    }
     return true;
 }
 
@@ -51,11 +65,14 @@ bool spill_write(struct spill *spill, const struct tap *taps, struct batch *batc
 {
     struct buffer bytes = {0};
     int64_t start = spill->end;
-    bool ok = spill->descriptor >= 0 || create(spill, err);
+    bool ok = true;
     for (size_t i = 0; ok && i < batch->count; i++) {
         const struct change *change = &batch->changes[i];
         change_encode(change, i > 0 ? change - 1 : NULL, taps[change->tap].table->column_count, &bytes);
-        ok = (bytes.length < WRITE_SIZE && i + 1 < batch->count) || append(spill, &bytes, err);
+        if (bytes.length >= WRITE_SIZE || i + 1 == batch->count) {
+            ok = spill_append(spill, bytes.bytes, bytes.length, err);
+            bytes.length = 0;
+        }
     }
     buffer_free(&bytes);
     if (!ok) {
@@ -77,12 +94,8 @@ bool spill_read(const struct spill *spill, struct spill_extent extent, const str
                 struct batch *batch, struct error *err)
 {
     char *bytes = arena_take(&batch->arena, extent.length);
-    for (size_t done = 0; done < extent.length;) {
-        ssize_t got = pread(spill->descriptor, bytes + done, extent.length - done, extent.offset + (int64_t)done);
-        if (got <= 0) {
-            return fail("read", err);
-        }
-        done += (size_t)got;
+    if (!spill_fetch(spill, extent, bytes, err)) {
+        return false;
     }
     (void)fallocate(spill->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, extent.offset, (off_t)extent.length);
     struct cursor in = cursor_over(bytes, extent.length);

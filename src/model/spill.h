@@ -15,6 +15,8 @@ struct spill_extent {
     size_t length;
 };
 
+MUST_CHECK bool spill_append(struct spill *spill, const void *bytes, size_t length, struct error *err);
+MUST_CHECK bool spill_fetch(const struct spill *spill, struct spill_extent extent, char *bytes, struct error *err);
 /* Moves the batch's changes to the end of the file. Its position and flags stay. On failure all of it stays. */
 MUST_CHECK bool spill_write(struct spill *spill, const struct tap *taps, struct batch *batch,
                             struct spill_extent *extent, struct error *err);

@@ -17,6 +17,24 @@ bool table_key_includes(const struct table *table, size_t column)
     return false;
 }
 
+bool reference_acts(const struct reference *reference, const struct table *child, const struct value *parent_assigned,
+                    struct arena *arena, struct value **assigned)
+{
+    enum action action = parent_assigned == NULL ? reference->on_delete : ACTION_NONE;
+    for (size_t i = 0; parent_assigned != NULL && i < reference->column_count; i++) {
+        action = parent_assigned[reference->parent_columns[i]].tag != VALUE_ABSENT ? reference->on_update : action;
+    }
+    *assigned = NULL;
+    if (action == ACTION_SET_NULL || (action == ACTION_CASCADE && parent_assigned != NULL)) {
+        *assigned = ARENA_NEW(arena, struct value, child->column_count);
+        for (size_t i = 0; i < reference->column_count; i++) {
+            (*assigned)[reference->columns[i]] =
+                action == ACTION_SET_NULL ? NULL_VALUE : parent_assigned[reference->parent_columns[i]];
+        }
+    }
+    return action != ACTION_NONE;
+}
+
 int table_find_column(const struct table *table, const char *name, bool ignore_case)
 {
     for (size_t i = 0; i < table->column_count; i++) {

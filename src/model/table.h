@@ -17,12 +17,37 @@ enum column_kind {
     KIND_ANY,   /* each value has a type of its own */
 };
 
+/* What more is known of a column's kind. */
+enum column_form {
+    FORM_PLAIN,
+    FORM_WHOLE,  /* a decimal that is an unsigned integer of 64 bits: VALUE_INTEGER where that can hold it */
+    FORM_SINGLE, /* a real of 32 bits */
+    FORM_PADDED, /* text or bytes of a fixed length */
+    FORM_LABELS, /* text that is one or several of a list */
+    FORM_DATE,
+    FORM_TIME_OF_DAY,
+    FORM_DURATION,
+    FORM_LOCAL_TIME, /* a date and a time, in no zone */
+    FORM_INSTANT,    /* carried in UTC */
+    FORM_JSON,
+    FORM_UUID,
+};
+
 struct column {
     const char *name;
     const char *type;      /* as declared */
     const char *base_type; /* without modifiers or domains */
     uint32_t type_id;      /* of the base type, where the engine numbers types */
     enum column_kind kind;
+    enum column_form form;
+    bool bounded; /* the next two are known */
+    int64_t size; /* bits of an integer, digits of a decimal, characters of text, or bytes */
+    int scale;    /* digits after the point */
+    bool is_unsigned;
+    const char *charset;   /* where columns have their own; or NULL */
+    const char *collation; /* likewise */
+    bool loose_equality;   /* values with different bytes can be equal */
+    bool self_updating;    /* an update that does not assign it changes it */
     bool not_null;
     bool built_in;    /* the base type belongs to the engine, not to the application */
     bool binary_safe; /* its wire format means the same on every server of the engine */
@@ -37,6 +62,23 @@ struct index {
     const char *name;
     size_t *columns;
     size_t column_count;
+};
+
+enum action {
+    ACTION_NONE,
+    ACTION_CASCADE,
+    ACTION_SET_NULL,
+};
+
+/* A foreign key whose actions the engine's log leaves out. */
+struct reference {
+    const char *name;
+    const struct table *parent; /* NULL if it is in another database */
+    size_t *columns;
+    size_t *parent_columns;
+    size_t column_count;
+    enum action on_delete;
+    enum action on_update;
 };
 
 enum table_kind {
@@ -62,6 +104,9 @@ struct table {
     bool key_is_loose;     /* it may hold duplicates in mid-transaction, or the log leaves it out */
     struct index *indexes; /* those on whole columns and all rows, the primary key aside */
     size_t index_count;
+    struct reference *references;
+    size_t reference_count;
+    bool untransactional;    /* its rows take no part in rollbacks and snapshots */
     int64_t estimated_bytes; /* 0 if unknown */
     int64_t estimated_rows;  /* 0 if unknown */
 };
@@ -73,6 +118,12 @@ static inline bool table_is_keyed(const struct table *table)
 }
 
 bool table_key_includes(const struct table *table, size_t column);
+/*
+ * Whether the child's rows are affected when their parent's columns are given the values of `parent_assigned` that are
+ * not absent, or, if that is NULL, when it is deleted. *assigned says the same of the child.
+ */
+bool reference_acts(const struct reference *reference, const struct table *child, const struct value *parent_assigned,
+                    struct arena *arena, struct value **assigned);
 /* The column's index, or -1. */
 int table_find_column(const struct table *table, const char *name, bool ignore_case);
 /* Readable text that changes exactly when the columns or the key do. It is stored, so its form is fixed. */

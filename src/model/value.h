@@ -19,7 +19,7 @@ enum value_tag {
 enum encoding {
     ENCODING_MODEL,         /* tagged by what they are */
     ENCODING_ENGINE_TEXT,   /* VALUE_TEXT in the engine's own spelling */
-    ENCODING_ENGINE_BINARY, /* VALUE_BLOB in the engine's wire format */
+    ENCODING_ENGINE_BINARY, /* VALUE_BLOB in the engine's wire format, where that differs from the model's */
 };
 
 struct value {

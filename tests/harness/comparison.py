@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import struct
 from collections import Counter
 from datetime import datetime, timezone
 from decimal import Decimal
@@ -18,8 +20,12 @@ def meaning(value: Any, postgresql_type: str) -> object:
         return bytes.fromhex(value[2:]) if isinstance(value, str) and value.startswith("\\x") else value
     if postgresql_type == "boolean":
         return {"t": 1, "f": 0}.get(value, value)
-    if postgresql_type in ("real", "double precision"):
+    if postgresql_type == "real":
+        return struct.pack("f", float(value))
+    if postgresql_type == "double precision":
         return repr(float(value))
+    if postgresql_type.startswith(("interval", "time without")):
+        return re.sub(r"(\.\d*?)0+$", r"\1", value).rstrip(".")
     if postgresql_type.startswith(("smallint", "integer", "bigint", "numeric")) and "[" not in postgresql_type:
         return Decimal(str(value))
     if postgresql_type.startswith("timestamp"):
@@ -28,12 +34,22 @@ def meaning(value: Any, postgresql_type: str) -> object:
     return value if isinstance(value, bytes) else str(value)
 
 
+def like_postgresql(mysql_type: str) -> str:
+    """Enough to compare with SQLite, which holds times as MySQL's own text."""
+    if re.match(r"(tiny|small|medium|big)?int|decimal|bit|year", mysql_type):
+        return "numeric"
+    return {"float": "real", "doubl": "double precision"}.get(mysql_type[:5], "text")
+
+
 def table_difference(source: Database, table: Table, target: Database, target_table: Table) -> str | None:
     source_columns, target_columns = source.columns(table), target.columns(target_table)
     names = list(source_columns)
     if absent := set(names) - set(target_columns):
         return f"{target_table} lacks the columns {sorted(absent)}"
     types = source_columns if source.engine == "postgresql" else target_columns
+    if "postgresql" not in (source.engine, target.engine):
+        typed = source_columns if source.engine == "mysql" else target_columns
+        types = {name: like_postgresql(kind) for name, kind in typed.items()}
 
     def tally(database: Database, which: Table) -> Counter[object]:
         rows = database.exact_rows(which, names)

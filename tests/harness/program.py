@@ -110,6 +110,7 @@ class Program:
             "HOME": str(self.home),
             "TMPDIR": str(self.spill_folder),
             "LANG": "C.UTF-8",
+            "MYSQL_UNIX_PORT": str(self.home / "socket"),
             "PGHOST": str(self.home),  # A URL without a host must not reach a real server on this machine.
             "ASAN_OPTIONS": f"exitcode={SANITIZER_STATUS}:detect_stack_use_after_return=1",
             "UBSAN_OPTIONS": f"exitcode={SANITIZER_STATUS}:print_stacktrace=1",

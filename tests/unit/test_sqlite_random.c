@@ -181,7 +181,8 @@ static void assert_equals_source(struct db *db, struct model *model)
 static void load(struct db *db, struct tap *taps, struct model *models)
 {
     struct snapshot *snapshot = NULL;
-    MUST(sqlite_driver.source->open_snapshot(db, "log", taps, TABLE_COUNT, 1, &snapshot, &err));
+    MUST(sqlite_driver.source->open_snapshot(db, &(struct snapshot_request){"log", taps, TABLE_COUNT, 1, 0}, &snapshot,
+                                             &err));
     for (size_t i = 0; i < TABLE_COUNT; i++) {
         models[i] = (struct model){.sink = {take_row}, .table = taps[i].table};
         taps[i].since = snapshot->cut;
@@ -321,7 +322,8 @@ static void short_reads_add_up_to_one_state(void **state)
     for (int round = 0; round < 3; round++) {
         struct snapshot *snapshot = NULL;
         struct audit audit = {.sink = {audit_row}};
-        MUST(sqlite_driver.source->open_snapshot(db, "log", &tap, 1, 1, &snapshot, &err));
+        MUST(
+            sqlite_driver.source->open_snapshot(db, &(struct snapshot_request){"log", &tap, 1, 1, 0}, &snapshot, &err));
         MUST(snapshot->read(snapshot, &tap, 0, 1, &audit.sink, &err));
         snapshot->close(snapshot);
         assert_int_equal(audit.rows, ACCOUNTS);

@@ -133,7 +133,8 @@ static void a_new_structure_is_a_gap(void **state)
     assert_string_equal(after("ALTER TABLE bird DROP COLUMN name; INSERT INTO bird VALUES (3)"), "G");
     assert_string_equal(after("INSERT INTO bird VALUES (4)"), "G");
     struct snapshot *snapshot = NULL;
-    REFUSED(source->open_snapshot(db, "log", &tap, 1, 1, &snapshot, &err), ERROR_RESTART, "bird");
+    REFUSED(source->open_snapshot(db, &(struct snapshot_request){"log", &tap, 1, 1, 0}, &snapshot, &err), ERROR_RESTART,
+            "bird");
     tap.table = table_of(db, "bird");
     assert_string_equal(after("INSERT INTO bird VALUES (5)"), "I(5)");
     assert_string_equal(after("ALTER TABLE bird RENAME TO retired"), "G");

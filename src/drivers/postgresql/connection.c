@@ -308,9 +308,10 @@ static void copy_result(const PGresult *from, struct arena *arena, struct result
     for (int row = 0; row < PQntuples(from); row++) {
         for (int column = 0; column < PQnfields(from); column++, value++) {
             size_t length = (size_t)PQgetlength(from, row, column);
+            enum column_kind kind = pg_kind_of(PQftype(from, column));
             *value = PQgetisnull(from, row, column)
                          ? NULL_VALUE
-                         : pg_value_from_text(pg_kind_of(PQftype(from, column)),
+                         : pg_value_from_text(kind == KIND_DECIMAL ? KIND_INTEGER : kind,
                                               arena_copy(arena, PQgetvalue(from, row, column), length), length, arena);
         }
     }

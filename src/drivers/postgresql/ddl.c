@@ -1,6 +1,7 @@
 /* Plans target tables. From another PostgreSQL it carries over their definitions and what those depend on. */
 #include "db/plan.h"
 #include "drivers/postgresql/target.h"
+#include "drivers/postgresql/types.h"
 
 static const char definitions_sql[] = {
 #include "drivers/postgresql/sql/column_definitions.sql.inc"
@@ -212,7 +213,8 @@ static void plan_table(struct planner *planner, const struct table_request *requ
         if (same_engine) {
             add_like_column(planner, request, column, &create, &afterwards);
         } else {
-            sql_add(&create, "%R", planner->db->driver->dialect.types[column->kind]);
+            const char *type = pg_type_for(column, planner->arena);
+            sql_add(&create, "%R", type != NULL ? type : planner->db->driver->dialect.types[column->kind]);
         }
         sql_add(&create, "%R", column->not_null || table_key_includes(source, i) ? " NOT NULL" : "");
     }

@@ -39,26 +39,23 @@ static struct column read_column(const struct result *columns, size_t row)
         TYPE,
         BASE_TYPE,
         TYPE_ID,
-        HAS_MODIFIER,
+        MODIFIER,
         NOT_NULL,
         ALWAYS_IDENTITY,
         EXPRESSION
     };
-    uint32_t type_id = (uint32_t)result_integer(columns, row, TYPE_ID);
-    return (struct column){
+    struct column column = {
         .name = result_text(columns, row, NAME),
         .type = result_text(columns, row, TYPE),
         .base_type = result_text(columns, row, BASE_TYPE),
-        .type_id = type_id,
-        .kind = pg_kind_of(type_id),
+        .type_id = (uint32_t)result_integer(columns, row, TYPE_ID),
         .not_null = result_integer(columns, row, NOT_NULL),
-        .built_in = type_id < PG_FIRST_USER_OID,
-        .binary_safe = pg_is_binary_safe(type_id),
-        .rounds = pg_rounds(type_id, result_integer(columns, row, HAS_MODIFIER)),
         .generated = result_text(columns, row, EXPRESSION) != NULL,
         .always_identity = result_integer(columns, row, ALWAYS_IDENTITY),
         .expression = result_text(columns, row, EXPRESSION),
     };
+    pg_describe_type(&column, result_integer(columns, row, MODIFIER));
+    return column;
 }
 
 static void read_index_column(const struct result *indexes, size_t row, struct table *table, struct arena *arena)

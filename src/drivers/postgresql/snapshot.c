@@ -96,8 +96,8 @@ static bool share_snapshot(struct snapshot *snapshot, struct snapshot **shared, 
     return import(original->db, original->name, snapshot->cut, shared, err);
 }
 
-bool pg_open_snapshot(struct db *db, const char *log, const struct tap *taps, size_t count, uint32_t epoch,
-                      struct snapshot **snapshot, struct error *err)
+bool pg_open_snapshot(struct db *db, const struct snapshot_request *request, struct snapshot **snapshot,
+                      struct error *err)
 {
     struct arena arena = {0};
     struct db *replication = NULL;
@@ -105,10 +105,11 @@ bool pg_open_snapshot(struct db *db, const char *log, const struct tap *taps, si
     struct result slot;
     const char *name = arena_format(&arena, "spillway_load_%s", text_random(16).text);
     /* The look at the catalog comes first, so that the snapshot lies after any gap that it finds. */
-    bool ok =
-        pg_inspect(db, log, taps, count, &arena, &ignored, err) && pg_open_replication(db, &replication, err) &&
-        pg_create_slot(replication, name, true, &arena, &slot, err) &&
-        import(db, result_text(&slot, 0, 2), sequence_at(epoch, pg_parse_lsn(result_text(&slot, 0, 1))), snapshot, err);
+    bool ok = pg_inspect(db, request->log, request->taps, request->tap_count, &arena, &ignored, err) &&
+              pg_open_replication(db, &replication, err) &&
+              pg_create_slot(replication, name, true, &arena, &slot, err) &&
+              import(db, result_text(&slot, 0, 2), sequence_at(request->epoch, pg_parse_lsn(result_text(&slot, 0, 1))),
+                     snapshot, err);
     db_close(replication);
     arena_free(&arena);
     return ok;

@@ -21,8 +21,8 @@ MUST_CHECK bool pg_plan_forget(struct db *db, const char *log, const char *schem
                                struct error *err);
 MUST_CHECK bool pg_open_log(struct db *db, const struct log_request *request, struct reader **reader,
                             struct error *err);
-MUST_CHECK bool pg_open_snapshot(struct db *db, const char *log, const struct tap *taps, size_t count, uint32_t epoch,
-                                 struct snapshot **snapshot, struct error *err);
+MUST_CHECK bool pg_open_snapshot(struct db *db, const struct snapshot_request *request, struct snapshot **snapshot,
+                                 struct error *err);
 /* Makes a slot on a replication connection. The result holds its name, its starting point and its snapshot. */
 MUST_CHECK bool pg_create_slot(struct db *replication, const char *name, bool temporary, struct arena *arena,
                                struct result *result, struct error *err);

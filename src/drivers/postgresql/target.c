@@ -2,6 +2,8 @@
 #include "drivers/postgresql/target.h"
 
 #include "db/findings.h"
+#include "drivers/postgresql/types.h"
+#include "model/fit.h"
 
 /* libpq copies a parameter whole and keeps the room, whereas COPY takes a value in slices. */
 enum {
@@ -269,20 +271,24 @@ static bool alters_values(const struct column *target, const struct column *sour
     if (same_engine && text_equal(target->type, source->type)) {
         return false;
     }
+    if (target->rounds && !same_engine) {
+        return !fit_keeps_digits(target, source);
+    }
     if (target->rounds) {
-        return !(same_engine && text_equal(target->base_type, source->base_type) &&
-                 text_equal(target->type, target->base_type));
+        return !(text_equal(target->base_type, source->base_type) && text_equal(target->type, target->base_type));
     }
     if (same_engine) {
         return !text_equal(target->base_type, source->base_type) && !widens(target, source);
     }
     return (target->kind == KIND_REAL && source->kind == KIND_DECIMAL) ||
-           (target->kind == KIND_TIME && strstr(target->base_type, "without time zone") != NULL);
+           ((target->form == FORM_LOCAL_TIME || target->form == FORM_TIME_OF_DAY) && source->form != target->form);
 }
 
 const struct target_driver pg_target_driver = {
     .plan_tables = pg_plan_tables,
     .check = pg_check_target,
     .alters_values = alters_values,
+    .objection = pg_objection,
+    .add_value = pg_add_value,
     .open = open_target,
 };

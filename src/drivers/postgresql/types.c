@@ -5,6 +5,8 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "db/sql.h"
+#include "model/fit.h"
 
 enum rounding {
     EXACT,
@@ -17,31 +19,33 @@ static const struct known_type {
     uint32_t id;
     enum column_kind kind;
     enum rounding rounding;
+    enum column_form form;
+    int bits;
 } known_types[] = {
-    {16, KIND_BOOLEAN, EXACT},
-    {17, KIND_BLOB, EXACT},
-    {20, KIND_INTEGER, EXACT}, /* bigint */
-    {21, KIND_INTEGER, EXACT}, /* smallint */
-    {23, KIND_INTEGER, EXACT},
-    {PG_TEXT_TYPE, KIND_TEXT, EXACT},
-    {26, KIND_INTEGER, EXACT}, /* oid */
-    {114, KIND_OTHER, EXACT},  /* json */
-    {650, KIND_OTHER, EXACT},  /* cidr */
-    {700, KIND_REAL, ROUNDS},
-    {701, KIND_REAL, EXACT},
-    {790, KIND_OTHER, ROUNDS},               /* money */
-    {869, KIND_OTHER, EXACT},                /* inet */
-    {1042, KIND_TEXT, ROUNDS_WITH_MODIFIER}, /* character */
-    {1043, KIND_TEXT, EXACT},                /* character varying */
-    {1082, KIND_TIME, ROUNDS},               /* date */
-    {1083, KIND_TIME, ROUNDS_WITH_MODIFIER}, /* time */
-    {1114, KIND_TIME, ROUNDS_WITH_MODIFIER}, /* timestamp */
-    {1184, KIND_TIME, ROUNDS_WITH_MODIFIER}, /* timestamptz */
-    {1186, KIND_TIME, ROUNDS_WITH_MODIFIER}, /* interval */
-    {1266, KIND_TIME, ROUNDS_WITH_MODIFIER}, /* timetz */
-    {1700, KIND_DECIMAL, ROUNDS_WITH_MODIFIER},
-    {2950, KIND_OTHER, EXACT}, /* uuid */
-    {3802, KIND_OTHER, EXACT}, /* jsonb */
+    {16, KIND_BOOLEAN, EXACT, FORM_PLAIN, 0},
+    {17, KIND_BLOB, EXACT, FORM_PLAIN, 0},
+    {20, KIND_INTEGER, EXACT, FORM_PLAIN, 64}, /* bigint */
+    {21, KIND_INTEGER, EXACT, FORM_PLAIN, 16}, /* smallint */
+    {23, KIND_INTEGER, EXACT, FORM_PLAIN, 32},
+    {PG_TEXT_TYPE, KIND_TEXT, EXACT, FORM_PLAIN, 0},
+    {26, KIND_INTEGER, EXACT, FORM_PLAIN, 0}, /* oid */
+    {114, KIND_OTHER, EXACT, FORM_JSON, 0},   /* json */
+    {650, KIND_OTHER, EXACT, FORM_PLAIN, 0},  /* cidr */
+    {700, KIND_REAL, ROUNDS, FORM_SINGLE, 0},
+    {701, KIND_REAL, EXACT, FORM_PLAIN, 0},
+    {790, KIND_OTHER, ROUNDS, FORM_PLAIN, 0},                     /* money */
+    {869, KIND_OTHER, EXACT, FORM_PLAIN, 0},                      /* inet */
+    {1042, KIND_TEXT, ROUNDS_WITH_MODIFIER, FORM_PADDED, 0},      /* character */
+    {1043, KIND_TEXT, EXACT, FORM_PLAIN, 0},                      /* character varying */
+    {1082, KIND_TIME, ROUNDS, FORM_DATE, 0},                      /* date */
+    {1083, KIND_TIME, ROUNDS_WITH_MODIFIER, FORM_TIME_OF_DAY, 0}, /* time */
+    {1114, KIND_TIME, ROUNDS_WITH_MODIFIER, FORM_LOCAL_TIME, 0},  /* timestamp */
+    {1184, KIND_TIME, ROUNDS_WITH_MODIFIER, FORM_INSTANT, 0},     /* timestamptz */
+    {1186, KIND_TIME, ROUNDS_WITH_MODIFIER, FORM_DURATION, 0},    /* interval */
+    {1266, KIND_TIME, ROUNDS_WITH_MODIFIER, FORM_PLAIN, 0},       /* timetz */
+    {1700, KIND_DECIMAL, ROUNDS_WITH_MODIFIER, FORM_PLAIN, 0},
+    {2950, KIND_OTHER, EXACT, FORM_UUID, 0}, /* uuid */
+    {3802, KIND_OTHER, EXACT, FORM_JSON, 0}, /* jsonb */
 };
 
 static const struct known_type *find_type(uint32_t id)
@@ -60,15 +64,60 @@ enum column_kind pg_kind_of(uint32_t type_id)
     return type != NULL ? type->kind : KIND_OTHER;
 }
 
-bool pg_is_binary_safe(uint32_t type_id)
+void pg_describe_type(struct column *column, int64_t modifier)
 {
-    return find_type(type_id) != NULL;
+    enum {
+        HEADER = 4,
+        FULL_SCALE = 6,
+        WHOLE_INTERVAL = 0x7fff
+    };
+    const struct known_type *type = find_type(column->type_id);
+    column->kind = pg_kind_of(column->type_id);
+    column->built_in = column->type_id < PG_FIRST_USER_OID;
+    column->binary_safe = type != NULL;
+    column->rounds =
+        type == NULL ? modifier >= 0 : type->rounding == ROUNDS || (type->rounding != EXACT && modifier >= 0);
+    column->form = type != NULL ? type->form : FORM_PLAIN;
+    if (type != NULL && type->bits > 0) {
+        column->bounded = true;
+        column->size = type->bits;
+    } else if (column->kind == KIND_TIME) {
+        column->bounded = modifier < 0 || column->form != FORM_DURATION || modifier >> 16 == WHOLE_INTERVAL;
+        column->scale = column->form == FORM_DATE ? 0 : modifier < 0 ? FULL_SCALE : (int)(modifier & 0xffff);
+    } else if (column->kind == KIND_TEXT && modifier >= 0) {
+        column->bounded = true;
+        column->size = modifier - HEADER;
+    } else if (column->kind == KIND_DECIMAL && modifier >= 0) {
+        column->size = (modifier - HEADER) >> 16;
+        column->scale = (int)((modifier - HEADER) & 0xffff);
+        column->bounded = column->scale <= column->size; /* a negative scale reads as a large one */
+    }
 }
 
-bool pg_rounds(uint32_t type_id, bool has_modifier)
+const char *pg_type_for(const struct column *source, struct arena *arena)
 {
-    const struct known_type *type = find_type(type_id);
-    return type == NULL ? has_modifier : type->rounding == ROUNDS || (type->rounding != EXACT && has_modifier);
+    static const char *const by_form[] = {[FORM_SINGLE] = "real",
+                                          [FORM_DATE] = "date",
+                                          [FORM_TIME_OF_DAY] = "time",
+                                          [FORM_DURATION] = "interval",
+                                          [FORM_LOCAL_TIME] = "timestamp",
+                                          [FORM_INSTANT] = "timestamptz",
+                                          [FORM_JSON] = "json",
+                                          [FORM_UUID] = "uuid"};
+    if (by_form[source->form] != NULL || !source->bounded) {
+        return by_form[source->form];
+    }
+    int64_t bits = source->size + source->is_unsigned;
+    switch (source->kind) {
+    case KIND_INTEGER:
+        return bits <= 16 ? "smallint" : bits <= 32 ? "integer" : NULL;
+    case KIND_DECIMAL:
+        return arena_format(arena, "numeric(%d,%d)", (int)source->size, source->scale);
+    case KIND_TEXT:
+        return source->size > 0 ? arena_format(arena, "varchar(%d)", (int)source->size) : NULL;
+    default:
+        return NULL;
+    }
 }
 
 static struct value blob_from_hex(const char *hex, size_t length, struct arena *arena)
@@ -118,50 +167,72 @@ struct value pg_value_to_text(const struct value *value, enum column_kind kind, 
     return value_bytes(VALUE_TEXT, scratch->bytes, scratch->length);
 }
 
-static const char *objection(const struct value *value, const struct column *column)
+static const char *objection_to_text(const struct value *value, const struct mapped_column *column)
 {
-    enum {
-        EXACT_BITS = 53
-    };
-    enum column_kind kind = column->kind;
-    bool numeric = kind == KIND_INTEGER || kind == KIND_REAL || kind == KIND_DECIMAL || kind == KIND_BOOLEAN;
-    switch (value->tag) {
-    case VALUE_BLOB:
-        return kind != KIND_BLOB ? "it is a blob" : NULL;
-    case VALUE_TEXT:
-        if (kind == KIND_BLOB) {
-            return NULL;
-        }
-        if (memchr(value->bytes, 0, value->length) != NULL) {
-            return "PostgreSQL's text cannot hold a NUL character";
-        }
-        if (!text_is_utf8(value->bytes, value->length)) {
-            return "it is not valid UTF-8";
-        }
-        return numeric ? "it is text, not a number" : NULL;
-    case VALUE_INTEGER:
-        if (kind == KIND_REAL &&
-            (value->integer > INT64_C(1) << EXACT_BITS || value->integer < -(INT64_C(1) << EXACT_BITS))) {
-            return "it would be rounded";
-        }
-        if (kind == KIND_BOOLEAN && value->integer != 0 && value->integer != 1) {
-            return "it is neither 0 nor 1";
-        }
-        return kind == KIND_BLOB || kind == KIND_TIME ? "it is a number" : NULL;
-    case VALUE_REAL:
-        return kind == KIND_INTEGER || kind == KIND_BOOLEAN ? "it is not an integer"
-               : kind == KIND_BLOB || kind == KIND_TIME     ? "it is a number"
-                                                            : NULL;
+    const struct column *target = column->target;
+    struct moment moment;
+    if (memchr(value->bytes, 0, value->length) != NULL) {
+        return "PostgreSQL's text cannot hold a NUL character";
+    }
+    if (!text_is_utf8(value->bytes, value->length)) {
+        return "it is not valid UTF-8";
+    }
+    switch (target->kind) {
+    case KIND_TEXT:
+        return fit_length(value, target);
+    case KIND_TIME:
+        return moment_parse(value->bytes, value->length, &moment) && moment.has_date && !moment_has_real_date(&moment)
+                   ? "the calendar has no such day"
+                   : NULL;
+    case KIND_OTHER:
+        return NULL;
     default:
+        /* Only the source's own decimals come as text. */
+        return column->source->kind == KIND_DECIMAL && column->source->bounded && target->kind != KIND_BOOLEAN
+                   ? fit_number(value, target)
+                   : "it is text, not a number";
+    }
+}
+
+const char *pg_objection(const struct value *value, const struct mapped_column *column)
+{
+    enum column_kind kind = column->target->kind;
+    if (value_has_bytes(value) && kind == KIND_BLOB) {
         return NULL;
     }
+    if (value_has_bytes(value)) {
+        return value->tag == VALUE_TEXT          ? objection_to_text(value, column)
+               : column->source->charset != NULL ? "it has no spelling in Unicode"
+                                                 : "it is a blob";
+    }
+    switch (kind) {
+    case KIND_BOOLEAN:
+        return value->tag == VALUE_INTEGER && (value->integer == 0 || value->integer == 1) ? NULL
+                                                                                           : "it is neither 0 nor 1";
+    case KIND_INTEGER:
+    case KIND_REAL:
+    case KIND_DECIMAL:
+        return fit_number(value, column->target);
+    default:
+        return kind == KIND_BLOB || kind == KIND_TIME ? "it is a number" : NULL;
+    }
+}
+
+void pg_add_value(struct sql *sql, const struct value *value, const struct column *column)
+{
+    struct buffer scratch = {0};
+    struct arena arena = {0};
+    struct value text = value_has_data(value) ? pg_value_to_text(value, column->kind, &scratch) : NULL_VALUE;
+    sql_add(sql, "%S", value_has_data(&text) ? arena_copy(&arena, text.bytes, text.length) : NULL);
+    arena_free(&arena);
+    buffer_free(&scratch);
 }
 
 bool pg_check_row(const struct mapping *mapping, const struct value *row, struct error *err)
 {
     for (size_t i = 0; mapping->encoding == ENCODING_MODEL && i < mapping->column_count; i++) {
         const struct mapped_column *column = &mapping->columns[i];
-        const char *reason = objection(&row[column->index], column->target);
+        const char *reason = value_has_data(&row[column->index]) ? pg_objection(&row[column->index], column) : NULL;
         if (reason != NULL) {
             return mapping_reject_value(mapping, column, row, reason, err);
         }

@@ -2,6 +2,7 @@
 #ifndef SPILLWAY_DRIVERS_POSTGRESQL_TYPES_H
 #define SPILLWAY_DRIVERS_POSTGRESQL_TYPES_H
 
+#include "db/sql.h"
 #include "model/mapping.h"
 
 enum {
@@ -13,8 +14,12 @@ enum {
 #define PG_EPOCH INT64_C(946684800000000)
 
 enum column_kind pg_kind_of(uint32_t type_id);
-bool pg_is_binary_safe(uint32_t type_id);
-bool pg_rounds(uint32_t type_id, bool has_modifier);
+/* Fills in all that follows from the column's type_id and modifier, which is negative if it has none. */
+void pg_describe_type(struct column *column, int64_t modifier);
+/* The type for another engine's column, or NULL if the dialect's type for its kind serves. */
+const char *pg_type_for(const struct column *source, struct arena *arena);
+const char *pg_objection(const struct value *value, const struct mapped_column *column);
+void pg_add_value(struct sql *sql, const struct value *value, const struct column *column);
 
 /* Text values borrow the text, and blobs are built in the arena. */
 struct value pg_value_from_text(enum column_kind kind, const char *text, size_t length, struct arena *arena);

@@ -69,6 +69,31 @@ static bool is_own_time(const struct mapping *mapping, const struct mapped_colum
     return value->tag == VALUE_INTEGER && mapping->source == mapping->target && column->target->kind == KIND_TIME;
 }
 
+const char *sqlite_objection(const struct value *value, const struct mapped_column *column)
+{
+    if (value->tag == VALUE_REAL && isnan(value->real)) {
+        return "SQLite would store NaN as NULL";
+    }
+    if (value->tag == VALUE_BLOB && column->source->charset != NULL) {
+        return "it has no spelling in Unicode";
+    }
+    bool becomes_real = column->target->type_id != AFFINITY_NONE && column->target->type_id != AFFINITY_TEXT;
+    return value->tag == VALUE_TEXT && column->source->form == FORM_WHOLE && becomes_real ? "it would be rounded"
+                                                                                          : NULL;
+}
+
+void sqlite_add_value(struct sql *sql, const struct value *value, const struct column *column)
+{
+    (void)column;
+    if (value_has_bytes(value)) {
+        sql_add(sql, "%Rx'", value->tag == VALUE_TEXT ? "CAST(" : "");
+        buffer_add_hex(&sql->text, value->bytes, value->length);
+        sql_add(sql, "'%R", value->tag == VALUE_TEXT ? " AS TEXT)" : "");
+    } else {
+        value_describe(value, &sql->text);
+    }
+}
+
 bool sqlite_bind_mapped(const struct binding *binding, sqlite3_stmt *statement, const struct value *row,
                         bool allow_absent, struct error *err)
 {
@@ -79,8 +104,8 @@ bool sqlite_bind_mapped(const struct binding *binding, sqlite3_stmt *statement, 
         if (value->tag == VALUE_ABSENT && !allow_absent) {
             return fail_as_absent(mapping, column, row, err);
         }
-        if (value->tag == VALUE_REAL && isnan(value->real)) {
-            return mapping_reject_value(mapping, column, row, "SQLite would store NaN as NULL", err);
+        if (sqlite_objection(value, column) != NULL) {
+            return mapping_reject_value(mapping, column, row, sqlite_objection(value, column), err);
         }
         if (value->tag == VALUE_NULL && column == binding->rowid) {
             return mapping_reject_value(mapping, column, row, "an INTEGER PRIMARY KEY would replace it by a number",

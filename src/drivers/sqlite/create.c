@@ -151,9 +151,10 @@ static void add_column(struct creation *creation, size_t position)
     const struct column *column = &table->columns[position];
     int index = creation->shape != NULL ? table_find_column(&creation->shape->table, column->name, true) : -1;
     sql_add(&creation->sql, "%R\n    %N", position > 0 ? "," : "", column->name);
-    add_type(creation, index >= 0                 ? column->type
-                       : creation->source != NULL ? "" /* a view's values need not have its columns' types */
-                                                  : creation->sql.db->driver->dialect.types[column->kind]);
+    add_type(creation, index >= 0                   ? column->type
+                       : creation->source != NULL   ? "" /* a view's values need not have its columns' types */
+                       : column->form == FORM_WHOLE ? "" /* integers, and text for those that are too large */
+                                                    : creation->sql.db->driver->dialect.types[column->kind]);
     if (has_inline_key(creation) && table->key[0] == position) {
         sql_add(&creation->sql, " PRIMARY KEY%R%R", creation->shape->rowid_column < 0 ? " DESC" : "",
                 traits_of(creation, column->name).autoincrement ? " AUTOINCREMENT" : "");

@@ -96,20 +96,20 @@ static bool fix_cut(const struct workbench *bench, const struct watch *watch, in
     return ok;
 }
 
-bool sqlite_open_snapshot(struct db *db, const char *log, const struct tap *taps, size_t count, uint32_t epoch,
-                          struct snapshot **snapshot, struct error *err)
+bool sqlite_open_snapshot(struct db *db, const struct snapshot_request *request, struct snapshot **snapshot,
+                          struct error *err)
 {
-    const struct harvest_request request = {.watch = {log, taps, count}, .marks = true};
+    const struct harvest_request marking = {.watch = {request->log, request->taps, request->tap_count}, .marks = true};
     struct harvester harvester;
     struct entry entry;
     int64_t cut = 0;
     bool ok = sqlite_harvester_open(&harvester, db, false, err) &&
-              sqlite_journal_require_log(harvester.bench.journal, log, INT64_MAX, err) &&
-              sqlite_harvest(&harvester, &request, &entry, err) && fix_cut(&harvester.bench, &request.watch, &cut, err);
+              sqlite_journal_require_log(harvester.bench.journal, request->log, INT64_MAX, err) &&
+              sqlite_harvest(&harvester, &marking, &entry, err) && fix_cut(&harvester.bench, &marking.watch, &cut, err);
     if (ok) {
         struct sqlite_snapshot *opened = memory_zeroed(sizeof *opened);
-        opened->snapshot =
-            (struct snapshot){.cut = sequence_at(epoch, (uint64_t)cut), .read = read_table, .close = close_snapshot};
+        opened->snapshot = (struct snapshot){
+            .cut = sequence_at(request->epoch, (uint64_t)cut), .read = read_table, .close = close_snapshot};
         opened->journal = harvester.bench.journal;
         harvester.bench.journal = NULL;
         *snapshot = &opened->snapshot;

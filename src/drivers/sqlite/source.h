@@ -7,7 +7,7 @@
 extern const struct source_driver sqlite_source;
 
 bool sqlite_open_log(struct db *db, const struct log_request *request, struct reader **reader, struct error *err);
-bool sqlite_open_snapshot(struct db *db, const char *log, const struct tap *taps, size_t count, uint32_t epoch,
-                          struct snapshot **snapshot, struct error *err);
+bool sqlite_open_snapshot(struct db *db, const struct snapshot_request *request, struct snapshot **snapshot,
+                          struct error *err);
 
 #endif

@@ -14,7 +14,7 @@ bool sqlite_alters_values(const struct column *target, const struct column *sour
     if (same_engine) {
         return target->type_id != source->type_id;
     }
-    switch (source->kind) {
+    switch (source->form == FORM_WHOLE ? KIND_INTEGER : source->kind) {
     case KIND_INTEGER:
         return target->type_id == AFFINITY_REAL;
     case KIND_REAL:

@@ -338,5 +338,7 @@ const struct target_driver sqlite_target = {
     .plan_tables = sqlite_plan_tables,
     .check = sqlite_check_target,
     .alters_values = sqlite_alters_values,
+    .objection = sqlite_objection,
+    .add_value = sqlite_add_value,
     .open = open_target,
 };

@@ -1,13 +1,13 @@
-WITH RECURSIVE unwrapped (domain_id, base_id, has_modifier) AS (
-    SELECT oid, typbasetype, typtypmod >= 0 FROM pg_type WHERE typtype = 'd'
+WITH RECURSIVE unwrapped (domain_id, base_id, modifier) AS (
+    SELECT oid, typbasetype, typtypmod FROM pg_type WHERE typtype = 'd'
     UNION ALL
-    SELECT domain_id, typbasetype, has_modifier OR typtypmod >= 0
+    SELECT domain_id, typbasetype, greatest(modifier, typtypmod)
     FROM unwrapped JOIN pg_type ON oid = base_id AND typtype = 'd'
 ), domain AS MATERIALIZED (
     SELECT unwrapped.* FROM unwrapped JOIN pg_type ON oid = base_id AND typtype <> 'd'
 )
 SELECT attrelid, attname, format_type(atttypid, atttypmod), format_type(coalesce(base_id, atttypid), -1),
-       coalesce(base_id, atttypid), atttypmod >= 0 OR has_modifier IS TRUE, attnotnull, attidentity = 'a',
+       coalesce(base_id, atttypid), greatest(atttypmod, modifier), attnotnull, attidentity = 'a',
        CASE WHEN attgenerated <> '' THEN
            (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum) END
 FROM pg_attribute JOIN pg_class c ON c.oid = attrelid LEFT JOIN domain ON domain_id = atttypid

@@ -1,0 +1,99 @@
+"""From one MariaDB server to another, beside a built-in replica with four parallel threads."""
+
+from __future__ import annotations
+
+import subprocess
+from collections.abc import Callable, Iterator
+
+from tests.harness.mysql import MySQL, Server
+from tests.harness.pair import Pair
+
+from .figures import Figure
+from .meters import seconds_taken
+from .replicators import BUILT_IN, Spillway
+from .rig import Rig
+
+SETTINGS = {"innodb_buffer_pool_size": "1G", "innodb_log_file_size": "1G"}
+Step = Callable[[MySQL], None]
+
+
+def checksums(database: MySQL) -> list[object]:
+    return [database.query(f"CHECKSUM TABLE {table}")[0][1] for table in database.tables()]
+
+
+def write_backlog(backlog: Step, source: MySQL) -> None:
+    """Only the application commits without waiting for the disk."""
+    source.execute("SET GLOBAL sync_binlog = 0, GLOBAL innodb_flush_log_at_trx_commit = 2")
+    backlog(source)
+    source.execute("SET GLOBAL sync_binlog = 1, GLOBAL innodb_flush_log_at_trx_commit = 1")
+
+
+def built_in_seconds(source: MySQL, replica: Server, backlog: Step) -> float:
+    replica.follow(source.server)
+    replica.await_primary(source.server)
+    replica.admin.execute("STOP REPLICA")
+    write_backlog(backlog, source)
+
+    def drain() -> None:
+        replica.admin.execute("START REPLICA")
+        replica.await_primary(source.server)
+
+    return seconds_taken(drain)
+
+
+def rates(rig: Rig, rows: int, prepare: Step, backlog: Step) -> Iterator[Figure]:
+    """Neither target keeps a binary log, as a built-in replica by default does not log what it receives."""
+    for contender in rig.contenders:
+        with (Server(True, **SETTINGS) as primary, rig.workspace() as program,
+              Server(True, slave_parallel_threads="4", skip_log_bin="1", **SETTINGS) as other):
+            source = primary.create_database()
+            prepare(source)
+            if contender == BUILT_IN:
+                target, seconds = MySQL(other, source.name), built_in_seconds(source, other, backlog)
+            else:
+                target = other.create_database()
+                replicator = Spillway(Pair(program, source, target, contender))
+                replicator.load()
+                loads = replicator.loads()
+                write_backlog(backlog, source)
+                seconds = seconds_taken(replicator.drain)
+                assert replicator.loads() == loads, f"{contender} copied a table afresh"
+                yield from replicator.memory_figures()
+            assert checksums(source) == checksums(target), f"{contender}: the target differs from the source"
+            yield Figure("rows/s", contender, rows / seconds, is_peer=contender == BUILT_IN)
+
+
+def sysbench(rig: Rig) -> Iterator[Figure]:
+    """MariaDB: a backlog of 40,000 of sysbench's write-only transactions, each of which changes four rows."""
+    count = rig.scaled(40_000)
+
+    def run(*arguments: str) -> Step:
+        def step(source: MySQL) -> None:
+            subprocess.run(["sysbench", "oltp_write_only", "--db-driver=mysql", "--mysql-host=127.0.0.1",
+                            f"--mysql-port={source.server.port}", "--mysql-user=root", f"--mysql-db={source.name}",
+                            "--tables=4", f"--table-size={rig.scaled(100_000)}", *arguments],
+                           check=True, capture_output=True)
+        return step
+
+    return rates(rig, 4 * count, run("prepare"), run("--threads=4", "--time=0", f"--events={count}", "run"))
+
+
+def insert_events(first: int, count: int) -> str:
+    return f"INSERT INTO event SELECT seq, seq % 997, now(6), sha2(seq, 256) FROM seq_{first}_to_{first + count - 1}"
+
+
+def create_events(source: MySQL) -> None:
+    source.execute("CREATE TABLE event(id bigint PRIMARY KEY, kind integer, happened datetime(6), detail varchar(99))")
+
+
+def inserts(rig: Rig) -> Iterator[Figure]:
+    """MariaDB: a backlog of a million inserts, a thousand in each transaction."""
+    count = rig.scaled(1000)
+    return rates(rig, count * 1000, create_events,
+                 lambda source: source.execute(*(insert_events(turn * 1000, 1000) for turn in range(count))))
+
+
+def large_transaction(rig: Rig) -> Iterator[Figure]:
+    """MariaDB: one transaction of three million rows."""
+    count = rig.scaled(3_000_000)
+    return rates(rig, count, create_events, lambda source: source.execute(insert_events(1, count)))

@@ -1,0 +1,79 @@
+#include "apply/unfit.h"
+
+static struct value mended_text(const struct value *value, struct arena *arena)
+{
+    enum {
+        LONGEST_CHARACTER = 4
+    };
+    struct buffer text = {0};
+    for (size_t at = 0; at < value->length;) {
+        size_t length = 1;
+        while (length <= LONGEST_CHARACTER && at + length <= value->length &&
+               !text_is_utf8(value->bytes + at, length)) {
+            length++;
+        }
+        bool valid = length <= LONGEST_CHARACTER && at + length <= value->length && value->bytes[at] != '\0';
+        buffer_add(&text, valid ? value->bytes + at : "\xef\xbf\xbd", valid ? length : 3);
+        at += valid ? length : 1;
+    }
+    size_t length = text.length;
+    return value_bytes(VALUE_TEXT, buffer_finish(&text, arena), length);
+}
+
+static struct value plainest_value(const struct column *column)
+{
+    if (column->kind == KIND_TEXT || column->kind == KIND_BLOB) {
+        return value_bytes(column->kind == KIND_TEXT ? VALUE_TEXT : VALUE_BLOB, "", 0);
+    }
+    if (column->kind != KIND_TIME) {
+        return value_integer(0);
+    }
+    const char *text = column->form == FORM_DURATION || column->form == FORM_TIME_OF_DAY ? "00:00:00" : "0001-01-01";
+    return value_bytes(VALUE_TEXT, text, strlen(text));
+}
+
+static struct value replacement(const struct target_driver *driver, const struct mapped_column *column,
+                                const struct value *value, struct arena *arena)
+{
+    if (column->target->kind == KIND_TEXT && value_has_bytes(value)) {
+        struct value mended = mended_text(value, arena);
+        if (driver->objection(&mended, column) == NULL) {
+            return mended;
+        }
+    }
+    return column->target->not_null ? plainest_value(column->target) : NULL_VALUE;
+}
+
+const struct value *unfit_replace(const struct target_driver *driver, const struct mapping *mapping,
+                                  const struct value *row, struct arena *arena, int64_t *count)
+{
+    struct value *copy = NULL;
+    for (size_t i = 0; mapping->encoding == ENCODING_MODEL && i < mapping->column_count; i++) {
+        const struct mapped_column *column = &mapping->columns[i];
+        const struct value *value = &row[column->index];
+        if (column->is_key || !value_has_data(value) || driver->objection(value, column) == NULL) {
+            continue;
+        }
+        struct value other = replacement(driver, column, value, arena);
+        if (!value_has_data(&other) || driver->objection(&other, column) == NULL) {
+            copy = copy != NULL ? copy : row_copy(row, mapping->source->column_count, arena);
+            copy[column->index] = other;
+            ++*count;
+        }
+    }
+    return copy != NULL ? copy : row;
+}
+
+/* A row that is removed is found by what was written for it. */
+void unfit_replace_in_net(const struct target_driver *driver, const struct mapping *mapping, struct net *net,
+                          struct arena *arena, int64_t *count)
+{
+    int64_t counted_before = 0;
+    struct row_list *lists[] = {&net->removed, &net->updated, &net->inserted};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        for (size_t j = 0; j < lists[i]->count; j++) {
+            lists[i]->rows[j] = unfit_replace(driver, mapping, lists[i]->rows[j], arena,
+                                              lists[i] == &net->removed ? &counted_before : count);
+        }
+    }
+}

@@ -1,0 +1,17 @@
+/*
+ * What a set that replaces unfit values writes in their place. In text, each NUL and each byte that is not UTF-8
+ * becomes U+FFFD. Any other value becomes NULL or, where the column forbids that, the plainest of its type. Keys are
+ * never replaced, since two rows could then become one.
+ */
+#ifndef SPILLWAY_APPLY_UNFIT_H
+#define SPILLWAY_APPLY_UNFIT_H
+
+#include "db/driver.h"
+
+/* Returns the row itself if it all fits, and otherwise a copy in the arena. Adds the replacements to *count. */
+const struct value *unfit_replace(const struct target_driver *driver, const struct mapping *mapping,
+                                  const struct value *row, struct arena *arena, int64_t *count);
+void unfit_replace_in_net(const struct target_driver *driver, const struct mapping *mapping, struct net *net,
+                          struct arena *arena, int64_t *count);
+
+#endif

@@ -1,0 +1,56 @@
+/* libmariadb, with its waits handed to the task, so that each can be cancelled. */
+#ifndef SPILLWAY_DRIVERS_MYSQL_CONNECTION_H
+#define SPILLWAY_DRIVERS_MYSQL_CONNECTION_H
+
+#include <mysql.h>
+
+#include "db/db.h"
+
+struct my {
+    struct db db;
+    MYSQL *handle;
+    const char *database;
+    bool is_mariadb;
+    bool takes_local_files;
+    bool logs_cascades;
+    uint32_t server_id;
+    size_t largest_statement;
+    bool personal; /* it holds locks or settings that its next user would not expect, or is in mid-answer */
+    bool in_transaction;
+    bool must_roll_back;
+    const char *deferred; /* the start of a transaction rides along with its first statement */
+    /* Of the last statement. */
+    unsigned failure;
+    int64_t affected;
+    int64_t duplicates;
+    unsigned warnings;
+    struct cursor local_file; /* what LOAD DATA LOCAL reads, whichever file the server asks for */
+    struct converter *converter;
+    struct sequence awaited; /* Capture's position at the last await_commit */
+    int64_t poll_interval;
+};
+
+static inline struct my *my_of(struct db *db)
+{
+    return (struct my *)db;
+}
+
+MUST_CHECK bool my_open(struct db *db, enum db_access access, struct error *err);
+void my_close(struct db *db);
+bool my_is_reusable(struct db *db);
+/* Classifies the connection's last failure. Always false. */
+bool my_fail(struct db *db, struct error *err);
+
+/* The text may hold any bytes. Its first result is still to be taken. */
+MUST_CHECK bool my_send(struct db *db, const char *sql, size_t length, struct error *err);
+/* Sends what was built, takes all results, and empties the builder. */
+MUST_CHECK bool my_run(struct db *db, struct sql *sql, struct error *err);
+MUST_CHECK bool my_execute(struct db *db, const char *sql, struct arena *arena, struct result *result,
+                           struct error *err);
+MUST_CHECK bool my_begin(struct db *db, enum db_transaction kind, struct error *err);
+MUST_CHECK bool my_commit(struct db *db, const char *last_sql, struct error *err);
+void my_rollback(struct db *db);
+/* The value in a result of SHOW VARIABLES or SHOW STATUS, or NULL. */
+const char *my_variable(const struct result *variables, const char *name);
+
+#endif

@@ -1,0 +1,259 @@
+/* Plans target tables. From a server of the same flavour it carries over their definitions as that one prints them. */
+#include <strings.h>
+
+#include "db/plan.h"
+#include "drivers/mysql/target.h"
+#include "drivers/mysql/tokens.h"
+#include "drivers/mysql/types.h"
+
+enum {
+    KEY_BYTES = 3072,
+    FIXED_KEY_PART_BYTES = 36, /* the most that a number or a time takes */
+    ROW_BYTES = 56000,
+    MOST_INDEXES = 63,
+    MOST_INDEX_PARTS = 16
+};
+
+struct creation {
+    const struct table *source;
+    struct arena *arena;
+    struct sql body;    /* what follows the table's name */
+    struct sql indexes; /* the clauses of an ALTER TABLE */
+};
+
+static bool is_string(const struct column *column)
+{
+    return column->kind == KIND_TEXT || column->kind == KIND_BLOB || column->kind == KIND_OTHER ||
+           column->kind == KIND_ANY ||
+           (column->kind == KIND_TIME && (column->form == FORM_PLAIN || column->form == FORM_DURATION));
+}
+
+static int64_t declared_bytes(const struct column *column)
+{
+    enum {
+        UUID_LENGTH = 36
+    };
+    if (!is_string(column)) {
+        return FIXED_KEY_PART_BYTES;
+    }
+    int64_t length = column->form == FORM_UUID                      ? UUID_LENGTH
+                     : column->bounded && column->kind != KIND_TIME ? column->size
+                                                                    : KEY_BYTES;
+    return column->kind == KIND_BLOB ? length : 4 * length;
+}
+
+/* The bytes that each of the long columns may take of an index, when the short ones have what they need. */
+static int64_t share_of_index(const struct table *table, const size_t *columns, size_t count)
+{
+    int64_t room = KEY_BYTES;
+    int64_t sharing = (int64_t)count;
+    for (size_t i = 0; i < count; i++) {
+        int64_t bytes = declared_bytes(&table->columns[columns[i]]);
+        if (bytes <= KEY_BYTES / (int64_t)count) {
+            room -= bytes;
+            sharing--;
+        }
+    }
+    return sharing > 0 ? room / sharing : KEY_BYTES;
+}
+
+static void add_index(struct creation *creation, const struct index *index, const char *const *types)
+{
+    const struct table *source = creation->source;
+    size_t count = index->column_count < MOST_INDEX_PARTS ? index->column_count : MOST_INDEX_PARTS;
+    int64_t share = KEY_BYTES / (int64_t)count / 4;
+    sql_add(&creation->indexes, "%,ADD INDEX %N (", creation->indexes.text.length, index->name);
+    for (size_t i = 0; i < count; i++) {
+        enum {
+            USUAL_PREFIX = 191
+        };
+        const char *type = types[index->columns[i]];
+        bool is_long = text_starts_with(type, "long") ||
+                       (text_starts_with(type, "var") && strtol(strchr(type, '(') + 1, NULL, 10) > share);
+        sql_add(&creation->indexes, "%,%N", i, source->columns[index->columns[i]].name);
+        if (is_long) {
+            sql_add(&creation->indexes, "(%l)", share < USUAL_PREFIX ? share : (int64_t)USUAL_PREFIX);
+        }
+    }
+    sql_add(&creation->indexes, ")");
+}
+
+static void add_indexes(struct creation *creation, const char *const *types)
+{
+    const struct table *source = creation->source;
+    if (source->key_count > 0 && !table_is_keyed(source)) {
+        add_index(creation, &(struct index){"spillway_key", source->key, source->key_count}, types);
+    }
+    for (size_t i = 0; i < source->index_count && i < MOST_INDEXES; i++) {
+        struct index index = source->indexes[i];
+        bool taken = strcasecmp(index.name, "PRIMARY") == 0 || my_objection_to_name(index.name) != NULL;
+        for (size_t j = 0; j < i; j++) {
+            taken |= strcasecmp(index.name, source->indexes[j].name) == 0;
+        }
+        index.name = taken ? arena_format(creation->arena, "spillway_index_%zu", i + 1) : index.name;
+        bool repeats_a_column = false;
+        for (size_t j = 1; j < index.column_count; j++) {
+            for (size_t k = 0; k < j; k++) {
+                repeats_a_column |= index.columns[j] == index.columns[k];
+            }
+        }
+        if (!repeats_a_column) {
+            add_index(creation, &index, types);
+        }
+    }
+}
+
+/* Whatever the database's default, text gets a collation under which different keys stay different. */
+static void define_from_model(struct creation *creation, bool same_engine, bool is_mariadb)
+{
+    const struct table *source = creation->source;
+    const char **types = ARENA_NEW(creation->arena, const char *, source->column_count);
+    int64_t room = ROW_BYTES;
+    for (size_t i = 0; i < source->column_count; i++) {
+        const struct column *column = &source->columns[i];
+        bool is_key = table_is_keyed(source) && table_key_includes(source, i);
+        types[i] = my_type_for(column, same_engine, is_key,
+                               is_key ? share_of_index(source, source->key, source->key_count) : room, creation->arena);
+        room -= !is_key && text_starts_with(types[i], "var") ? declared_bytes(column) : 0;
+        sql_add(&creation->body, "%R\n    %N %R%R", i > 0 ? "," : "(", column->name, types[i],
+                column->not_null || is_key ? " NOT NULL" : "");
+    }
+    for (size_t i = 0; table_is_keyed(source) && i < source->key_count; i++) {
+        sql_add(&creation->body, "%R%N%R", i == 0 ? ",\n    PRIMARY KEY (" : ", ", source->columns[source->key[i]].name,
+                i + 1 == source->key_count ? ")" : "");
+    }
+    sql_add(&creation->body, "\n) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE %R",
+            is_mariadb ? "utf8mb4_nopad_bin" : "utf8mb4_0900_bin");
+    add_indexes(creation, types);
+}
+
+static bool mentions(struct cursor in, const char *word)
+{
+    for (struct token token; (token = token_next(&in)).kind != TOKEN_END;) {
+        if (token_is(token, word)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The parts of an index's definition, from its opening parenthesis to its closing one. */
+static const char *index_parts(struct cursor item, struct arena *arena, const char **first_column)
+{
+    struct token opening;
+    while ((opening = token_next(&item)).kind != TOKEN_END && !token_is(opening, "(")) {
+    }
+    struct cursor ahead = item;
+    *first_column = token_name(token_next(&ahead), arena);
+    while (token_is(token_end_of_item(&item), ",")) {
+    }
+    return arena_copy(arena, opening.start, (size_t)(item.at - opening.start));
+}
+
+/* Plain and unique indexes come after the load, and all as plain ones; but a counter needs its index from the start. */
+static void take_index(struct creation *creation, struct cursor item, const char **counter)
+{
+    struct cursor rest = item;
+    bool is_primary = token_skip(&rest, "PRIMARY");
+    (void)token_skip(&rest, "UNIQUE");
+    if (!token_skip(&rest, "KEY")) {
+        return;
+    }
+    const char *first_column = NULL;
+    const char *parts = index_parts(rest, creation->arena, &first_column);
+    const char *name = token_name(token_next(&rest), creation->arena);
+    bool serves_counter = text_equal(first_column, *counter);
+    *counter = serves_counter ? NULL : *counter;
+    if (is_primary) {
+        sql_add(&creation->body, ",\n    PRIMARY KEY %R", parts);
+    } else if (serves_counter) {
+        sql_add(&creation->body, ",\n    KEY %N %R", name, parts);
+    } else if (!mentions(item, "HASH")) {
+        sql_add(&creation->indexes, "%,ADD INDEX %N %R", creation->indexes.text.length, name, parts);
+    }
+}
+
+/* A sequence is the source's own, and MariaDB names it with its database. */
+static const char *column_definition(struct cursor item, struct arena *arena)
+{
+    const char *start = item.at;
+    const char *end = start + item.remaining;
+    bool uses_sequence = mentions(item, "nextval");
+    for (struct token token; uses_sequence && (token = token_next(&item)).kind != TOKEN_END;) {
+        end = token_is(token, "DEFAULT") && token.start < end ? token.start : end;
+    }
+    return arena_copy(arena, start, (size_t)(end - start));
+}
+
+static bool define_like_source(struct creation *creation, struct db *source, struct error *err)
+{
+    struct result shown;
+    if (!db_query(source, creation->arena, &shown, err, "SHOW CREATE TABLE %T", creation->source)) {
+        return false;
+    }
+    struct cursor in = cursor_over(result_value(&shown, 0, 1)->bytes, result_value(&shown, 0, 1)->length);
+    for (struct token token; (token = token_next(&in)).kind != TOKEN_END && !token_is(token, "(");) {
+    }
+    const char *counter = NULL;
+    for (bool more = true; more;) {
+        struct cursor ahead = in;
+        struct token first = token_next(&ahead);
+        struct token end = token_end_of_item(&in);
+        struct cursor item = cursor_over(first.start, (size_t)(end.start - first.start));
+        while (item.remaining > 0 && item.at[item.remaining - 1] == '\n') {
+            item.remaining--;
+        }
+        more = token_is(end, ",");
+        if (first.kind == TOKEN_NAME) {
+            sql_add(&creation->body, "%R\n    %R", creation->body.text.length > 0 ? "," : "(",
+                    column_definition(item, creation->arena));
+            counter = mentions(item, "AUTO_INCREMENT") ? token_name(first, creation->arena) : counter;
+        } else {
+            take_index(creation, item, &counter);
+        }
+    }
+    sql_add(&creation->body, "\n) ENGINE = InnoDB ROW_FORMAT = DYNAMIC");
+    for (struct token token; (token = token_next(&in)).kind != TOKEN_END && !token_is(token, "PARTITION");) {
+        if (TOKEN_IS_ANY(token, "CHARSET", "COLLATE") && token_skip(&in, "=")) {
+            sql_add(&creation->body, " %R %N", token_is(token, "CHARSET") ? "CHARACTER SET" : "COLLATE",
+                    token_name(token_next(&in), creation->arena));
+        }
+    }
+    return true;
+}
+
+/* Creating cannot be undone here, so what the server would refuse is found with a temporary table, which is not logged.
+ */
+static bool rehearse(struct db *db, const struct table_request *request, const char *body, struct error *err)
+{
+    if (db_run(db, err, "CREATE TEMPORARY TABLE spillway_rehearsal %R; DROP TEMPORARY TABLE spillway_rehearsal",
+               body) ||
+        error_has_code(err, "42501")) {
+        return true;
+    }
+    error_wrap(err, "table %s cannot be created at %s", request->source->label, db->label);
+    return err->kind == ERROR_STOP &&
+           error_hint(err, "create it there yourself, with the same columns; or leave it out with --exclude");
+}
+
+bool my_plan_tables(struct db *db, struct db *source_db, struct table_request *requests, size_t count,
+                    struct plan *plan, struct error *err)
+{
+    bool same_engine = source_db->driver == db->driver;
+    bool ok = true;
+    for (struct table_request *request = requests; ok && request < requests + count; request++) {
+        struct creation creation = {request->source, &plan->arena, {.db = db}, {.db = db}};
+        if (same_engine && my_of(source_db)->is_mariadb == my_of(db)->is_mariadb) {
+            ok = define_like_source(&creation, source_db, err);
+        } else {
+            define_from_model(&creation, same_engine, my_of(db)->is_mariadb);
+        }
+        const char *body = sql_finish(&creation.body, &plan->arena);
+        const char *indexes = sql_finish(&creation.indexes, &plan->arena);
+        ok = ok && rehearse(db, request, body, err);
+        plan_sql(plan, db, "CREATE TABLE IF NOT EXISTS %N %R", request->name, body);
+        request->after_load =
+            indexes[0] != '\0' ? sql_format(db, &plan->arena, "ALTER TABLE %N %R", request->name, indexes) : "";
+    }
+    return ok;
+}

@@ -1,0 +1,182 @@
+#include <inttypes.h>
+#include <xxhash.h>
+
+#include "base/clock.h"
+#include "base/task.h"
+#include "db/plan.h"
+#include "drivers/mysql/describe.h"
+#include "drivers/mysql/mysql.h"
+#include "drivers/mysql/scan.h"
+#include "drivers/mysql/source.h"
+#include "drivers/mysql/target.h"
+#include "drivers/mysql/url.h"
+
+#define SHORTEST_POLL (2 * MILLISECOND)
+#define LONGEST_POLL (40 * MILLISECOND)
+
+static bool parse_url(const char *text, struct arena *arena, const char **label, struct error *err)
+{
+    struct my_url url;
+    bool ok = my_url_parse(text, arena, &url, err);
+    *label = url.label;
+    return ok;
+}
+
+/* Locks belong to the whole server, and their names are short. */
+static struct short_text lock_name(struct db *db, const char *name)
+{
+    const char *parts[] = {my_of(db)->database, db->control_schema, name};
+    uint64_t hash = 0;
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        hash = XXH3_64bits_withSeed(parts[i], strlen(parts[i]), hash);
+    }
+    struct short_text text;
+    (void)snprintf(text.text, sizeof text.text, "spillway_%016" PRIx64, hash);
+    return text;
+}
+
+static bool try_lock(struct db *db, const char *name, bool *taken, struct error *err)
+{
+    int64_t answer = 0;
+    bool ok = db_number(db, &answer, err, "SELECT get_lock(%S, 0)", lock_name(db, name).text);
+    *taken = answer != 0;
+    my_of(db)->personal |= *taken || !ok;
+    return ok;
+}
+
+static bool is_locked(struct db *db, const char *name, bool *locked, struct error *err)
+{
+    int64_t answer = 0;
+    bool ok = db_number(db, &answer, err, "SELECT is_used_lock(%S) <> connection_id()", lock_name(db, name).text);
+    *locked = answer != 0;
+    return ok;
+}
+
+/* The server cannot notify, so Capture's position is polled: often while it moves, and less often as it rests. */
+static bool await_commit(struct db *db, int bell, int64_t timeout, struct error *err)
+{
+    struct my *my = my_of(db);
+    struct pollfd ringing = {.fd = bell, .events = POLLIN};
+    for (int64_t deadline = clock_steady() + timeout; ringing.revents == 0 && clock_steady() < deadline;) {
+        struct arena arena = {0};
+        struct result row;
+        bool ok = db_query(db, &arena, &row, err, "SELECT commitseq FROM %C", "ibmsnap_restart");
+        struct sequence found = ok && row.row_count > 0 ? result_sequence(&row, 0, 0) : my->awaited;
+        arena_free(&arena);
+        if (!ok || memcmp(&found, &my->awaited, sizeof found) != 0) {
+            my->awaited = found;
+            my->poll_interval = 0;
+            return ok;
+        }
+        my->poll_interval += my->poll_interval < LONGEST_POLL ? SHORTEST_POLL : 0;
+        if (!task_wait(&ringing, 1, my->poll_interval, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool has_control_table(struct db *db, const char *name, bool *found, struct error *err)
+{
+    struct arena arena = {0};
+    int64_t count = 0;
+    bool ok =
+        db_number(db, &count, err,
+                  "SELECT count(*) FROM information_schema.tables WHERE table_schema = database() AND table_name = %S",
+                  db_control_table(db, name, &arena));
+    *found = count > 0;
+    arena_free(&arena);
+    return ok;
+}
+
+static bool prune(struct db *db, const char *control_table, const char *condition, struct error *err)
+{
+    enum {
+        ROWS_PER_SLICE = 10000
+    };
+    do {
+        if (!db_run(db, err, "DELETE FROM %C WHERE %R LIMIT %d", control_table, condition, ROWS_PER_SLICE)) {
+            return false;
+        }
+    } while (my_of(db)->affected == ROWS_PER_SLICE);
+    return true;
+}
+
+/* Creating and dropping cannot be undone here, so a kill may have left tables that no control table lists. */
+static bool plan_vacate(struct db *db, struct plan *plan, struct error *err)
+{
+    static const char *const stems[] = {"ibmsnap_",          "spillway_cd_",    "spillway_segment", "spillway_server",
+                                        "spillway_position", "spillway_member", MARK_TABLE};
+    struct result names;
+    if (!db_query(db, &plan->arena, &names, err,
+                  "SELECT table_name FROM information_schema.tables WHERE table_schema = database()")) {
+        return false;
+    }
+    for (size_t i = 0; i < names.row_count; i++) {
+        const char *name = result_text(&names, i, 0);
+        for (size_t j = 0; j < COUNT_OF(stems); j++) {
+            const char *stem = db_control_table(db, stems[j], &plan->arena);
+            if (stem[strlen(stem) - 1] == '_' ? text_starts_with(name, stem) : text_equal(name, stem)) {
+                plan_sql(plan, db, "DROP TABLE IF EXISTS %N", name);
+            }
+        }
+    }
+    return true;
+}
+
+const struct driver mysql_driver = {
+    .name = "mysql",
+    .prefixes = (const char *const[]){"mysql://", "mariadb://", NULL},
+    .url_form = "mysql://USER@HOST:PORT/DATABASE",
+    .connection_size = sizeof(struct my),
+    .dialect =
+        {
+            .default_schema = "main",
+            .ignores_case = true,
+            .longest_name = 64,
+            .name_quote = '`',
+            .escape_string_prefix = "",
+            .blob_opening = "x'",
+            .blob_closing = "'",
+            .utc_suffix = "",
+            .types =
+                {
+                    [KIND_INTEGER] = "bigint",
+                    [KIND_REAL] = "double",
+                    [KIND_DECIMAL] = "decimal(65,30)",
+                    [KIND_BOOLEAN] = "boolean",
+                    [KIND_TEXT] = "longtext",
+                    [KIND_BLOB] = "longblob",
+                    [KIND_TIME] = "datetime(6)",
+                    [KIND_OTHER] = "longtext",
+                    [KIND_ANY] = "longtext",
+                },
+            .short_types = {[KIND_TEXT] = "varchar(150)", [KIND_BLOB] = "varbinary(16)"},
+            .table_options = " ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE utf8mb4_bin",
+            .definitions_commit = true,
+            .own_encoding = ENCODING_MODEL,
+            .has_binary_encoding = true,
+            .concurrent_writers = true,
+            .announcement = "",
+        },
+    .source = &my_source_driver,
+    .target = &my_target_driver,
+    .parse_url = parse_url,
+    .objection_to_name = my_objection_to_name,
+    .open = my_open,
+    .close = my_close,
+    .is_reusable = my_is_reusable,
+    .execute = my_execute,
+    .begin = my_begin,
+    .commit = my_commit,
+    .rollback = my_rollback,
+    .try_lock = try_lock,
+    .is_locked = is_locked,
+    .await_commit = await_commit,
+    .describe = my_describe,
+    .has_control_table = has_control_table,
+    .scan = my_scan,
+    .open_loader = my_open_loader,
+    .prune = prune,
+    .plan_vacate = plan_vacate,
+};

@@ -1,0 +1,12 @@
+/* The user's privileges on the whole of the database. Only those let information_schema show all of it. */
+#ifndef SPILLWAY_DRIVERS_MYSQL_GRANTS_H
+#define SPILLWAY_DRIVERS_MYSQL_GRANTS_H
+
+#include "db/db.h"
+
+/* The user as GRANT names it. */
+MUST_CHECK bool grants_user(struct db *db, struct arena *arena, const char **user, struct error *err);
+/* Adds a problem if any in the list, which is spelled as in GRANT, is missing. */
+MUST_CHECK bool grants_check(struct db *db, const char *needed, struct findings *findings, struct error *err);
+
+#endif

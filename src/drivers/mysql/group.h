@@ -1,0 +1,69 @@
+/*
+ * Collects the events of one transaction, or of one statement that stands alone, until its end shows what became of
+ * it. The log holds rows that were rolled back, and those of an XA transaction long before its outcome.
+ */
+#ifndef SPILLWAY_DRIVERS_MYSQL_GROUP_H
+#define SPILLWAY_DRIVERS_MYSQL_GROUP_H
+
+#include "drivers/mysql/event.h"
+#include "drivers/mysql/gtid.h"
+#include "drivers/mysql/replay.h"
+
+/* A table of ours whose writes carry no data, and only tell readers that someone waits for them. */
+#define MARK_TABLE "spillway_mark"
+
+struct prepared {
+    char *id;
+    uint64_t start;
+    struct spool records;
+    bool is_opaque;
+};
+
+struct mapped_table {
+    uint64_t id;
+    struct watched *table; /* NULL for the mark table */
+};
+
+struct savepoint {
+    const char *name;
+    int64_t length;
+};
+
+/* What is known of the open group. All zero between groups. */
+struct group_state {
+    bool is_transaction;
+    bool has_ended;
+    bool is_news;   /* it wrote to other tables than our own */
+    bool is_marked; /* it wrote to a mark table */
+    bool has_nonce;
+    bool is_opaque; /* it may have changed any of our tables, and that even if it is rolled back */
+    uint64_t start;
+    uint64_t id;
+    bool has_gtid;
+    bool lacks_gtid;
+    struct gtid_range gtid;
+    struct arena arena;
+    struct savepoint *savepoints;
+    size_t savepoint_count;
+};
+
+struct group {
+    struct watch *watch;
+    const char *database;
+    uint64_t nonce; /* to look for in marks, or 0 */
+    struct group_state state;
+    struct spool records;
+    struct buffer mapped; /* a struct mapped_table for each that matters in the present statement */
+    struct prepared *prepared;
+    size_t prepared_count;
+};
+
+void group_init(struct group *group, struct watch *watch, const char *database);
+void group_free(struct group *group);
+/* `start` is the event's place. Sets state.has_ended when the records are complete; then group_reset must follow. */
+MUST_CHECK bool group_take(struct group *group, const struct event *event, uint64_t start, struct error *err);
+void group_reset(struct group *group);
+/* Where the oldest prepared transaction starts, or 0. */
+uint64_t group_oldest_prepared(const struct group *group);
+
+#endif

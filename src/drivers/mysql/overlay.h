@@ -1,0 +1,26 @@
+/*
+ * The rows that changed while snapshots were being opened, as they were at the end. Laid over any of those snapshots,
+ * they give the state at that end, whichever of the changes the snapshot saw.
+ */
+#ifndef SPILLWAY_DRIVERS_MYSQL_OVERLAY_H
+#define SPILLWAY_DRIVERS_MYSQL_OVERLAY_H
+
+#include "model/batch.h"
+
+struct overlay {
+    const struct table *table;
+    struct overlaid {
+        const struct value *key;
+        const struct value *row; /* NULL if it was deleted */
+        size_t order;
+    } * rows; /* sorted by key */
+    size_t count;
+};
+
+/* False unless all of the tap's changes after `since` are to single rows that have a key. */
+bool overlay_build(struct overlay *overlay, const struct batch *batch, const struct tap *taps, uint32_t tap,
+                   struct sequence since, struct arena *arena);
+/* Whether the overlay has the last word on this row of the snapshot's. */
+bool overlay_covers(const struct overlay *overlay, const struct value *row);
+
+#endif

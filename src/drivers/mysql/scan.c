@@ -1,0 +1,93 @@
+/* Reads a query's rows as exactly the values that the binary log gives for them. */
+#include "drivers/mysql/scan.h"
+
+#include <sys/socket.h>
+
+#include "base/task.h"
+#include "drivers/mysql/charset.h"
+#include "drivers/mysql/connection.h"
+#include "drivers/mysql/types.h"
+#include "drivers/mysql/wire.h"
+#include "model/fit.h"
+
+void my_add_selection(struct sql *sql, const struct column *column)
+{
+    sql_add(sql, "%N%R", column->name, column->kind == KIND_REAL ? " * 1e0" : "");
+}
+
+/* ZEROFILL is a matter of display. */
+static struct value decimal_value(const char *text, size_t length)
+{
+    while (length > 1 && text[0] == '0' && text[1] != '.') {
+        text++;
+        length--;
+    }
+    return value_bytes(VALUE_TEXT, text, length);
+}
+
+static struct value parse_value(const struct column *column, const MYSQL_FIELD *field, const char *text, size_t length,
+                                struct arena *arena)
+{
+    int64_t integer = 0;
+    if (field->type == MYSQL_TYPE_BIT) {
+        struct cursor in = cursor_over(text, length);
+        return my_whole_value(wire_big(&in, length), arena);
+    }
+    if ((column->kind == KIND_INTEGER || column->form == FORM_WHOLE) && text_parse_integer(text, length, &integer)) {
+        return value_integer(integer);
+    }
+    if (column->kind == KIND_REAL) {
+        double real = strtod(text, NULL);
+        return value_real(column->form == FORM_SINGLE ? real_of_single((float)real) : real);
+    }
+    return column->kind == KIND_DECIMAL
+               ? decimal_value(text, length)
+               : value_bytes(column->kind == KIND_BLOB ? VALUE_BLOB : VALUE_TEXT, text, length);
+}
+
+static bool take_rows(struct db *db, MYSQL_RES *rows, const struct column *columns, size_t count,
+                      enum encoding encoding, struct row_sink *sink, struct error *err)
+{
+    const MYSQL_FIELD *fields = mysql_fetch_fields(rows);
+    struct value *row = memory_zeroed(count * sizeof *row);
+    bool ok = mysql_num_fields(rows) == count || error_set(err, ERROR_STOP, "the server sent a malformed row");
+    for (MYSQL_ROW texts; ok && (texts = mysql_fetch_row(rows)) != NULL;) {
+        const unsigned long *lengths = mysql_fetch_lengths(rows);
+        struct arena arena = {0};
+        for (size_t i = 0; ok && i < count; i++) {
+            row[i] = texts[i] == NULL ? NULL_VALUE : parse_value(&columns[i], &fields[i], texts[i], lengths[i], &arena);
+            ok = texts[i] == NULL || columns[i].charset == NULL ||
+                 charset_convert(db, columns[i].charset, encoding, &row[i], &arena, err);
+        }
+        ok = ok && task_check(err) && sink->take(sink, row, err);
+        arena_free(&arena);
+    }
+    free(row);
+    return ok && (mysql_errno(my_of(db)->handle) == 0 || my_fail(db, err));
+}
+
+bool my_scan(struct db *db, const char *select, const struct column *columns, size_t count, enum encoding encoding,
+             struct row_sink *sink, struct error *err)
+{
+    MYSQL *handle = my_of(db)->handle;
+    if (!my_send(db, select, strlen(select), err)) {
+        return false;
+    }
+    while (mysql_field_count(handle) == 0) {
+        if (mysql_next_result(handle) != 0) {
+            return my_fail(db, err);
+        }
+    }
+    MYSQL_RES *rows = mysql_use_result(handle);
+    if (rows == NULL) {
+        return my_fail(db, err);
+    }
+    bool ok = take_rows(db, rows, columns, count, encoding, sink, err);
+    /* The library would read all the rest before it let go. */
+    if (!ok && !mysql_eof(rows)) {
+        my_of(db)->personal = true;
+        (void)shutdown(mysql_get_socket(handle), SHUT_RDWR);
+    }
+    mysql_free_result(rows);
+    return ok;
+}

@@ -1,0 +1,212 @@
+/* What a server, a user and its tables need before they can be a source. */
+#include "base/clock.h"
+#include "db/findings.h"
+#include "drivers/mysql/connection.h"
+#include "drivers/mysql/grants.h"
+#include "drivers/mysql/source.h"
+#include "drivers/mysql/types.h"
+
+static bool read_settings(struct db *db, struct arena *arena, struct result *settings, struct error *err)
+{
+    return db_query(db, arena, settings, err,
+                    "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', 'binlog_row_image',"
+                    " 'binlog_row_metadata', 'binlog_row_value_options', 'binlog_order_commits', 'sync_binlog',"
+                    " 'log_slave_updates', 'binlog_expire_logs_seconds')");
+}
+
+bool my_check_settings(struct db *db, struct findings *findings, struct error *err)
+{
+    static const struct {
+        const char *name;
+        const char *value;
+    } needed[] = {{"binlog_format", "ROW"},
+                  {"binlog_row_image", "FULL"},
+                  {"binlog_row_metadata", "FULL"},
+                  {"binlog_row_value_options", ""},
+                  {"binlog_order_commits", "ON"}};
+    struct result settings;
+    if (!read_settings(db, &findings->arena, &settings, err)) {
+        return false;
+    }
+    if (!text_equal(my_variable(&settings, "log_bin"), "ON")) {
+        findings_add(findings, FINDING_PROBLEM, "log_bin is off at %s, so it keeps no binary log", db->label);
+        findings_fix(
+            findings,
+            "put log_bin = binlog and server_id = 1 under [mysqld] in the server's configuration, and restart it");
+    }
+    for (size_t i = 0; i < COUNT_OF(needed); i++) {
+        const char *value = my_variable(&settings, needed[i].name);
+        if (value != NULL && !text_equal(value, needed[i].value)) {
+            const char *wanted = needed[i].value[0] != '\0' ? needed[i].value : "''";
+            findings_add(findings, FINDING_PROBLEM, "%s is %s at %s, and reading changes needs %s", needed[i].name,
+                         value, db->label, wanted);
+            findings_fix(findings,
+                         "run SET GLOBAL %s = %s; put the same in the server's configuration, and have the application "
+                         "connect anew",
+                         needed[i].name, wanted);
+        }
+    }
+    return true;
+}
+
+bool my_require_settings(struct db *db, struct error *err)
+{
+    struct findings findings = {0};
+    bool ok = my_check_settings(db, &findings, err) && findings_require_none(&findings, err);
+    findings_free(&findings);
+    return ok;
+}
+
+static bool is_listed(const char *list, const char *name, struct arena *arena)
+{
+    return strstr(arena_format(arena, ",%s,", list), arena_format(arena, ",%s,", name)) != NULL;
+}
+
+static void check_filters(struct db *db, const struct result *status, struct findings *findings)
+{
+    const char *only = result_text(status, 0, 2);
+    const char *ignored = result_text(status, 0, 3);
+    const char *database = my_of(db)->database;
+    if ((only[0] != '\0' && !is_listed(only, database, &findings->arena)) ||
+        is_listed(ignored, database, &findings->arena)) {
+        findings_add(findings, FINDING_PROBLEM, "binlog_do_db or binlog_ignore_db keeps %s out of the binary log",
+                     db->label);
+        findings_fix(findings, "take those options out of the server's configuration, and restart it");
+    } else if (only[0] != '\0' || ignored[0] != '\0') {
+        findings_add(findings, FINDING_WARNING,
+                     "under binlog_do_db or binlog_ignore_db, TRUNCATE and DDL on %s are not logged if they are run "
+                     "from another database",
+                     db->label);
+        findings_fix(findings, "take those options out of the server's configuration, and restart it");
+    }
+}
+
+/* Trying is the one test that covers roles, and the different names that these privileges have had. */
+static bool check_log_access(struct db *db, struct findings *findings, struct error *err)
+{
+    struct log_files files;
+    struct result status;
+    struct dump *dump = NULL;
+    struct cursor event = {0};
+    const char *user = NULL;
+    bool ok =
+        dump_find_end(db, &findings->arena, &files, &status, err) && dump_open(db, files.stem, files.end, &dump, err);
+    while (ok && (ok = dump_next(dump, &event, err)) && event.at == NULL) {
+        ok = dump_wait(dump, -1, SECOND, err);
+    }
+    dump_close(dump);
+    if (ok) {
+        check_filters(db, &status, findings);
+    }
+    if (ok || err->kind != ERROR_STOP) {
+        return ok;
+    }
+    bool is_denied = error_has_code(err, "42501") || error_has_code(err, "28000");
+    if (!grants_user(db, &findings->arena, &user, err)) {
+        return false;
+    }
+    if (is_denied) {
+        findings_add(findings, FINDING_PROBLEM, "user %s lacks the privileges to read the binary log of %s", user,
+                     db->label);
+        findings_fix(findings, "run GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO %s;", user);
+    }
+    return true;
+}
+
+static bool check_keeping(struct db *db, struct findings *findings, struct error *err)
+{
+    enum {
+        DAY = 24 * 60 * 60
+    };
+    struct result settings;
+    struct result status;
+    if (!read_settings(db, &findings->arena, &settings, err) ||
+        !db_query(db, &findings->arena, &status, err, "SHOW GLOBAL STATUS LIKE 'Slaves_running'")) {
+        return false;
+    }
+    bool is_replica = status.row_count > 0 && !text_equal(my_variable(&status, "Slaves_running"), "0");
+    if (text_equal(my_variable(&settings, "log_slave_updates"), "OFF") && (is_replica || !my_of(db)->is_mariadb)) {
+        findings_add(findings, is_replica ? FINDING_PROBLEM : FINDING_WARNING,
+                     "%s does not log what it receives as a replica", db->label);
+        findings_fix(
+            findings,
+            "put log_slave_updates in the server's configuration, and restart it; or give the primary as the source");
+    }
+    if (text_equal(my_variable(&settings, "log_bin"), "ON") &&
+        !text_equal(my_variable(&settings, "sync_binlog"), "1")) {
+        findings_add(findings, FINDING_WARNING,
+                     "a power cut at %s could lose the end of its binary log, and with it changes that were committed",
+                     db->label);
+        findings_fix(findings, "run SET GLOBAL sync_binlog = 1; and put the same in the server's configuration");
+    }
+    const char *expiry = my_variable(&settings, "binlog_expire_logs_seconds");
+    long seconds = expiry != NULL ? strtol(expiry, NULL, 10) : 0;
+    if (seconds > 0 && seconds < DAY) {
+        findings_add(findings, FINDING_WARNING,
+                     "%s purges its binary log after %s, so a set that is stopped for longer is reloaded", db->label,
+                     text_of_duration(seconds * SECOND).text);
+        findings_fix(findings, "run SET GLOBAL binlog_expire_logs_seconds = %d;", 7 * DAY);
+    }
+    return true;
+}
+
+static const struct reference *find_foreign_parent(const struct table *table, const struct table **seen, size_t *count)
+{
+    for (size_t i = 0; i < *count; i++) {
+        if (seen[i] == table) {
+            return NULL;
+        }
+    }
+    seen[(*count)++] = table;
+    for (size_t i = 0; i < table->reference_count; i++) {
+        const struct reference *found = table->references[i].parent == NULL
+                                            ? &table->references[i]
+                                            : find_foreign_parent(table->references[i].parent, seen, count);
+        if (found != NULL) {
+            return found;
+        }
+    }
+    return NULL;
+}
+
+static void check_table(const struct table *table, size_t watched_count, struct findings *findings)
+{
+    for (const struct column *column = table->columns; column < table->columns + table->column_count; column++) {
+        bool is_old_time = column->scale > 0 && strstr(column->type, "mariadb-5.3") != NULL;
+        if (is_old_time || my_type_of(column) == MY_UNKNOWN) {
+            findings_add(findings, FINDING_PROBLEM,
+                         "column %s of table %s has the type %s, which cannot be read from the binary log",
+                         column->name, table->label, column->type);
+            findings_fix(findings, "%s, or leave the table out with --exclude",
+                         is_old_time ? "rebuild it with ALTER TABLE ... FORCE" : "change the type");
+        }
+    }
+    const struct table **seen = memory_zeroed(watched_count * sizeof(const struct table *));
+    const struct reference *foreign = find_foreign_parent(table, seen, &(size_t){0});
+    free((void *)seen);
+    if (foreign != NULL) {
+        findings_add(
+            findings, FINDING_PROBLEM,
+            "foreign key %s can change table %s from another database, and the binary log leaves out what it does",
+            foreign->name, table->label);
+        findings_fix(findings, "make its actions RESTRICT, or leave the table out with --exclude");
+    }
+}
+
+bool my_check_source(struct db *db, const struct tap *taps, size_t count, struct findings *findings, struct error *err)
+{
+    struct watch watch;
+    bool needs_locks = !my_of(db)->is_mariadb;
+    watch_init(&watch, taps, count, db->ignores_case);
+    for (size_t i = 0; i < count; i++) {
+        check_table(taps[i].table, watch.count, findings);
+        needs_locks |= taps[i].table->untransactional;
+    }
+    watch_free(&watch);
+    return my_check_settings(db, findings, err) && check_log_access(db, findings, err) &&
+           check_keeping(db, findings, err) &&
+           grants_check(db,
+                        needs_locks ? "SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, LOCK TABLES"
+                                    : "SELECT, INSERT, UPDATE, DELETE, CREATE, DROP",
+                        findings, err);
+}

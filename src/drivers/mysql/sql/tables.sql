@@ -1,0 +1,2 @@
+SELECT table_name, table_type, engine, table_rows, data_length
+FROM information_schema.tables WHERE table_schema = database()

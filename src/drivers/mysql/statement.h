@@ -1,0 +1,40 @@
+/* What a statement in the log means for us. Even in row format, DDL and the ends of transactions come as text. */
+#ifndef SPILLWAY_DRIVERS_MYSQL_STATEMENT_H
+#define SPILLWAY_DRIVERS_MYSQL_STATEMENT_H
+
+#include "base/cursor.h"
+#include "base/memory.h"
+
+enum statement_kind {
+    STATEMENT_HARMLESS, /* it changes no table's rows, columns or key */
+    STATEMENT_BEGIN,
+    STATEMENT_COMMIT,
+    STATEMENT_ROLLBACK,
+    STATEMENT_SAVEPOINT,
+    STATEMENT_ROLLBACK_TO,
+    STATEMENT_XA_COMMIT,
+    STATEMENT_XA_ROLLBACK,
+    STATEMENT_TRUNCATE,
+    STATEMENT_ALTER,   /* it may have changed the named tables in any way */
+    STATEMENT_REPLACE, /* the same, and how cascades pass through them */
+    STATEMENT_DROP_DATABASE,
+    STATEMENT_UNKNOWN, /* it may have written anywhere */
+};
+
+struct table_name {
+    const char *database; /* NULL for the statement's default one */
+    const char *name;
+};
+
+struct statement {
+    enum statement_kind kind;
+    const char *argument; /* the savepoint, the XA transaction or the database */
+    struct table_name *tables;
+    size_t table_count;
+};
+
+struct statement statement_read(struct cursor text, struct arena *arena);
+/* Whether the name is among its words, in any case. */
+bool statement_mentions(struct cursor text, const char *name);
+
+#endif

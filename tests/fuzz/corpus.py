@@ -1,0 +1,62 @@
+"""Writes the fuzzers' first inputs, which are what real servers log for a little of everything."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.harness import mysql, postgresql
+
+ROW = """({}, {}, 18446744073709551615, -1.5, 0.1, 5, 2020, '2020-01-02', '-01:02:03.5', '2020-01-02 03:04:05',
+    '2020-01-02 03:04:05', '𝄞', repeat('é', 200), x'01', x'00', 'b', 'a,b',
+    json_object('a', json_array(1, 70000, 0.5e0, 1.5, 'x', NULL, date'2020-01-02', x'00')))"""
+INSERT = f"INSERT INTO sample VALUES {ROW.format(1, 'NULL')}, {ROW.format(2, 1)}"
+SCRIPTS = [
+    f"{INSERT}; UPDATE sample SET c0 = c0 + 2; DELETE FROM sample",
+    f"BEGIN; SAVEPOINT s; {INSERT}; CREATE TEMPORARY TABLE t(n int); ROLLBACK TO s; COMMIT",
+    f"XA START 'x'; {INSERT}; XA END 'x'; XA PREPARE 'x'; XA COMMIT 'x'; TRUNCATE /*!50000 TABLE */ `sample`",
+    "ALTER TABLE sample ADD INDEX i(c1), COMMENT 'a''b'; RENAME TABLE sample TO other, other TO sample",
+    f"SET binlog_row_image = MINIMAL; {INSERT}; SET binlog_format = STATEMENT; DELETE FROM sample",
+]
+
+
+def write_binlogs(fuzzer, folder):
+    columns = subprocess.run([fuzzer], env=os.environ | {"SPILLWAY_FUZZ_SCHEMA": "1"}, check=True, text=True,
+                             capture_output=True).stdout.splitlines()
+    with mysql.Server(binlog_checksum="NONE") as server:
+        database = server.create_database()
+        database.execute(f"CREATE TABLE sample({', '.join(columns)})")
+        for compression in ("OFF", "ON"):
+            server.set("log_bin_compress" if mysql.IS_MARIADB else "binlog_transaction_compression", compression)
+            for number, script in enumerate(SCRIPTS):
+                database.execute("DROP INDEX i ON sample" if number == 4 else "DO 0", "FLUSH BINARY LOGS", script)
+                name = f"{'mariadb' if mysql.IS_MARIADB else 'mysql'}-{compression}-{number}"
+                (folder / name).write_bytes((server.data / server.log_end()[0]).read_bytes()[4:])
+
+
+def write_messages(folder):
+    with postgresql.Server() as server:
+        database = server.create_database()
+        database.execute("CREATE TABLE sample(id integer PRIMARY KEY, body text, image bytea, weight float8,"
+                         " done boolean)",
+                         "CREATE PUBLICATION fuzz FOR TABLE sample",
+                         "SELECT pg_create_logical_replication_slot('fuzz', 'pgoutput')",
+                         "INSERT INTO sample VALUES (1, 'é', 'a', 0.5, true); UPDATE sample SET id = 2",
+                         "ALTER TABLE sample REPLICA IDENTITY FULL; DELETE FROM sample; TRUNCATE sample",
+                         "SELECT pg_logical_emit_message(true, 'spillway', '')")
+        table_id = database.value("SELECT 'sample'::regclass::oid").to_bytes(4, "big")
+        for choice, binary in enumerate(("false", "false", "true")):
+            messages = database.column(
+                "SELECT data FROM pg_logical_slot_peek_binary_changes('fuzz', NULL, NULL, 'proto_version', '1',"
+                f" 'publication_names', 'fuzz', 'messages', 'true', 'binary', '{binary}')")
+            framed = b"".join(len(message).to_bytes(2, "big") + bytes(message) for message in messages)
+            framed = framed.replace(table_id, (20000).to_bytes(4, "big"))
+            (folder / f"seed-{choice}").write_bytes(bytes([choice]) + framed)
+
+
+if __name__ == "__main__":
+    build = Path(sys.argv[1])
+    for name in ("binlog", "pgoutput"):
+        (build / "corpus" / name).mkdir(parents=True, exist_ok=True)
+    write_binlogs(build / "fuzz_binlog", build / "corpus/binlog")
+    write_messages(build / "corpus/pgoutput")

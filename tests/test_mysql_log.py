@@ -1,0 +1,241 @@
+"""What the binary log holds that must not be applied, and what it leaves out."""
+
+import time
+from contextlib import closing
+
+import pytest
+
+from tests.harness.database import numbers
+from tests.harness.mysql import IS_MARIADB, MySQL, Server
+from tests.harness.pair import Pair
+from tests.harness.waiting import wait_until
+from tests.paths import ROUTES, mysql_only, within_mysql
+from tests.samples import BIRD_CHANGES, BIRDS, TREES, Depot
+
+LOOSE = "CREATE TABLE loose(id integer PRIMARY KEY) ENGINE = MyISAM; INSERT INTO loose VALUES (1)"
+
+
+def prepare(name, statement):
+    return f"XA START '{name}'; {statement}; XA END '{name}'; XA PREPARE '{name}'"
+
+
+def conclude(database, outcome):
+    """A prepared transaction can be taken over only once the server has seen its connection go."""
+    def concluded():
+        try:
+            database.execute(outcome)
+        except Exception as error:
+            assert "XAER_NOTA" in str(error)
+            return False
+        return True
+
+    wait_until(concluded, outcome)
+
+
+@within_mysql
+@pytest.mark.skipif(not IS_MARIADB, reason="with GTIDs MySQL refuses to mix engines in a transaction")
+def test_rows_that_were_rolled_back_are_not_applied(pair):
+    pair.converge(BIRDS, LOOSE)
+    pair.replay(f"""
+        BEGIN; DELETE FROM bird WHERE id = 1; SAVEPOINT "outer one";
+        INSERT INTO bird SELECT n, 'many', 0 FROM {numbers(100, 30000)}; SAVEPOINT inner_one;
+        INSERT INTO loose VALUES (2);
+        DELETE FROM bird WHERE id = 2; ROLLBACK TO "OUTER ONE"; UPDATE bird SET seen = 0; COMMIT""", """
+        BEGIN; CREATE TEMPORARY TABLE bird_scratch(n integer); DELETE FROM bird;
+        INSERT INTO loose VALUES (3); ROLLBACK""")
+    assert (pair.target.count("bird"), pair.target.count("loose")) == (2, 3)
+
+
+@within_mysql
+def test_xa_transactions_appear_only_with_their_commit_also_across_restarts(pair):
+    pair.converge(BIRDS)
+    pair.source.execute(prepare("undone", "INSERT INTO bird VALUES (8, 'dodo', 0)"))
+    pair.source.execute(prepare("done", "INSERT INTO bird VALUES (9, 'kite', 0)"))
+    pair.replay("XA START 'quick'; DELETE FROM bird WHERE id = 1; XA END 'quick'; XA COMMIT 'quick' ONE PHASE")
+    pair.replay("FLUSH BINARY LOGS", "UPDATE bird SET seen = 0 WHERE id = 2")
+    conclude(pair.source, "XA ROLLBACK 'undone'")
+    conclude(pair.source, "XA COMMIT 'done'")
+    pair.replay()
+    assert pair.target.column("SELECT id FROM bird ORDER BY id") == [2, 3, 9]
+
+
+@mysql_only
+def test_an_xa_transaction_that_was_prepared_before_the_first_load(pair):
+    pair.source.execute(BIRDS)
+    pair.source.execute(prepare("early", "INSERT INTO bird VALUES (9, 'kite', 0)"))
+    pair.converge("FLUSH BINARY LOGS")
+    conclude(pair.source, "XA COMMIT 'early'")
+    pair.converge()
+    assert pair.target.count("bird") == 4
+
+
+@within_mysql
+def test_truncate_in_each_spelling_empties_only_its_table(pair, new_database):
+    elsewhere = new_database("mysql")
+    elsewhere.execute(BIRDS)
+    pair.converge(BIRDS, TREES, 'CREATE TABLE "odd`name"(n integer); INSERT INTO "odd`name" VALUES (1)')
+    elsewhere.execute("TRUNCATE bird", f"/* from afar */ truncate table {pair.source.name} . `tree`")
+    pair.replay(f"TRUNCATE {elsewhere.name}.bird", "TRUNCATE TABLE `odd``name`", "INSERT INTO tree VALUES (5, 'oak')")
+    assert [pair.target.count(table) for table in ("bird", "tree", '"odd`name"')] == [3, 1, 0]
+
+
+@mysql_only
+def test_definitions_that_change_no_rows_cause_no_reload(pair):
+    pair.converge(BIRDS)
+    pair.replay("CREATE INDEX by_seen ON bird(seen)", "ALTER TABLE bird DROP INDEX by_seen, COMMENT = 'a, b'",
+                "CREATE TABLE IF NOT EXISTS bird(id integer)", "ANALYZE TABLE bird", "OPTIMIZE TABLE bird",
+                "CREATE VIEW sightings AS SELECT * FROM bird", "CREATE TABLE twin LIKE bird", "DROP TABLE twin",
+                BIRD_CHANGES)
+
+
+@within_mysql
+@pytest.mark.parametrize("unlogged", [
+    "SET binlog_format = STATEMENT; UPDATE bird SET seen = seen + 1",
+    "SET binlog_row_image = MINIMAL; UPDATE bird SET seen = 7; INSERT INTO bird(id) VALUES (8)",
+    "CREATE TABLE next LIKE bird; INSERT INTO next VALUES (7, 'tern', 0);"
+    "RENAME TABLE bird TO former, next TO bird; DROP TABLE former",
+    "ALTER TABLE bird DROP seen; UPDATE bird SET name = 'same'; ALTER TABLE bird ADD seen integer",
+], ids=["statement", "partial_rows", "swap", "there_and_back"])
+def test_changes_that_the_log_does_not_spell_out_lead_to_a_reload(pair, unlogged):
+    pair.converge(BIRDS)
+    pair.converge(unlogged, "INSERT INTO bird VALUES (20, 'later', 0)")
+
+
+@mysql_only
+def test_a_dropped_partition_leads_to_a_reload(pair):
+    pair.converge("CREATE TABLE visit(day integer PRIMARY KEY) PARTITION BY RANGE (day) ("
+                  "PARTITION old VALUES LESS THAN (10), PARTITION young VALUES LESS THAN MAXVALUE)",
+                  "INSERT INTO visit VALUES (1)")
+    pair.replay("INSERT INTO visit VALUES (2), (20)")
+    pair.converge("ALTER TABLE visit DROP PARTITION old")
+
+
+@within_mysql
+def test_compressed_events_and_changes_of_checksum(pair):
+    server = pair.source.server
+    pair.converge(BIRDS, TREES)
+    server.set("log_bin_compress" if IS_MARIADB else "binlog_transaction_compression", "ON")
+    for checksum in ("NONE", "CRC32"):
+        server.set("binlog_checksum", checksum)
+        pair.source.execute(f"DELETE FROM bird; INSERT INTO bird SELECT n, repeat('b', 900), 0 FROM {numbers(1, 500)}",
+                            f"UPDATE bird SET seen = length('{checksum}')", f"TRUNCATE /* {'long ' * 99} */ tree")
+    pair.replay()
+    pair.replay("DELETE FROM bird WHERE id > 250")
+
+
+@within_mysql
+def test_a_reset_log_is_noticed_even_when_it_has_grown_as_long_again(pair):
+    server = pair.source.server
+    server.reset_log()
+    pair.converge(BIRDS)
+    pair.source.execute("UPDATE bird SET seen = 99")
+    _, length = server.log_end()
+    server.reset_log()
+    pair.converge(f"INSERT INTO bird SELECT n, repeat('x', 1000), 0 FROM {numbers(10, 10 + length // 500)}")
+    pair.source.execute("UPDATE bird SET seen = 98")
+    server.reset_log()
+    pair.converge()
+
+
+@within_mysql
+def test_a_purged_log_leads_to_a_reload(pair):
+    pair.converge(BIRDS)
+    pair.source.execute(BIRD_CHANGES)
+    pair.source.server.purge_log()
+    pair.converge()
+    pair.replay("DELETE FROM bird WHERE id = 1")
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_promoted_replica_is_followed_by_gtid_without_a_reload(spillway, new_database, route):
+    with Server() as primary, Server(log_slave_updates="ON") as replica:
+        replica.follow(primary)
+        pair = Pair(spillway, primary.create_database(), new_database("sqlite"), route)
+        depot = Depot(pair.source)
+        pair.converge()
+        depot.ship(5)
+        pair.replay()
+        depot.ship(5)
+        replica.await_primary(primary)
+        replica.admin.execute("STOP REPLICA", "FLUSH BINARY LOGS")
+        pair.source = depot.source = MySQL(replica, pair.source.name)
+        depot.ship(5)
+        pair.replay()
+        assert depot.audit(pair.target) == 15
+
+
+@within_mysql
+def test_an_idle_set_stops_writing(pair):
+    """This waits on the clock, since what it looks for is that nothing happens."""
+    pair.source.execute(BIRDS)
+    process = pair.follow()
+
+    def is_quiet():
+        before = pair.source.server.log_end()
+        time.sleep(6)
+        return pair.source.server.log_end() == before
+
+    process.until(is_quiet, "the log to rest")
+    process.stop()
+
+
+@within_mysql
+def test_loads_under_writes_meet_the_stream_exactly(pair):
+    depot = Depot(pair.source)
+    pair.source.execute(LOOSE)
+    with depot:
+        pair.sync("--jobs", "3")
+        for _ in range(4):
+            depot.audit(pair.target)
+            pair.program.run("set", "alter", pair.target, pair.set_name(), "--refresh")
+            pair.sync("--jobs", "3")
+    pair.replay()
+
+
+@mysql_only
+def test_a_load_does_not_wait_for_an_open_transaction(pair):
+    pair.source.execute(BIRDS)
+    with closing(pair.source.connect()) as writer:
+        writer.cursor().execute("BEGIN")
+        writer.cursor().execute("UPDATE bird SET seen = 0")
+        pair.converge()
+        writer.cursor().execute("COMMIT")
+    pair.replay()
+
+
+@mysql_only
+@pytest.mark.parametrize("setting, value", [("binlog_format", "MIXED"), ("binlog_row_image", "MINIMAL"),
+                                            ("binlog_row_metadata", "MINIMAL")])
+def test_a_wrong_setting_is_refused_with_its_fix(pair, setting, value):
+    pair.source.execute(BIRDS)
+    pair.source.server.set(setting, value)
+    pair.refuse(mentioning=(f"SET GLOBAL {setting}",))
+
+
+@within_mysql
+def test_the_grants_that_check_prints_are_enough(pair):
+    server = pair.source.server
+    pair.source.execute(BIRDS, LOOSE, "CREATE INDEX by_seen ON bird(seen)")
+    user = server.create_user("s3cr/et")
+    server.admin.execute(*(f"GRANT SELECT ON {side.name}.* TO {user}" for side in (pair.source, pair.target)))
+    pair.source, pair.target = (side.as_user(user, "s3cr%2Fet") for side in (pair.source, pair.target))
+    pair.refuse(mentioning=("GRANT",))
+    report = pair.program.run("check", pair.source, pair.target, "--json", status=3).json()
+    server.admin.execute(*(finding["fix"].removeprefix("run ") for finding in report["findings"]
+                           if finding["level"] == "problem"))
+    pair.converge()
+    pair.replay(BIRD_CHANGES)
+    pair.program.run("remove", pair.source, pair.target)
+    assert "s3cr" not in "".join(process.stdout + process.stderr for process in pair.program.processes)
+
+
+@mysql_only
+@pytest.mark.parametrize("spoil, status, words", [
+    (lambda url: url.replace("root@", "root:wrong@"), 1, "password"),
+    (lambda url: url + "_missing", 1, "CREATE DATABASE"),
+    (lambda url: url.rpartition("/")[0], 2, "no database"),
+    (lambda url: url.replace("root@", "root:a@b@"), 2, "%40"),
+    (lambda url: url + "?sslmode=on", 2, "ssl-mode"),
+], ids=["password", "database", "no_database", "at_sign", "parameter"])
+def test_a_wrong_url_is_explained(pair, spoil, status, words):
+    pair.program.run("sync", spoil(pair.source.url), pair.target, "--once", status=status).assert_explains(words)

@@ -1,0 +1,71 @@
+"""What is particular to MySQL as a target."""
+
+from tests.harness.database import numbers
+from tests.paths import DIRECT, MYSQL, POSTGRESQL, SQLITE, mysql_only, on, within_mysql
+from tests.samples import BIRD_CHANGES, BIRD_TABLE, BIRDS
+
+
+@mysql_only
+def test_definitions_carry_over_and_indexes_follow_the_load(pair):
+    pair.converge("""
+        CREATE TABLE ticket(shop integer, number bigint unsigned AUTO_INCREMENT, code varchar(20) DEFAULT 'a,(b',
+            edited timestamp NOT NULL DEFAULT CURRENT_TIMESTAMP ON UPDATE CURRENT_TIMESTAMP,
+            PRIMARY KEY (shop, number), KEY counter (number), UNIQUE KEY by_code (code(5), shop)) CHARSET latin1;
+        INSERT INTO ticket VALUES (1, 0, 'é', '2020-01-01')""")
+    pair.replay("UPDATE ticket SET code = 'x', edited = edited")
+    source, target = (side.query("SHOW FULL COLUMNS FROM ticket") for side in (pair.source, pair.target))
+    assert [row[:4] + row[5:] for row in source] == [row[:4] + row[5:] for row in target]
+    assert {row[1:3] for row in pair.target.query("SHOW INDEX FROM ticket")} == {
+        (0, "PRIMARY"), (1, "counter"), (1, "by_code")}
+
+
+@on((MYSQL, MYSQL, DIRECT), (SQLITE, MYSQL, DIRECT), (POSTGRESQL, MYSQL, DIRECT))
+def test_unique_values_are_traded_and_the_targets_own_columns_stay(pair):
+    pair.target.execute("CREATE TABLE seat(id integer PRIMARY KEY, place integer UNIQUE, remark varchar(9))")
+    pair.converge("CREATE TABLE seat(id integer PRIMARY KEY, place integer UNIQUE)",
+                  f"INSERT INTO seat SELECT n, n FROM {numbers(1, 600)}")
+    pair.target.execute("UPDATE seat SET remark = id")
+    pair.replay("BEGIN; UPDATE seat SET place = -place; UPDATE seat SET place = 601 + place; COMMIT",
+                options=("--memory", "64kB"))
+    assert pair.target.count("seat WHERE remark = id") == 600
+
+
+@within_mysql
+def test_triggers_are_refused_unless_they_may_fire(pair):
+    pair.source.execute(BIRDS)
+    pair.target.execute(BIRD_TABLE, "CREATE TABLE diary(bird integer)",
+                        "CREATE TRIGGER noting AFTER UPDATE ON bird FOR EACH ROW INSERT INTO diary VALUES (NEW.id)")
+    pair.refuse(mentioning=("noting", "--fire-triggers"))
+    pair.converge(options=("--fire-triggers",))
+    pair.replay(BIRD_CHANGES, "UPDATE bird SET seen = 12 WHERE id = 1")
+    assert pair.target.column("SELECT bird FROM diary") == [1, 1]
+
+
+@mysql_only
+def test_a_trigger_that_is_added_later_stops_the_set(pair):
+    pair.source.execute(BIRDS)
+    process = pair.follow()
+    pair.target.execute("CREATE TRIGGER spoiling BEFORE INSERT ON bird FOR EACH ROW SET NEW.seen = 0")
+    process.wait(1).assert_explains("spoiling")
+
+
+@mysql_only
+def test_a_table_without_transactions_is_refused(pair):
+    pair.source.execute(BIRDS)
+    pair.target.execute(f"{BIRD_TABLE} ENGINE = MyISAM")
+    pair.refuse(mentioning=("ENGINE = InnoDB",))
+
+
+@mysql_only
+def test_rows_without_a_key_are_told_apart_whatever_the_collation(pair):
+    pair.converge("CREATE TABLE word(a varchar(9), b char(9))",
+                  "INSERT INTO word VALUES ('e', 'x'), ('E', 'x'), ('é', 'x'), ('e ', 'x'), ('e', 'X')")
+    pair.replay("DELETE FROM word WHERE hex(a) IN ('45', '6520') OR hex(b) = '58'")
+
+
+@on((POSTGRESQL, MYSQL, DIRECT))
+def test_truncate_does_not_commit_its_transaction_early(pair):
+    pair.converge(BIRDS, "CREATE TABLE reading(level float8)")
+    pair.source.transaction("TRUNCATE bird; INSERT INTO reading VALUES ('NaN')")
+    pair.assert_stops("reading")
+    assert pair.target.count("bird") == 3
