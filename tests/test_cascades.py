@@ -121,6 +121,34 @@ def test_children_that_spell_their_parent_differently(pair):
     pair.converge("DELETE FROM land WHERE code <> 'fr'", "UPDATE land SET code = 'it'")
 
 
+@within_mysql
+def test_a_delete_does_not_overtake_a_cascade_that_updates_its_row(pair):
+    pair.converge(CHAIN, "CREATE TABLE aside(middle integer, FOREIGN KEY (middle) REFERENCES middle(id)"
+                  " ON DELETE SET NULL); INSERT INTO aside VALUES (10)")
+    pair.replay("DELETE FROM top WHERE id = 1", "DELETE FROM aside")
+
+
+@from_mysql
+def test_a_child_whose_type_spells_its_parent_otherwise(pair):
+    pair.converge("""
+        CREATE TABLE day(start datetime(1) PRIMARY KEY);
+        CREATE TABLE shift(start datetime(2), FOREIGN KEY (start) REFERENCES day(start) ON DELETE CASCADE);
+        INSERT INTO day VALUES ('2020-01-01 00:00:00.5'); INSERT INTO shift SELECT * FROM day""")
+    pair.converge("DELETE FROM day")
+
+
+@mysql_only
+def test_a_parent_that_is_not_copied_is_restored_from_a_dump(pair):
+    pair.source.execute(CHAIN)
+    process = pair.start("--exclude", "top")
+    process.until(lambda: "following" in process.stderr, "the set to run")
+    pair.source.execute("SET foreign_key_checks = 0; DROP TABLE top")
+    process.until(lambda: pair.loads() == 2, "the reload")
+    pair.source.execute("CREATE TABLE top(id integer PRIMARY KEY)", "INSERT INTO top VALUES (1), (2), (3)",
+                        "DELETE FROM top WHERE id = 1")
+    process.until(lambda: pair.target.count("bottom") == 2, "the cascade")
+
+
 @mysql_only
 def test_a_cascade_from_another_database_is_refused(pair, new_database):
     elsewhere = new_database("mysql")

@@ -95,10 +95,31 @@ def test_definitions_that_change_no_rows_cause_no_reload(pair):
     "CREATE TABLE next LIKE bird; INSERT INTO next VALUES (7, 'tern', 0);"
     "RENAME TABLE bird TO former, next TO bird; DROP TABLE former",
     "ALTER TABLE bird DROP seen; UPDATE bird SET name = 'same'; ALTER TABLE bird ADD seen integer",
-], ids=["statement", "partial_rows", "swap", "there_and_back"])
+    "SET binlog_format = STATEMENT; CREATE TEMPORARY TABLE bird(id integer); TRUNCATE bird",
+], ids=["statement", "partial_rows", "swap", "there_and_back", "temporary_namesake"])
 def test_changes_that_the_log_does_not_spell_out_lead_to_a_reload(pair, unlogged):
     pair.converge(BIRDS)
     pair.converge(unlogged, "INSERT INTO bird VALUES (20, 'later', 0)")
+
+
+@mysql_only
+@pytest.mark.skipif(not IS_MARIADB, reason="MySQL does not log these")
+@pytest.mark.parametrize("script", [
+    "SET binlog_format = STATEMENT; ANALYZE UPDATE bird SET seen = 0",
+    "CREATE FUNCTION forget() RETURNS integer DETERMINISTIC BEGIN DELETE FROM bird; RETURN 1; END;"
+    "SET binlog_format = STATEMENT; CREATE TABLE result SELECT forget() AS n",
+    "BEGIN; DELETE FROM bird WHERE id = 3; SAVEPOINT e; DELETE FROM bird WHERE id = 1; SAVEPOINT é;"
+    "INSERT INTO loose VALUES (2); ROLLBACK TO e; COMMIT",
+], ids=["analyze", "function", "accent"])
+def test_statements_that_look_harmless(pair, script):
+    pair.converge(BIRDS, LOOSE)
+    pair.converge(script)
+
+
+@mysql_only
+def test_a_table_under_a_merge_table_is_refused(pair):
+    pair.source.execute(LOOSE, "CREATE TABLE whole(id integer PRIMARY KEY) ENGINE = MERGE UNION = (loose)")
+    pair.refuse(mentioning=("MERGE", "loose"))
 
 
 @mysql_only

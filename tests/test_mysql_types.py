@@ -62,7 +62,7 @@ def check_types(pair, samples):
     pair.replay(*inserts, "INSERT INTO keyed() VALUES ()", "UPDATE keyless SET turn = 1")
     pair.replay("UPDATE keyless SET turn = 2 LIMIT 9", "UPDATE keyed SET id = -id")
     everything = ", ".join(columns)
-    pair.replay(*[f"INSERT INTO keyed({everything}) SELECT {everything} FROM keyed"] * 4)  # Enough for LOAD DATA.
+    pair.replay(*[f"INSERT INTO keyed({everything}) SELECT {everything} FROM keyed"] * 4)
 
 
 @from_mysql
@@ -96,6 +96,31 @@ def test_bytes_without_a_spelling_in_unicode_pass_between_like_engines(pair):
                   "INSERT INTO odd VALUES (x'81', x'ED40')")
     pair.replay("INSERT INTO odd VALUES (x'83', x'FA5C')")
     assert pair.target.query("SELECT hex(a), hex(b) FROM odd ORDER BY 1") == [("81", "ED40"), ("83", "FA5C")]
+
+
+@within_mysql
+def test_values_in_bulk(pair):
+    """A table goes by LOAD DATA only if all its types can."""
+    pair.source.server.set("local_infile", "ON")
+    plain = {kind: values for kind, values in PORTABLE.items()
+             if not kind.startswith(("bit", "json", "geometry", "point", "uuid", "inet", "mediumtext"))}
+    check_types(pair, plain)
+    pair.replay(*["INSERT INTO keyless SELECT * FROM keyless"] * 4)
+
+
+@within_mysql
+def test_the_empty_value_of_an_enum_that_lacked_its_label(pair):
+    lenient = "SET sql_mode = ''; INSERT INTO mood VALUES ({}, 'other'), ({}, 'glad')"
+    pair.converge("CREATE TABLE mood(id integer PRIMARY KEY, kind enum('glad'))", lenient.format(1, 2))
+    pair.replay(lenient.format(3, 4), "SET sql_mode = ''; UPDATE mood SET kind = 'other' WHERE id < 3")
+    pair.replay("SET sql_mode = ''; UPDATE mood SET kind = 'other' WHERE id = 4")
+
+
+@within_mysql
+def test_a_column_that_was_computed_in_the_writers_time_zone(pair):
+    insert = "SET time_zone = '+05:30'; INSERT INTO visit(moment) VALUES ('2024-01-02 01:00:00')"
+    pair.converge("CREATE TABLE visit(moment timestamp NULL, day date AS (date(moment)) STORED)", insert)
+    pair.replay(insert)
 
 
 @mysql_only

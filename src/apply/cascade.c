@@ -66,7 +66,7 @@ static bool can_be_reached(const struct tracing *tracing, size_t member, bool *s
     for (size_t i = 0; i < mapping->source->reference_count; i++) {
         const struct reference *reference = &mapping->source->references[i];
         bool updates = reference->on_delete == ACTION_SET_NULL || reference->on_update != ACTION_NONE;
-        bool exact = !updates || follows_updates(mapping);
+        bool exact = !reference->spells_otherwise && (!updates || follows_updates(mapping));
         for (size_t j = 0; j < reference->column_count; j++) {
             exact &= compares_alike(mapping, reference->columns[j]);
         }
@@ -79,7 +79,11 @@ static bool can_be_reached(const struct tracing *tracing, size_t member, bool *s
         size_t middle = member_of(tracing->binding, reference->parent);
         exact = middle < tracing->binding->count && change_follows(tracing->cause, tracing->cuts[middle]);
         for (size_t j = 0; exact && j < reference->column_count; j++) {
-            exact = find_mapped(&tracing->binding->mappings[middle], reference->parent_columns[j]) != NULL;
+            /* An update goes no further than a row that already had the new spelling. */
+            size_t column = reference->parent_columns[j];
+            exact = find_mapped(&tracing->binding->mappings[middle], column) != NULL &&
+                    !(reference->on_update != ACTION_NONE && reference->parent->columns[column].loose_equality &&
+                      table_refers_with(reference->parent, column));
         }
         if (!exact || (!seen[middle] && !can_be_reached(tracing, middle, seen))) {
             return false;
@@ -106,20 +110,39 @@ bool cascade_is_traceable(const struct binding *binding, const struct sequence *
     return exact;
 }
 
-/* Deletes can wait for each other, and for whatever happens in tables that no cascade reaches. */
+static bool may_be_updated_by_delete(const struct table *table)
+{
+    for (const struct reference *reference = table->references;
+         reference != NULL && reference < table->references + table->reference_count; reference++) {
+        bool passes_on = reference->on_update != ACTION_NONE && reference->parent != NULL;
+        for (size_t i = 0; passes_on && i < reference->column_count; i++) {
+            if (table_refers_with(reference->parent, reference->parent_columns[i])) {
+                return true;
+            }
+        }
+        if (reference->on_delete == ACTION_SET_NULL) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Cascades that delete can wait for what happens in tables that they cannot reach, or can only delete from too. */
 size_t cascade_run_length(const struct binding *binding, const struct change *changes, size_t count)
 {
     bool pending = false;
     for (size_t i = 0; i < count; i++) {
         enum operation operation = changes[i].operation;
-        if (operation == CHANGE_CASCADE && changes[i].after != NULL) {
+        const struct table *table = binding->taps[changes[i].tap].table;
+        bool deletes = operation == CHANGE_DELETE || (operation == CHANGE_CASCADE && changes[i].after == NULL);
+        if (pending && operation != CHANGE_RIPPLE && table->reference_count > 0 &&
+            (!deletes || may_be_updated_by_delete(table))) {
+            return i;
+        }
+        if (operation == CHANGE_CASCADE && !deletes) {
             return i + 1;
         }
         pending |= operation == CHANGE_CASCADE;
-        if (pending && operation != CHANGE_CASCADE && operation != CHANGE_RIPPLE && operation != CHANGE_DELETE &&
-            binding->taps[changes[i].tap].table->reference_count > 0) {
-            return i;
-        }
     }
     return count;
 }

@@ -51,7 +51,8 @@ const struct value *unfit_replace(const struct target_driver *driver, const stru
     for (size_t i = 0; mapping->encoding == ENCODING_MODEL && i < mapping->column_count; i++) {
         const struct mapped_column *column = &mapping->columns[i];
         const struct value *value = &row[column->index];
-        if (column->is_key || !value_has_data(value) || driver->objection(value, column) == NULL) {
+        if (column->is_key || !value_has_data(value) || driver->objection(value, column) == NULL ||
+            table_refers_with(mapping->source, column->index)) {
             continue;
         }
         struct value other = replacement(driver, column, value, arena);

@@ -25,7 +25,8 @@ bool mapping_reject_value(const struct mapping *mapping, const struct mapped_col
     return error_hint(err,
                       "change the target column's type; or correct the value at the source, then reload the table "
                       "with `spillway member alter CONTROL SET TABLE --refresh`%s",
-                      column->is_key || mapping->encoding != ENCODING_MODEL
+                      column->is_key || table_refers_with(mapping->source, column->index) ||
+                              mapping->encoding != ENCODING_MODEL
                           ? ""
                           : "; or have such values replaced and counted, with --replace-unfit");
 }

@@ -17,6 +17,18 @@ bool table_key_includes(const struct table *table, size_t column)
     return false;
 }
 
+bool table_refers_with(const struct table *table, size_t column)
+{
+    for (size_t i = 0; i < table->reference_count; i++) {
+        for (size_t j = 0; j < table->references[i].column_count; j++) {
+            if (table->references[i].columns[j] == column) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 bool reference_acts(const struct reference *reference, const struct table *child, const struct value *parent_assigned,
                     struct arena *arena, struct value **assigned)
 {

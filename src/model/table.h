@@ -40,14 +40,14 @@ struct column {
     uint32_t type_id;      /* of the base type, where the engine numbers types */
     enum column_kind kind;
     enum column_form form;
-    bool bounded; /* the next two are known */
-    int64_t size; /* bits of an integer, digits of a decimal, characters of text, or bytes */
-    int scale;    /* digits after the point */
-    bool is_unsigned;
+    int scale;             /* digits after the point */
+    int64_t size;          /* bits of an integer, digits of a decimal, characters of text, or bytes */
     const char *charset;   /* where columns have their own; or NULL */
     const char *collation; /* likewise */
-    bool loose_equality;   /* values with different bytes can be equal */
-    bool self_updating;    /* an update that does not assign it changes it */
+    bool bounded;          /* size and scale are known */
+    bool is_unsigned;
+    bool loose_equality; /* values with different bytes can be equal */
+    bool self_updating;  /* an update that does not assign it changes it */
     bool not_null;
     bool built_in;    /* the base type belongs to the engine, not to the application */
     bool binary_safe; /* its wire format means the same on every server of the engine */
@@ -79,6 +79,7 @@ struct reference {
     size_t column_count;
     enum action on_delete;
     enum action on_update;
+    bool spells_otherwise; /* the child may have another value than its parent for the same stored bytes */
 };
 
 enum table_kind {
@@ -118,6 +119,8 @@ static inline bool table_is_keyed(const struct table *table)
 }
 
 bool table_key_includes(const struct table *table, size_t column);
+/* Whether the column is part of one of its references. */
+bool table_refers_with(const struct table *table, size_t column);
 /*
  * Whether the child's rows are affected when their parent's columns are given the values of `parent_assigned` that are
  * not absent, or, if that is NULL, when it is deleted. *assigned says the same of the child.

@@ -156,8 +156,8 @@ class Server:
         for name, value in self._changed.items():
             self.admin.execute(f"SET GLOBAL {name} = {value if isinstance(value, int) else literal(value)}")
         self._changed.clear()
-        for *_, name in self.admin.query("XA RECOVER"):
-            self.admin.execute(f"XA ROLLBACK {literal(name if isinstance(name, str) else name.decode())}")
+        for *_, data in self.admin.query("XA RECOVER"):
+            self.admin.execute(f"XA ROLLBACK {literal(data if isinstance(data, str) else data.decode())}")
         for name in self.admin.column("SHOW DATABASES LIKE 'database%'"):
             MySQL(self, name).drop()
         for name in self.admin.column("SELECT user FROM user WHERE user LIKE 'user%'"):

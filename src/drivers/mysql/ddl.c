@@ -173,14 +173,17 @@ static void take_index(struct creation *creation, struct cursor item, const char
     }
 }
 
-/* A sequence is the source's own, and MariaDB names it with its database. */
-static const char *column_definition(struct cursor item, struct arena *arena)
+/* A sequence is the source's own. What was computed in the writer's time zone has to be copied. */
+static const char *column_definition(const struct table *source, struct cursor item, struct arena *arena)
 {
     const char *start = item.at;
     const char *end = start + item.remaining;
-    bool uses_sequence = mentions(item, "nextval");
-    for (struct token token; uses_sequence && (token = token_next(&item)).kind != TOKEN_END;) {
-        end = token_is(token, "DEFAULT") && token.start < end ? token.start : end;
+    int number = table_find_column(source, token_name(token_next(&item), arena), true);
+    const char *left_out = number >= 0 && my_depends_on_zone(source, &source->columns[number]) ? "GENERATED"
+                           : mentions(item, "nextval")                                         ? "DEFAULT"
+                                                                                               : NULL;
+    for (struct token token; left_out != NULL && (token = token_next(&item)).kind != TOKEN_END;) {
+        end = token_is(token, left_out) && token.start < end ? token.start : end;
     }
     return arena_copy(arena, start, (size_t)(end - start));
 }
@@ -206,7 +209,7 @@ static bool define_like_source(struct creation *creation, struct db *source, str
         more = token_is(end, ",");
         if (first.kind == TOKEN_NAME) {
             sql_add(&creation->body, "%R\n    %R", creation->body.text.length > 0 ? "," : "(",
-                    column_definition(item, creation->arena));
+                    column_definition(creation->source, item, creation->arena));
             counter = mentions(item, "AUTO_INCREMENT") ? token_name(first, creation->arena) : counter;
         } else {
             take_index(creation, item, &counter);

@@ -147,7 +147,24 @@ static void take_action(const struct result *rows, size_t row, struct table *tab
                            .on_update = action_named(result_text(rows, row, ON_UPDATE))};
 }
 
-/* A parent in another database leaves the reference without one. A parent that is gone can set nothing off. */
+/* It has no column that the log could match, so whatever is written to a new table of that name leads to a gap. */
+static const struct table *missing_parent(const char *name, struct arena *arena)
+{
+    struct table *table = ARENA_NEW(arena, struct table, 1);
+    *table = (struct table){.name = name, .label = name};
+    *ARENA_PUSH(arena, table->columns, table->column_count) = (struct column){.name = ""};
+    return table;
+}
+
+/* The server compares what it has stored, which means the same in both columns only if they are this much alike. */
+static bool are_spelled_alike(const struct column *child, const struct column *parent)
+{
+    enum my_type type = my_type_of(child);
+    return text_equal(child->type, parent->type) ||
+           (child->type_id == parent->type_id && (type == MY_INTEGER || type == MY_VARCHAR));
+}
+
+/* A parent in another database leaves the reference without one. */
 static void take_reference_part(const struct result *rows, size_t row, const struct schema *schema, struct table *table,
                                 struct arena *arena)
 {
@@ -169,10 +186,15 @@ static void take_reference_part(const struct result *rows, size_t row, const str
         int parent_column = reference->parent != NULL
                                 ? table_find_column(reference->parent, result_text(rows, row, PARENT_COLUMN), true)
                                 : -1;
-        if (column < 0 || parent_column < 0) {
-            *reference = table->references[--table->reference_count];
-            return;
+        if (column < 0) {
+            continue;
         }
+        if (parent_column < 0) {
+            reference->parent = missing_parent(result_text(rows, row, PARENT), arena);
+            parent_column = 0;
+        }
+        reference->spells_otherwise |=
+            !are_spelled_alike(&table->columns[column], &reference->parent->columns[parent_column]);
         size_t count = reference->column_count;
         *ARENA_PUSH(arena, reference->columns, count) = (size_t)column;
         *ARENA_PUSH(arena, reference->parent_columns, reference->column_count) = (size_t)parent_column;

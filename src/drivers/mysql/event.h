@@ -46,6 +46,7 @@ enum event_type {
 
 enum {
     EVENT_HEADER_SIZE = 19,
+    EVENT_USES_TEMPORARY = 0x04,
     EVENT_IS_ARTIFICIAL = 0x20,
     EVENT_IS_IGNORABLE = 0x80
 };

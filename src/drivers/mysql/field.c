@@ -87,7 +87,7 @@ bool field_suits(const struct field *field, const struct column *column)
 
 static int64_t signed_of(uint64_t bits, size_t size)
 {
-    uint64_t sign = UINT64_C(1) << (8 * size - 1);
+    uint64_t sign = size > 0 ? UINT64_C(1) << (8 * size - 1) : 0;
     return (int64_t)((bits ^ sign) - sign);
 }
 

@@ -183,18 +183,28 @@ static bool take_outcome(struct group *group, const struct statement *statement,
     return end(group, err);
 }
 
-/* Savepoints' names are compared without regard to case or accents, so one that we cannot find leaves us guessing. */
+static bool is_ascii(const char *text)
+{
+    while (*text > 0 && *text < 0x7f) {
+        text++;
+    }
+    return *text == '\0';
+}
+
+/* The server compares savepoints' names without regard to accents too, so those leave us guessing. */
 static void roll_back_to(struct group *group, const char *name)
 {
     struct group_state *state = &group->state;
+    bool is_sure = is_ascii(name);
     size_t count = state->savepoint_count;
     while (count > 0 && strcasecmp(state->savepoints[count - 1].name, name) != 0) {
-        count--;
+        is_sure &= is_ascii(state->savepoints[--count].name);
     }
+    state->is_opaque |=
+        (count == 0 || (!is_sure && count < state->savepoint_count)) && spool_length(&group->records) > 0;
     if (count > 0) {
         spool_cut(&group->records, state->savepoints[count - 1].length);
     }
-    state->is_opaque |= count == 0 && spool_length(&group->records) > 0;
 }
 
 static bool take_named_tables(struct group *group, const struct statement *statement, const char *database,
@@ -207,7 +217,9 @@ static bool take_named_tables(struct group *group, const struct statement *state
                                   (is_our_database(group, home) && !text_is_utf8(name->name, strlen(name->name)));
         const struct watched *table = is_our_database(group, home) ? watch_find(group->watch, name->name) : NULL;
         if (table != NULL &&
-            !(add_notice(group, table, statement->kind == STATEMENT_TRUNCATE ? RECORD_TRUNCATE : RECORD_LOST_TABLE,
+            !(add_notice(group, table,
+                         statement->kind == STATEMENT_TRUNCATE && !group->state.uses_temporary ? RECORD_TRUNCATE
+                                                                                               : RECORD_LOST_TABLE,
                          err) &&
               (statement->kind != STATEMENT_REPLACE || add_notice(group, table, RECORD_LOST_DESCENDANTS, err)))) {
             return false;
@@ -332,6 +344,7 @@ static bool take_event(void *taker, const struct event *event, struct error *err
     case EVENT_QUERY:
     case EVENT_COMPRESSED_QUERY:
     case EVENT_EXECUTE_LOAD:
+        group->state.uses_temporary = (event->flags & EVENT_USES_TEMPORARY) != 0;
         ok = take_query(group, event->type, &in, err);
         break;
     case EVENT_TABLE_MAP:

@@ -36,7 +36,8 @@ struct group_state {
     bool is_news;   /* it wrote to other tables than our own */
     bool is_marked; /* it wrote to a mark table */
     bool has_nonce;
-    bool is_opaque; /* it may have changed any of our tables, and that even if it is rolled back */
+    bool uses_temporary; /* a name in it may be that of a temporary table */
+    bool is_opaque;      /* it may have changed any of our tables, and that even if it is rolled back */
     uint64_t start;
     uint64_t id;
     bool has_gtid;

@@ -125,7 +125,7 @@ void gtids_parse(struct gtids *gtids, const char *text)
 {
     char *at = strchr(text, '=');
     *gtids = (struct gtids){.known = at != NULL, .by_domain = text_starts_with(text, "domains=")};
-    while (gtids->known && at[0] != '\0' && at[1] != '\0') {
+    while (at != NULL && gtids->known && at[0] != '\0' && at[1] != '\0') {
         struct gtid_range range = {0};
         if (gtids->by_domain) {
             range = gtid_of_domain((uint32_t)strtoul(at + 1, &at, 10), 0, 0);

@@ -73,15 +73,49 @@ static bool blame_value(const struct mapping *mapping, struct row_list rows, str
     return error_wrap(err, "writing to target table %s", mapping->target->label);
 }
 
+/* An ENUM holds an empty string for a label that was not in its list, and takes that only with a warning. */
+static unsigned count_lost_labels(const struct mapping *mapping, struct row_list rows)
+{
+    unsigned count = 0;
+    for (const struct mapped_column *column = mapping->columns; column < mapping->columns + mapping->column_count;
+         column++) {
+        const char *type = column->target->type;
+        bool may_lose = my_type_of(column->target) == MY_ENUM && strstr(type, "('',") == NULL &&
+                        strstr(type, ",'',") == NULL && strstr(type, ",'')") == NULL;
+        for (size_t i = 0; may_lose && i < rows.count; i++) {
+            count += value_has_bytes(&rows.rows[i][column->index]) && rows.rows[i][column->index].length == 0;
+        }
+    }
+    return count;
+}
+
+static bool run_leniently(struct db *db, struct sql *sql, struct my *outcome, struct error *err)
+{
+    struct error later;
+    my_of(db)->personal = true;
+    bool ok = db_run(db, err,
+                     "SET @spillway_mode = @@sql_mode, sql_mode = replace(@@sql_mode, 'STRICT_ALL_TABLES', "
+                     "'NO_DIR_IN_CREATE')") &&
+              my_run(db, sql, err);
+    *outcome = *my_of(db);
+    return db_run(db, ok ? err : &later, "SET sql_mode = @spillway_mode") && ok;
+}
+
 /* Even in strict mode the server drops digits and spaces with only a note. */
 bool my_write_rows(struct db *db, const struct mapping *mapping, struct sql *sql, struct row_list rows,
                    struct error *err)
 {
     struct arena arena = {0};
     struct result warnings = {0};
-    bool ok = my_run(db, sql, err);
-    struct my outcome = *my_of(db);
-    ok = ok && (outcome.warnings == 0 || db_query(db, &arena, &warnings, err, "SHOW WARNINGS"));
+    unsigned expected = count_lost_labels(mapping, rows);
+    struct my outcome;
+    bool ok = expected > 0 ? run_leniently(db, sql, &outcome, err) : my_run(db, sql, err);
+    outcome = expected > 0 ? outcome : *my_of(db);
+    if (ok && expected > 0 && outcome.warnings > expected) {
+        ok = error_set(err, ERROR_STOP, "the server would alter values beside an ENUM's empty one");
+        error_hint(err, "give the columns the source's types");
+    }
+    ok = ok && (outcome.warnings == 0 || expected > 0 || db_query(db, &arena, &warnings, err, "SHOW WARNINGS"));
     for (size_t i = 0; ok && i < warnings.row_count; i++) {
         if (strstr(result_text(&warnings, i, 2), " at row ") != NULL) {
             ok = error_set(err, ERROR_STOP, "%s", result_text(&warnings, i, 2));

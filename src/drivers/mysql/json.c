@@ -182,7 +182,7 @@ static bool add_value(struct printer *printer, int type, struct cursor in, int d
         return !in.overrun && literal < COUNT_OF(literals);
     }
     if (type <= UINT64) {
-        size_t size = (size_t)2 << (type - INT16) / 2;
+        size_t size = type <= UINT16 ? 2 : type <= UINT32 ? 4 : 8;
         uint64_t bits = wire_little(&in, size);
         bool negative = (type - INT16) % 2 == 0 && bits >> (8 * size - 1) != 0;
         buffer_add_format(out, "%s%" PRIu64, negative ? "-" : "",

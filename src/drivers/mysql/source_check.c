@@ -4,6 +4,7 @@
 #include "drivers/mysql/connection.h"
 #include "drivers/mysql/grants.h"
 #include "drivers/mysql/source.h"
+#include "drivers/mysql/statement.h"
 #include "drivers/mysql/types.h"
 
 static bool read_settings(struct db *db, struct arena *arena, struct result *settings, struct error *err)
@@ -153,7 +154,7 @@ static bool check_keeping(struct db *db, struct findings *findings, struct error
 static const struct reference *find_foreign_parent(const struct table *table, const struct table **seen, size_t *count)
 {
     for (size_t i = 0; i < *count; i++) {
-        if (seen[i] == table) {
+        if (text_equal(seen[i]->name, table->name)) {
             return NULL;
         }
     }
@@ -193,6 +194,34 @@ static void check_table(const struct table *table, size_t watched_count, struct 
     }
 }
 
+/* The log has what is written through a MERGE table under that table's name. */
+static bool check_merges(struct db *db, const struct tap *taps, size_t count, struct findings *findings,
+                         struct error *err)
+{
+    struct result merges;
+    if (!db_query(db, &findings->arena, &merges, err,
+                  "SELECT table_name FROM information_schema.tables WHERE table_schema = database() AND upper(engine) "
+                  "= 'MRG_MYISAM'")) {
+        return false;
+    }
+    for (size_t i = 0; i < merges.row_count; i++) {
+        struct result shown;
+        if (!db_query(db, &findings->arena, &shown, err, "SHOW CREATE TABLE %N", result_text(&merges, i, 0))) {
+            return false;
+        }
+        const char *parts = strstr(result_value(&shown, 0, 1)->bytes, " UNION=");
+        for (size_t j = 0; parts != NULL && j < count; j++) {
+            if (statement_mentions(cursor_over(parts, strlen(parts)), taps[j].table->name)) {
+                findings_add(findings, FINDING_PROBLEM,
+                             "table %s can be written through the MERGE table %s, which the binary log does not show",
+                             taps[j].table->label, result_text(&merges, i, 0));
+                findings_fix(findings, "drop the MERGE table, or leave the table out with --exclude");
+            }
+        }
+    }
+    return true;
+}
+
 bool my_check_source(struct db *db, const struct tap *taps, size_t count, struct findings *findings, struct error *err)
 {
     struct watch watch;
@@ -204,7 +233,7 @@ bool my_check_source(struct db *db, const struct tap *taps, size_t count, struct
     }
     watch_free(&watch);
     return my_check_settings(db, findings, err) && check_log_access(db, findings, err) &&
-           check_keeping(db, findings, err) &&
+           check_keeping(db, findings, err) && check_merges(db, taps, count, findings, err) &&
            grants_check(db,
                         needs_locks ? "SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, LOCK TABLES"
                                     : "SELECT, INSERT, UPDATE, DELETE, CREATE, DROP",

@@ -85,6 +85,14 @@ static struct statement read_alter_table(struct cursor *in, bool drops_rows, str
     return statement;
 }
 
+static bool has_query(struct cursor in)
+{
+    struct token token;
+    while ((token = token_next(&in)).kind != TOKEN_END && !token_is(token, "SELECT")) {
+    }
+    return token.kind != TOKEN_END;
+}
+
 static struct statement read_definition(struct token verb, struct cursor *in, struct arena *arena)
 {
     bool destroys = !token_is(verb, "CREATE") || (token_skip(in, "OR") && token_skip(in, "REPLACE"));
@@ -100,6 +108,10 @@ static struct statement read_definition(struct token verb, struct cursor *in, st
         bool is_primary = strcasecmp(token_name(token_next(in), arena), "PRIMARY") == 0;
         return is_primary && token_skip(in, "ON") ? with_tables(STATEMENT_ALTER, in, arena)
                                                   : of_kind(STATEMENT_HARMLESS);
+    }
+    /* In row format the query is left out. Here it may have called a function that writes. */
+    if (token_is(verb, "CREATE") && TOKEN_IS_ANY(object, "TABLE", "TEMPORARY") && has_query(*in)) {
+        return of_kind(STATEMENT_UNKNOWN);
     }
     if (!destroys || !TOKEN_IS_ANY(object, "TABLE", "TABLES")) {
         return of_kind(STATEMENT_HARMLESS);
@@ -155,8 +167,9 @@ struct statement statement_read(struct cursor text, struct arena *arena)
     if (TOKEN_IS_ANY(verb, "CREATE", "ALTER", "DROP", "RENAME")) {
         return read_definition(verb, in, arena);
     }
-    bool harmless = verb.kind == TOKEN_END || TOKEN_IS_ANY(verb, "GRANT", "REVOKE", "FLUSH", "ANALYZE", "OPTIMIZE",
-                                                           "SET", "RELEASE", "INSTALL", "UNINSTALL");
+    bool harmless =
+        verb.kind == TOKEN_END || (token_is(verb, "ANALYZE") && TOKEN_IS_ANY(peek(text), "TABLE", "TABLES")) ||
+        TOKEN_IS_ANY(verb, "GRANT", "REVOKE", "FLUSH", "OPTIMIZE", "SET", "RELEASE", "INSTALL", "UNINSTALL");
     return of_kind(harmless ? STATEMENT_HARMLESS : STATEMENT_UNKNOWN);
 }
 

@@ -4,6 +4,7 @@
 #include "db/findings.h"
 #include "drivers/mysql/grants.h"
 #include "drivers/mysql/target.h"
+#include "drivers/mysql/types.h"
 
 static const char traits_sql[] = {
 #include "drivers/mysql/sql/traits.sql.inc"
@@ -132,6 +133,16 @@ static void check_table(struct db *db, const struct mapping *mapping, const stru
         findings_add(findings, FINDING_PROBLEM, "trigger %s on target table %s cannot be kept from firing",
                      traits->trigger, label);
         findings_fix(findings, "drop it, or let it fire with --fire-triggers");
+    }
+    for (size_t i = 0; i < mapping->target->column_count; i++) {
+        const struct column *column = &mapping->target->columns[i];
+        if (my_depends_on_zone(mapping->target, column) &&
+            table_find_column(mapping->source, column->name, true) >= 0) {
+            findings_add(findings, FINDING_PROBLEM,
+                         "column %s of target table %s would be computed in another time zone than at the source",
+                         column->name, label);
+            findings_fix(findings, "make it an ordinary column");
+        }
     }
     for (size_t i = 0; i < mapping->column_count; i++) {
         const struct mapped_column *column = &mapping->columns[i];

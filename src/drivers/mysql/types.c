@@ -6,6 +6,7 @@
 
 #include "drivers/mysql/charset.h"
 #include "drivers/mysql/json.h"
+#include "drivers/mysql/statement.h"
 #include "model/fit.h"
 
 enum {
@@ -114,6 +115,21 @@ void my_describe_type(const struct my_declaration *declared, struct arena *arena
                         : known->staged != NULL       ? known->staged
                         : known->type == MY_TIMESTAMP ? arena_format(arena, "datetime(%d)", column->scale)
                                                       : declared->column_type;
+}
+
+bool my_depends_on_zone(const struct table *table, const struct column *column)
+{
+    if (column->expression == NULL) {
+        return false;
+    }
+    struct cursor expression = cursor_over(column->expression, strlen(column->expression));
+    bool depends = my_type_of(column) == MY_TIMESTAMP || statement_mentions(expression, "from_unixtime") ||
+                   statement_mentions(expression, "unix_timestamp");
+    for (size_t i = 0; i < table->column_count; i++) {
+        depends |=
+            my_type_of(&table->columns[i]) == MY_TIMESTAMP && statement_mentions(expression, table->columns[i].name);
+    }
+    return depends;
 }
 
 struct value my_whole_value(uint64_t number, struct arena *arena)

@@ -30,7 +30,7 @@ static void add_parents(struct watch *watch, const struct table *table)
     for (size_t i = 0; i < table->reference_count; i++) {
         const struct table *parent = table->references[i].parent;
         size_t known = 0;
-        while (known < watch->count && watch->tables[known].table != parent) {
+        while (known < watch->count && parent != NULL && !text_equal(watch->tables[known].table->name, parent->name)) {
             known++;
         }
         if (parent != NULL && known == watch->count) {
@@ -152,6 +152,10 @@ static void add_cascade(struct watch *watch, struct child *child, const struct v
         refers &= value_has_data(&before[column]);
     }
     if (!refers || !reference_acts(reference, child->table->table, changed, arena, &assigned)) {
+        return;
+    }
+    if (reference->spells_otherwise) {
+        lose_child(watch, child);
         return;
     }
     struct value *match = ARENA_NEW(arena, struct value, child->table->table->column_count);
