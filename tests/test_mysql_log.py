@@ -95,7 +95,7 @@ def test_definitions_that_change_no_rows_cause_no_reload(pair):
     "CREATE TABLE next LIKE bird; INSERT INTO next VALUES (7, 'tern', 0);"
     "RENAME TABLE bird TO former, next TO bird; DROP TABLE former",
     "ALTER TABLE bird DROP seen; UPDATE bird SET name = 'same'; ALTER TABLE bird ADD seen integer",
-    "SET binlog_format = STATEMENT; CREATE TEMPORARY TABLE bird(id integer); TRUNCATE bird",
+    "SET binlog_format = STATEMENT; CREATE TEMPORARY TABLE bird(id integer); TRUNCATE bird; DROP TABLE bird",
 ], ids=["statement", "partial_rows", "swap", "there_and_back", "temporary_namesake"])
 def test_changes_that_the_log_does_not_spell_out_lead_to_a_reload(pair, unlogged):
     pair.converge(BIRDS)

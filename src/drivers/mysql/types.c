@@ -297,6 +297,8 @@ void my_add_field(struct buffer *out, const struct value *value, const struct co
         buffer_add_text(out, "\\N");
     } else if (value->tag == VALUE_REAL) {
         buffer_add_text(out, text_of_real(column->form == FORM_SINGLE ? (float)value->real : value->real).text);
+    } else if (value->tag == VALUE_INTEGER && value->integer == 0 && my_type_of(column) == MY_YEAR) {
+        buffer_add_text(out, "0000"); /* as text, 0 is the year 2000 */
     } else if (value->tag == VALUE_INTEGER) {
         buffer_add_text(
             out, (column->kind == KIND_TIME ? text_of_time(value->integer) : text_of_integer(value->integer)).text);
