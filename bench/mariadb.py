@@ -18,7 +18,9 @@ Step = Callable[[MySQL], None]
 
 
 def checksums(database: MySQL) -> list[object]:
-    return [database.query(f"CHECKSUM TABLE {table}")[0][1] for table in database.tables()]
+    """CHECKSUM TABLE would also depend on the format of the rows."""
+    return [database.query(f"SELECT count(*), sum(crc32(concat_ws('|', {', '.join(database.columns(table))})))"
+                           f" FROM {table}") for table in database.tables()]
 
 
 def write_backlog(backlog: Step, source: MySQL) -> None:

@@ -1,7 +1,8 @@
-"""What is particular to MySQL as a target."""
+"""What is particular to MySQL as a target, and as the home of CD tables."""
 
 from tests.harness.database import numbers
-from tests.paths import DIRECT, MYSQL, POSTGRESQL, SQLITE, mysql_only, on, within_mysql
+from tests.harness.pair import cd_table
+from tests.paths import DIRECT, MYSQL, POSTGRESQL, SQLITE, STAGED, mysql_only, on, within_mysql
 from tests.samples import BIRD_CHANGES, BIRD_TABLE, BIRDS
 
 
@@ -61,6 +62,14 @@ def test_rows_without_a_key_are_told_apart_whatever_the_collation(pair):
     pair.converge("CREATE TABLE word(a varchar(9), b char(9))",
                   "INSERT INTO word VALUES ('e', 'x'), ('E', 'x'), ('é', 'x'), ('e ', 'x'), ('e', 'X')")
     pair.replay("DELETE FROM word WHERE hex(a) IN ('45', '6520') OR hex(b) = '58'")
+
+
+@on((MYSQL, MYSQL, STAGED))
+def test_many_staged_rows_are_pruned_at_once(pair):
+    pair.converge(BIRD_TABLE)
+    pair.replay(f"INSERT INTO bird SELECT n, '', 0 FROM {numbers(1, 25000)}")
+    assert pair.source.count(cd_table(pair.source, "bird")) == 0
+    pair.replay(BIRD_CHANGES.replace("(4,", "(0,"))
 
 
 @on((POSTGRESQL, MYSQL, DIRECT))

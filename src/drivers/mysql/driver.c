@@ -89,17 +89,36 @@ static bool has_control_table(struct db *db, const char *name, bool *found, stru
     return ok;
 }
 
+/* A DELETE is logged row by row, and so costs the server and every reader as much as the inserts did. */
+static bool truncate_if_all_goes(struct db *db, const char *control_table, const char *condition, struct error *err)
+{
+    struct error later;
+    int64_t kept = 0;
+    my_of(db)->personal = true;
+    bool ok = db_number(db, &kept, err,
+                        "SET lock_wait_timeout = 1; LOCK TABLES %C WRITE; SELECT 1 FROM %C WHERE NOT (%R) LIMIT 1",
+                        control_table, control_table, condition) &&
+              (kept != 0 || db_run(db, err, "TRUNCATE %C", control_table));
+    ok = ok || error_has_code(err, "42501") || error_has_code(err, "55P03");
+    return db_run(db, ok ? err : &later, "UNLOCK TABLES; SET lock_wait_timeout = DEFAULT") && ok;
+}
+
 static bool prune(struct db *db, const char *control_table, const char *condition, struct error *err)
 {
     enum {
         ROWS_PER_SLICE = 10000
     };
-    do {
+    for (bool first = true;; first = false) {
         if (!db_run(db, err, "DELETE FROM %C WHERE %R LIMIT %d", control_table, condition, ROWS_PER_SLICE)) {
             return false;
         }
-    } while (my_of(db)->affected == ROWS_PER_SLICE);
-    return true;
+        if (my_of(db)->affected < ROWS_PER_SLICE) {
+            return true;
+        }
+        if (first && !truncate_if_all_goes(db, control_table, condition, err)) {
+            return false;
+        }
+    }
 }
 
 /* Creating and dropping cannot be undone here, so a kill may have left tables that no control table lists. */
