@@ -39,7 +39,7 @@ def test_many_changes_to_a_keyless_table_with_little_memory(pair):
 
 @every_pair
 def test_a_unique_column_that_may_be_null_is_no_key(pair):
-    pair.converge("CREATE TABLE guest(email text UNIQUE, name text)",
+    pair.converge("CREATE TABLE guest(email varchar(40) UNIQUE, name text)",
                   "INSERT INTO guest VALUES (NULL, 'Ada'), (NULL, 'Bo'), ('c@example.org', 'Cy')")
     pair.replay("UPDATE guest SET name = 'Al' WHERE name = 'Ada'", "UPDATE guest SET email = NULL",
                 "DELETE FROM guest WHERE name = 'Bo'")

@@ -250,6 +250,18 @@ def test_the_grants_that_check_prints_are_enough(pair):
     assert "s3cr" not in "".join(process.stdout + process.stderr for process in pair.program.processes)
 
 
+@pytest.mark.skipif(IS_MARIADB, reason="it makes no certificate for itself")
+def test_a_source_over_tls_is_followed_and_left_at_a_signal(spillway, new_database):
+    with Server(tls_version="TLSv1.3") as server:
+        pair = Pair(spillway, server.create_database(), new_database("sqlite"))
+        pair.source.url += "?ssl-mode=required"
+        pair.source.execute(BIRDS)
+        process = pair.follow()
+        pair.source.execute(BIRD_CHANGES)
+        pair.await_equal(process)
+        process.stop()
+
+
 @mysql_only
 @pytest.mark.parametrize("spoil, status, words", [
     (lambda url: url.replace("root@", "root:wrong@"), 1, "password"),
@@ -257,6 +269,7 @@ def test_the_grants_that_check_prints_are_enough(pair):
     (lambda url: url.rpartition("/")[0], 2, "no database"),
     (lambda url: url.replace("root@", "root:a@b@"), 2, "%40"),
     (lambda url: url + "?sslmode=on", 2, "ssl-mode"),
-], ids=["password", "database", "no_database", "at_sign", "parameter"])
+    (lambda url: url + "?ssl-mode=required", 1, "TLS"),
+], ids=["password", "database", "no_database", "at_sign", "parameter", "tls"])
 def test_a_wrong_url_is_explained(pair, spoil, status, words):
     pair.program.run("sync", spoil(pair.source.url), pair.target, "--once", status=status).assert_explains(words)

@@ -22,7 +22,7 @@ IS_MARIADB = not os.environ.get("MYSQL_BIN")
 COMMON_SETTINGS = {"bind-address": "127.0.0.1", "log-bin": "binlog", "binlog-format": "ROW",
                    "binlog-row-metadata": "FULL", "character-set-server": "utf8mb4", "default-time-zone": "+05:30"}
 MYSQL_SETTINGS = {"mysqlx": "OFF", "gtid-mode": "ON", "enforce-gtid-consistency": "ON",
-                  "tls-version": os.environ.get("MYSQL_TLS", "")}  # A handshake takes most of a short run's time.
+                  "tls-version": ""}  # A handshake takes most of a short run's time.
 DISPOSABLE_SETTINGS = {"innodb-flush-log-at-trx-commit": "2", "sync-binlog": "0", "innodb-doublewrite": "0",
                        "innodb-file-per-table": "0", "performance-schema": "OFF"}
 # With these the SQL that the tests share means here what it does on the other engines.

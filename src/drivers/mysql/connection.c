@@ -218,6 +218,17 @@ static bool prepare_session(struct my *my, struct error *err)
     return true;
 }
 
+static bool try_connecting(struct my *my, const struct my_url *url)
+{
+    my->handle = mysql_init(NULL);
+    if (my->handle == NULL) {
+        abort();
+    }
+    set_options(my, url);
+    return mysql_real_connect(my->handle, url->host, url->user, url->password, url->database, url->port, url->socket,
+                              CLIENT_MULTI_STATEMENTS | CLIENT_FOUND_ROWS) != NULL;
+}
+
 static void start_library(void)
 {
     mysql_library_init(0, NULL, NULL);
@@ -235,13 +246,15 @@ bool my_open(struct db *db, enum db_access access, struct error *err)
     pthread_once(&once, start_library);
     my->database = url.database;
     my->largest_statement = SIZE_MAX;
-    my->handle = mysql_init(NULL);
-    if (my->handle == NULL) {
-        abort();
+    bool connected = try_connecting(my, &url);
+    /* Having asked for TLS, the library authenticates as if it had got it. */
+    if (!connected && url.tls == TLS_PREFERRED && mysql_errno(my->handle) == ER_ACCESS_DENIED_ERROR &&
+        (my->handle->server_capabilities & CLIENT_SSL) == 0) {
+        mysql_close(my->handle);
+        url.tls = TLS_DISABLED;
+        connected = try_connecting(my, &url);
     }
-    set_options(my, &url);
-    if (mysql_real_connect(my->handle, url.host, url.user, url.password, url.database, url.port, url.socket,
-                           CLIENT_MULTI_STATEMENTS | CLIENT_FOUND_ROWS) == NULL) {
+    if (!connected) {
         return fail_to_connect(db, err);
     }
     if (url.tls >= TLS_REQUIRED && mysql_get_ssl_cipher(my->handle) == NULL) {
