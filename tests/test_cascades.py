@@ -30,6 +30,11 @@ CHAIN = """
     INSERT INTO bottom VALUES (100, 10), (200, 20), (300, 30)"""
 
 
+def skip_if_cascades_are_logged(database):
+    if database.query("SHOW VARIABLES WHERE Variable_name = 'innodb_native_foreign_keys' AND Value = 'OFF'"):
+        pytest.skip("this server logs its cascades")
+
+
 def write_at_random(database, dice):
     def key():
         return dice.randrange(5)
@@ -139,6 +144,7 @@ def test_a_child_whose_type_spells_its_parent_otherwise(pair):
 
 @mysql_only
 def test_a_parent_that_is_not_copied_is_restored_from_a_dump(pair):
+    skip_if_cascades_are_logged(pair.source)
     pair.source.execute(CHAIN)
     process = pair.start("--exclude", "top")
     process.until(lambda: "following" in process.stderr, "the set to run")
@@ -156,8 +162,7 @@ def test_a_cascade_from_another_database_is_refused(pair, new_database):
     try:
         pair.source.execute("CREATE TABLE below(top integer, CONSTRAINT afar FOREIGN KEY (top)"
                             f" REFERENCES {elsewhere.name}.top(id) ON DELETE CASCADE)")
-        if pair.source.query("SHOW VARIABLES WHERE Variable_name = 'innodb_native_foreign_keys' AND Value = 'OFF'"):
-            pytest.skip("this server logs its cascades")
+        skip_if_cascades_are_logged(pair.source)
         pair.refuse(mentioning=("afar", "another database"))
     finally:
         pair.source.execute("DROP TABLE IF EXISTS below")

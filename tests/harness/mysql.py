@@ -133,7 +133,8 @@ class Server:
         where = f"'127.0.0.1', {{0}}_PORT = {primary.port}, {{0}}_USER = 'root'"
         self.admin.execute(
             f"CHANGE MASTER TO MASTER_HOST = {where.format('MASTER')}, MASTER_USE_GTID = slave_pos" if IS_MARIADB else
-            f"CHANGE REPLICATION SOURCE TO SOURCE_HOST = {where.format('SOURCE')}, SOURCE_AUTO_POSITION = 1",
+            f"CHANGE REPLICATION SOURCE TO SOURCE_HOST = {where.format('SOURCE')}, SOURCE_AUTO_POSITION = 1,"
+            " SOURCE_SSL = 0",
             "START REPLICA")
 
     def await_primary(self, primary: Server) -> None:
