@@ -8,9 +8,13 @@ import pytest
 POSTGRESQL, SQLITE, MYSQL = ENGINES = ("postgresql", "sqlite", "mysql")
 DIRECT, STAGED = ROUTES = ("direct", "staged")
 
-ALL_PATHS = list(itertools.product(ENGINES, ENGINES, ROUTES))
-# Every engine is read and written on both routes. SPILLWAY_ALL_PATHS=1 takes all, which is three times as slow.
-COVERING_PATHS = ALL_PATHS if os.environ.get("SPILLWAY_ALL_PATHS") else [
+IS_THOROUGH = bool(os.environ.get("SPILLWAY_ALL_PATHS"))  # Takes all 18 paths everywhere, and is three times as slow.
+# Otherwise MySQL meets each other engine on one route as the source, and on the other as the target.
+SPARED_PATHS = [(MYSQL, POSTGRESQL, STAGED), (POSTGRESQL, MYSQL, DIRECT), (MYSQL, SQLITE, DIRECT),
+                (SQLITE, MYSQL, STAGED)]
+ALL_PATHS = [path for path in itertools.product(ENGINES, ENGINES, ROUTES) if IS_THOROUGH or path not in SPARED_PATHS]
+# Every engine is read and written on both routes.
+COVERING_PATHS = ALL_PATHS if IS_THOROUGH else [
     (POSTGRESQL, POSTGRESQL, DIRECT), (POSTGRESQL, SQLITE, STAGED), (SQLITE, POSTGRESQL, STAGED),
     (SQLITE, SQLITE, DIRECT), (MYSQL, MYSQL, DIRECT), (MYSQL, MYSQL, STAGED)]
 
