@@ -128,7 +128,8 @@ def test_expressions_that_the_other_engine_lacks_do_not_stand_in_the_way(pair):
 
 @every_pair
 def test_an_empty_table_is_used_as_it_is(pair):
-    pair.target.execute("CREATE TABLE bird(seen bigint, origin varchar(40) DEFAULT 'copy', name text, id bigint PRIMARY KEY)")
+    pair.target.execute("CREATE TABLE bird(seen bigint,"
+                        " origin varchar(40) DEFAULT 'copy', name text, id bigint PRIMARY KEY)")
     columns = pair.target.columns(Table("bird"))
     pair.converge(BIRDS)
     pair.replay(BIRD_CHANGES)
