@@ -13,6 +13,11 @@ struct entry {
     char operation;
 };
 
+/* No log that we read names the user, and the other columns of a unit of work are a replica's. */
+enum {
+    UNIT_WRITTEN_COLUMNS = 3
+};
+
 struct entries {
     struct entry *items;
     size_t count;
@@ -259,6 +264,7 @@ void cd_writer_init(struct cd_writer *writer, struct db *capture, const struct t
     writer->units =
         catalog_mapping(catalog_table(capture, "ibmsnap_uow", arena),
                         dialect->has_binary_encoding ? ENCODING_ENGINE_BINARY : dialect->own_encoding, arena);
+    writer->units.column_count = UNIT_WRITTEN_COLUMNS;
     writer->tables = ARENA_NEW(arena, struct staged_table, count);
     for (size_t i = 0; i < count; i++) {
         writer->tables[i].registration = registrations[i];

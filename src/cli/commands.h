@@ -22,6 +22,10 @@ MUST_CHECK bool command_member_add(struct invocation *invocation, struct error *
 MUST_CHECK bool command_member_alter(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_member_drop(struct invocation *invocation, struct error *err);
 
+/* script.c */
+MUST_CHECK bool command_script(struct invocation *invocation, struct error *err);
+MUST_CHECK bool command_control_sql(struct invocation *invocation, struct error *err);
+
 /* show.c */
 MUST_CHECK bool command_status(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_source_list(struct invocation *invocation, struct error *err);

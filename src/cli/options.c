@@ -101,15 +101,25 @@ static const struct option options[OPTION_COUNT] = {
     [OPTION_MEMORY] = {"--memory", "SIZE", parse_memory, false, "room for changes in flight (default: 96MB)"},
     [OPTION_SCHEMA] = {"--schema", "NAME", parse_schema, false, "the source's Capture schema (default: asn)"},
     [OPTION_SERVER] = {"--server", "NAME=URL", NULL, true, "reach a server by this URL, not by the stored one"},
+    [OPTION_FOR] = {"--for", "ROLE", NULL, true,
+                    "only the tables of a source, a control server or a target: source, control or target"},
     [OPTION_DRY_RUN] = {"--dry-run", NULL, NULL, false, "print the SQL, and change nothing"},
     [OPTION_SAVE_SQL] = {"--save-sql", "FILE", NULL, false, "save the SQL, and change nothing"},
     [OPTION_JSON] = {"--json", NULL, NULL, false, "print JSON"},
     [OPTION_HELP] = {"--help", NULL, NULL, false, "show this text"},
 };
 
+static bool is_listed(const enum option_id *list, size_t option)
+{
+    while (list != NULL && *list != OPTION_COUNT && *list != option) {
+        list++;
+    }
+    return list != NULL && *list == option;
+}
+
 static bool takes(const struct command *command, size_t option)
 {
-    return ((command->options | TAKES(HELP)) >> option & 1) != 0;
+    return option == OPTION_HELP || is_listed(command->options, option);
 }
 
 const char *word_for_display(const char *word, struct arena *arena)
@@ -183,9 +193,9 @@ static bool check_complete(const struct command *command, struct invocation *inv
         return point_to_help(command, err);
     }
     struct buffer names = {0};
-    bool satisfied = command->needs_one_of == 0;
+    bool satisfied = command->needs_one_of == NULL;
     for (size_t i = 0; i < OPTION_COUNT; i++) {
-        if (command->needs_one_of >> i & 1) {
+        if (is_listed(command->needs_one_of, i)) {
             satisfied |= option_given(invocation, (enum option_id)i);
             buffer_add_format(&names, "%s%s", names.length > 0 ? " or " : "", options[i].name);
         }

@@ -29,6 +29,7 @@ enum option_id {
     OPTION_MEMORY,
     OPTION_SCHEMA,
     OPTION_SERVER,
+    OPTION_FOR,
     OPTION_DRY_RUN,
     OPTION_SAVE_SQL,
     OPTION_JSON,
@@ -36,7 +37,8 @@ enum option_id {
     OPTION_COUNT,
 };
 
-#define TAKES(option) (UINT32_C(1) << OPTION_##option)
+/* A list ends with OPTION_COUNT. */
+#define OPTIONS(...) ((const enum option_id[]){__VA_ARGS__, OPTION_COUNT})
 
 enum exit_status {
     EXIT_DONE = 0,
@@ -58,8 +60,8 @@ struct command {
     const char *arguments;
     size_t fewest;
     size_t most;
-    uint32_t options;
-    uint32_t needs_one_of;
+    const enum option_id *options;
+    const enum option_id *needs_one_of; /* may be NULL */
     bool (*run)(struct invocation *invocation, struct error *err);
     const char *summary;
     const char *details;

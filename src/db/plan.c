@@ -29,6 +29,14 @@ void plan_take(struct plan *plan, enum step_kind kind, struct db *db, struct sql
     sql_free(sql);
 }
 
+void plan_insert(struct plan *plan, struct db *db, const char *table, const char *columns, const char *values,
+                 const char *condition)
+{
+    plan_sql(plan, db,
+             "INSERT INTO %C (%R)\n    SELECT %R\n    FROM (SELECT 1) one WHERE NOT EXISTS (SELECT 1 FROM %C WHERE %R)",
+             table, columns, values, table, condition);
+}
+
 /* Where a definition would commit what came before it, tables are created before the transaction and dropped after it.
  */
 enum phase {
@@ -42,9 +50,9 @@ static enum phase phase_of(const struct step *step)
     if (step->db == NULL || !step->db->driver->dialect.definitions_commit) {
         return PHASE_WITHIN;
     }
-    return text_starts_with(step->text, "CREATE ") ? PHASE_BEFORE
-           : text_starts_with(step->text, "DROP ") ? PHASE_AFTER
-                                                   : PHASE_WITHIN;
+    return text_starts_with(step->text, "CREATE ") || text_starts_with(step->text, "ALTER ") ? PHASE_BEFORE
+           : text_starts_with(step->text, "DROP ")                                           ? PHASE_AFTER
+                                                                                             : PHASE_WITHIN;
 }
 
 static bool run_apart(const struct step *steps, size_t count, enum phase phase, struct error *err)

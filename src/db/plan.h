@@ -31,6 +31,9 @@ void plan_add(struct plan *plan, enum step_kind kind, struct db *db, const char 
 #define plan_sql(plan, db, ...) plan_add((plan), STEP_JOINT, (db), sql_format((db), &(plan)->arena, __VA_ARGS__))
 #define plan_alone(plan, db, ...) plan_add((plan), STEP_ALONE, (db), sql_format((db), &(plan)->arena, __VA_ARGS__))
 #define plan_notice(plan, ...) plan_add((plan), STEP_NOTICE, NULL, arena_format(&(plan)->arena, __VA_ARGS__))
+/* Inserts a row into a control table, unless one meets the condition, so that a saved plan can be run again. */
+void plan_insert(struct plan *plan, struct db *db, const char *table, const char *columns, const char *values,
+                 const char *condition);
 /* Adds the builder's text, and leaves the builder empty. */
 void plan_take(struct plan *plan, enum step_kind kind, struct db *db, struct sql *sql);
 

@@ -194,7 +194,7 @@ static void add_primary_key(struct creation *creation)
 static void add_table(struct creation *creation)
 {
     const struct table *table = creation->request->source;
-    sql_add(&creation->sql, "CREATE TABLE %N (", creation->request->name);
+    sql_add(&creation->sql, "CREATE TABLE IF NOT EXISTS %N (", creation->request->name);
     for (size_t i = 0; i < table->column_count; i++) {
         add_column(creation, i);
     }
