@@ -127,15 +127,6 @@ bool text_parse_size(const char *text, int64_t *bytes)
     return true;
 }
 
-int64_t text_parse_time(const char *text)
-{
-    struct tm parts = {0};
-    const char *rest = text != NULL ? strptime(text, "%Y-%m-%d %H:%M:%S", &parts) : NULL;
-    return rest == NULL
-               ? 0
-               : timegm(&parts) * INT64_C(1000000) + (*rest == '.' ? (int64_t)(strtod(rest, NULL) * 1e6 + 0.5) : 0);
-}
-
 bool text_parse_yes_no(const char *text, bool *yes)
 {
     static const char *const words[] = {"no", "yes", "n", "y", "off", "on", "false", "true", "0", "1"};

@@ -26,8 +26,10 @@ const char *text_plural(int64_t count);
 bool text_parse_integer(const char *bytes, size_t length, int64_t *number);
 /* "64MB", "1.5 g", "4096": units are powers of 1024. */
 bool text_parse_size(const char *text, int64_t *bytes);
-/* The form of text_of_time; 0 if it is none. */
+/* See time_text.c for the spellings. Microseconds since 1970; 0 if it is none. */
 int64_t text_parse_time(const char *text);
+/* "90s", "1h30m", "2 days", "0:20:00"; a bare number is minutes, as in the control tables. */
+bool text_parse_duration(const char *text, int64_t *microseconds);
 bool text_parse_yes_no(const char *text, bool *yes);
 
 struct short_text text_of_integer(int64_t number);

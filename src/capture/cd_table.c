@@ -21,7 +21,9 @@ static struct column data_column(const struct db *db, const struct column *sourc
 {
     return (struct column){.name = name,
                            .kind = KIND_ANY,
-                           .type = source->built_in ? source->base_type : db->driver->dialect.types[KIND_OTHER]};
+                           .type = !source->built_in             ? db->driver->dialect.types[KIND_OTHER]
+                                   : source->staged_type != NULL ? source->staged_type
+                                                                 : source->base_type};
 }
 
 const struct table *cd_table_describe(const struct db *capture, const struct registration *registration,

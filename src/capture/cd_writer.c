@@ -13,11 +13,6 @@ struct entry {
     char operation;
 };
 
-/* No log that we read names the user, and the other columns of a unit of work are a replica's. */
-enum {
-    UNIT_WRITTEN_COLUMNS = 3
-};
-
 struct entries {
     struct entry *items;
     size_t count;
@@ -94,8 +89,13 @@ static bool stage_units(struct cd_writer *writer, const struct batch *batch, str
         if (change->operation != CHANGE_GAP && sequence_before(writer->last_unit, unit->sequence)) {
             char sequence[SEQUENCE_SIZE];
             sequence_to_bytes(unit->sequence, sequence);
+            /* No log that we read names the user, and the other columns are a replica's. */
             const struct value row[] = {value_bytes(VALUE_BLOB, sequence, sizeof sequence),
-                                        value_integer((int64_t)unit->id), value_integer(unit->commit_time)};
+                                        value_integer((int64_t)unit->id),
+                                        value_integer(unit->commit_time),
+                                        NULL_VALUE,
+                                        NULL_VALUE,
+                                        NULL_VALUE};
             ok = loader->sink.take(&loader->sink, row, err);
             writer->last_unit = unit->sequence;
             writer->last_commit_time = unit->commit_time;
@@ -264,7 +264,6 @@ void cd_writer_init(struct cd_writer *writer, struct db *capture, const struct t
     writer->units =
         catalog_mapping(catalog_table(capture, "ibmsnap_uow", arena),
                         dialect->has_binary_encoding ? ENCODING_ENGINE_BINARY : dialect->own_encoding, arena);
-    writer->units.column_count = UNIT_WRITTEN_COLUMNS;
     writer->tables = ARENA_NEW(arena, struct staged_table, count);
     for (size_t i = 0; i < count; i++) {
         writer->tables[i].registration = registrations[i];

@@ -17,6 +17,7 @@ struct control_table {
 #define COLUMNS(...) ((const struct control_column[]){__VA_ARGS__, {0}})
 #define REQUIRED "NOT NULL"
 #define OPTIONAL ""
+#define LARGE "NULL" /* marks bytes that are no sequence */
 #define DEFAULT(value) "NOT NULL DEFAULT " #value
 
 // clang-format off
@@ -33,6 +34,7 @@ static const struct control_table tables[] = {
         {"source_condensed", KIND_TEXT, DEFAULT('Y')},
         {"source_complete", KIND_TEXT, DEFAULT('Y')},
         {"refresh_only", KIND_TEXT, DEFAULT('N')},
+        {"column_choice", KIND_TEXT, DEFAULT('default')},
         {"cd_owner", KIND_TEXT, OPTIONAL},
         {"cd_table", KIND_TEXT, OPTIONAL},
         {"cd_old_synchpoint", KIND_BLOB, OPTIONAL},
@@ -197,6 +199,12 @@ static const struct control_table tables[] = {
         {"commitseq", KIND_BLOB, OPTIONAL},
         {"token", KIND_TEXT, OPTIONAL},
         {"generation", KIND_INTEGER, DEFAULT(0)}), NULL},
+    {CONTROL_TARGET, "spillway_view_row", 3, COLUMNS(
+        {"generation", KIND_INTEGER, REQUIRED},
+        {"key_hash", KIND_BLOB, REQUIRED},
+        {"row_hash", KIND_BLOB, REQUIRED},
+        {"copies", KIND_INTEGER, REQUIRED},
+        {"encoded", KIND_BLOB, LARGE}), NULL},
     {CONTROL_TARGET, "spillway_member", 2, COLUMNS(
         {"target_owner", KIND_TEXT, REQUIRED},
         {"target_table", KIND_TEXT, REQUIRED},
@@ -227,8 +235,8 @@ static void plan_table(struct db *db, const struct control_table *table, struct 
     struct sql sql = {.db = db};
     sql_add(&sql, "CREATE TABLE IF NOT EXISTS %C (", table->name);
     for (const struct control_column *column = table->columns; column->name != NULL; column++) {
-        bool is_short = column->kind != KIND_TEXT || column < table->columns + table->key_count ||
-                        strstr(column->constraint, "DEFAULT") != NULL;
+        bool is_short = (column->kind != KIND_TEXT && !text_equal(column->constraint, LARGE)) ||
+                        column < table->columns + table->key_count || strstr(column->constraint, "DEFAULT") != NULL;
         sql_add(&sql, "%R\n    %R %R%R%R", column == table->columns ? "" : ",", column->name,
                 db_control_type(db, column->kind, is_short), column->constraint[0] != '\0' ? " " : "",
                 column->constraint);

@@ -172,6 +172,17 @@ int64_t result_integer(const struct result *result, size_t row, size_t column)
     return value->tag == VALUE_INTEGER ? value->integer : 0;
 }
 
+bool result_real(const struct result *result, size_t row, size_t column, double *number)
+{
+    const struct value *value = result_value(result, row, column);
+    char *end = NULL;
+    *number = value->tag == VALUE_REAL   ? value->real
+              : value->tag == VALUE_TEXT ? strtod(value->bytes, &end)
+                                         : (double)result_integer(result, row, column);
+    return value->tag == VALUE_REAL || value->tag == VALUE_INTEGER ||
+           (end != NULL && end != value->bytes && *end == '\0');
+}
+
 struct sequence result_sequence(const struct result *result, size_t row, size_t column)
 {
     return sequence_from_value(result_value(result, row, column));

@@ -63,6 +63,8 @@ static inline const struct value *result_value(const struct result *result, size
 const char *result_text(const struct result *result, size_t row, size_t column);
 /* 0 unless the value is an integer. */
 int64_t result_integer(const struct result *result, size_t row, size_t column);
+/* False unless the value is a number, or the text of one. */
+bool result_real(const struct result *result, size_t row, size_t column, double *number);
 struct sequence result_sequence(const struct result *result, size_t row, size_t column);
 
 /* These take the formats of sql.h, and may hold several statements. A result is that of the last one. */

@@ -45,6 +45,10 @@ struct dialect {
     /* For our own tables, where those do not serve: the types of times, sequences, and text that is a key or has a
      * default. */
     const char *short_types[KIND_ANY + 1];
+    const char *cast_types[KIND_ANY + 1]; /* for CAST, where `types` does not serve */
+    const char *real_suffix;              /* makes a selected real come with all its digits; or NULL */
+    const char *only;                     /* before a table, leaves out those that inherit from it; or NULL */
+    const char *temporary_schema;
     const char *table_options;  /* what follows the definition of one of our own tables */
     bool definitions_commit;    /* CREATE, ALTER and DROP end the transaction */
     enum encoding own_encoding; /* in which any value can pass between two databases of this engine */
@@ -94,6 +98,7 @@ struct snapshot {
     bool (*read)(struct snapshot *snapshot, const struct tap *tap, size_t part, size_t part_count,
                  struct row_sink *sink, struct error *err);
     void (*close)(struct snapshot *snapshot);
+    bool runs_queries; /* see struct tap */
 };
 
 /* Each takes a DB_DATA connection. Readers and snapshots make connections of their own. */
@@ -171,6 +176,9 @@ struct target_driver {
     /* source_db may be of another engine. If it is of this one, defaults, expressions and types carry over. */
     bool (*plan_tables)(struct db *db, struct db *source_db, struct table_request *requests, size_t count,
                         struct plan *plan, struct error *err);
+    /* The type for a column that is added to a table which plan_tables made for a derived source. */
+    const char *(*type_for)(struct db *db, const struct db *source_db, const struct column *source,
+                            struct arena *arena);
     /* Adds what stands in the way of writing through these mappings to existing tables. Changes nothing. */
     bool (*check)(struct db *db, const struct mapping *mappings, size_t count, bool fire_triggers,
                   struct findings *findings, struct error *err);
@@ -224,6 +232,12 @@ struct driver {
 
     /* Lists every table, ours included, with its columns; the caller fills in the labels. */
     bool (*describe)(struct db *db, struct arena *arena, struct schema *schema, struct error *err);
+    /* Describes the results of SELECT with these expressions and then `from`, without running it. Names are left out.
+     */
+    bool (*describe_results)(struct db *db, const char *const *expressions, size_t count, const char *from,
+                             struct arena *arena, struct column *columns, struct error *err);
+    /* Adds the CD table's column of this name in such a way that it compares and computes as the source's does. */
+    void (*add_staged)(struct sql *sql, const char *name, const struct column *source);
     bool (*has_control_table)(struct db *db, const char *name, bool *found, struct error *err);
     /* Streams a query whose results have these columns. */
     bool (*scan)(struct db *db, const char *select, const struct column *columns, size_t count, enum encoding encoding,

@@ -75,7 +75,8 @@ static bool has_its_rows(int operation, int parts)
     case CHANGE_CASCADE:
         return (parts & HAS_BEFORE) != 0;
     default:
-        return operation == CHANGE_TRUNCATE || operation == CHANGE_GAP || operation == CHANGE_RIPPLE;
+        return operation == CHANGE_TRUNCATE || operation == CHANGE_GAP || operation == CHANGE_RIPPLE ||
+               operation == CHANGE_NEWS;
     }
 }
 

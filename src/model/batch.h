@@ -12,6 +12,8 @@ struct tap {
     enum encoding encoding;
     bool whole_rows;      /* every update must carry all its new values */
     bool needs_generated; /* generated columns must have values, since the writer does not compute them */
+    const struct derivation *derivation; /* if set, `table` is its layout; only the CD reader follows such a tap */
+    const char *query; /* if set, a snapshot that runs queries gives its results in place of the table's rows */
 };
 
 struct transaction {
@@ -34,6 +36,8 @@ enum operation {
     CHANGE_CASCADE = 'C',
     /* A cascade of this transaction may have gone on through other tables to this one. */
     CHANGE_RIPPLE = 'R',
+    /* The table changed. That is all that a member which sums up a whole cycle needs to hear. */
+    CHANGE_NEWS = 'N',
 };
 
 struct change {

@@ -36,6 +36,11 @@ static inline struct sequence sequence_later(struct sequence a, struct sequence 
     return sequence_before(a, b) ? b : a;
 }
 
+static inline struct sequence sequence_just_before(struct sequence sequence)
+{
+    return (struct sequence){sequence.high - (sequence.low == 0), sequence.low - 1};
+}
+
 /* Epochs start at 1, so zero is no real place. */
 static inline bool sequence_is_zero(struct sequence sequence)
 {

@@ -2,6 +2,8 @@
 
 #include <strings.h>
 
+#include "base/text.h"
+
 static bool names_match(const char *a, const char *b, bool ignore_case)
 {
     return (ignore_case ? strcasecmp(a, b) : strcmp(a, b)) == 0;
@@ -57,16 +59,46 @@ int table_find_column(const struct table *table, const char *name, bool ignore_c
     return -1;
 }
 
-const char *table_signature(const struct table *table, struct arena *arena)
+static void add_to_signature(const struct table *table, size_t i, struct buffer *text)
+{
+    const struct column *column = &table->columns[i];
+    buffer_add_format(text, "%s%s%s%s%s", column->name, column->type[0] != '\0' ? " " : "", column->type,
+                      column->generated ? " generated" : "",
+                      table_is_keyed(table) && table_key_includes(table, i) ? " key" : "");
+}
+
+const char *table_part_signature(const struct table *table, const bool *chosen, struct arena *arena)
 {
     struct buffer text = {0};
     for (size_t i = 0; i < table->column_count; i++) {
-        const struct column *column = &table->columns[i];
-        buffer_add_format(&text, "%s%s%s%s%s%s", i > 0 ? ", " : "", column->name, column->type[0] != '\0' ? " " : "",
-                          column->type, column->generated ? " generated" : "",
-                          table_is_keyed(table) && table_key_includes(table, i) ? " key" : "");
+        if (chosen == NULL || chosen[i]) {
+            buffer_add_text(&text, text.length > 0 ? ", " : "");
+            add_to_signature(table, i, &text);
+        }
     }
     return buffer_finish(&text, arena);
+}
+
+const char *table_signature(const struct table *table, struct arena *arena)
+{
+    return table_part_signature(table, NULL, arena);
+}
+
+bool *table_match_signature(const struct table *table, const char *signature, struct arena *arena)
+{
+    bool *chosen = ARENA_NEW(arena, bool, table->column_count + 1);
+    bool same_key = signature != NULL;
+    struct buffer part = {0};
+    for (size_t i = 0; same_key && i < table->column_count; i++) {
+        part.length = 0;
+        add_to_signature(table, i, &part);
+        chosen[i] = text_starts_with(signature, buffer_text(&part)) &&
+                    (signature[part.length] == '\0' || text_starts_with(signature + part.length, ", "));
+        signature += !chosen[i] ? 0 : part.length + (signature[part.length] != '\0' ? 2 : 0);
+        same_key = chosen[i] || !table_is_keyed(table) || !table_key_includes(table, i);
+    }
+    buffer_free(&part);
+    return same_key && *signature == '\0' ? chosen : NULL;
 }
 
 bool table_name_is_ours(const char *name)

@@ -35,9 +35,10 @@ enum column_form {
 
 struct column {
     const char *name;
-    const char *type;      /* as declared */
-    const char *base_type; /* without modifiers or domains */
-    uint32_t type_id;      /* of the base type, where the engine numbers types */
+    const char *type;        /* as declared */
+    const char *base_type;   /* without modifiers or domains */
+    const char *staged_type; /* where a CD table needs another than the base type; or NULL */
+    uint32_t type_id;        /* of the base type, where the engine numbers types */
     enum column_kind kind;
     enum column_form form;
     int scale;             /* digits after the point */
@@ -62,6 +63,7 @@ struct index {
     const char *name;
     size_t *columns;
     size_t column_count;
+    bool unique;
 };
 
 enum action {
@@ -87,7 +89,7 @@ enum table_kind {
     TABLE_PARTITIONED,
     TABLE_PARTITION,
     TABLE_VIEW,
-    TABLE_VIRTUAL, /* also foreign tables */
+    TABLE_VIRTUAL, /* also foreign tables and materialised views */
     TABLE_UNLOGGED,
     TABLE_INTERNAL, /* the engine's, an extension's, or the storage of a virtual table */
 };
@@ -107,6 +109,7 @@ struct table {
     size_t index_count;
     struct reference *references;
     size_t reference_count;
+    bool derived;            /* its columns are not simply those of the engine's table of this name */
     bool untransactional;    /* its rows take no part in rollbacks and snapshots */
     int64_t estimated_bytes; /* 0 if unknown */
     int64_t estimated_rows;  /* 0 if unknown */
@@ -116,6 +119,11 @@ struct table {
 static inline bool table_is_keyed(const struct table *table)
 {
     return table->key_count > 0 && !table->key_is_loose;
+}
+
+static inline bool table_is_logged(const struct table *table)
+{
+    return table->kind == TABLE_ORDINARY || table->kind == TABLE_PARTITIONED;
 }
 
 bool table_key_includes(const struct table *table, size_t column);
@@ -131,6 +139,10 @@ bool reference_acts(const struct reference *reference, const struct table *child
 int table_find_column(const struct table *table, const char *name, bool ignore_case);
 /* Readable text that changes exactly when the columns or the key do. It is stored, so its form is fixed. */
 const char *table_signature(const struct table *table, struct arena *arena);
+/* The same for the chosen columns. */
+const char *table_part_signature(const struct table *table, const bool *chosen, struct arena *arena);
+/* Which columns the signature is of. NULL unless the table has them all as they were, and the same key. */
+bool *table_match_signature(const struct table *table, const char *signature, struct arena *arena);
 /* Whether the table is one of Spillway's own, by its name. */
 bool table_name_is_ours(const char *name);
 

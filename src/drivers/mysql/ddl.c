@@ -82,7 +82,7 @@ static void add_indexes(struct creation *creation, const char *const *types)
 {
     const struct table *source = creation->source;
     if (source->key_count > 0 && !table_is_keyed(source)) {
-        add_index(creation, &(struct index){"spillway_key", source->key, source->key_count}, types);
+        add_index(creation, &(struct index){"spillway_key", source->key, source->key_count, false}, types);
     }
     for (size_t i = 0; i < source->index_count && i < MOST_INDEXES; i++) {
         struct index index = source->indexes[i];
@@ -125,6 +125,13 @@ static void define_from_model(struct creation *creation, bool same_engine, bool 
     sql_add(&creation->body, "\n) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE %R",
             is_mariadb ? "utf8mb4_nopad_bin" : "utf8mb4_0900_bin");
     add_indexes(creation, types);
+}
+
+const char *my_target_type(struct db *db, const struct db *source_db, const struct column *source, struct arena *arena)
+{
+    const char *type = my_type_for(source, source_db->driver == db->driver, false, ROW_BYTES, arena);
+    bool is_text = text_starts_with(type, "varchar") || text_equal(type, "longtext");
+    return is_text ? arena_format(arena, "%s CHARACTER SET utf8mb4", type) : type;
 }
 
 static bool mentions(struct cursor in, const char *word)
@@ -246,7 +253,7 @@ bool my_plan_tables(struct db *db, struct db *source_db, struct table_request *r
     bool ok = true;
     for (struct table_request *request = requests; ok && request < requests + count; request++) {
         struct creation creation = {request->source, &plan->arena, {.db = db}, {.db = db}};
-        if (same_engine && my_of(source_db)->is_mariadb == my_of(db)->is_mariadb) {
+        if (same_engine && !request->source->derived && my_of(source_db)->is_mariadb == my_of(db)->is_mariadb) {
             ok = define_like_source(&creation, source_db, err);
         } else {
             define_from_model(&creation, same_engine, my_of(db)->is_mariadb);

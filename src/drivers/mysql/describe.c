@@ -104,7 +104,8 @@ static void take_index_part(const struct result *rows, size_t row, struct table 
         TABLE,
         NAME,
         PLACE,
-        COLUMN
+        COLUMN,
+        NON_UNIQUE
     };
     const char *name = result_text(rows, row, COLUMN);
     int column = name != NULL ? table_find_column(table, name, true) : -1;
@@ -116,7 +117,8 @@ static void take_index_part(const struct result *rows, size_t row, struct table 
         return;
     }
     if (result_integer(rows, row, PLACE) == 1 && column >= 0) {
-        *ARENA_PUSH(arena, table->indexes, table->index_count) = (struct index){.name = result_text(rows, row, NAME)};
+        *ARENA_PUSH(arena, table->indexes, table->index_count) =
+            (struct index){.name = result_text(rows, row, NAME), .unique = !result_integer(rows, row, NON_UNIQUE)};
     }
     struct index *index = table->index_count > 0 ? &table->indexes[table->index_count - 1] : NULL;
     if (index != NULL && text_equal(index->name, result_text(rows, row, NAME))) {

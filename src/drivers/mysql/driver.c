@@ -6,6 +6,7 @@
 #include "db/plan.h"
 #include "drivers/mysql/describe.h"
 #include "drivers/mysql/mysql.h"
+#include "drivers/mysql/results.h"
 #include "drivers/mysql/scan.h"
 #include "drivers/mysql/source.h"
 #include "drivers/mysql/target.h"
@@ -124,8 +125,8 @@ static bool prune(struct db *db, const char *control_table, const char *conditio
 /* Creating and dropping cannot be undone here, so a kill may have left tables that no control table lists. */
 static bool plan_vacate(struct db *db, struct plan *plan, struct error *err)
 {
-    static const char *const stems[] = {"ibmsnap_",          "spillway_cd_",    "spillway_segment", "spillway_server",
-                                        "spillway_position", "spillway_member", MARK_TABLE};
+    static const char *const stems[] = {"ibmsnap_",          "spillway_cd_",    "spillway_segment",  "spillway_server",
+                                        "spillway_position", "spillway_member", "spillway_view_row", MARK_TABLE};
     struct result names;
     if (!db_query(db, &plan->arena, &names, err,
                   "SELECT table_name FROM information_schema.tables WHERE table_schema = database()")) {
@@ -171,6 +172,9 @@ const struct driver mysql_driver = {
                     [KIND_ANY] = "longtext",
                 },
             .short_types = {[KIND_TEXT] = "varchar(150)", [KIND_BLOB] = "varbinary(16)"},
+            .cast_types = {[KIND_INTEGER] = "SIGNED", [KIND_TEXT] = "CHAR", [KIND_BLOB] = "BINARY"},
+            .real_suffix = " * 1e0",
+            .temporary_schema = "main",
             .table_options = " ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE utf8mb4_bin",
             .definitions_commit = true,
             .own_encoding = ENCODING_MODEL,
@@ -193,6 +197,8 @@ const struct driver mysql_driver = {
     .is_locked = is_locked,
     .await_commit = await_commit,
     .describe = my_describe,
+    .describe_results = my_describe_results,
+    .add_staged = my_add_staged,
     .has_control_table = has_control_table,
     .scan = my_scan,
     .open_loader = my_open_loader,

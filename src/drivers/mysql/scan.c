@@ -12,7 +12,7 @@
 
 void my_add_selection(struct sql *sql, const struct column *column)
 {
-    sql_add(sql, "%N%R", column->name, column->kind == KIND_REAL ? " * 1e0" : "");
+    sql_add(sql, "%N%R", column->name, column->kind == KIND_REAL ? sql->db->driver->dialect.real_suffix : "");
 }
 
 /* ZEROFILL is a matter of display. */

@@ -400,6 +400,7 @@ static bool open_target(struct db *db, const struct mapping *mappings, size_t co
 
 const struct target_driver my_target_driver = {
     .plan_tables = my_plan_tables,
+    .type_for = my_target_type,
     .check = my_check_target,
     .alters_values = my_alters_values,
     .objection = my_objection,

@@ -19,6 +19,7 @@ struct my_traits {
 };
 
 const char *my_objection_to_name(const char *name);
+const char *my_target_type(struct db *db, const struct db *source_db, const struct column *source, struct arena *arena);
 MUST_CHECK bool my_plan_tables(struct db *db, struct db *source_db, struct table_request *requests, size_t count,
                                struct plan *plan, struct error *err);
 MUST_CHECK bool my_read_traits(struct db *db, const struct mapping *mappings, size_t count, struct arena *arena,

@@ -110,6 +110,9 @@ void my_describe_type(const struct my_declaration *declared, struct arena *arena
     column->built_in = true;
     column->binary_safe = true;
     describe_size(declared, known, column);
+    column->staged_type = has_charset ? arena_format(arena, "%s CHARACTER SET %s COLLATE %s", known->staged,
+                                                     declared->charset, declared->collation)
+                                      : NULL;
     column->base_type = has_charset ? arena_format(arena, "%s CHARACTER SET %s", known->staged, declared->charset)
                         : known->kind == KIND_TEXT    ? "longblob"
                         : known->staged != NULL       ? known->staged

@@ -104,13 +104,18 @@ static bool plan_dependencies(struct planner *planner, struct db *source, const 
                               size_t count, struct error *err)
 {
     struct sql ids = {.db = source};
+    struct sql whole_ids = {.db = source};
     struct result objects;
     for (size_t i = 0; i < count; i++) {
         sql_add(&ids, "%,%l", i, (int64_t)requests[i].source->id);
+        if (!requests[i].source->derived) {
+            sql_add(&whole_ids, "%,%l", whole_ids.text.length, (int64_t)requests[i].source->id);
+        }
     }
     const char *list = sql_finish(&ids, planner->arena);
+    const char *whole_list = sql_finish(&whole_ids, planner->arena);
     bool ok = db_begin(source, DB_READ, err) && db_run(source, err, "SET LOCAL search_path = ''") &&
-              db_query_template(source, planner->arena, &planner->definitions, err, definitions_sql, list) &&
+              db_query_template(source, planner->arena, &planner->definitions, err, definitions_sql, whole_list) &&
               db_query_template(source, planner->arena, &objects, err, dependencies_sql, list);
     ok = db_end(source, ok, err) && ok;
     for (size_t i = 0; ok && i < objects.row_count; i++) {
@@ -200,7 +205,20 @@ static const char *after_load(struct planner *planner, const struct table_reques
     return sql_finish(&sql, planner->arena);
 }
 
-static void plan_table(struct planner *planner, const struct table_request *request, bool same_engine)
+const char *pg_target_type(struct db *db, const struct db *source_db, const struct column *source, struct arena *arena)
+{
+    if (source_db->driver == db->driver) {
+        /* A domain may forbid the NULL that a row of history has. */
+        const char *type = text_starts_with(source->type, source->base_type) || strchr(source->type, '.') == NULL
+                               ? source->type
+                               : source->base_type;
+        return source->collation != NULL ? arena_format(arena, "%s COLLATE %s", type, source->collation) : type;
+    }
+    const char *type = pg_type_for(source, arena);
+    return type != NULL ? type : db->driver->dialect.types[source->kind];
+}
+
+static void plan_table(struct planner *planner, const struct table_request *request, const struct db *source_db)
 {
     const struct table *source = request->source;
     struct sql create = {.db = planner->db};
@@ -210,11 +228,10 @@ static void plan_table(struct planner *planner, const struct table_request *requ
     for (size_t i = 0; i < source->column_count; i++) {
         const struct column *column = &source->columns[i];
         sql_add(&create, "%R\n    %N ", i > 0 ? "," : "", column->name);
-        if (same_engine) {
+        if (source_db->driver == planner->db->driver && !source->derived) {
             add_like_column(planner, request, column, &create, &afterwards);
         } else {
-            const char *type = pg_type_for(column, planner->arena);
-            sql_add(&create, "%R", type != NULL ? type : planner->db->driver->dialect.types[column->kind]);
+            sql_add(&create, "%R", pg_target_type(planner->db, source_db, column, planner->arena));
         }
         sql_add(&create, "%R", column->not_null || table_key_includes(source, i) ? " NOT NULL" : "");
     }
@@ -240,13 +257,13 @@ bool pg_plan_tables(struct db *db, struct db *source_db, struct table_request *r
             return false;
         }
         claim_name(&planner, requests[i].schema, requests[i].name);
-        column_count += requests[i].source->column_count;
+        column_count += requests[i].source->derived ? 0 : requests[i].source->column_count;
     }
     if (same_engine && column_count != planner.definitions.row_count) {
         return error_set(err, ERROR_RETRY, "the source's tables changed while they were being read");
     }
     for (size_t i = 0; i < count; i++) {
-        plan_table(&planner, &requests[i], same_engine);
+        plan_table(&planner, &requests[i], source_db);
         requests[i].after_load = after_load(&planner, &requests[i], same_engine);
     }
     return true;

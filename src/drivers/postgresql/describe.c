@@ -1,5 +1,6 @@
 #include "drivers/postgresql/describe.h"
 
+#include "drivers/postgresql/connection.h"
 #include "drivers/postgresql/types.h"
 
 static const char tables_sql[] = {
@@ -42,7 +43,8 @@ static struct column read_column(const struct result *columns, size_t row)
         MODIFIER,
         NOT_NULL,
         ALWAYS_IDENTITY,
-        EXPRESSION
+        EXPRESSION,
+        COLLATION
     };
     struct column column = {
         .name = result_text(columns, row, NAME),
@@ -53,6 +55,7 @@ static struct column read_column(const struct result *columns, size_t row)
         .generated = result_text(columns, row, EXPRESSION) != NULL,
         .always_identity = result_integer(columns, row, ALWAYS_IDENTITY),
         .expression = result_text(columns, row, EXPRESSION),
+        .collation = result_text(columns, row, COLLATION),
     };
     pg_describe_type(&column, result_integer(columns, row, MODIFIER));
     return column;
@@ -65,7 +68,8 @@ static void read_index_column(const struct result *indexes, size_t row, struct t
         NAME,
         PRIMARY,
         DEFERRABLE,
-        COLUMN
+        COLUMN,
+        UNIQUE
     };
     const char *name = result_text(indexes, row, NAME);
     size_t column = (size_t)table_find_column(table, result_text(indexes, row, COLUMN), false);
@@ -78,7 +82,8 @@ static void read_index_column(const struct result *indexes, size_t row, struct t
         return;
     }
     if (table->index_count == 0 || !text_equal(table->indexes[table->index_count - 1].name, name)) {
-        *ARENA_PUSH(arena, table->indexes, table->index_count) = (struct index){.name = name};
+        *ARENA_PUSH(arena, table->indexes, table->index_count) =
+            (struct index){.name = name, .unique = result_integer(indexes, row, UNIQUE)};
     }
     struct index *index = &table->indexes[table->index_count - 1];
     *ARENA_PUSH(arena, index->columns, index->column_count) = column;
@@ -124,4 +129,41 @@ bool pg_describe(struct db *db, struct arena *arena, struct schema *schema, stru
         }
     }
     return true;
+}
+
+bool pg_describe_results(struct db *db, const char *const *expressions, size_t count, const char *from,
+                         struct arena *arena, struct column *columns, struct error *err)
+{
+    struct sql sql = {.db = db};
+    for (size_t i = 0; i < count; i++) {
+        sql_add(&sql, "%,%R", i, expressions[i]);
+    }
+    PGresult *empty = NULL;
+    if (!pg_send(db, sql_format(db, arena, "SELECT %R %R LIMIT 0", sql_finish(&sql, arena), from), err) ||
+        !pg_collect(db, &empty, err)) {
+        return false;
+    }
+    bool ok = (size_t)PQnfields(empty) == count || error_set(err, ERROR_STOP, "it gives more than one column");
+    for (int i = 0; ok && (size_t)i < count; i++) {
+        columns[i] = (struct column){.type_id = PQftype(empty, i)};
+        pg_describe_type(&columns[i], PQfmod(empty, i));
+        sql_add(&sql, "%,format_type(%l, %d), format_type(%l, -1)", (size_t)i, (int64_t)columns[i].type_id,
+                PQfmod(empty, i), (int64_t)columns[i].type_id);
+    }
+    PQclear(empty);
+    struct result names;
+    ok = ok && db_query(db, arena, &names, err, "SET LOCAL search_path = ''; SELECT %R", sql_finish(&sql, arena));
+    for (size_t i = 0; ok && i < count; i++) {
+        columns[i].type = result_text(&names, 0, 2 * i);
+        columns[i].base_type = result_text(&names, 0, 2 * i + 1);
+    }
+    return ok;
+}
+
+void pg_add_staged(struct sql *sql, const char *name, const struct column *source)
+{
+    sql_add(sql, "CAST(%N AS %R)", name, source->base_type);
+    if (source->collation != NULL) {
+        sql_add(sql, " COLLATE %R", source->collation);
+    }
 }

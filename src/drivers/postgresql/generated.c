@@ -100,9 +100,12 @@ bool pg_compute_generated(const struct db *like, struct db **evaluator, const st
     for (size_t i = first; i < batch->count; i++) {
         const struct change *change = &batch->changes[i];
         const struct tap *tap = &taps[change->tap];
-        if (tap->needs_generated && change->after != NULL && lacks_generated(tap->table, change->after)) {
-            lacking = lacking != NULL ? lacking : ARENA_NEW(&scratch, struct row_list, count);
-            row_list_add(&lacking[change->tap], change->after, &scratch);
+        const struct value *rows[] = {change->after, tap->whole_rows ? change->before : NULL};
+        for (size_t j = 0; tap->needs_generated && j < COUNT_OF(rows); j++) {
+            if (rows[j] != NULL && lacks_generated(tap->table, rows[j])) {
+                lacking = lacking != NULL ? lacking : ARENA_NEW(&scratch, struct row_list, count);
+                row_list_add(&lacking[change->tap], rows[j], &scratch);
+            }
         }
     }
     bool ok = lacking == NULL || *evaluator != NULL || db_open_again(like, DB_DATA, evaluator, err);

@@ -60,7 +60,9 @@ static bool read_part(struct snapshot *snapshot, const struct tap *tap, size_t p
         }
         sql_add(&select, " FROM %R%T WHERE true", pg_only(table), table);
         add_range(&select, table, part, part_count);
-        ok = pg_scan(db, sql_finish(&select, &arena), table->columns, table->column_count, tap->encoding, sink, err) &&
+        const char *whole = sql_finish(&select, &arena);
+        ok = pg_scan(db, tap->query != NULL ? tap->query : whole, table->columns, table->column_count, tap->encoding,
+                     sink, err) &&
              db_run(db, err, "ROLLBACK TO reading; RELEASE reading");
     }
     arena_free(&arena);
@@ -85,7 +87,8 @@ static bool import(struct db *like, const char *name, struct sequence cut, struc
         return false;
     }
     struct pg_snapshot *opened = memory_zeroed(sizeof *opened);
-    *opened = (struct pg_snapshot){{cut, share_snapshot, read_part, close_snapshot}, db, result_text(&exported, 0, 0)};
+    *opened =
+        (struct pg_snapshot){{cut, share_snapshot, read_part, close_snapshot, true}, db, result_text(&exported, 0, 0)};
     *snapshot = &opened->snapshot;
     return true;
 }

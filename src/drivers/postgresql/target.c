@@ -286,6 +286,7 @@ static bool alters_values(const struct column *target, const struct column *sour
 
 const struct target_driver pg_target_driver = {
     .plan_tables = pg_plan_tables,
+    .type_for = pg_target_type,
     .check = pg_check_target,
     .alters_values = alters_values,
     .objection = pg_objection,

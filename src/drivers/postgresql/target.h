@@ -79,6 +79,7 @@ MUST_CHECK bool pg_stage(struct pg_target *target, struct pg_table *table, const
 /* Writes all that is staged. */
 MUST_CHECK bool pg_merge(struct pg_target *target, int64_t *reworked, struct error *err);
 
+const char *pg_target_type(struct db *db, const struct db *source_db, const struct column *source, struct arena *arena);
 MUST_CHECK bool pg_plan_tables(struct db *db, struct db *source_db, struct table_request *requests, size_t count,
                                struct plan *plan, struct error *err);
 /* Reads what constrains the mappings' tables. `suppressed` says whether the session runs as a replica. */

@@ -42,10 +42,36 @@ static void add_type(struct creation *creation, const char *type)
     }
 }
 
+static bool is_built_in_collation(const char *collation)
+{
+    return sqlite3_stricmp(collation, "BINARY") == 0 || sqlite3_stricmp(collation, "NOCASE") == 0 ||
+           sqlite3_stricmp(collation, "RTRIM") == 0;
+}
+
+/* An unsigned number of 64 bits gets no type: it is an integer, or text if it is too large for that. */
+static const char *foreign_type(const struct db *db, const struct column *source)
+{
+    return source->form == FORM_WHOLE ? "" : db->driver->dialect.types[source->kind];
+}
+
+const char *sqlite_target_type(struct db *db, const struct db *source_db, const struct column *source,
+                               struct arena *arena)
+{
+    if (source_db->driver != db->driver) {
+        return foreign_type(db, source);
+    }
+    /* Outside a strict table, ANY would convert values. */
+    const char *type = source->type_id == AFFINITY_NONE     ? ""
+                       : is_plain_type(source->type, arena) ? source->type
+                                                            : source->staged_type;
+    return source->collation != NULL && is_built_in_collation(source->collation)
+               ? arena_format(arena, "%s COLLATE %s", type, source->collation)
+               : type;
+}
+
 static void add_collation(struct creation *creation, const char *column, const char *collation)
 {
-    if (sqlite3_stricmp(collation, "BINARY") == 0 || sqlite3_stricmp(collation, "NOCASE") == 0 ||
-        sqlite3_stricmp(collation, "RTRIM") == 0) {
+    if (is_built_in_collation(collation)) {
         sql_add(&creation->sql, " COLLATE %R", collation);
         return;
     }
@@ -151,10 +177,18 @@ static void add_column(struct creation *creation, size_t position)
     const struct column *column = &table->columns[position];
     int index = creation->shape != NULL ? table_find_column(&creation->shape->table, column->name, true) : -1;
     sql_add(&creation->sql, "%R\n    %N", position > 0 ? "," : "", column->name);
-    add_type(creation, index >= 0                   ? column->type
-                       : creation->source != NULL   ? "" /* a view's values need not have its columns' types */
-                       : column->form == FORM_WHOLE ? "" /* integers, and text for those that are too large */
-                                                    : creation->sql.db->driver->dialect.types[column->kind]);
+    if (index < 0 && creation->source != NULL && table->derived) {
+        const char *type = sqlite_target_type(&creation->source->db, &creation->source->db, column, &creation->arena);
+        /* A key of this type would be the rowid, which holds only integers. */
+        bool is_rowid = table->key_count == 1 && table->key[0] == position && sqlite3_stricmp(type, "INTEGER") == 0 &&
+                        !column->not_null;
+        sql_add(&creation->sql, " %R", is_rowid ? "INT" : type);
+    } else {
+        /* A view's values need not have its columns' types. */
+        add_type(creation, index >= 0                 ? column->type
+                           : creation->source != NULL ? ""
+                                                      : foreign_type(creation->sql.db, column));
+    }
     if (has_inline_key(creation) && table->key[0] == position) {
         sql_add(&creation->sql, " PRIMARY KEY%R%R", creation->shape->rowid_column < 0 ? " DESC" : "",
                 traits_of(creation, column->name).autoincrement ? " AUTOINCREMENT" : "");
@@ -246,7 +280,7 @@ static bool plan_table(struct db *db, struct sqlite_db *source, struct objects o
     const struct object *object = sqlite_find_table(objects, request->source->name);
     struct shape shape;
     bool ok = true;
-    if (source != NULL && object_is_stored_table(object)) {
+    if (source != NULL && !request->source->derived && object_is_stored_table(object)) {
         ok = sqlite_read_shape(source, objects, object, &creation.arena, &shape, err);
         creation.shape = &shape;
     }

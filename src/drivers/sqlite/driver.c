@@ -5,6 +5,7 @@
 #include "drivers/sqlite/files.h"
 #include "drivers/sqlite/lock.h"
 #include "drivers/sqlite/notifier.h"
+#include "drivers/sqlite/results.h"
 #include "drivers/sqlite/shape.h"
 #include "drivers/sqlite/source.h"
 #include "drivers/sqlite/statement.h"
@@ -104,6 +105,7 @@ const struct driver sqlite_driver = {
             .ignores_case = true,
             .longest_name = LONGEST_NAME,
             .name_quote = '"',
+            .temporary_schema = "temp",
             .table_options = "",
             .blob_opening = "x'",
             .blob_closing = "'",
@@ -136,6 +138,8 @@ const struct driver sqlite_driver = {
     .is_locked = sqlite_is_locked,
     .await_commit = sqlite_await_commit,
     .describe = sqlite_describe,
+    .describe_results = sqlite_describe_results,
+    .add_staged = sqlite_add_staged,
     .has_control_table = has_control_table,
     .scan = sqlite_scan,
     .open_loader = sqlite_open_loader,

@@ -36,7 +36,9 @@ static bool prepare(struct sqlite_loader *loader, struct db *db, const struct ma
     }
     loader->binding = sqlite_binding_for(sqlite_of(db), mapping, is_ours ? NULL : &shape);
     struct sql sql = {.db = db};
-    sqlite_add_insert(&loader->binding, sql_format(db, arena, "main.%N", mapping->target->name), &sql);
+    bool is_temporary = is_ours && text_equal(mapping->target->schema, db->driver->dialect.temporary_schema);
+    sqlite_add_insert(&loader->binding,
+                      sql_format(db, arena, "%R%N", is_temporary ? "" : "main.", mapping->target->name), &sql);
     return sqlite_prepare_built(sqlite_of(db), &sql, &loader->insert, err) ||
            sqlite_explain_write(&loader->binding, NULL, err);
 }

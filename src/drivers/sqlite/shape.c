@@ -15,7 +15,7 @@ static bool mentions(const char *type, const char *part)
 }
 
 /* SQLite's own rules, in its order. */
-static void classify(struct column *column, bool strict)
+void sqlite_classify(struct column *column, bool strict)
 {
     const char *type = column->type;
     column->type_id = AFFINITY_NUMERIC;
@@ -35,6 +35,10 @@ static void classify(struct column *column, bool strict)
     } else {
         column->kind = sqlite3_strnicmp(type, "BOOL", 4) == 0 ? KIND_BOOLEAN : KIND_ANY;
     }
+    /* The same affinity leaves a staged value as it is, and makes it compare as in its own table. */
+    static const char *const affinities[] = {
+        [AFFINITY_NONE] = "", [AFFINITY_TEXT] = "TEXT", [AFFINITY_REAL] = "REAL", [AFFINITY_NUMERIC] = "NUMERIC"};
+    column->staged_type = affinities[column->type_id];
 }
 
 static void read_options(struct shape *shape)
@@ -84,7 +88,12 @@ static bool read_columns(struct db *db, struct arena *arena, struct shape *shape
                                                 .not_null = result_integer(&rows, i, 3) != 0,
                                                 .built_in = true,
                                                 .generated = hidden >= GENERATED_VIRTUAL};
-        classify(&table->columns[index], shape->strict);
+        sqlite_classify(&table->columns[index], shape->strict);
+        const char *collation = NULL;
+        sqlite3_table_column_metadata(sqlite_of(db)->handle, "main", table->name, table->columns[index].name, NULL,
+                                      &collation, NULL, NULL, NULL);
+        table->columns[index].collation =
+            collation != NULL && sqlite3_stricmp(collation, "BINARY") != 0 ? arena_text(arena, collation) : NULL;
         shape->columns[index] = (struct column_shape){result_text(&rows, i, 4), hidden == GENERATED_STORED};
     }
     if (table->kind == TABLE_ORDINARY) {

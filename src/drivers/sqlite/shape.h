@@ -67,4 +67,7 @@ struct key sqlite_rowid_address(const struct table *table, struct arena *arena);
 
 bool sqlite_describe(struct db *db, struct arena *arena, struct schema *schema, struct error *err);
 
+/* Fills in all that follows from the column's declared type. */
+void sqlite_classify(struct column *column, bool strict);
+
 #endif

@@ -336,6 +336,7 @@ static bool open_target(struct db *db, const struct mapping *mappings, size_t co
 
 const struct target_driver sqlite_target = {
     .plan_tables = sqlite_plan_tables,
+    .type_for = sqlite_target_type,
     .check = sqlite_check_target,
     .alters_values = sqlite_alters_values,
     .objection = sqlite_objection,

@@ -9,6 +9,8 @@ extern const struct target_driver sqlite_target;
 /* Puts parked rows back. A unique constraint that they still violate is an error. */
 MUST_CHECK bool sqlite_settle(struct target *target, struct error *err);
 
+const char *sqlite_target_type(struct db *db, const struct db *source_db, const struct column *source,
+                               struct arena *arena);
 bool sqlite_plan_tables(struct db *db, struct db *source_db, struct table_request *requests, size_t count,
                         struct plan *plan, struct error *err);
 bool sqlite_check_target(struct db *db, const struct mapping *mappings, size_t count, bool fire_triggers,

@@ -1,4 +1,4 @@
-SELECT indrelid, c.relname, indisprimary, NOT indimmediate, attname
+SELECT indrelid, c.relname, indisprimary, NOT indimmediate, attname, indisunique
 FROM pg_index
 JOIN pg_class c ON c.oid = indexrelid
 JOIN pg_class t ON t.oid = indrelid AND t.relkind IN ('r', 'p')

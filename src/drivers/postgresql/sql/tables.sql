@@ -15,9 +15,9 @@ WITH RECURSIVE family (root, member) AS (
 SELECT c.oid, nspname, relname,
        CASE WHEN c.oid IN (SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e')
                 OR relname IN ('spillway_watch', 'spillway_former_identity') THEN 'internal'
-            WHEN relkind IN ('v', 'm') THEN 'view'
+            WHEN relkind = 'v' THEN 'view'
             WHEN relispartition THEN 'partition'
-            WHEN relkind = 'f' THEN 'foreign'
+            WHEN relkind IN ('f', 'm') THEN 'foreign'
             WHEN NOT logged THEN 'unlogged'
             WHEN relkind = 'p' THEN 'partitioned'
             ELSE 'ordinary' END,

@@ -1,0 +1,92 @@
+#include "base/program.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/task.h"
+#include "base/text.h"
+
+#define LONGEST_PAUSE (50 * MILLISECOND)
+
+static bool is_program(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+}
+
+bool program_check(const char *name, struct error *err)
+{
+    struct arena arena = {0};
+    bool has_path = strchr(name, '/') != NULL;
+    bool found = has_path && is_program(name);
+    for (const char *at = getenv("PATH"); !has_path && !found && at != NULL && *at != '\0'; at += *at == ':') {
+        int length = (int)strcspn(at, ":");
+        found = is_program(arena_format(&arena, "%.*s/%s", length, at, name));
+        at += length;
+    }
+    arena_free(&arena);
+    if (!found) {
+        error_set(err, ERROR_USAGE, "%s is not a program that can be run", name);
+        return error_hint(err, "give the path of an executable file, such as ./notify; no shell is used, so it takes "
+                               "no arguments");
+    }
+    return true;
+}
+
+/* A group of its own lets us end its children with it. A connection that it inherited would keep our locks. */
+static int spawn(const char *const *arguments, pid_t *child)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t none;
+    sigset_t all;
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    int failure = posix_spawnp(child, arguments[0], &actions, &attributes, (char *const *)arguments, environ);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return failure;
+}
+
+bool program_run(const char *const *arguments, int64_t limit, int *status, struct error *err)
+{
+    pid_t child = 0;
+    int failure = spawn(arguments, &child);
+    if (failure != 0) {
+        error_set(err, ERROR_STOP, "cannot run %s: %s", arguments[0], strerror(failure));
+        return error_hint(err, "make it an executable file; a script must start with #!");
+    }
+    int64_t deadline = clock_steady() + limit;
+    int ending = 0;
+    for (int64_t pause = MILLISECOND; waitpid(child, &ending, WNOHANG) == 0;
+         pause += pause < LONGEST_PAUSE ? pause : 0) {
+        if (clock_steady() > deadline) {
+            error_set(err, ERROR_STOP, "%s was ended after %s", arguments[0], text_of_duration(limit).text);
+            error_hint(err, "allow it longer with --exit-timeout");
+        } else if (task_sleep(pause, err)) {
+            continue;
+        }
+        kill(-child, SIGKILL);
+        waitpid(child, NULL, 0);
+        return false;
+    }
+    *status = WIFEXITED(ending) ? WEXITSTATUS(ending) : 128 + WTERMSIG(ending);
+    return true;
+}
