@@ -2,31 +2,14 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <iconv.h>
 #include <sys/stat.h>
 
+#include "base/text_file.h"
 #include "catalog/tables.h"
 
 enum {
     LARGEST_FILE = 1 << 20
 };
-
-static char *trim(char *text)
-{
-    static const char no_break_space[] = "\xc2\xa0";
-    for (;;) {
-        size_t length = strlen(text);
-        if (isspace((unsigned char)text[0]) || text_starts_with(text, no_break_space)) {
-            text += isspace((unsigned char)text[0]) ? 1 : 2;
-        } else if (length > 0 && isspace((unsigned char)text[length - 1])) {
-            text[length - 1] = '\0';
-        } else if (length > 1 && text_equal(text + length - 2, no_break_space)) {
-            text[length - 2] = '\0';
-        } else {
-            return text;
-        }
-    }
-}
 
 static bool add_assignment(struct servers *servers, char *line, struct error *err)
 {
@@ -36,8 +19,8 @@ static bool add_assignment(struct servers *servers, char *line, struct error *er
         return error_hint(err, "`spillway status` shows the servers' names");
     }
     *equals = '\0';
-    struct server_entry entry = {.name = trim(line)};
-    char *url = trim(equals + 1);
+    struct server_entry entry = {.name = text_file_trim(line)};
+    char *url = text_file_trim(equals + 1);
     size_t length = strlen(url);
     if (length > 1 && (url[0] == '"' || url[0] == '\'') && url[length - 1] == url[0]) {
         url[length - 1] = '\0';
@@ -51,29 +34,14 @@ static bool add_assignment(struct servers *servers, char *line, struct error *er
     return true;
 }
 
-bool servers_add_override(struct servers *servers, const char *assignment, struct error *err)
+bool servers_add(struct servers *servers, const char *assignment, struct error *err)
 {
-    return add_assignment(servers, arena_text(&servers->arena, assignment), err) || error_wrap(err, "--server");
+    return add_assignment(servers, arena_text(&servers->arena, assignment), err);
 }
 
-/* Windows tools save text as UTF-16, or with a byte order mark. NULL if it is no text. */
-static char *as_utf8(const char *text, size_t length, struct arena *arena)
+bool servers_add_override(struct servers *servers, const char *assignment, struct error *err)
 {
-    if (length < 2 || (memcmp(text, "\xff\xfe", 2) != 0 && memcmp(text, "\xfe\xff", 2) != 0)) {
-        char *copy = arena_copy(arena, text, length);
-        return strlen(copy) < length ? NULL : copy + (text_starts_with(copy, "\xef\xbb\xbf") ? 3 : 0);
-    }
-    size_t room = 2 * length;
-    char *converted = arena_zeroed(arena, room + 1);
-    char *in = (char *)text;
-    char *out = converted;
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    if ((intptr_t)converter == -1) {
-        return NULL;
-    }
-    bool ok = iconv(converter, &in, &length, &out, &room) != (size_t)-1;
-    iconv_close(converter);
-    return ok ? converted : NULL;
+    return servers_add(servers, assignment, err) || error_wrap(err, "--server");
 }
 
 static void cut_comment(char *line)
@@ -88,7 +56,7 @@ static void cut_comment(char *line)
 
 bool servers_parse(struct servers *servers, const char *text, size_t length, const char *path, struct error *err)
 {
-    char *rest = as_utf8(text, length, &servers->arena);
+    char *rest = text_file_decode(text, length, &servers->arena);
     if (rest == NULL) {
         error_set(err, ERROR_STOP, "the servers file %s is not text", path);
         return error_hint(err, "save it as UTF-8");
@@ -99,7 +67,7 @@ bool servers_parse(struct servers *servers, const char *text, size_t length, con
         rest = end + (text_starts_with(end, "\r\n") ? 2 : *end != '\0');
         *end = '\0';
         cut_comment(line);
-        line = trim(line);
+        line = text_file_trim(line);
         if (line[0] != '\0' && !add_assignment(servers, line, err)) {
             err->kind = ERROR_STOP;
             return error_wrap(err, "%s, line %d", path, number);
@@ -134,14 +102,12 @@ bool servers_read_file(struct servers *servers, struct error *err)
         error_set(err, ERROR_STOP, "the servers file %s may hold passwords, but others can use it", path);
         return error_hint(err, "run chmod 600 %s", path);
     }
-    FILE *file = fopen(path, "re");
-    if (file == NULL) {
+    const char *text = NULL;
+    size_t length = 0;
+    if (!text_file_read(path, LARGEST_FILE, &servers->arena, &text, &length)) {
         error_set(err, ERROR_STOP, "cannot read the servers file %s: %s", path, strerror(errno));
         return error_hint(err, "make it your own, or name another in SPILLWAY_SERVERS");
     }
-    char *text = arena_take(&servers->arena, (size_t)status.st_size);
-    size_t length = fread(text, 1, (size_t)status.st_size, file);
-    (void)fclose(file);
     return servers_parse(servers, text, length, path, err);
 }
 
@@ -164,6 +130,12 @@ const char *servers_expand(const struct servers *servers, const char *argument)
     return argument;
 }
 
+const char *servers_locate(const struct servers *servers, const char *name, const char *stored)
+{
+    const char *named = servers_expand(servers, name);
+    return named != name ? named : servers_expand(servers, stored);
+}
+
 void servers_free(struct servers *servers)
 {
     arena_free(&servers->arena);
@@ -178,7 +150,8 @@ const char *server_name_for(const struct db *db, const char *identity, struct ar
     for (char *at = base; *at != '\0'; at++) {
         *at = isalnum((unsigned char)*at) ? *at : '_';
     }
-    return arena_format(arena, "%.24s_%.6s", base[0] != '\0' ? base : "server", identity);
+    return arena_format(arena, "%.24s%s%.6s", base[0] != '\0' ? base : "server", identity[0] != '\0' ? "_" : "",
+                        identity);
 }
 
 bool server_plan(struct db *control, const struct db *server, const char *identity, struct plan *plan,
@@ -193,8 +166,9 @@ bool server_plan(struct db *control, const struct db *server, const char *identi
     }
     *name = known.row_count > 0 ? result_text(&known, 0, 0) : server_name_for(server, identity, &plan->arena);
     if (known.row_count == 0) {
-        plan_sql(plan, control, "INSERT INTO %C VALUES (%S, %S, %S)", "spillway_server", *name, identity,
-                 server->label);
+        plan_insert(plan, control, "spillway_server", "name, server_id, url",
+                    sql_format(control, &plan->arena, "%S, %S, %S", *name, identity, server->label),
+                    sql_format(control, &plan->arena, "server_id = %S", identity));
     } else if (!text_equal(result_text(&known, 0, 1), server->label)) {
         plan_sql(plan, control, "UPDATE %C SET url = %S WHERE name = %S", "spillway_server", server->label, *name);
     }
@@ -208,8 +182,7 @@ static const char *choose_url(const struct servers *servers, const char *name, c
             return servers->entries[i].url;
         }
     }
-    const char *named = servers_expand(servers, name);
-    return named != name ? named : servers_expand(servers, stored);
+    return servers_locate(servers, name, stored);
 }
 
 bool server_open(const struct servers *servers, struct db *control, const char *name, const char *schema,

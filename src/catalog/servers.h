@@ -21,7 +21,8 @@ struct servers {
     size_t count;
 };
 
-/* Takes "NAME=URL". */
+/* Both take "NAME=URL"; the second from the command line. */
+MUST_CHECK bool servers_add(struct servers *servers, const char *assignment, struct error *err);
 MUST_CHECK bool servers_add_override(struct servers *servers, const char *assignment, struct error *err);
 /* Takes the text of a servers file: lines of "name = url", with # for comments. */
 MUST_CHECK bool servers_parse(struct servers *servers, const char *text, size_t length, const char *path,
@@ -32,6 +33,8 @@ MUST_CHECK bool servers_read_file(struct servers *servers, struct error *err);
 void servers_remember(struct servers *servers, const struct db *db, const char *identity);
 /* The URL for a database on the command line, which may be a server's name, or lack the password that the file has. */
 const char *servers_expand(const struct servers *servers, const char *argument);
+/* The URL for a server of which a name and a URL were stored. */
+const char *servers_locate(const struct servers *servers, const char *name, const char *stored);
 void servers_free(struct servers *servers);
 
 /* A name for a server that people can recognise: that of its database or file, and the start of its identity. */
