@@ -1,7 +1,5 @@
 #include "admin/admin.h"
 
-#include <errno.h>
-
 #include "base/log.h"
 
 void admin_adopt(struct admin *admin, struct db *db)
@@ -48,15 +46,25 @@ bool admin_open_server(struct admin *admin, struct db *control, const char *name
     return ok;
 }
 
-bool admin_plan_identity(struct admin *admin, struct db *db, const char *proposed, const char **identity,
-                         struct error *err)
+static const char *planned_identity(const void *context, const struct db *db)
 {
+    const struct admin *admin = context;
     for (size_t i = 0; i < admin->identity_count; i++) {
         if (text_equal(admin->identities[i].fingerprint, db->fingerprint) &&
             text_equal(admin->identities[i].schema, db->control_schema)) {
-            *identity = admin->identities[i].identity;
-            return true;
+            return admin->identities[i].identity;
         }
+    }
+    return NULL;
+}
+
+bool admin_plan_identity(struct admin *admin, struct db *db, const char *proposed, const char **identity,
+                         struct error *err)
+{
+    const char *planned = planned_identity(admin, db);
+    if (planned != NULL) {
+        *identity = planned;
+        return true;
     }
     if (!catalog_read_identity(db, &admin->arena, identity, err)) {
         return false;
@@ -70,31 +78,19 @@ bool admin_plan_identity(struct admin *admin, struct db *db, const char *propose
     return catalog_plan_identity(db, *identity, &admin->plan, err);
 }
 
-static bool fail_to_save(const struct admin *admin, struct error *err)
+/* Swapped arguments must not cost anyone a database. */
+static bool check_save_path(const struct admin *admin, struct error *err)
 {
-    error_set(err, ERROR_STOP, "cannot write %s: %s", admin->save_path, strerror(errno));
-    return error_hint(err, "give --save-sql a file in a directory that you can write to");
-}
-
-static bool save_plan(struct admin *admin, struct error *err)
-{
-    if (admin->saved == NULL) {
-        /* Swapped arguments must not cost anyone a database. */
-        for (size_t i = 0; i < admin->connection_count; i++) {
-            char *path = realpath(admin->save_path, NULL);
-            bool is_database = admin->connections[i] != NULL && text_equal(path, admin->connections[i]->label);
-            free(path);
-            if (is_database) {
-                error_set(err, ERROR_USAGE, "--save-sql names the database %s", admin->save_path);
-                return error_hint(err, "give it a file of its own");
-            }
-        }
-        admin->saved = fopen(admin->save_path, "we");
+    char *path = admin->save_path != NULL ? realpath(admin->save_path, NULL) : NULL;
+    bool is_database = false;
+    for (size_t i = 0; i < admin->connection_count; i++) {
+        is_database |= admin->connections[i] != NULL && text_equal(path, admin->connections[i]->location);
     }
-    if (admin->saved == NULL) {
-        return fail_to_save(admin, err);
+    free(path);
+    if (is_database) {
+        error_set(err, ERROR_USAGE, "--save-sql names the database %s", admin->save_path);
+        return error_hint(err, "give it a file of its own");
     }
-    plan_print(&admin->plan, admin->saved);
     return true;
 }
 
@@ -109,10 +105,15 @@ bool admin_carry_out(struct admin *admin, struct error *err)
             "%s%s%s", finding->message, finding->fix[0] != '\0' ? "\n  fix: " : "", finding->fix);
     }
     findings_free(&admin->findings);
-    if (admin->dry_run) {
-        plan_print(&admin->plan, stdout);
+    bool ok = false;
+    if (admin_runs_plans(admin)) {
+        ok = plan_run(&admin->plan, err);
+        admin->plan.ended_log_count = 0;
+    } else {
+        ok = check_save_path(admin, err) &&
+             script_add_plan(&admin->deferred, &admin->plan, planned_identity, admin, err);
+        admin->has_deferred = true;
     }
-    bool ok = admin_runs_plans(admin) ? plan_run(&admin->plan, err) : admin->save_path == NULL || save_plan(admin, err);
     admin->plan.count = 0;
     return ok;
 }
@@ -130,12 +131,12 @@ void admin_reset(struct admin *admin)
 
 bool admin_finish(struct admin *admin, bool ok, struct error *err)
 {
-    if (admin->saved != NULL && fclose(admin->saved) != 0 && ok) {
-        ok = fail_to_save(admin, err);
+    if (ok && admin->dry_run && admin->deferred.count > 0) {
+        script_print(&admin->deferred, NULL, stdout);
     }
-    if (ok && admin->saved != NULL) {
-        log_info("saved the plan in %s; nothing was changed", admin->save_path);
-    }
+    ok = ok &&
+         (!admin->has_deferred || admin->save_path == NULL || script_save(&admin->deferred, admin->save_path, err));
+    script_free(&admin->deferred);
     admin_reset(admin);
     arena_free(&admin->arena);
     servers_free(&admin->servers);

@@ -2,6 +2,7 @@
 #ifndef SPILLWAY_ADMIN_ADMIN_H
 #define SPILLWAY_ADMIN_ADMIN_H
 
+#include "admin/script.h"
 #include "catalog/servers.h"
 #include "catalog/sets.h"
 #include "catalog/sources.h"
@@ -13,8 +14,9 @@ struct admin {
     struct servers servers;
     const char *capture_schema;
     bool dry_run;
-    const char *save_path; /* the plan is saved there in place of being run */
-    FILE *saved;
+    const char *save_path;  /* the plan is saved there in place of being run */
+    struct script deferred; /* the plans that are printed or saved once the command has succeeded */
+    bool has_deferred;
     struct arena arena;
     struct plan plan;
     struct findings findings;
@@ -45,7 +47,7 @@ void admin_release(struct admin *admin, const struct db *db);
 /* The database's identity. If it has none, plans to give it `proposed`, or a new one if that is NULL. */
 MUST_CHECK bool admin_plan_identity(struct admin *admin, struct db *db, const char *proposed, const char **identity,
                                     struct error *err);
-/* Fails with the first problem that was found. Otherwise runs, prints or saves the plan, and empties it. */
+/* Fails with the first problem that was found. Otherwise runs or defers the plan, and empties it. */
 MUST_CHECK bool admin_carry_out(struct admin *admin, struct error *err);
 /* Closes all connections, and forgets what was planned and found. */
 void admin_reset(struct admin *admin);

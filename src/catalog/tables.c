@@ -230,6 +230,12 @@ bool catalog_has(struct db *db, enum control_group group, bool *found, struct er
     return db->driver->has_control_table(db, last->name, found, err);
 }
 
+static const char *first_row_sql(const struct db *db, const struct control_table *table, struct arena *arena)
+{
+    return sql_format(db, arena, "INSERT INTO %C %R\n    FROM (SELECT 1) one WHERE NOT EXISTS (SELECT 1 FROM %C)",
+                      table->name, table->first_row, table->name);
+}
+
 static void plan_table(struct db *db, const struct control_table *table, struct plan *plan)
 {
     struct sql sql = {.db = db};
@@ -247,10 +253,36 @@ static void plan_table(struct db *db, const struct control_table *table, struct 
     }
     sql_add(&sql, "\n)%R", db->driver->dialect.table_options);
     if (table->first_row != NULL) {
-        sql_add(&sql, ";\nINSERT INTO %C %R FROM (SELECT 1) one WHERE NOT EXISTS (SELECT 1 FROM %C)", table->name,
-                table->first_row, table->name);
+        sql_add(&sql, ";\n%R", first_row_sql(db, table, &plan->arena));
     }
     plan_take(plan, STEP_JOINT, db, &sql);
+}
+
+void catalog_plan_tables(struct db *db, enum control_group group, struct plan *plan)
+{
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        if (tables[i].group == group) {
+            plan_table(db, &tables[i], plan);
+        }
+    }
+}
+
+/* Tables that were made beforehand may lack them. The first such table tells, as its row is never deleted. */
+static bool plan_first_rows(struct db *db, enum control_group group, struct plan *plan, struct error *err)
+{
+    int64_t in_use = -1;
+    for (const struct control_table *table = tables; table < tables + COUNT_OF(tables); table++) {
+        if (table->group != group || table->first_row == NULL) {
+            continue;
+        }
+        if (in_use < 0 && !db_number(db, &in_use, err, "SELECT 1 FROM %C LIMIT 1", table->name)) {
+            return false;
+        }
+        if (in_use == 0) {
+            plan_add(plan, STEP_JOINT, db, first_row_sql(db, table, &plan->arena));
+        }
+    }
+    return true;
 }
 
 bool catalog_plan_create(struct db *db, enum control_group group, struct plan *plan, struct error *err)
@@ -259,19 +291,34 @@ bool catalog_plan_create(struct db *db, enum control_group group, struct plan *p
     if (!catalog_has(db, group, &found, err)) {
         return false;
     }
-    for (size_t i = 0; !found && i < COUNT_OF(tables); i++) {
-        if (tables[i].group == group) {
-            plan_table(db, &tables[i], plan);
-        }
+    if (!found) {
+        catalog_plan_tables(db, group, plan);
     }
-    return true;
+    return !found || plan_first_rows(db, group, plan, err);
+}
+
+void catalog_plan_schema(struct db *db, struct plan *plan)
+{
+    if (db->driver->dialect.has_schemas) {
+        plan_sql(plan, db, "CREATE SCHEMA IF NOT EXISTS %N", db->control_schema);
+    }
+}
+
+static const char *drop_sql(const struct db *db, const char *table, struct arena *arena)
+{
+    return sql_format(db, arena, "DROP TABLE IF EXISTS %C", table);
+}
+
+bool catalog_drops_identity(const struct step *step, struct arena *arena)
+{
+    return step->db != NULL && text_equal(step->text, drop_sql(step->db, "spillway_identity", arena));
 }
 
 void catalog_plan_drop(struct db *db, enum control_group group, struct plan *plan)
 {
     for (size_t i = COUNT_OF(tables); i-- > 0;) {
         if (tables[i].group == group) {
-            plan_sql(plan, db, "DROP TABLE IF EXISTS %C", tables[i].name);
+            plan_add(plan, STEP_JOINT, db, drop_sql(db, tables[i].name, &plan->arena));
         }
     }
 }
@@ -339,26 +386,28 @@ bool catalog_plan_identity(struct db *db, const char *identity, struct plan *pla
     }
     if (stored != NULL) {
         if (!text_equal(stored, identity)) {
-            plan_sql(plan, db, "UPDATE %C SET server_id = %S", "spillway_identity", identity);
+            plan_sql(plan, db, "UPDATE %C SET server_id = %S WHERE server_id = %S", "spillway_identity", identity,
+                     stored);
         }
         return true;
     }
-    bool has_schema = true;
-    if (db->driver->dialect.has_schemas) {
-        int64_t count = 0;
-        if (!db_number(db, &count, err, "SELECT count(*) FROM information_schema.schemata WHERE schema_name = %S",
-                       db->control_schema)) {
-            return false;
-        }
-        has_schema = count > 0;
+    /* Even with IF NOT EXISTS, creating a schema takes a privilege that its user need not have. */
+    int64_t has_schema = 0;
+    if (db->driver->dialect.has_schemas &&
+        !db_number(db, &has_schema, err, "SELECT count(*) FROM information_schema.schemata WHERE schema_name = %S",
+                   db->control_schema)) {
+        return false;
     }
-    if (!has_schema) {
-        plan_sql(plan, db, "CREATE SCHEMA IF NOT EXISTS %N", db->control_schema);
+    if (has_schema == 0) {
+        catalog_plan_schema(db, plan);
     }
     if (!catalog_plan_create(db, CONTROL_IDENTITY, plan, err)) {
         return false;
     }
-    plan_sql(plan, db, "INSERT INTO %C VALUES (%d, %S)", "spillway_identity", CATALOG_FORMAT, identity);
+    /* If the database has got another identity meanwhile, the key refuses this one, and with it the whole plan. */
+    plan_insert(plan, db, "spillway_identity", "format_version, server_id",
+                sql_format(db, &plan->arena, "%d, %S", CATALOG_FORMAT, identity),
+                sql_format(db, &plan->arena, "server_id = %S", identity));
     return true;
 }
 

@@ -19,7 +19,12 @@ enum control_group {
 MUST_CHECK bool catalog_has(struct db *db, enum control_group group, bool *found, struct error *err);
 /* Plans the group's tables and first rows, unless they exist. */
 MUST_CHECK bool catalog_plan_create(struct db *db, enum control_group group, struct plan *plan, struct error *err);
+/* The same, whatever exists. */
+void catalog_plan_tables(struct db *db, enum control_group group, struct plan *plan);
+/* Plans the control schema, if the engine has schemas. */
+void catalog_plan_schema(struct db *db, struct plan *plan);
 void catalog_plan_drop(struct db *db, enum control_group group, struct plan *plan);
+bool catalog_drops_identity(const struct step *step, struct arena *arena);
 /* Whether this is the name of a control table, in any Capture schema. */
 bool catalog_declares(const char *name);
 /* A control table as a loader or a scan needs it. */

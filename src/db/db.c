@@ -28,7 +28,7 @@ static bool looks_like_url(const char *url, const char *scheme)
            (named_like_a_server && (*rest == ':' || text_starts_with(rest, "//"))) || strstr(url, "dbname=") != NULL;
 }
 
-static bool find_driver(const char *url, const struct driver **found, struct error *err)
+bool db_find_driver(const char *url, const struct driver **found, struct error *err)
 {
     char scheme[24] = "";
     for (size_t i = 0; i + 1 < sizeof scheme && isalnum((unsigned char)url[i]); i++) {
@@ -63,7 +63,7 @@ static bool find_driver(const char *url, const struct driver **found, struct err
 bool db_parse_url(const char *url, struct arena *arena, const char **label, struct error *err)
 {
     const struct driver *driver = NULL;
-    return find_driver(url, &driver, err) && driver->parse_url(url, arena, label, err);
+    return db_find_driver(url, &driver, err) && driver->parse_url(url, arena, label, err);
 }
 
 static void destroy(struct db *db)
@@ -102,7 +102,7 @@ bool db_open(const char *url, const char *control_schema, enum db_part part, enu
              struct error *err)
 {
     const struct driver *driver = NULL;
-    if (!find_driver(url, &driver, err)) {
+    if (!db_find_driver(url, &driver, err)) {
         return false;
     }
     struct db *opened = take_spare(url, control_schema);

@@ -14,6 +14,8 @@ struct db {
     const char *url;      /* as given, password and all: for opening more connections, never for showing or storing */
     const char *label;    /* the URL without secrets, and a file by its absolute path */
     const char *location; /* where its SQL runs: the label, unless the driver keeps this part elsewhere */
+    /* Only if the database is still to be created: the statements with which the engine's client starts it as we do. */
+    const char *creation;
     const char *control_schema;
     enum db_part part;
     bool ignores_case; /* in the names of tables; the driver may differ from its dialect */
@@ -23,6 +25,7 @@ struct db {
 
 /* main.c names the drivers. */
 void db_register_drivers(const struct driver *const *list, size_t count);
+MUST_CHECK bool db_find_driver(const char *url, const struct driver **found, struct error *err);
 /* Checks a URL's form without connecting, and returns its label. */
 MUST_CHECK bool db_parse_url(const char *url, struct arena *arena, const char **label, struct error *err);
 

@@ -31,7 +31,28 @@ enum db_transaction {
     DB_DEFINE, /* the same, but fails with ERROR_RETRY and code 55P03 sooner than keep the application waiting */
 };
 
+/* Where engines differ in how they read SQL. */
+struct syntax {
+    bool dollar_quotes;
+    bool bracketed_names;
+    bool nested_comments;
+    bool hash_comments;
+    bool spaced_comments;  /* two hyphens start one only before white space */
+    bool running_comments; /* one that starts with an exclamation mark is SQL */
+};
+
+/* The engine's own program for running a file of SQL. */
+struct client {
+    const char *name;
+    char command_mark;    /* starts a line that is meant for the program, and not for the server */
+    const char *commands; /* such lines, which make it wait for locks and stop at an error */
+    const char *settings; /* statements that give its session what our SQL assumes */
+    bool takes_delimiter; /* it knows the command DELIMITER */
+};
+
 struct dialect {
+    struct syntax syntax;
+    struct client client;
     const char *default_schema;
     bool has_schemas;
     bool ignores_case;   /* in the names of columns */
@@ -51,6 +72,7 @@ struct dialect {
     const char *temporary_schema;
     const char *table_options;  /* what follows the definition of one of our own tables */
     bool definitions_commit;    /* CREATE, ALTER and DROP end the transaction */
+    bool adds_columns_blindly;  /* ADD COLUMN has no IF NOT EXISTS; a second one fails with 42701, and harms nothing */
     enum encoding own_encoding; /* in which any value can pass between two databases of this engine */
     bool has_binary_encoding;
     bool concurrent_writers;  /* several connections can write at once */
@@ -107,6 +129,8 @@ struct source_driver {
     bool ordered;
     /* Adds what stands in the way of following these tables. Changes nothing. */
     bool (*check)(struct db *db, const struct tap *taps, size_t count, struct findings *findings, struct error *err);
+    /* Plans the driver's own control tables at a source, whether or not they exist. May be NULL. */
+    void (*plan_own_tables)(struct db *db, struct plan *plan);
     /* Plans what is still missing for the tables' changes to reach the named log. Plans nothing if all is there. */
     bool (*plan_watch)(struct db *db, const char *log, const struct tap *taps, size_t count, struct plan *plan,
                        struct error *err);

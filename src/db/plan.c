@@ -9,6 +9,7 @@
 #include "base/task.h"
 
 #define LOCK_PATIENCE (60 * SECOND)
+#define SHORTEST_PAUSE (50 * MILLISECOND)
 #define LONGEST_PAUSE (2 * SECOND)
 
 void plan_add(struct plan *plan, enum step_kind kind, struct db *db, const char *text)
@@ -37,15 +38,12 @@ void plan_insert(struct plan *plan, struct db *db, const char *table, const char
              table, columns, values, table, condition);
 }
 
-/* Where a definition would commit what came before it, tables are created before the transaction and dropped after it.
- */
-enum phase {
-    PHASE_BEFORE,
-    PHASE_WITHIN,
-    PHASE_AFTER
-};
+void plan_end_log(struct plan *plan, const char *log)
+{
+    *ARENA_PUSH(&plan->arena, plan->ended_logs, plan->ended_log_count) = arena_text(&plan->arena, log);
+}
 
-static enum phase phase_of(const struct step *step)
+enum phase plan_phase_of(const struct step *step)
 {
     if (step->db == NULL || !step->db->driver->dialect.definitions_commit) {
         return PHASE_WITHIN;
@@ -58,7 +56,7 @@ static enum phase phase_of(const struct step *step)
 static bool run_apart(const struct step *steps, size_t count, enum phase phase, struct error *err)
 {
     for (const struct step *step = steps; step < steps + count; step++) {
-        if (phase_of(step) == phase) {
+        if (plan_phase_of(step) == phase) {
             if (!db_run(step->db, err, "%R", step->text)) {
                 return error_wrap(err, "changing %s", step->db->label);
             }
@@ -68,7 +66,7 @@ static bool run_apart(const struct step *steps, size_t count, enum phase phase, 
     return true;
 }
 
-static bool is_first_on_its_server(const struct step *steps, size_t index)
+bool plan_is_first_on_its_server(const struct step *steps, size_t index)
 {
     for (size_t i = index; i-- > 0;) {
         if (steps[i].db == steps[index].db) {
@@ -85,13 +83,13 @@ static bool try_together(const struct step *steps, size_t count, struct error *e
     for (; ok && tried < count; tried++) {
         struct db *db = steps[tried].db;
         if (db != NULL) {
-            ok = ((!is_first_on_its_server(steps, tried) || db_begin(db, DB_DEFINE, err)) &&
-                  (phase_of(&steps[tried]) != PHASE_WITHIN || db_run(db, err, "%R", steps[tried].text))) ||
+            ok = ((!plan_is_first_on_its_server(steps, tried) || db_begin(db, DB_DEFINE, err)) &&
+                  (plan_phase_of(&steps[tried]) != PHASE_WITHIN || db_run(db, err, "%R", steps[tried].text))) ||
                  error_wrap(err, "changing %s", db->label);
         }
     }
     for (size_t i = tried; i-- > 0;) {
-        if (is_first_on_its_server(steps, i)) {
+        if (plan_is_first_on_its_server(steps, i)) {
             ok = db_end(steps[i].db, ok, err);
             fail_point("plan.after_commit");
         }
@@ -99,23 +97,30 @@ static bool try_together(const struct step *steps, size_t count, struct error *e
     return ok;
 }
 
+bool plan_may_retry(struct lock_wait *wait, struct error *err)
+{
+    if (!error_has_code(err, "55P03") && !error_has_code(err, "55006")) {
+        return false;
+    }
+    if (wait->pause == 0) {
+        *wait = (struct lock_wait){clock_steady() + LOCK_PATIENCE, SHORTEST_PAUSE, false};
+    } else if (wait->pause < LONGEST_PAUSE) {
+        wait->pause *= 2;
+    }
+    if (clock_steady() > wait->deadline) {
+        return error_hint(err, "another session keeps it busy: let that session finish, then run this again");
+    }
+    if (!wait->told && wait->pause >= SECOND / 2) {
+        log_notice("%s; waiting for the session that is in the way", err->message);
+        wait->told = true;
+    }
+    return task_sleep(wait->pause, err);
+}
+
 static bool run_together(const struct step *steps, size_t count, struct error *err)
 {
-    int64_t deadline = clock_steady() + LOCK_PATIENCE;
-    bool told = false;
-    for (int64_t pause = 50 * MILLISECOND; !try_together(steps, count, err);
-         pause += pause < LONGEST_PAUSE ? pause : 0) {
-        if (!error_has_code(err, "55P03") && !error_has_code(err, "55006")) {
-            return false;
-        }
-        if (clock_steady() > deadline) {
-            return error_hint(err, "another session keeps it busy: let that session finish, then run this again");
-        }
-        if (!told && pause >= SECOND / 2) {
-            log_notice("%s; waiting for the session that is in the way", err->message);
-            told = true;
-        }
-        if (!task_sleep(pause, err)) {
+    for (struct lock_wait wait = {0}; !try_together(steps, count, err);) {
+        if (!plan_may_retry(&wait, err)) {
             return false;
         }
     }
@@ -127,8 +132,7 @@ static bool run_together(const struct step *steps, size_t count, struct error *e
     return true;
 }
 
-/* Where the steps that share a transaction with the one at `start` end. */
-static size_t group_end(const struct plan *plan, size_t start)
+size_t plan_group_end(const struct plan *plan, size_t start)
 {
     size_t end = start + 1;
     bool joint = plan->steps[start].kind == STEP_JOINT;
@@ -139,48 +143,31 @@ static size_t group_end(const struct plan *plan, size_t start)
     return end;
 }
 
+bool plan_delete_file(const struct db *db, const char *ending, struct error *err)
+{
+    struct arena arena = {0};
+    const char *path = arena_format(&arena, "%s%s", db->label, ending);
+    bool ok = unlink(path) == 0 || errno == ENOENT ||
+              error_set(err, ERROR_STOP, "cannot delete %s: %s", path, strerror(errno));
+    arena_free(&arena);
+    return ok;
+}
+
 bool plan_run(const struct plan *plan, struct error *err)
 {
-    for (size_t start = 0; start < plan->count; start = group_end(plan, start)) {
+    for (size_t start = 0; start < plan->count; start = plan_group_end(plan, start)) {
         const struct step *step = &plan->steps[start];
         if (step->kind != STEP_DELETE_FILE) {
-            size_t count = group_end(plan, start) - start;
+            size_t count = plan_group_end(plan, start) - start;
             if (!run_apart(step, count, PHASE_BEFORE, err) || !run_together(step, count, err) ||
                 !run_apart(step, count, PHASE_AFTER, err)) {
                 return false;
             }
-        } else if (unlink(step->text) != 0 && errno != ENOENT) {
-            return error_set(err, ERROR_STOP, "cannot delete %s: %s", step->text, strerror(errno));
+        } else if (!plan_delete_file(step->db, step->text, err)) {
+            return false;
         }
     }
     return true;
-}
-
-/* A line break in a name must not end the comment. */
-static void print_comment(FILE *out, const char *lead, const char *text)
-{
-    (void)fprintf(out, "-- %s", lead);
-    for (; *text != '\0'; text++) {
-        (void)fputc((unsigned char)*text < ' ' ? ' ' : *text, out);
-    }
-    (void)fputc('\n', out);
-}
-
-void plan_print(const struct plan *plan, FILE *out)
-{
-    const struct db *server = NULL;
-    for (const struct step *step = plan->steps; step != NULL && step < plan->steps + plan->count; step++) {
-        if (step->kind == STEP_NOTICE || step->kind == STEP_DELETE_FILE) {
-            print_comment(out, step->kind == STEP_NOTICE ? "" : "Delete the file ", step->text);
-            continue;
-        }
-        if (step->db != server) {
-            (void)fputs(server != NULL ? "\n" : "", out);
-            print_comment(out, "At ", step->db->location);
-            server = step->db;
-        }
-        (void)fprintf(out, "%s;\n", step->text);
-    }
 }
 
 void plan_free(struct plan *plan)

@@ -10,7 +10,7 @@ enum step_kind {
     STEP_JOINT,       /* neighbouring ones succeed on all their servers, which then commit, the last one first */
     STEP_ALONE,       /* a transaction of its own, because it locks a table of the application's */
     STEP_NOTICE,      /* something that the user should know */
-    STEP_DELETE_FILE, /* the text is a path; a missing file is no error */
+    STEP_DELETE_FILE, /* the text follows the database's path; a missing file is no error */
 };
 
 struct step {
@@ -24,6 +24,9 @@ struct plan {
     struct arena arena;
     struct step *steps;
     size_t count;
+    /* Logs that earlier steps drop. Until those have run, the database still shows them. */
+    const char **ended_logs;
+    size_t ended_log_count;
 };
 
 /* Copies the text. SQL may hold several statements, and has no closing semicolon. */
@@ -37,9 +40,31 @@ void plan_insert(struct plan *plan, struct db *db, const char *table, const char
 /* Adds the builder's text, and leaves the builder empty. */
 void plan_take(struct plan *plan, enum step_kind kind, struct db *db, struct sql *sql);
 
+void plan_end_log(struct plan *plan, const char *log);
+
+/* Where the steps that share a transaction with the one at `start` end. */
+size_t plan_group_end(const struct plan *plan, size_t start);
+bool plan_is_first_on_its_server(const struct step *steps, size_t index);
+/* Where a definition would commit what came before it, tables are made before the transaction and dropped after it. */
+enum phase {
+    PHASE_BEFORE,
+    PHASE_WITHIN,
+    PHASE_AFTER
+};
+enum phase plan_phase_of(const struct step *step);
+
+/* Zeroed before the first try. */
+struct lock_wait {
+    int64_t deadline;
+    int64_t pause;
+    bool told;
+};
+/* After a failure: pauses and is true if a busy table was the cause, and another try is in order. */
+MUST_CHECK bool plan_may_retry(struct lock_wait *wait, struct error *err);
+MUST_CHECK bool plan_delete_file(const struct db *db, const char *ending, struct error *err);
+
 /* Steps that find a table busy are tried again for a while. */
 MUST_CHECK bool plan_run(const struct plan *plan, struct error *err);
-void plan_print(const struct plan *plan, FILE *out);
 void plan_free(struct plan *plan);
 
 #endif

@@ -29,6 +29,7 @@ static const struct {
     const char *code;
 } failures[] = {
     {ER_DUP_ENTRY, ERROR_CONSTRAINT, "23505"},
+    {ER_DUP_FIELDNAME, ERROR_STOP, "42701"},
     {ER_DUP_KEYNAME, ERROR_STOP, "42P07"},
     {ER_DBACCESS_DENIED_ERROR, ERROR_STOP, "42501"},
     {ER_TABLEACCESS_DENIED_ERROR, ERROR_STOP, "42501"},
@@ -198,7 +199,7 @@ static bool prepare_session(struct my *my, struct error *err)
         return error_hint(err, "upgrade it to MariaDB 10.11 or MySQL 8.4");
     }
     struct result variables;
-    if (!db_query_template(db, &db->arena, &variables, err, session_sql,
+    if (!db_query_template(db, &db->arena, &variables, err, session_sql, db->driver->dialect.client.settings,
                            my->is_mariadb ? "max_statement_time" : "max_execution_time")) {
         return false;
     }

@@ -15,6 +15,10 @@
 #define SHORTEST_POLL (2 * MILLISECOND)
 #define LONGEST_POLL (40 * MILLISECOND)
 
+static const char settings_sql[] = {
+#include "drivers/mysql/sql/settings.sql.inc"
+};
+
 static bool parse_url(const char *text, struct arena *arena, const char **label, struct error *err)
 {
     struct my_url url;
@@ -151,6 +155,9 @@ const struct driver mysql_driver = {
     .connection_size = sizeof(struct my),
     .dialect =
         {
+            .syntax = {.hash_comments = true, .spaced_comments = true, .running_comments = true},
+            .client = {"mariadb or mysql", '\\', "", settings_sql, true},
+            .adds_columns_blindly = true,
             .default_schema = "main",
             .ignores_case = true,
             .longest_name = 64,

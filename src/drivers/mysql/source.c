@@ -12,6 +12,12 @@ static const char *lock_of_log(const char *log, struct arena *arena)
     return arena_format(arena, "log %s", log);
 }
 
+static void plan_own_tables(struct db *db, struct plan *plan)
+{
+    plan_sql(plan, db, "CREATE TABLE IF NOT EXISTS %C (\n    id int PRIMARY KEY,\n    nonce bigint NOT NULL\n)%R",
+             MARK_TABLE, db->driver->dialect.table_options);
+}
+
 static bool plan_watch(struct db *db, const char *log, const struct tap *taps, size_t count, struct plan *plan,
                        struct error *err)
 {
@@ -23,8 +29,7 @@ static bool plan_watch(struct db *db, const char *log, const struct tap *taps, s
         return false;
     }
     if (!found) {
-        plan_sql(plan, db, "CREATE TABLE IF NOT EXISTS %C (\n    id int PRIMARY KEY,\n    nonce bigint NOT NULL\n)%R",
-                 MARK_TABLE, db->driver->dialect.table_options);
+        plan_own_tables(db, plan);
     }
     return true;
 }
@@ -44,7 +49,7 @@ static bool plan_forget(struct db *db, const char *log, const char *schema, cons
 
 bool my_write_mark(struct db *db, uint64_t nonce, struct error *err)
 {
-    return db_run(db, err, "INSERT INTO %C VALUES (1, %l) ON DUPLICATE KEY UPDATE nonce = %l", MARK_TABLE,
+    return db_run(db, err, "INSERT INTO %C (id, nonce) VALUES (1, %l) ON DUPLICATE KEY UPDATE nonce = %l", MARK_TABLE,
                   (int64_t)nonce, (int64_t)nonce);
 }
 
@@ -285,6 +290,7 @@ static bool list_logs(struct db *db, struct arena *arena, struct log_state **log
 const struct source_driver my_source_driver = {
     .ordered = true,
     .check = my_check_source,
+    .plan_own_tables = plan_own_tables,
     .plan_watch = plan_watch,
     .plan_forget = plan_forget,
     .start_log = start_log,

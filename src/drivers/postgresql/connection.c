@@ -73,7 +73,7 @@ static bool prepare_session(struct db *db, struct error *err)
     if (PQsetnonblocking(pg->connection, 1) != 0) {
         return pg_fail(db, NULL, err);
     }
-    if (!db_query_template(db, &db->arena, &result, err, session_sql)) {
+    if (!db_query_template(db, &db->arena, &result, err, session_sql, db->driver->dialect.client.settings)) {
         return false;
     }
     pg->database_id = (uint32_t)result_integer(&result, 0, 0);

@@ -1,5 +1,6 @@
 /* Plans target tables. From another PostgreSQL it carries over their definitions and what those depend on. */
 #include "db/plan.h"
+#include "drivers/postgresql/block.h"
 #include "drivers/postgresql/target.h"
 #include "drivers/postgresql/types.h"
 
@@ -123,7 +124,8 @@ static bool plan_dependencies(struct planner *planner, struct db *source, const 
         ok = db_number(planner->db, &exists, err, "SELECT %R", result_text(&objects, i, OBJECT_TEST));
         if (ok && !exists) {
             plan_schema(planner, result_text(&objects, i, OBJECT_SCHEMA));
-            plan_add(planner->plan, STEP_JOINT, planner->db, result_text(&objects, i, OBJECT_DDL));
+            plan_add(planner->plan, STEP_JOINT, planner->db,
+                     pg_ignoring("duplicate_object", result_text(&objects, i, OBJECT_DDL), planner->arena));
         }
     }
     return ok;
@@ -197,9 +199,7 @@ static const char *after_load(struct planner *planner, const struct table_reques
             sql_add(&sql, "%R;\n", statement);
         } else {
             /* Another engine may index values that are too long for a B-tree here. The rows matter more. */
-            sql_add(&sql, "DO %S;\n",
-                    arena_format(planner->arena, "BEGIN %s; EXCEPTION WHEN program_limit_exceeded THEN NULL; END",
-                                 statement));
+            sql_add(&sql, "%R;\n", pg_ignoring("program_limit_exceeded", statement, planner->arena));
         }
     }
     return sql_finish(&sql, planner->arena);

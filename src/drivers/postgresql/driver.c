@@ -1,5 +1,6 @@
 #include <xxhash.h>
 
+#include "drivers/postgresql/block.h"
 #include "drivers/postgresql/copy.h"
 #include "drivers/postgresql/describe.h"
 #include "drivers/postgresql/postgresql.h"
@@ -8,6 +9,10 @@
 #include "drivers/postgresql/target.h"
 
 #include "db/plan.h"
+
+static const char settings_sql[] = {
+#include "drivers/postgresql/sql/settings.sql.inc"
+};
 
 static int64_t lock_key(const struct db *db, const char *name)
 {
@@ -71,12 +76,10 @@ static bool plan_vacate(struct db *db, struct plan *plan, struct error *err)
 {
     (void)err;
     /* A schema that holds anything else, or that is someone else's, stays. */
-    const char *block = sql_format(db, &plan->arena,
-                                   "BEGIN DROP SCHEMA IF EXISTS %N; EXCEPTION WHEN dependent_objects_still_exist"
-                                   " OR insufficient_privilege THEN NULL; END",
-                                   db->control_schema);
     if (!text_equal(db->control_schema, db->driver->dialect.default_schema)) {
-        plan_sql(plan, db, "DO %S", block);
+        const char *drop = sql_format(db, &plan->arena, "DROP SCHEMA IF EXISTS %N", db->control_schema);
+        plan_add(plan, STEP_JOINT, db,
+                 pg_ignoring("dependent_objects_still_exist OR insufficient_privilege", drop, &plan->arena));
     }
     return true;
 }
@@ -90,6 +93,8 @@ const struct driver postgresql_driver = {
     .connection_size = sizeof(struct pg),
     .dialect =
         {
+            .syntax = {.dollar_quotes = true, .nested_comments = true},
+            .client = {"psql", '\\', "\\set ON_ERROR_STOP on\n", settings_sql, false},
             .default_schema = "public",
             .has_schemas = true,
             .longest_name = 63,

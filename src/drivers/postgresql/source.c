@@ -134,6 +134,7 @@ static bool list_logs(struct db *db, struct arena *arena, struct log_state **log
 const struct source_driver pg_source_driver = {
     .ordered = true,
     .check = pg_check_source,
+    .plan_own_tables = pg_plan_own_tables,
     .plan_watch = pg_plan_watch,
     .plan_forget = pg_plan_forget,
     .start_log = start_log,

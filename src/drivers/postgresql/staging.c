@@ -1,5 +1,8 @@
 #include "drivers/postgresql/staging.h"
 
+#include <inttypes.h>
+#include <xxhash.h>
+
 enum {
     PAGES_A_RANGE = 16
 };
@@ -7,10 +10,14 @@ enum {
 /* Autovacuum would hold the lock that summarising needs, and pruning vacuums anyway. */
 const char *pg_staging_index(const struct db *db, const struct table *table, const char *column, struct arena *arena)
 {
-    return sql_format(db, arena,
-                      "CREATE INDEX ON %T USING brin (%N) WITH (pages_per_range = %d);\nALTER TABLE %T SET "
-                      "(autovacuum_enabled = off)",
-                      table, column, PAGES_A_RANGE, table);
+    /* The table's own name may leave no room for an ending. */
+    const char *name =
+        arena_format(arena, "spillway_ranges_%016" PRIx64, XXH3_64bits(table->name, strlen(table->name)));
+    return sql_format(
+        db, arena,
+        "CREATE INDEX IF NOT EXISTS %N ON %T USING brin (%N) WITH (pages_per_range = %d);\nALTER TABLE %T SET "
+        "(autovacuum_enabled = off)",
+        name, table, column, PAGES_A_RANGE, table);
 }
 
 static const char *summaries_of(const struct db *db, const char *table, struct arena *arena)

@@ -99,6 +99,7 @@ static bool attach(struct sqlite_db *connection, bool missing, int extra_flags, 
     release_handle(connection);
     connection->handle = handle;
     connection->missing = missing;
+    connection->db.creation = missing && !connection->is_private ? "PRAGMA journal_mode = WAL;\n" : NULL;
     sqlite3_busy_handler(handle, on_busy, connection);
     sqlite3_progress_handler(handle, STEPS_BETWEEN_CHECKS, on_progress, NULL);
     take_fingerprint(connection);
@@ -160,16 +161,18 @@ bool sqlite_pick_up(struct sqlite_db *connection, struct error *err)
     return attach(connection, false, 0, err);
 }
 
+static bool make_private(const struct sqlite_db *connection, struct error *err)
+{
+    return chmod(connection->path, PRIVATE_MODE) == 0 ||
+           error_set(err, ERROR_STOP, "cannot make %s private: %s", connection->path, strerror(errno));
+}
+
 static bool create_file(struct sqlite_db *connection, struct error *err)
 {
     /* mknod sets the mode without a descriptor. SQLite gives the WAL the same mode. */
     bool mode_is_set =
         !connection->is_private || mknod(connection->path, S_IFREG | PRIVATE_MODE, 0) == 0 || errno == EEXIST;
-    if (!attach(connection, false, SQLITE_OPEN_CREATE, err)) {
-        return false;
-    }
-    return mode_is_set || chmod(connection->path, PRIVATE_MODE) == 0 ||
-           error_set(err, ERROR_STOP, "cannot make %s private: %s", connection->path, strerror(errno));
+    return attach(connection, false, SQLITE_OPEN_CREATE, err) && (mode_is_set || make_private(connection, err));
 }
 
 /* When two connections switch at once, one of them fails without its busy handler being asked. */
@@ -184,6 +187,14 @@ static bool switch_to_wal(struct sqlite_db *connection, struct error *err)
     return true;
 }
 
+/* A file of ours that is not in WAL mode was made by SQLite's own client, from saved SQL. */
+static bool adopt_file(struct sqlite_db *connection, struct error *err)
+{
+    bool is_wal = false;
+    return !connection->is_private || (sqlite_is_wal(connection, &is_wal, err) &&
+                                       (is_wal || (make_private(connection, err) && switch_to_wal(connection, err))));
+}
+
 bool sqlite_prepare_to_write(struct sqlite_db *connection, struct error *err)
 {
     if (connection->ready_to_write || !connection->may_create) {
@@ -193,7 +204,7 @@ bool sqlite_prepare_to_write(struct sqlite_db *connection, struct error *err)
     int64_t pages = 0;
     connection->ready_to_write = (!connection->missing || create_file(connection, err)) &&
                                  db_number(&connection->db, &pages, err, "PRAGMA page_count") &&
-                                 (pages > 0 || switch_to_wal(connection, err));
+                                 (pages > 0 ? adopt_file(connection, err) : switch_to_wal(connection, err));
     return connection->ready_to_write;
 }
 

@@ -88,7 +88,7 @@ static bool plan_vacate(struct db *db, struct plan *plan, struct error *err)
     if (!shared && db->part == DB_CAPTURE) {
         sqlite_plan_deletion(db, CAPTURE_SUFFIX, plan);
     } else if (!shared) {
-        plan_add(plan, STEP_DELETE_FILE, NULL, arena_format(&plan->arena, "%s" LOCK_SUFFIX, db->label));
+        plan_add(plan, STEP_DELETE_FILE, db, LOCK_SUFFIX);
     }
     return true;
 }
@@ -101,6 +101,9 @@ const struct driver sqlite_driver = {
     .connection_size = sizeof(struct sqlite_db),
     .dialect =
         {
+            .syntax = {.bracketed_names = true},
+            .client = {"sqlite3", '.', ".bail on\n.timeout 60000\n", "PRAGMA foreign_keys = OFF;\n", false},
+            .adds_columns_blindly = true,
             .default_schema = "main",
             .ignores_case = true,
             .longest_name = LONGEST_NAME,

@@ -122,13 +122,11 @@ bool sqlite_check_writable(const char *path, struct error *err)
 void sqlite_plan_deletion(struct db *db, const char *suffix, struct plan *plan)
 {
     static const char *const endings[] = {"", "-wal", "-shm"};
-    const char *paths[COUNT_OF(endings)];
     bool exists = false;
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
-        paths[i] = arena_format(&plan->arena, "%s%s%s", db->label, suffix, endings[i]);
-        exists = exists || sqlite_file_exists(paths[i]);
+        exists = exists || sqlite_file_exists(arena_format(&plan->arena, "%s%s%s", db->label, suffix, endings[i]));
     }
     for (size_t i = 0; exists && i < COUNT_OF(endings); i++) {
-        plan_add(plan, STEP_DELETE_FILE, NULL, paths[i]);
+        plan_add(plan, STEP_DELETE_FILE, db, arena_format(&plan->arena, "%s%s", suffix, endings[i]));
     }
 }

@@ -135,18 +135,26 @@ static bool require_ring(struct inspector *inspector, struct error *err)
     struct objects objects = sqlite_objects_of(found->objects, RING_TABLE);
     int64_t columns = RING_FIXED_COLUMNS + FIRST_KEY_COLUMNS;
     int64_t has_entries = 0;
-    if (objects.count == 0) {
-        sql_add(next_statement(inspector),
-                "CREATE TABLE IF NOT EXISTS " RING_TABLE "(id INTEGER PRIMARY KEY, table_id, nonce, key1, key2)");
-    } else if (!db_number(db, &columns, err, "SELECT count(*) FROM pragma_table_info('" RING_TABLE "', 'main')") ||
-               !db_number(db, &has_entries, err, "SELECT 1 FROM main." RING_TABLE " LIMIT 1")) {
+    if (objects.count > 0 &&
+        !(db_number(db, &columns, err, "SELECT count(*) FROM pragma_table_info('" RING_TABLE "', 'main')") &&
+          db_number(db, &has_entries, err, "SELECT 1 FROM main." RING_TABLE " LIMIT 1"))) {
         return false;
     }
     size_t keys = (size_t)columns - RING_FIXED_COLUMNS;
+    size_t widest = keys;
     for (size_t i = 0; i < found->table_count; i++) {
-        while (keys < found->tables[i].address.count) {
-            sql_add(next_statement(inspector), "ALTER TABLE " RING_TABLE " ADD COLUMN key%z", ++keys);
+        widest = found->tables[i].address.count > widest ? found->tables[i].address.count : widest;
+    }
+    if (objects.count == 0) {
+        sql_add(next_statement(inspector),
+                "CREATE TABLE IF NOT EXISTS " RING_TABLE "(id INTEGER PRIMARY KEY, table_id, nonce");
+        for (keys = 0; keys < widest; keys++) {
+            sql_add(&inspector->step, ", key%z", keys + 1);
         }
+        sql_add(&inspector->step, ")");
+    }
+    while (keys < widest) {
+        sql_add(next_statement(inspector), "ALTER TABLE " RING_TABLE " ADD COLUMN key%z", ++keys);
     }
     const char *trim =
         sql_format(db, inspector->arena,
@@ -167,7 +175,11 @@ static bool require_watch(struct inspector *inspector, const struct result *rows
             return false;
         }
     }
-    sql_add(next_statement(inspector), "INSERT OR IGNORE INTO " WATCH_TABLE " VALUES (%S, %S)", log, table);
+    sql_add(next_statement(inspector),
+            "INSERT INTO " WATCH_TABLE
+            "(log, table_name) SELECT %S, %S\n    WHERE NOT EXISTS (SELECT 1 FROM " WATCH_TABLE
+            " WHERE log = %S AND table_name IS %S)",
+            log, table, log, table);
     return true;
 }
 
@@ -184,6 +196,17 @@ static void require_watches(struct inspector *inspector, const struct result *ro
     if (added) {
         sql_add(next_statement(inspector), SIGNAL_SQL);
     }
+}
+
+/* SQLite accepts a trigger that names a missing column, and then fails every write. Saved SQL must fail instead. */
+static void require_columns(struct inspector *inspector, const struct table *table, size_t key_count)
+{
+    struct sql *sql = next_statement(inspector);
+    sql_add(sql, "SELECT ");
+    for (size_t i = 0; i < table->column_count; i++) {
+        sql_add(sql, "%,t.%N", i, table->columns[i].name);
+    }
+    sql_add(sql, " FROM %N t WHERE (SELECT key%z FROM " RING_TABLE ") LIMIT 0", table->name, key_count);
 }
 
 /* The newest trigger fires first. Ours must, because one of the application's can end the statement or skip the rest.
@@ -207,8 +230,12 @@ static void require_triggers(struct inspector *inspector, const struct shape *sh
             sql_add(next_statement(inspector), "DROP TRIGGER IF EXISTS %N", object->name);
         }
     }
+    size_t earlier = inspector->statement_count;
     for (size_t i = 0; i < wanted.count; i++) {
         require_trigger(inspector, objects, wanted.items[i], newest_foreign);
+    }
+    if (inspector->statement_count > earlier) {
+        require_columns(inspector, &shape->table, shape->address.count);
     }
     arena_free(&scratch);
 }
@@ -339,6 +366,23 @@ static void add_forgetting(struct inspector *inspector, struct objects objects, 
     }
 }
 
+/* Reads `kept`. Also tells whether earlier steps of the plan have ended the last log already. */
+static bool read_kept(struct db *db, const char *log, struct plan *plan, struct result *kept, bool *all_ended,
+                      struct error *err)
+{
+    struct sql list = {.db = db};
+    for (size_t i = 0; i < plan->ended_log_count; i++) {
+        sql_add(&list, "%,%S", i, plan->ended_logs[i]);
+    }
+    const char *ended = sql_finish(&list, &plan->arena);
+    int64_t left = 0;
+    bool ok = db_number(db, &left, err, "SELECT count(*) FROM main." WATCH_TABLE " WHERE log NOT IN (%R)", ended) &&
+              db_query(db, &plan->arena, kept, err,
+                       "SELECT table_name FROM main." WATCH_TABLE " WHERE log <> %S AND log NOT IN (%R)", log, ended);
+    *all_ended = plan->ended_log_count > 0 && left == 0;
+    return ok;
+}
+
 bool sqlite_plan_forget(struct db *db, const char *log, const char *schema, const char *name, struct plan *plan,
                         struct error *err)
 {
@@ -349,22 +393,25 @@ bool sqlite_plan_forget(struct db *db, const char *log, const char *schema, cons
     struct result kept = {0};
     bool has_watches = false;
     bool has_ring = false;
+    bool all_ended = false;
     bool ok = sqlite_has_table(sqlite_of(db), WATCH_TABLE, &has_watches, err) &&
               sqlite_has_table(sqlite_of(db), RING_TABLE, &has_ring, err) &&
               sqlite_read_objects(sqlite_of(db), name, &arena, &objects, err) &&
-              (!has_watches ||
-               db_query(db, &arena, &kept, err, "SELECT table_name FROM main." WATCH_TABLE " WHERE log <> %S", log));
+              (!has_watches || read_kept(db, log, plan, &kept, &all_ended, err));
     bool is_last = name == NULL && kept.row_count == 0;
     /* The journal goes first: until the watches are gone, an interrupted removal can be run again. */
-    if (ok && is_last) {
+    if (ok && !all_ended && is_last) {
         sqlite_plan_deletion(db, JOURNAL_SUFFIX, plan);
     }
-    if (ok && (has_watches || (is_last && has_ring))) {
+    if (ok && !all_ended && (has_watches || (is_last && has_ring))) {
         add_forgetting(&inspector, objects, &kept, log, name);
         if (has_ring && !is_last) {
             sql_add(next_statement(&inspector), SIGNAL_SQL);
         }
         plan_take(plan, STEP_ALONE, db, &inspector.step);
+    }
+    if (name == NULL) {
+        plan_end_log(plan, log);
     }
     arena_free(&arena);
     return ok;

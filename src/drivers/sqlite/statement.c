@@ -80,7 +80,9 @@ void sqlite_record_failure(struct sqlite_db *connection, struct error *err)
         break;
     default:
         error_record(err, ERROR_STOP, "%s", message);
-        set_code(err, (code & 0xff) == SQLITE_ERROR ? CODE_CANNOT_COMPILE : "");
+        set_code(err, text_starts_with(message, "duplicate column name") ? "42701"
+                      : (code & 0xff) == SQLITE_ERROR                    ? CODE_CANNOT_COMPILE
+                                                                         : "");
     }
 }
 

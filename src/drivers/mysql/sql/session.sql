@@ -1,11 +1,9 @@
 -- Values must be refused rather than altered, and zero dates and zero keys taken as they are. Results stay in their
 -- columns' character sets, so that loads convert them exactly as the log's reader does.
-SET NAMES utf8mb4;
-SET SESSION sql_mode = 'STRICT_ALL_TABLES,ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION',
-    time_zone = '+00:00', character_set_results = NULL, autocommit = 1, completion_type = 0, foreign_key_checks = 0,
-    unique_checks = 1, sql_safe_updates = 0, sql_auto_is_null = 0, sql_big_selects = 1, sql_quote_show_create = 1,
-    sql_select_limit = 18446744073709551615, wait_timeout = 2000000, net_read_timeout = 3600,
-    net_write_timeout = 2000000, lc_messages = 'en_US', %R = 0;
+%R
+SET SESSION character_set_results = NULL, unique_checks = 1, sql_auto_is_null = 0, sql_big_selects = 1,
+    sql_quote_show_create = 1, sql_select_limit = 18446744073709551615, wait_timeout = 2000000,
+    net_read_timeout = 3600, net_write_timeout = 2000000, lc_messages = 'en_US', %R = 0;
 SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;
 SHOW VARIABLES WHERE Variable_name IN ('hostname', 'port', 'datadir', 'server_id', 'server_uuid', 'server_uid',
     'lower_case_table_names', 'local_infile', 'innodb_native_foreign_keys', 'max_allowed_packet')

@@ -1,13 +1,5 @@
 -- The text of values follows the session, so it is pinned; so is whatever a role's defaults could use to cut us short.
-SET DateStyle = 'ISO, YMD';
-SET IntervalStyle = postgres;
-SET TimeZone = UTC;
-SET extra_float_digits = 3;
-SET bytea_output = hex;
-SET lc_monetary = 'C';
-SET xmloption = content;
-SET array_nulls = on;
-SET standard_conforming_strings = on;
+%R
 SET row_security = off;
 SET jit = off;
 SET statement_timeout = 0;

@@ -1,0 +1,84 @@
+/*
+ * A plan as a file of SQL holds it. Comments that start with SCRIPT_MARK say which server each statement is for, so the
+ * engines' own clients pass over them. docs/deferred-sql.md describes the format.
+ */
+#ifndef SPILLWAY_ADMIN_SCRIPT_H
+#define SPILLWAY_ADMIN_SCRIPT_H
+
+#include "catalog/servers.h"
+
+#define SCRIPT_MARK "-- spillway:"
+#define SCRIPT_FORMAT "plan 1"
+#define SCRIPT_TOGETHER "commits with the next transaction"
+#define SCRIPT_DELETE "delete the file named like the database, followed by"
+/* No engine accepts this, so it stops a client that is given the SQL of several servers. */
+#define SCRIPT_TRAP "RUN THIS FILE WITH spillway script;"
+#define NO_IDENTITY "none"
+
+/* Where statements run: a server, or the part of it that holds Capture's tables if the engine keeps those apart. */
+struct script_place {
+    const char *name;
+    const char *url;
+    const char *label;
+    const char *schema;
+    const struct driver *driver;
+    enum db_part part;
+    const char *creation; /* as in struct db */
+    /* The identity before the plan and after it, or NO_IDENTITY. Both are NULL if any database will do. */
+    const char *before;
+    const char *after;
+    int line;
+    const char *location; /* these two are known only for a plan that was just made */
+    const char *fingerprint;
+};
+
+struct script_entry {
+    enum script_action {
+        SCRIPT_SQL,
+        SCRIPT_BEGIN,
+        SCRIPT_COMMIT,
+        SCRIPT_COMMIT_WITH_NEXT, /* waits until the next transaction has succeeded too */
+        SCRIPT_REMARK,
+        SCRIPT_DELETE_FILE, /* the text follows the database's path */
+    } action;
+    size_t place;
+    const char *text;
+    int line;
+};
+
+/* A zeroed script is empty. It outlives the connections that its plans were made with. */
+struct script {
+    struct arena arena;
+    const char *path; /* that it was read from */
+    struct script_place *places;
+    size_t place_count;
+    struct script_entry *entries;
+    size_t count;
+};
+
+/* Gives the identity that a plan stores in the database, or NULL. */
+typedef const char *identity_planner(const void *context, const struct db *db);
+
+/* Appends the steps as plan_run would run them. Without a planner the script is tied to no database. */
+MUST_CHECK bool script_add_plan(struct script *script, const struct plan *plan, identity_planner *planned,
+                                const void *context, struct error *err);
+void script_add(struct script *script, enum script_action action, size_t place, const char *text, int line);
+/* Adds the file, the line and, unless it is NULL, the server to an error. */
+void script_blame(const struct script *script, const struct script_place *place, int line, struct error *err);
+void script_free(struct script *script);
+
+/* script_print.c. If `only` is not NULL, the rest is left out. The text for one place suits its engine's client. */
+void script_print(const struct script *script, const struct script_place *only, FILE *out);
+/* Prints what a script that was read would do, and where. */
+void script_list(const struct script *script, FILE *out);
+
+/* script_save.c. Writes the whole script, and beside it a file for each place if there are several. */
+MUST_CHECK bool script_save(const struct script *script, const char *path, struct error *err);
+
+/* script_read.c. `servers` override the URLs in the file. */
+MUST_CHECK bool script_read(struct script *script, const char *path, const struct servers *servers, struct error *err);
+
+/* script_run.c. Reaches and checks every server first, which is all that a dry run does. */
+MUST_CHECK bool script_run(const struct script *script, bool dry_run, struct error *err);
+
+#endif

@@ -1,0 +1,93 @@
+/* Writes a script's files. */
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "admin/script.h"
+#include "base/log.h"
+
+/* Never a device, such as standard output, nor the link that leads to one. */
+static bool is_plain_file(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+static bool write_file(const struct script *script, const struct script_place *only, const char *path,
+                       struct error *err)
+{
+    FILE *file = fopen(path, "we");
+    if (file != NULL) {
+        script_print(script, only, file);
+        bool written = !ferror(file);
+        if (fclose(file) == 0 && written) {
+            return true;
+        }
+    }
+    error_set(err, ERROR_STOP, "cannot write %s: %s", path, strerror(errno));
+    if (file != NULL && is_plain_file(path)) {
+        (void)unlink(path);
+    }
+    return error_hint(err, "give --save-sql a file in a directory that you can write to");
+}
+
+static const char *path_for(const struct script_place *place, const char *path, struct arena *arena)
+{
+    size_t stem = strlen(path);
+    stem -= stem > strlen(".sql") && text_equal(path + stem - strlen(".sql"), ".sql") ? strlen(".sql") : 0;
+    return arena_format(arena, "%.*s.%s%s.sql", (int)stem, path, place->name,
+                        place->part == DB_CAPTURE ? ".capture" : "");
+}
+
+/* Lists the places by their first commits, which is the order for running their files. */
+static const struct script_place **places_in_order(const struct script *script, struct arena *arena)
+{
+    const struct script_place **order = ARENA_NEW(arena, const struct script_place *, script->place_count);
+    bool *listed = ARENA_NEW(arena, bool, script->place_count);
+    size_t count = 0;
+    for (int pass = 0; pass < 2; pass++) {
+        for (const struct script_entry *entry = script->entries; entry < script->entries + script->count; entry++) {
+            if (!listed[entry->place] && (pass > 0 || entry->action == SCRIPT_BEGIN)) {
+                listed[entry->place] = true;
+                order[count++] = &script->places[entry->place];
+            }
+        }
+    }
+    return order;
+}
+
+static bool write_parts(const struct script *script, const char *path, struct arena *arena, struct error *err)
+{
+    const struct script_place **order = places_in_order(script, arena);
+    const char *list = "";
+    for (size_t i = 0; i < script->place_count; i++) {
+        const char *part = path_for(order[i], path, arena);
+        if (!write_file(script, order[i], part, err)) {
+            while (i-- > 0) {
+                (void)unlink(path_for(order[i], path, arena));
+            }
+            (void)unlink(path);
+            return false;
+        }
+        list = arena_format(arena, "%s\n  %s, for %s on %s", list, part, order[i]->driver->dialect.client.name,
+                            order[i]->location);
+    }
+    log_info("saved each server's part too, to be run in this order:%s", list);
+    return true;
+}
+
+bool script_save(const struct script *script, const char *path, struct error *err)
+{
+    struct arena arena = {0};
+    bool ok = write_file(script, NULL, path, err) &&
+              (script->place_count < 2 || !is_plain_file(path) || write_parts(script, path, &arena, err));
+    if (ok) {
+        log_info("saved the whole plan in %s, for `spillway script`%s; nothing was changed", path,
+                 script->place_count != 1
+                     ? ""
+                     : arena_format(&arena, " or for %s on %s", script->places->driver->dialect.client.name,
+                                    script->places->location));
+    }
+    arena_free(&arena);
+    return ok;
+}

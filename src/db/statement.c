@@ -1,0 +1,83 @@
+#include "db/statement.h"
+
+#include "db/piece.h"
+
+struct nesting {
+    enum {
+        BODY_UNDECIDED,
+        BODY_POSSIBLE,
+        BODY_NONE
+    } body;
+    int parentheses;
+    int blocks;
+    struct piece previous;
+};
+
+static bool is_sign(struct piece piece, char sign)
+{
+    return piece.kind == PIECE_SIGN && *piece.start == sign;
+}
+
+/* BEGIN and END can also be names, and END closes a CASE too. A block's END stands where a statement could. */
+static void follow(struct nesting *nesting, struct piece piece, struct piece next)
+{
+    struct piece previous = nesting->previous;
+    nesting->previous = piece;
+    nesting->parentheses += is_sign(piece, '(') - is_sign(piece, ')');
+    if (nesting->body == BODY_UNDECIDED) {
+        if ((previous.start == NULL && !piece_is_among(piece, "CREATE")) ||
+            piece_is_among(piece, "TABLE VIEW INDEX AS")) {
+            nesting->body = BODY_NONE;
+        } else if (piece_is_among(piece, "TRIGGER FUNCTION PROCEDURE EVENT")) {
+            nesting->body = BODY_POSSIBLE;
+        }
+    } else if (nesting->body == BODY_POSSIBLE && nesting->parentheses == 0) {
+        nesting->blocks += piece_is_among(piece, "BEGIN") && !is_sign(previous, '.') && next.kind != PIECE_SIGN &&
+                           !piece_is_among(next, "FROM ON");
+        nesting->blocks -= piece_is_among(piece, "END") &&
+                           (is_sign(previous, ';') || piece_is_among(previous, "BEGIN ATOMIC")) &&
+                           !piece_is_among(next, "IF CASE LOOP WHILE FOR");
+    }
+}
+
+/* One that the user chose may be joined to a word, as in END$$. */
+static const char *find_delimiter(struct piece piece, const char *delimiter)
+{
+    for (size_t i = 0; (piece.kind == PIECE_WORD || piece.kind == PIECE_SIGN) && i < piece.length; i++) {
+        if (text_starts_with(piece.start + i, delimiter)) {
+            return piece.start + i;
+        }
+    }
+    return NULL;
+}
+
+static const char *objection_to_ending(const struct nesting *nesting, struct piece piece)
+{
+    return piece.kind == PIECE_UNCLOSED ? "a quote or a comment in this statement is not closed"
+           : nesting->parentheses > 0   ? "a parenthesis in this statement is not closed"
+           : nesting->blocks > 0        ? "a BEGIN in this statement has no END"
+           : piece.kind != PIECE_END    ? "this statement has no semicolon at its end"
+                                        : NULL;
+}
+
+struct statement statement_at(const struct dialect *dialect, const char *text, const char *delimiter, const char *fence)
+{
+    struct nesting nesting = {.body = text_equal(delimiter, ";") ? BODY_UNDECIDED : BODY_NONE};
+    const char *end = text;
+    for (const char *at = text;;) {
+        struct piece piece = piece_next_or_comment(dialect, &at);
+        if (piece.kind <= PIECE_UNCLOSED || (piece.kind == PIECE_COMMENT && text_starts_with(piece.start, fence))) {
+            return (struct statement){(size_t)(end - text), at, objection_to_ending(&nesting, piece)};
+        }
+        const char *found = nesting.parentheses <= 0 && nesting.blocks <= 0 ? find_delimiter(piece, delimiter) : NULL;
+        if (found != NULL) {
+            return (struct statement){(size_t)((found > piece.start ? found : end) - text), found + strlen(delimiter),
+                                      NULL};
+        }
+        if (piece.kind != PIECE_COMMENT) {
+            const char *ahead = at;
+            follow(&nesting, piece, piece_next(dialect, &ahead));
+            end = at;
+        }
+    }
+}

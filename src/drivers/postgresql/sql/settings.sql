@@ -1,0 +1,11 @@
+SET client_encoding = UTF8;
+SET lock_timeout = '200ms';
+SET DateStyle = 'ISO, YMD';
+SET IntervalStyle = postgres;
+SET TimeZone = UTC;
+SET extra_float_digits = 3;
+SET bytea_output = hex;
+SET lc_monetary = 'C';
+SET xmloption = content;
+SET array_nulls = on;
+SET standard_conforming_strings = on;
