@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
+import subprocess
 from abc import ABC, abstractmethod
 from contextlib import closing
+from pathlib import Path
 from typing import Any, NamedTuple
 
 Row = tuple[Any, ...]
@@ -47,6 +50,10 @@ class Database(ABC):
         """Runs the scripts in turn. No transaction spans two of them."""
 
     @abstractmethod
+    def client_command(self) -> list[str]:
+        """Starts the engine's own client on this database, without the settings of whoever runs the tests."""
+
+    @abstractmethod
     def tables(self) -> list[Table]:
         """The application's tables, without Spillway's own."""
 
@@ -82,6 +89,12 @@ class Database(ABC):
 
     def transaction(self, script: str) -> None:
         self.execute(f"BEGIN; {script}; COMMIT")
+
+    def run_client(self, file: Path) -> None:
+        """Raises CalledProcessError if the client fails. Its locale knows only ASCII, as under cron."""
+        with file.open("rb") as text:
+            subprocess.run(self.client_command(), stdin=text, check=True, timeout=60,
+                           env={"PATH": os.environ["PATH"], "LC_ALL": "C"})
 
     def query(self, select: str) -> list[Row]:
         with closing(self.connect()) as connection:

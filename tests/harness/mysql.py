@@ -198,6 +198,9 @@ class MySQL(Database):
                 while cursor.nextset():
                     pass
 
+    def client_command(self) -> list[str]:
+        return ["mariadb", "--no-defaults", "--host=127.0.0.1", f"--port={self.server.port}", "--user=root", self.name]
+
     def tables(self) -> list[Table]:
         found = self.query("SHOW FULL TABLES WHERE table_type = 'BASE TABLE'")
         return [Table(name) for name, _ in found if not name.startswith(OWN_PREFIXES)]

@@ -187,6 +187,9 @@ class PostgreSQL(Database):
             for script in scripts:
                 connection.cursor().execute(script)
 
+    def client_command(self) -> list[str]:
+        return [program_path("psql"), "--no-psqlrc", "--quiet", "--file=-", self.url]
+
     def tables(self) -> list[Table]:
         found = self.query(f"""
             SELECT relname, nullif(nspname, 'public') FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace

@@ -34,6 +34,9 @@ class SQLite(Database):
             for script in scripts:
                 connection.executescript(script)
 
+    def client_command(self) -> list[str]:
+        return ["sqlite3", "-init", "/dev/null", self.url]
+
     def tables(self) -> list[Table]:
         if not self.path.exists():
             return []
