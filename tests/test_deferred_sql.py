@@ -140,6 +140,21 @@ def test_a_saved_removal_leaves_nothing(pair, spillway, new_database, by):
     assert pair.source.objects() == untouched
 
 
+@staged
+def test_saved_drops_can_be_run_again(pair, spillway):
+    pair.source.execute(BIRDS, TREES)
+    pair.converge()
+    for command in (("member", "drop", pair.target, pair.set_name(), "tree"),
+                    ("set", "drop", pair.target, pair.set_name()), ("source", "drop", pair.source, "bird", "tree")):
+        plan, parts = save(spillway, *command)
+        for by in ("client", "spillway", "client"):
+            run_saved(pair, by, plan, parts)
+    assert pair.sets() == []
+    assert pair.source.capture.column("SELECT source_table FROM ibmsnap_register") == [""]
+    assert not re.search("spillway_cd_|publication|slot|trigger|identity f",
+                         str(pair.source.objects() + pair.source.capture.objects()))
+
+
 @mixed
 def test_a_failure_at_one_server_defines_nothing_at_any(pair, spillway):
     pair.source.execute(BIRDS)
@@ -222,9 +237,9 @@ def test_a_plan_for_another_database_is_refused(pair, spillway, new_database):
     spillway.run("source", "add", pair.source, "bird")
     before = pair.source.objects(), other.objects()
     spillway.run("script", stale, status=1).assert_explains("since this plan was saved")
-    for file, place in stale_parts[:1]:
-        with pytest.raises(subprocess.CalledProcessError):
-            SQLite(Path(place)).run_client(file)
+    file, place = stale_parts[0]
+    with pytest.raises(subprocess.CalledProcessError):
+        SQLite(Path(place)).run_client(file)
     plan, _ = save(spillway, "source", "add", pair.source, "tree")
     spillway.run("script", plan, "--server", f"{name_of(plan, pair.source)}={other.url}",
                  status=1).assert_explains("not the database")
@@ -328,6 +343,7 @@ def test_a_plan_that_another_editor_has_saved(spillway, new_pair, encoding, line
     ("\nSELECT 'open;\nSELECT 2;", 5, "not closed"),
     ("CREATE TRIGGER t AFTER INSERT ON bird BEGIN SELECT 1;", 4, "no END"),
     ("SELECT 1\n-- spillway: at one\nSELECT 2;", 4, "no semicolon"),
+    ("SELECT\u00a01;", 4, "no-break space"),
     (".read other.sql", 4, "command of sqlite3"),
     ("-- spillway: at two", 4, "--server two=URL"),
     ("-- spillway: on one", 4, "no instruction"),

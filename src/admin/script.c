@@ -101,7 +101,7 @@ static void add_step(struct script *script, enum script_action action, size_t pl
 static void add_apart(struct script *script, const struct step *steps, size_t count, enum phase phase)
 {
     for (const struct step *step = steps; step < steps + count; step++) {
-        if (plan_phase_of(step) == phase) {
+        if (step->db != NULL && plan_phase_of(step) == phase) {
             add_step(script, SCRIPT_SQL, place_of(script, step->db), step);
         }
     }
@@ -132,7 +132,8 @@ static void add_group(struct script *script, const struct step *steps, size_t co
     bool added = false;
     add_apart(script, steps, count, PHASE_BEFORE);
     for (size_t i = count; i-- > 0;) {
-        added |= plan_is_first_on_its_server(steps, i) && add_transaction(script, &steps[i], count - i);
+        added |= steps[i].db != NULL && plan_is_first_on_its_server(steps, i) &&
+                 add_transaction(script, &steps[i], count - i);
     }
     if (added) {
         script->entries[script->count - 1].action = SCRIPT_COMMIT;
@@ -153,7 +154,7 @@ bool script_add_plan(struct script *script, const struct plan *plan, identity_pl
     for (size_t start = 0, end = 0; start < plan->count; start = end) {
         const struct step *first = &plan->steps[start];
         end = plan_group_end(plan, start);
-        if (first->kind == STEP_DELETE_FILE) {
+        if (first->db != NULL && first->kind == STEP_DELETE_FILE) {
             add_step(script, SCRIPT_DELETE_FILE, place_of(script, first->db), first);
         } else {
             add_group(script, first, end - start);

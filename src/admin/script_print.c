@@ -104,7 +104,7 @@ static bool is_first_at_its_place(const struct script *script, const struct scri
 void script_print(const struct script *script, const struct script_place *only, FILE *out)
 {
     (void)fputs(SCRIPT_MARK " " SCRIPT_FORMAT "\n", out);
-    if (script->place_count == 0) {
+    if (script->places == NULL) {
         (void)fputs("-- There is nothing to do.\n", out);
         return;
     }

@@ -263,7 +263,7 @@ static bool read_sql(struct parser *parser, struct error *err)
     }
     struct statement statement = statement_at(dialect, parser->at, parser->delimiter, SCRIPT_MARK);
     if (statement.objection != NULL) {
-        return reject(err, statement.objection, "complete it; or copy the file again, if it was cut short");
+        return reject(err, statement.objection, "correct it; or copy the file again, if it was cut short");
     }
     if (!add_statement(parser, dialect, arena_copy(parser->arena, parser->at, statement.length), err)) {
         return false;

@@ -25,7 +25,7 @@ static void follow(struct nesting *nesting, struct piece piece, struct piece nex
     nesting->previous = piece;
     nesting->parentheses += is_sign(piece, '(') - is_sign(piece, ')');
     if (nesting->body == BODY_UNDECIDED) {
-        if ((previous.start == NULL && !piece_is_among(piece, "CREATE")) ||
+        if ((previous.kind == PIECE_END && !piece_is_among(piece, "CREATE")) ||
             piece_is_among(piece, "TABLE VIEW INDEX AS")) {
             nesting->body = BODY_NONE;
         } else if (piece_is_among(piece, "TRIGGER FUNCTION PROCEDURE EVENT")) {
@@ -40,15 +40,14 @@ static void follow(struct nesting *nesting, struct piece piece, struct piece nex
     }
 }
 
-/* One that the user chose may be joined to a word, as in END$$. */
-static const char *find_delimiter(struct piece piece, const char *delimiter)
+/* Its offset, or the piece's length. One that the user chose may be joined to a word, as in END$$. */
+static size_t find_delimiter(struct piece piece, const char *delimiter)
 {
-    for (size_t i = 0; (piece.kind == PIECE_WORD || piece.kind == PIECE_SIGN) && i < piece.length; i++) {
-        if (text_starts_with(piece.start + i, delimiter)) {
-            return piece.start + i;
-        }
+    size_t offset = piece.kind == PIECE_WORD || piece.kind == PIECE_SIGN ? 0 : piece.length;
+    while (offset < piece.length && !text_starts_with(piece.start + offset, delimiter)) {
+        offset++;
     }
-    return NULL;
+    return offset;
 }
 
 static const char *objection_to_ending(const struct nesting *nesting, struct piece piece)
@@ -62,17 +61,22 @@ static const char *objection_to_ending(const struct nesting *nesting, struct pie
 
 struct statement statement_at(const struct dialect *dialect, const char *text, const char *delimiter, const char *fence)
 {
-    struct nesting nesting = {.body = text_equal(delimiter, ";") ? BODY_UNDECIDED : BODY_NONE};
+    struct nesting nesting = {.body = text_equal(delimiter, ";") ? BODY_UNDECIDED : BODY_NONE,
+                              .previous = {PIECE_END, text, 0}};
     const char *end = text;
     for (const char *at = text;;) {
         struct piece piece = piece_next_or_comment(dialect, &at);
         if (piece.kind <= PIECE_UNCLOSED || (piece.kind == PIECE_COMMENT && text_starts_with(piece.start, fence))) {
             return (struct statement){(size_t)(end - text), at, objection_to_ending(&nesting, piece)};
         }
-        const char *found = nesting.parentheses <= 0 && nesting.blocks <= 0 ? find_delimiter(piece, delimiter) : NULL;
-        if (found != NULL) {
-            return (struct statement){(size_t)((found > piece.start ? found : end) - text), found + strlen(delimiter),
-                                      NULL};
+        /* It comes with text from a web page, and an engine's complaint about it cannot be made sense of. */
+        if (piece.kind == PIECE_WORD && memmem(piece.start, piece.length, "\xc2\xa0", 2) != NULL) {
+            return (struct statement){.objection = "this statement has a no-break space where a space belongs"};
+        }
+        size_t offset = find_delimiter(piece, delimiter);
+        if (offset < piece.length && nesting.parentheses <= 0 && nesting.blocks <= 0) {
+            const char *found = piece.start + offset;
+            return (struct statement){(size_t)((offset > 0 ? found : end) - text), found + strlen(delimiter), NULL};
         }
         if (piece.kind != PIECE_COMMENT) {
             const char *ahead = at;

@@ -7,7 +7,7 @@
 struct statement {
     size_t length;         /* without its delimiter, and without comments before that */
     const char *rest;      /* what follows the delimiter */
-    const char *objection; /* why it has no end, or NULL */
+    const char *objection; /* why it cannot be run, or NULL */
 };
 
 /*
