@@ -9,6 +9,8 @@ from tests.harness.pair import Pair
 from tests.harness.postgresql import Server
 from tests.harness.program import Program, binary_path
 from tests.harness.sqlite import SQLite
+from tests.harness.subscription import Subscription
+from tests.samples import BIRDS
 
 
 @pytest.fixture(scope="session")
@@ -89,3 +91,10 @@ def new_pair(spillway, new_database):
 def pair(request, new_pair):
     """A source and a target, as chosen by one of the marks in paths.py."""
     return new_pair(*request.param)
+
+
+@pytest.fixture
+def garden(pair):
+    """A set with no members, whose source has the table of birds."""
+    pair.source.execute(BIRDS)
+    return Subscription(pair.program, pair.source, pair.target, pair.target, pair.route).define()

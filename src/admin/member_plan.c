@@ -1,25 +1,41 @@
 /* Works out what new members need at all three servers, and whether anything stands in their way. */
 #include <strings.h>
 
+#include "admin/member_checks.h"
+#include "admin/member_rows.h"
 #include "admin/members.h"
 #include "admin/sources.h"
 #include "apply/binding.h"
-#include "capture/cd_table.h"
+#include "apply/handover.h"
+
+struct addition {
+    struct draft draft;
+    const struct member *old;  /* that it takes the place of, or NULL */
+    const struct table *table; /* at the target; NULL if it is to be created */
+    const char *after_load;
+};
+
+enum {
+    OWNER_SCHEMA,
+    OWNER_TABLE,
+    OWNER_SET_ID,
+    OWNER_SET_NAME,
+    OWNER_GENERATION
+};
 
 struct planner {
     struct admin *admin;
     struct set_site *site;
     const struct member_options *options;
     struct schema targets;
-    struct result owners;   /* spillway_member at the target */
-    struct member *members; /* those to define */
+    struct result owners; /* spillway_member at the target */
+    struct enrolments enrolments;
+    struct addition **additions;
     size_t count;
-    struct table_request *creations;
-    size_t creation_count;
+    const struct outline **outlines; /* of all members that are looked into */
+    size_t outline_count;
     struct mapping *mappings; /* onto tables that exist */
     size_t mapping_count;
-    struct tap *taps;
-    size_t tap_count;
 };
 
 static bool same_table(const struct db *db, const char *schema, const char *name, const struct pairing *pairing)
@@ -28,100 +44,60 @@ static bool same_table(const struct db *db, const char *schema, const char *name
            (db->ignores_case ? strcasecmp(name, pairing->name) : strcmp(name, pairing->name)) == 0;
 }
 
-static const struct member *find_member(const struct db *db, const struct member *members, size_t count,
-                                        const struct pairing *pairing)
+static const struct member *find_member(const struct planner *planner, const struct pairing *pairing)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (same_table(db, members[i].target_schema, members[i].target_name, pairing)) {
-            return &members[i];
+    const struct set_site *site = planner->site;
+    for (size_t i = 0; i < site->member_count + planner->count; i++) {
+        const struct member *member =
+            i < planner->count ? &planner->additions[i]->draft.member : &site->members[i - planner->count];
+        if (same_table(site->target, member->target_schema, member->target_name, pairing)) {
+            return member;
         }
     }
     return NULL;
 }
 
-static struct member draft_member(const struct pairing *pairing, struct arena *arena)
+static bool has_source(const struct member *member, const struct table *source)
 {
-    const struct table *source = pairing->source;
-    struct member member = {source->schema,
-                            source->name,
-                            pairing->schema,
-                            pairing->name,
-                            table_signature(source, arena),
-                            "N",
-                            catalog_new_generation(),
-                            ARENA_NEW(arena, struct member_column, source->column_count),
-                            source->column_count};
-    for (size_t i = 0; i < source->column_count; i++) {
-        member.columns[i] = (struct member_column){source->columns[i].name, source->columns[i].name,
-                                                   table_is_keyed(source) && table_key_includes(source, i)};
-    }
-    return member;
+    return text_equal(member->source_schema, source->schema) && text_equal(member->source_name, source->name);
 }
 
-static bool check_name(const struct db *target, const char *name, const struct table *source, struct error *err)
+/* The row of planner->owners for the table, or the count of rows. */
+static size_t find_owner(const struct planner *planner, const struct pairing *pairing)
 {
-    const struct driver *driver = target->driver;
-    const char *objection = driver->objection_to_name != NULL ? driver->objection_to_name(name) : NULL;
-    if (objection != NULL) {
-        error_set(err, ERROR_STOP, "the name %s, of table %s, %s", name, source->label, objection);
-        return error_hint(err, "change it, or leave the table out with --exclude");
+    const struct result *owners = &planner->owners;
+    size_t row = 0;
+    while (row < owners->row_count && !same_table(planner->site->target, result_text(owners, row, OWNER_SCHEMA),
+                                                  result_text(owners, row, OWNER_TABLE), pairing)) {
+        row++;
     }
-    if (driver->objection_to_name == NULL && strlen(name) > driver->dialect.longest_name) {
-        error_set(err, ERROR_STOP, "the name %s, of table %s, is longer than the target's limit of %zu bytes", name,
-                  source->label, driver->dialect.longest_name);
-        return error_hint(err, "shorten it, or leave the table out with --exclude");
-    }
-    return true;
+    return row;
 }
 
-static bool check_names(const struct db *target, const struct pairing *pairing, struct error *err)
+static bool check_free(struct planner *planner, const struct pairing *pairing, struct error *err)
 {
-    const struct dialect *dialect = &target->driver->dialect;
-    const struct table *source = pairing->source;
-    if (!check_name(target, pairing->name, source, err) || !check_name(target, pairing->schema, source, err)) {
-        return false;
+    const struct set_site *site = planner->site;
+    struct arena *arena = &planner->admin->arena;
+    const char *label = db_table_label(site->target, pairing->schema, pairing->name, arena);
+    const struct member *rival = find_member(planner, pairing);
+    size_t owner = find_owner(planner, pairing);
+    if (db_same(site->source.data, site->target) &&
+        same_table(site->target, pairing->source->schema, pairing->source->name, pairing)) {
+        error_set(err, ERROR_STOP, "table %s would be copied onto itself, since the set's target is its source", label);
+        return error_hint(err, "give the copy another name with --as");
     }
-    for (size_t i = 0; i < source->column_count; i++) {
-        const char *name = source->columns[i].name;
-        if (!check_name(target, name, source, err)) {
-            return false;
-        }
-        if (dialect->ignores_case && (size_t)table_find_column(source, name, true) != i) {
-            error_set(err, ERROR_STOP, "table %s has two columns that the target would both call %s", source->label,
-                      name);
-            return error_hint(err, "rename one of them, or leave the table out with --exclude");
-        }
-    }
-    if (table_name_is_ours(pairing->name) || pairing->name[0] == '\0') {
-        error_set(err, ERROR_STOP, "\"%s\" cannot be the name of a target table", pairing->name);
-        return error_hint(err, "choose one that does not start with ibmsnap_ or spillway_");
-    }
-    return true;
-}
-
-static bool check_free(struct planner *planner, const struct pairing *pairing, const char *label, struct error *err)
-{
-    struct db *target = planner->site->target;
-    const struct member *rival = find_member(target, planner->members, planner->count, pairing);
-    rival = rival != NULL ? rival : find_member(target, planner->site->members, planner->site->member_count, pairing);
-    if (rival != NULL && !(text_equal(rival->source_schema, pairing->source->schema) &&
-                           text_equal(rival->source_name, pairing->source->name))) {
+    if (rival != NULL && !has_source(rival, pairing->source)) {
         error_set(err, ERROR_STOP, "tables %s and %s would both be copied to target table %s",
-                  db_table_label(planner->site->source.data, rival->source_schema, rival->source_name,
-                                 &planner->admin->arena),
+                  db_table_label(site->source.data, rival->source_schema, rival->source_name, arena),
                   pairing->source->label, label);
         return error_hint(
             err, "keep them apart with --map-schema FROM=TO or `member add --as`, or leave one out with --exclude");
     }
-    for (size_t i = 0; i < planner->owners.row_count; i++) {
-        if (same_table(target, result_text(&planner->owners, i, 0), result_text(&planner->owners, i, 1), pairing) &&
-            !text_equal(result_text(&planner->owners, i, 2), planner->site->set.id)) {
-            error_set(err, ERROR_STOP,
-                      "target table %s already belongs to set %s, which has another source or definition", label,
-                      result_text(&planner->owners, i, 3));
-            return error_hint(err,
-                              "drop that with `spillway set drop`, or copy to another name with --map-schema or --as");
-        }
+    if (owner < planner->owners.row_count &&
+        !text_equal(result_text(&planner->owners, owner, OWNER_SET_ID), site->set.id)) {
+        error_set(err, ERROR_STOP, "target table %s already belongs to set %s, which has another source or definition",
+                  label, result_text(&planner->owners, owner, OWNER_SET_NAME));
+        return error_hint(err, "drop that with `spillway set drop`, or copy to another name with --map-schema or --as");
     }
     return true;
 }
@@ -134,6 +110,10 @@ static bool check_no_loop(struct planner *planner, const struct pairing *pairing
     const char *target_id = NULL;
     bool is_target = false;
     int64_t loops = 0;
+    if (db_same(source, site->target) &&
+        registrations_find(&site->source.registrations, pairing->schema, pairing->name) == NULL) {
+        return true;
+    }
     if (!catalog_has(source, CONTROL_TARGET, &is_target, err) ||
         (is_target && !(catalog_read_identity(site->target, &planner->admin->arena, &target_id, err) &&
                         db_number(source, &loops, err,
@@ -151,11 +131,11 @@ static bool check_no_loop(struct planner *planner, const struct pairing *pairing
     return true;
 }
 
-static bool map_existing(struct planner *planner, const struct table *source, const struct table *table,
-                         const struct member *member, struct error *err)
+static bool map_existing(struct planner *planner, const struct outline *outline, const struct table *table,
+                         struct error *err)
 {
     struct mapping mapping;
-    if (!mapping_build(planner->site->source.data, planner->site->target, source, table, member, &planner->admin->arena,
+    if (!mapping_build(planner->site->source.data, planner->site->target, outline, table, &planner->admin->arena,
                        &mapping, err)) {
         return false;
     }
@@ -163,225 +143,259 @@ static bool map_existing(struct planner *planner, const struct table *source, co
     return true;
 }
 
-static bool check_adoptable(struct planner *planner, const struct table *table, struct error *err)
+static bool may_have_rows(const struct planner *planner, const struct addition *addition)
 {
+    return planner->options->replace || addition->draft.spec->load != LOAD_AUTO;
+}
+
+static bool check_adoptable(struct planner *planner, const struct addition *addition, struct error *err)
+{
+    const struct table *table = addition->table;
     bool has_rows = false;
-    if (table->kind == TABLE_VIEW || table->kind == TABLE_VIRTUAL || table->kind == TABLE_INTERNAL ||
-        table->kind == TABLE_UNLOGGED) {
+    if (!table_is_logged(table) && table->kind != TABLE_PARTITION) {
         error_set(err, ERROR_STOP, "%s at the target is not an ordinary, logged table", table->label);
         return error_hint(err, "drop or rename it, or leave the source table out with --exclude");
     }
-    if (!planner->options->replace && !db_has_rows(planner->site->target, table, &has_rows, err)) {
+    if (!may_have_rows(planner, addition) && !db_has_rows(planner->site->target, table, &has_rows, err)) {
         return false;
     }
     if (has_rows) {
         error_set(err, ERROR_STOP, "target table %s already holds rows", table->label);
-        return error_hint(err, "give --replace to have them deleted and the source's rows put in their place");
+        return error_hint(err, "give --replace to have them deleted and the source's rows put in their place; `member "
+                               "add --load none` keeps them");
     }
     return true;
 }
 
-static void add_tap(struct planner *planner, const struct table *source)
+static bool make_draft(struct planner *planner, const struct member_order *order, struct draft *draft,
+                       struct error *err)
 {
-    struct db *data = planner->site->source.data;
-    struct tap tap = cd_table_tap(data, source);
-    if (!set_is_staged(&planner->site->set)) {
-        tap.whole_rows = false;
-        tap.needs_generated &= data->driver != planner->site->target->driver;
-    }
-    *ARENA_PUSH(&planner->admin->arena, planner->taps, planner->tap_count) = tap;
+    draft->spec = order->spec;
+    return source_enrol(&planner->enrolments, order->pairing.source, &draft->enrolment, err) &&
+           draft_make(draft, planner->site, &order->pairing, &planner->admin->arena, err);
 }
 
-static bool consider_new(struct planner *planner, const struct pairing *pairing, struct error *err)
+static bool consider_new(struct planner *planner, const struct member_order *order, const struct member *old,
+                         struct error *err)
 {
     struct arena *arena = &planner->admin->arena;
-    struct db *target = planner->site->target;
-    struct member member = draft_member(pairing, arena);
-    const struct table *table = schema_find(&planner->targets, pairing->schema, pairing->name);
-    add_tap(planner, pairing->source);
-    if (!check_names(target, pairing, err) ||
-        !check_free(planner, pairing, db_table_label(target, pairing->schema, pairing->name, arena), err) ||
-        (table != NULL && !(check_no_loop(planner, pairing, err) && check_adoptable(planner, table, err) &&
-                            map_existing(planner, pairing->source, table, &member, err)))) {
+    const struct pairing *pairing = &order->pairing;
+    struct addition *addition = ARENA_NEW(arena, struct addition, 1);
+    struct draft *draft = &addition->draft;
+    *addition = (struct addition){.old = old, .table = schema_find(&planner->targets, pairing->schema, pairing->name)};
+    if (!make_draft(planner, order, draft, err)) {
         return false;
     }
-    if (table == NULL) {
-        *ARENA_PUSH(arena, planner->creations, planner->creation_count) =
-            (struct table_request){pairing->source, pairing->schema, pairing->name, NULL};
+    *ARENA_PUSH(arena, planner->outlines, planner->outline_count) = &draft->outline;
+    if (!draft_check_names(draft, planner->site->target, err) || !check_free(planner, pairing, err) ||
+        !outline_check_key(planner->site->source.data, &draft->outline, arena, err) ||
+        (addition->table != NULL &&
+         !(check_no_loop(planner, pairing, err) && map_existing(planner, &draft->outline, addition->table, err) &&
+           check_adoptable(planner, addition, err)))) {
+        return false;
     }
-    *ARENA_PUSH(arena, planner->members, planner->count) = member;
+    /* One that starts empty goes on from where it was, so that it misses no change. */
+    if (old != NULL && !old->complete && !draft->member.complete && member_is_logged(old) &&
+        member_is_logged(&draft->member)) {
+        draft->member.state = old->state == MEMBER_HANDED_OVER ? old->state : MEMBER_NEW;
+        draft->member.load_point = old->load_point;
+    }
+    *ARENA_PUSH(arena, planner->additions, planner->count) = addition;
     return true;
 }
 
-static bool consider(struct planner *planner, const struct pairing *pairing, struct table_list *intact,
-                     struct error *err)
+static bool is_same_definition(const struct member *a, const struct member *b)
+{
+    bool same = a->type == b->type && a->condensed == b->condensed && a->complete == b->complete &&
+                text_equal(a->predicate, b->predicate) && a->column_count == b->column_count &&
+                member_hash_columns(a, 0) == member_hash_columns(b, 0);
+    for (size_t i = 0; same && i < a->column_count; i++) {
+        same = a->columns[i].is_key == b->columns[i].is_key;
+    }
+    return same;
+}
+
+static bool keep(struct planner *planner, const struct member *member, const struct table *source,
+                 const struct table *table, struct error *err)
+{
+    struct arena *arena = &planner->admin->arena;
+    struct enrolment *enrolment = enrolment_of(&planner->enrolments, source);
+    enrolment->is_staged |= member_is_logged(member) && set_is_staged(&planner->site->set);
+    if (!planner->options->check_all) {
+        return true;
+    }
+    struct outline *outline = ARENA_NEW(arena, struct outline, 1);
+    if (!outline_make(planner->site->source.data, planner->site->target, source, member, arena, outline, err)) {
+        return false;
+    }
+    *ARENA_PUSH(arena, planner->outlines, planner->outline_count) = outline;
+    return map_existing(planner, outline, table, err);
+}
+
+static bool consider(struct planner *planner, const struct member_order *order, struct error *err)
 {
     struct set_site *site = planner->site;
     struct arena *arena = &planner->admin->arena;
-    const struct member *member = find_member(site->target, site->members, site->member_count, pairing);
-    if (member == NULL || !text_equal(member->source_schema, pairing->source->schema) ||
-        !text_equal(member->source_name, pairing->source->name)) {
-        return consider_new(planner, pairing, err);
+    const struct member *member = find_member(planner, &order->pairing);
+    if (member == NULL || !has_source(member, order->pairing.source)) {
+        return consider_new(planner, order, NULL, err);
     }
     const struct table *source = NULL;
     const struct table *table = NULL;
-    if (member_find_source(site->source.data, &site->source.tables, member, arena, &source, err) &&
-        member_find_target(site->target, &planner->targets, member, arena, &table, err) &&
-        (!planner->options->check_all || map_existing(planner, source, table, member, err))) {
-        *ARENA_PUSH(arena, intact->items, intact->count) = source;
-        if (planner->options->check_all) {
-            add_tap(planner, source);
-        }
-        return true;
+    struct member_order again = {{order->pairing.source, member->target_schema, member->target_name},
+                                 .spec = order->spec};
+    if (!member_find_source(site->source.data, &site->source.tables, member, arena, &source, err) ||
+        !member_find_target(site->target, &planner->targets, member, arena, &table, err)) {
+        /* Apply stops the set with the same message, and records it there. */
+        return planner->options->replace ? consider_new(planner, &again, member, err) : !planner->options->check_all;
     }
-    /* Apply stops the set with the same message, and records it there. */
-    return planner->options->replace
-               ? consider_new(planner, &(struct pairing){pairing->source, member->target_schema, member->target_name},
-                              err)
-               : !planner->options->check_all;
-}
-
-static void plan_ownership(struct planner *planner, const struct member *member, const struct table_request *creation)
-{
-    struct plan *plan = &planner->admin->plan;
-    struct db *target = planner->site->target;
-    const char *after_load = creation != NULL ? creation->after_load : NULL;
-    for (size_t i = 0; i < planner->owners.row_count; i++) {
-        if (text_equal(result_text(&planner->owners, i, 1), member->target_name) &&
-            text_equal(result_text(&planner->owners, i, 0), member->target_schema)) {
-            /* A table that we created earlier keeps the indexes that it is still to get. */
-            plan_sql(plan, target,
-                     "UPDATE %C SET generation = %l, cut = NULL, after_load = coalesce(%S, after_load)"
-                     " WHERE target_owner = %S AND target_table = %S",
-                     "spillway_member", member->generation, after_load, member->target_schema, member->target_name);
-            return;
-        }
-    }
-    plan_sql(plan, target,
-             "INSERT INTO %C (target_owner, target_table, set_id, set_name, generation, after_load)"
-             " VALUES (%S, %S, %S, %S, %l, %S)",
-             "spillway_member", member->target_schema, member->target_name, planner->site->set.id,
-             planner->site->set.name, member->generation, after_load);
-}
-
-static void plan_rows(struct planner *planner, const struct member *member, const struct table_request *creation)
-{
-    struct plan *plan = &planner->admin->plan;
-    struct set_site *site = planner->site;
-    const struct set *set = &site->set;
-    if (!site->is_new) {
-        member_plan_unlisting(planner->admin, site, member);
-    }
-    plan_sql(plan, site->control,
-             "INSERT INTO %C (apply_qual, set_name, target_owner, target_table, source_owner, source_table, signature,"
-             " generation) VALUES (%S, %S, %S, %S, %S, %S, %S, %l)",
-             "ibmsnap_subs_membr", set->qualifier, set->name, member->target_schema, member->target_name,
-             member->source_schema, member->source_name, member->signature, member->generation);
-    struct sql sql = {.db = site->control};
-    sql_add(&sql,
-            "INSERT INTO %C (apply_qual, set_name, target_owner, target_table, target_name, is_key, colno, expression) "
-            "VALUES",
-            "ibmsnap_subs_cols");
-    for (size_t i = 0; i < member->column_count; i++) {
-        const struct member_column *column = &member->columns[i];
-        sql_add(&sql, "%R\n    (%S, %S, %S, %S, %S, %S, %z, %S)", i > 0 ? "," : "", set->qualifier, set->name,
-                member->target_schema, member->target_name, column->target_name, column->is_key ? "Y" : "N", i + 1,
-                column->source_name);
-    }
-    plan_take(plan, STEP_JOINT, site->control, &sql);
-    plan_ownership(planner, member, creation);
-}
-
-static bool plan_target(struct planner *planner, struct error *err)
-{
-    struct set_site *site = planner->site;
-    struct db *target = site->target;
-    if (!target->driver->target->check(target, planner->mappings, planner->mapping_count, site->set.fire_triggers,
-                                       &planner->admin->findings, err) ||
-        (planner->creation_count > 0 &&
-         !target->driver->target->plan_tables(target, site->source.data, planner->creations, planner->creation_count,
-                                              &planner->admin->plan, err))) {
+    struct draft asked = {.member = *member};
+    if (order->is_explicit && !make_draft(planner, &again, &asked, err)) {
         return false;
     }
-    for (size_t i = 0, next = 0; i < planner->count; i++) {
-        bool created = next < planner->creation_count &&
-                       planner->creations[next].name == planner->members[i].target_name &&
-                       planner->creations[next].schema == planner->members[i].target_schema;
-        plan_rows(planner, &planner->members[i], created ? &planner->creations[next++] : NULL);
+    bool lost_its_feed = member->feed == FEED_CCD && asked.member.feed == FEED_LOG;
+    if (is_same_definition(&asked.member, member) && !lost_its_feed) {
+        return keep(planner, member, source, table, err);
+    }
+    if (!planner->options->replace) {
+        error_set(err, ERROR_STOP, "table %s is already a member of set %s, with another definition", source->label,
+                  site->set.name);
+        return error_hint(err, "give --replace to redefine it, which reloads it; or copy it once more with `spillway "
+                               "member add --as NAME`");
+    }
+    return consider_new(planner, &again, member, err);
+}
+
+/* Apply sees the new generation in ibmsnap_subs_membr, and then decides what the table needs. */
+static void plan_ownership(struct planner *planner, const struct addition *addition)
+{
+    struct plan *plan = &planner->admin->plan;
+    struct arena *arena = &planner->admin->arena;
+    const struct set_site *site = planner->site;
+    struct db *target = site->target;
+    const struct member *member = &addition->draft.member;
+    const char *which = member_condition(target, member, arena);
+    size_t owner = find_owner(planner, &(struct pairing){NULL, member->target_schema, member->target_name});
+    if (owner < planner->owners.row_count) {
+        /* A table that we created earlier keeps the indexes that it is still to get. */
+        plan_sql(plan, target,
+                 "UPDATE %C SET complete = %d, after_load = coalesce(%S, after_load) WHERE %R AND generation = %l",
+                 "spillway_member", member->complete, addition->after_load, which,
+                 result_integer(&planner->owners, owner, OWNER_GENERATION));
+        return;
+    }
+    if (addition->table != NULL && planner->options->replace && addition->draft.spec->load == LOAD_AUTO &&
+        !member_can_reload(member)) {
+        plan_sql(plan, target, "DELETE FROM %T WHERE NOT EXISTS (SELECT 1 FROM %C WHERE %R)", addition->table,
+                 "spillway_member", which);
+    }
+    /* If the table has got rows by the time that a saved plan runs, NULL makes that fail. */
+    const char *generation = may_have_rows(planner, addition)
+                                 ? sql_format(target, arena, "%l", member->generation)
+                                 : sql_format(target, arena, "CASE WHEN NOT EXISTS (SELECT 1 FROM %Q) THEN %l END",
+                                              member->target_schema, member->target_name, member->generation);
+    plan_insert(plan, target, "spillway_member",
+                "target_owner, target_table, set_id, set_name, complete, generation, after_load",
+                sql_format(target, arena, "%S, %S, %S, %S, %d, %R,\n    %S", member->target_schema, member->target_name,
+                           site->set.id, site->set.name, member->complete, generation, addition->after_load),
+                sql_format(target, arena, "%R AND set_id = %S", which, site->set.id));
+}
+
+/* The control server comes first, so that it commits last and a running Apply finds all that it is told of. */
+static bool plan_control_and_target(struct planner *planner, struct error *err)
+{
+    struct admin *admin = planner->admin;
+    struct set_site *site = planner->site;
+    struct db *target = site->target;
+    struct table_request *creations = ARENA_NEW(&admin->arena, struct table_request, planner->count);
+    size_t count = 0;
+    for (size_t i = 0; i < planner->count; i++) {
+        const struct draft *draft = &planner->additions[i]->draft;
+        member_plan_listing(admin, site, &draft->member, planner->additions[i]->old);
+        if (planner->additions[i]->table == NULL) {
+            creations[count++] =
+                (struct table_request){draft->outline.is_whole ? draft->outline.source : &draft->outline.layout,
+                                       draft->member.target_schema, draft->member.target_name, NULL};
+        }
+    }
+    if (!target->driver->target->check(target, planner->mappings, planner->mapping_count, site->set.fire_triggers,
+                                       &admin->findings, err) ||
+        (count > 0 &&
+         !target->driver->target->plan_tables(target, site->source.data, creations, count, &admin->plan, err))) {
+        return false;
+    }
+    for (size_t i = 0; i < planner->count; i++) {
+        planner->additions[i]->after_load = planner->additions[i]->table == NULL ? creations++->after_load : NULL;
+        plan_ownership(planner, planner->additions[i]);
     }
     return true;
 }
 
+static bool plan_watching(struct planner *planner, struct error *err)
+{
+    struct admin *admin = planner->admin;
+    const struct set_site *site = planner->site;
+    struct db *data = site->source.data;
+    struct tap *taps = ARENA_NEW(&admin->arena, struct tap, planner->outline_count);
+    size_t count = 0;
+    for (size_t i = 0; i < planner->outline_count; i++) {
+        const struct outline *outline = planner->outlines[i];
+        if (member_is_logged(outline->member) && cd_table_add_tap(data, outline->source, taps, count)) {
+            bool is_plain = !set_is_staged(&site->set) && !outline->is_shaped;
+            taps[count].whole_rows = !is_plain;
+            taps[count++].needs_generated &= !is_plain || !outline->is_whole || data->driver != site->target->driver;
+        }
+    }
+    return count == 0 ||
+           (sources_check(admin, &site->source, taps, count, planner->options->allow_keyless_partitions, err) &&
+            data->driver->source->plan_watch(data, set_log_name(&site->set, &admin->arena), taps, count, &admin->plan,
+                                             err));
+}
+
 /* The source's own definitions commit first and its rows for the members last, so that a kill strands nothing. */
-static bool plan_source(struct planner *planner, const struct table_list *intact, struct error *err)
+static bool plan_source(struct planner *planner, struct error *err)
 {
     struct admin *admin = planner->admin;
     struct set_site *site = planner->site;
-    struct db *data = site->source.data;
-    if (!source_site_plan(admin, &site->source, err)) {
+    struct db *capture = site->source.capture;
+    if (!source_site_plan(admin, &site->source, err) || !enrolments_plan(&planner->enrolments, err)) {
         return false;
     }
-    for (size_t i = 0; i < intact->count; i++) {
-        source_plan_registration(admin, &site->source, intact->items[i], set_is_staged(&site->set));
-    }
-    struct sql rows = {.db = site->source.capture};
+    struct sql rows = {.db = capture};
     for (size_t i = 0; i < planner->count; i++) {
-        const struct member *member = &planner->members[i];
-        source_plan_registration(admin, &site->source,
-                                 schema_find(&site->source.tables, member->source_schema, member->source_name),
-                                 set_is_staged(&site->set));
-        sql_add(&rows, "%R%R", i > 0 ? ";\n" : "",
-                member_pruncntl_sql(rows.db, &site->set, member, site->control_server, NULL, &admin->arena));
+        const struct member *member = &planner->additions[i]->draft.member;
+        if (planner->additions[i]->draft.spec->is_internal) {
+            plan_sql(&admin->plan, capture, "UPDATE %C SET ccd_owner = %S, ccd_table = %S WHERE %R", "ibmsnap_register",
+                     member->target_schema, member->target_name,
+                     source_condition(capture, member->source_schema, member->source_name, &admin->arena));
+        }
+        if (planner->additions[i]->old != NULL && !member_is_logged(member)) {
+            sql_add(&rows, "%RDELETE FROM %C WHERE set_id = %S AND %R AND route <> 'polled'", i > 0 ? ";\n" : "",
+                    "ibmsnap_pruncntl", site->set.id, member_condition(capture, member, &admin->arena));
+        }
+        sql_add(&rows, "%R%R", rows.text.length > 0 ? ";\n" : "",
+                member_pruncntl_insert(capture, &site->set, member, site->control_server, &admin->arena));
     }
     if (planner->count > 0) {
-        plan_take(&admin->plan, STEP_ALONE, site->source.capture, &rows);
+        plan_take(&admin->plan, STEP_ALONE, capture, &rows);
     }
-    return planner->tap_count == 0 ||
-           (sources_check(admin, &site->source, planner->taps, planner->tap_count,
-                          planner->options->allow_keyless_partitions, err) &&
-            data->driver->source->plan_watch(data, set_log_name(&site->set, &admin->arena), planner->taps,
-                                             planner->tap_count, &admin->plan, err));
+    return plan_watching(planner, err);
 }
 
-static bool is_copied(const struct planner *planner, const struct table *table)
+static void warn_of_cascades(struct planner *planner)
 {
-    const struct member *lists[] = {planner->members, planner->site->members};
-    const size_t counts[] = {planner->count, planner->site->member_count};
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        for (size_t j = 0; j < counts[i]; j++) {
-            if (text_equal(lists[i][j].source_name, table->name)) {
-                return true;
-            }
+    const struct set_site *site = planner->site;
+    const struct schema *tables = &site->source.tables;
+    bool *is_copied = ARENA_NEW(&planner->admin->arena, bool, tables->count);
+    for (size_t i = 0; planner->outline_count > 0 && i < site->member_count + site->added_count; i++) {
+        const struct member *member = i < site->member_count ? &site->members[i] : &site->added[i - site->member_count];
+        const struct table *table = schema_find(tables, member->source_schema, member->source_name);
+        if (table != NULL) {
+            is_copied[table - tables->tables] = true;
         }
     }
-    return false;
-}
-
-/* These end right too, but by a reload; see apply/cascade.h. */
-static void warn_of_costly_cascades(struct planner *planner, const struct table *table)
-{
-    struct findings *findings = &planner->admin->findings;
-    bool same_engine = planner->site->source.data->driver == planner->site->target->driver;
-    for (size_t i = 0; i < table->reference_count; i++) {
-        const struct reference *reference = &table->references[i];
-        const struct table *parent = reference->parent;
-        if (parent != NULL && parent->reference_count > 0 && !is_copied(planner, parent)) {
-            findings_add(
-                findings, FINDING_WARNING,
-                "table %s will be reloaded whenever a cascade may have reached it through %s, which is not in the set",
-                table->label, parent->label);
-            findings_fix(findings, "copy %s in the same set", parent->label);
-        }
-        for (size_t j = 0; !same_engine && j < reference->column_count; j++) {
-            const struct column *column = &table->columns[reference->columns[j]];
-            if (column->loose_equality) {
-                findings_add(findings, FINDING_WARNING,
-                             "table %s will be reloaded whenever foreign key %s acts, since the target cannot compare "
-                             "column %s by the collation %s",
-                             table->label, reference->name, column->name, column->collation);
-                findings_fix(findings, "give that column and its parent's a binary collation that does not pad");
-            }
-        }
+    for (size_t i = 0; i < planner->outline_count; i++) {
+        outline_warn_of_cascades(planner->outlines[i], site, is_copied, &planner->admin->findings);
     }
 }
 
@@ -394,27 +408,48 @@ static bool note(struct admin *admin, bool ok, const struct error *err)
     return ok || err->kind == ERROR_STOP;
 }
 
-bool members_plan(struct admin *admin, struct set_site *site, const struct pairing *pairings, size_t count,
-                  const struct member_options *options, size_t *planned, struct error *err)
+bool members_plan(struct admin *admin, struct set_site *site, const struct member_order *orders, size_t count,
+                  const struct member_options *options, struct error *err)
 {
-    struct planner planner = {.admin = admin, .site = site, .options = options};
-    struct table_list intact = {0};
+    struct planner planner = {
+        .admin = admin,
+        .site = site,
+        .options = options,
+        .enrolments = {admin, &site->source, .takes_ccd_as_table = count > 0 && orders->spec->takes_all}};
     bool has_owners = false;
     if (!db_describe(site->target, &admin->arena, &planner.targets, err) ||
         !catalog_has(site->target, CONTROL_TARGET, &has_owners, err) ||
-        (has_owners && !db_query(site->target, &admin->arena, &planner.owners, err,
-                                 "SELECT target_owner, target_table, set_id, set_name FROM %C", "spillway_member"))) {
+        (has_owners &&
+         !db_query(site->target, &admin->arena, &planner.owners, err,
+                   "SELECT target_owner, target_table, set_id, set_name, generation FROM %C", "spillway_member"))) {
         return false;
     }
     for (size_t i = 0; i < count; i++) {
-        if (!note(admin, consider(&planner, &pairings[i], &intact, err), err)) {
+        if (!note(admin, consider(&planner, &orders[i], err), err)) {
             return false;
         }
     }
-    for (size_t i = 0; i < planner.tap_count; i++) {
-        warn_of_costly_cascades(&planner, planner.taps[i].table);
+    for (size_t i = 0; i < planner.count; i++) {
+        *ARENA_PUSH(&admin->arena, site->added, site->added_count) = planner.additions[i]->draft.member;
     }
-    *planned = planner.count;
-    return (planner.tap_count == 0 || note(admin, plan_target(&planner, err), err)) &&
-           plan_source(&planner, &intact, err);
+    warn_of_cascades(&planner);
+    return (planner.outline_count == 0 || note(admin, plan_control_and_target(&planner, err), err)) &&
+           plan_source(&planner, err);
+}
+
+bool member_mark_start(const struct set_site *site, const struct member *member, struct error *err)
+{
+    const struct handover handover = {site->control, site->control_server, site->source.data, site->source.capture,
+                                      &site->set};
+    return handover_mark(&handover, member,
+                         schema_find(&site->source.tables, member->source_schema, member->source_name), err);
+}
+
+bool members_carry_out(struct admin *admin, const struct set_site *site, struct error *err)
+{
+    bool ok = admin_carry_out(admin, err);
+    for (size_t i = 0; ok && admin_runs_plans(admin) && i < site->added_count; i++) {
+        ok = site->added[i].state == MEMBER_NEW || member_mark_start(site, &site->added[i], err);
+    }
+    return ok;
 }

@@ -1,54 +1,36 @@
 #include "admin/members.h"
 
+#include "admin/member_checks.h"
+#include "admin/member_rows.h"
 #include "admin/sources.h"
-
-static const char *which_member(struct admin *admin, const struct db *db, const struct member *member)
-{
-    return sql_format(db, &admin->arena, "target_owner = %S AND target_table = %S", member->target_schema,
-                      member->target_name);
-}
-
-void member_plan_unlisting(struct admin *admin, const struct set_site *site, const struct member *member)
-{
-    const char *set = set_condition(site->control, &site->set, &admin->arena);
-    const char *which = which_member(admin, site->control, member);
-    plan_sql(&admin->plan, site->control, "DELETE FROM %C WHERE %R AND %R", "ibmsnap_subs_cols", set, which);
-    plan_sql(&admin->plan, site->control, "DELETE FROM %C WHERE %R AND %R", "ibmsnap_subs_membr", set, which);
-}
-
-static bool open_set(struct admin *admin, const struct member_request *request, struct set_site *site,
-                     struct error *err)
-{
-    return set_site_find(admin, request->control, request->qualifier, request->set, site, err) &&
-           set_site_connect(admin, site, err);
-}
+#include "apply/binding.h"
 
 bool admin_member_add(struct admin *admin, const struct member_request *request, struct error *err)
 {
     struct set_site site;
     const struct table *table = NULL;
-    size_t planned = 0;
-    if (!open_set(admin, request, &site, err) || !select_table(&site.source, request->table, &table, err)) {
+    if (!set_site_open(admin, &request->set, &site, err) || !select_table(&site.source, request->table, &table, err)) {
         return false;
     }
-    struct pairing pairing = request->as != NULL ? pair_as(site.target, table, request->as, &admin->arena)
-                                                 : pair_by_default(site.source.data, site.target, table,
-                                                                   &(struct text_list){0}, &admin->arena);
-    if (!members_plan(admin, &site, &pairing, 1, &request->options, &planned, err) ||
+    struct member_order order = {request->as != NULL ? pair_as(site.target, table, request->as, &admin->arena)
+                                                     : pair_by_default(site.source.data, site.target, table,
+                                                                       &(struct text_list){0}, &admin->arena),
+                                 &request->spec, .is_explicit = true};
+    if (!members_plan(admin, &site, &order, 1, &request->options, err) ||
         !findings_require_none(&admin->findings, err)) {
         return false;
     }
-    if (planned == 0) {
+    if (site.added_count == 0) {
         error_set(err, ERROR_STOP, "table %s is already a member of set %s", table->label, site.set.name);
         return error_hint(
             err, "reload it with `spillway member alter --refresh`, redefine it after a change of structure with "
                  "--replace, or copy it once more with --as NAME");
     }
-    return admin_carry_out(admin, err);
+    return members_carry_out(admin, &site, err);
 }
 
 /* The target's name comes first, since it is the one that is unique. */
-static bool find_member(const struct set_site *site, const char *name, const struct member **found, struct error *err)
+bool member_find(const struct set_site *site, const char *name, const struct member **found, struct error *err)
 {
     size_t by_source = 0;
     for (const struct member *member = site->members; member < site->members + site->member_count; member++) {
@@ -69,55 +51,144 @@ static bool find_member(const struct set_site *site, const char *name, const str
     return true;
 }
 
-bool admin_member_refresh(struct admin *admin, const struct member_request *request, struct error *err)
+static bool plan_target_columns(struct admin *admin, const struct set_site *site, const struct draft *draft,
+                                size_t first, struct error *err)
 {
-    struct set_site site;
-    const struct member *member = NULL;
-    if (!open_set(admin, request, &site, err) || !find_member(&site, request->table, &member, err)) {
+    struct db *target = site->target;
+    const struct member *member = &draft->member;
+    const struct table *layout = &draft->outline.layout;
+    const struct table *table = NULL;
+    struct schema tables;
+    struct mapping mapping;
+    bool has_all = true;
+    if (!db_describe(target, &admin->arena, &tables, err) ||
+        !member_find_target(target, &tables, member, &admin->arena, &table, err)) {
         return false;
     }
-    plan_sql(&admin->plan, site.control, "UPDATE %C SET generation = %l, member_state = 'N' WHERE %R AND %R",
-             "ibmsnap_subs_membr", catalog_new_generation(), set_condition(site.control, &site.set, &admin->arena),
-             which_member(admin, site.control, member));
+    for (size_t i = first; i < member->column_count; i++) {
+        const struct column *column =
+            &layout->columns[table_find_column(layout, member->columns[i].target_name, false)];
+        if (table_find_column(table, column->name, target->driver->dialect.ignores_case) < 0) {
+            plan_add_column(&admin->plan, target, table, column->name,
+                            target->driver->target->type_for(target, site->source.data, column, &admin->arena));
+            has_all = false;
+        }
+    }
+    return !has_all || mapping_build(site->source.data, target, &draft->outline, table, &admin->arena, &mapping, err);
+}
+
+/* Apply notices that the columns or the predicate are others, and reloads the table if that can put it right. */
+static bool plan_redefinition(struct admin *admin, const struct set_site *site, const struct member *member,
+                              const struct member_request *request, struct error *err)
+{
+    const struct member_spec *spec = &request->spec;
+    struct arena *arena = &admin->arena;
+    struct enrolments enrolments = {.admin = admin, .site = &site->source};
+    struct draft draft = {spec, .member = *member};
+    const struct table *source = NULL;
+    draft.member.choice = CHOICE_LISTED;
+    if (!fault_require_none(&member->fault, err) ||
+        !member_find_source(site->source.data, &site->source.tables, &draft.member, arena, &source, err)) {
+        return false;
+    }
+    draft.enrolment = enrolment_of(&enrolments, source);
+    draft.member.choice = member->choice;
+    draft.member.predicate =
+        spec->conditions.count > 0 || request->all_rows ? conditions_join(&spec->conditions, arena) : member->predicate;
+    if (!draft_add_columns(&draft, &spec->columns, arena, err) ||
+        !draft_add_computed(&draft, &spec->computed, arena, err) || !draft_settle(&draft, site, arena, err) ||
+        !draft_check_names(&draft, site->target, err) ||
+        !outline_check_key(site->source.data, &draft.outline, arena, err)) {
+        return false;
+    }
+    member_plan_more_columns(admin, site, &draft.member, member->column_count);
+    member_plan_update(admin, site, member,
+                       sql_format(site->control, arena, "predicates = %S, column_choice = %S, signature = %S",
+                                  draft.member.predicate, column_choice_names[draft.member.choice],
+                                  draft.member.signature));
+    return plan_target_columns(admin, site, &draft, member->column_count, err) && enrolments_plan(&enrolments, err);
+}
+
+bool admin_member_alter(struct admin *admin, const struct member_request *request, struct error *err)
+{
+    const struct member_spec *spec = &request->spec;
+    struct set_site site;
+    const struct member *member = NULL;
+    bool redefines = request->all_rows || spec->columns.count + spec->computed.count + spec->conditions.count > 0;
+    if (!set_site_open(admin, &request->set, &site, err) || !member_find(&site, request->table, &member, err) ||
+        (redefines && !plan_redefinition(admin, &site, member, request, err))) {
+        return false;
+    }
+    bool has_yet_to_start = member->state == MEMBER_HANDED_OVER && !member->complete;
+    if (request->refresh && !has_yet_to_start) {
+        member_plan_update(admin, &site, member,
+                           sql_format(site.control, &admin->arena,
+                                      "generation = %l, member_state = 'N', load_point = NULL",
+                                      catalog_new_generation()));
+    }
     return admin_carry_out(admin, err);
 }
 
-static bool shares_its_source(const struct set_site *site, const struct member *member)
+/* How many of the set's other members read the log: all, and those of this member's table. */
+static size_t count_readers(const struct set_site *site, const struct member *member, size_t *of_its_table)
 {
+    size_t count = 0;
     for (const struct member *other = site->members; other < site->members + site->member_count; other++) {
-        if (other != member && text_equal(other->source_schema, member->source_schema) &&
-            text_equal(other->source_name, member->source_name)) {
-            return true;
+        if (other != member && member_is_logged(other)) {
+            count++;
+            *of_its_table += text_equal(other->source_schema, member->source_schema) &&
+                             text_equal(other->source_name, member->source_name);
         }
     }
-    return false;
+    return count;
+}
+
+static void plan_leaving(struct admin *admin, const struct set_site *site, const struct member *member)
+{
+    struct db *capture = site->source.capture;
+    member_plan_unlisting(admin, site, member);
+    if (site->source.has_control_tables && db_same(site->source.data, site->target)) {
+        plan_sql(&admin->plan, capture,
+                 "UPDATE %C SET ccd_owner = NULL, ccd_table = NULL WHERE ccd_owner = %S AND ccd_table = %S",
+                 "ibmsnap_register", member->target_schema, member->target_name);
+    }
+}
+
+/* Nothing would read the set's log any more. The next member starts afresh. */
+static bool drop_with_log(struct admin *admin, const struct set_site *site, const struct member *member,
+                          struct error *err)
+{
+    if (!set_pause(admin, site, err)) {
+        return false;
+    }
+    plan_sql(&admin->plan, site->target, "UPDATE %C SET token = NULL WHERE set_id = %S", "spillway_position",
+             site->set.id);
+    plan_leaving(admin, site, member);
+    if (!admin_carry_out(admin, err) || !set_plan_leaving_source(admin, &site->source, site->set.id, true, err)) {
+        return false;
+    }
+    set_plan_resumption(admin, site);
+    return admin_carry_out(admin, err);
 }
 
 bool admin_member_drop(struct admin *admin, const struct member_request *request, struct error *err)
 {
     struct set_site site;
     const struct member *member = NULL;
-    if (!open_set(admin, request, &site, err) || !find_member(&site, request->table, &member, err)) {
+    size_t sharers = 0;
+    if (!set_site_open(admin, &request->set, &site, err) || !member_find(&site, request->table, &member, err)) {
         return false;
     }
-    struct db *data = site.source.data;
-    /* The control server comes last, so that it commits first and a running Apply never misses a row that it expects.
-     */
-    plan_sql(&admin->plan, site.target, "DELETE FROM %C WHERE set_id = %S AND %R", "spillway_member", site.set.id,
-             which_member(admin, site.target, member));
-    member_plan_unlisting(admin, &site, member);
-    if (site.member_count == 1) {
-        /* Nothing would read the set's log any more. The next member starts afresh. */
-        plan_sql(&admin->plan, site.control, "UPDATE %C SET generation = generation + 1 WHERE %R", "ibmsnap_subs_set",
-                 set_condition(site.control, &site.set, &admin->arena));
-        return admin_carry_out(admin, err) && set_await_release(admin, &site, err) &&
-               set_plan_leaving_source(admin, &site.source, site.set.id, err) && admin_carry_out(admin, err);
+    if (count_readers(&site, member, &sharers) == 0 && member_is_logged(member)) {
+        return drop_with_log(admin, &site, member, err);
     }
+    struct db *data = site.source.data;
+    plan_leaving(admin, &site, member);
     if (site.source.has_control_tables) {
         plan_alone(&admin->plan, site.source.capture, "DELETE FROM %C WHERE set_id = %S AND %R", "ibmsnap_pruncntl",
-                   site.set.id, which_member(admin, site.source.capture, member));
+                   site.set.id, member_condition(site.source.capture, member, &admin->arena));
     }
-    return (set_is_staged(&site.set) || shares_its_source(&site, member) ||
+    return (set_is_staged(&site.set) || sharers > 0 || !member_is_logged(member) ||
             data->driver->source->plan_forget(data, set_log_name(&site.set, &admin->arena), member->source_schema,
                                               member->source_name, &admin->plan, err)) &&
            admin_carry_out(admin, err);

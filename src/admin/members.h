@@ -2,8 +2,7 @@
 #ifndef SPILLWAY_ADMIN_MEMBERS_H
 #define SPILLWAY_ADMIN_MEMBERS_H
 
-#include "admin/selection.h"
-#include "admin/sets.h"
+#include "admin/member_draft.h"
 
 struct member_options {
     bool replace;
@@ -11,27 +10,37 @@ struct member_options {
     bool check_all; /* also report what is wrong with the members that exist already */
 };
 
-/*
- * Plans the pairings that are not members yet and, with `replace`, those whose tables no longer match their definition.
- * Also plans the source's control tables. What stands in the way goes to admin->findings. Gives the number planned.
- */
-MUST_CHECK bool members_plan(struct admin *admin, struct set_site *site, const struct pairing *pairings, size_t count,
-                             const struct member_options *options, size_t *planned, struct error *err);
+struct member_order {
+    struct pairing pairing;
+    const struct member_spec *spec;
+    bool is_explicit; /* a member that exists must be as the spec says */
+};
 
-/* Takes the member's rows out of the control server. */
-void member_plan_unlisting(struct admin *admin, const struct set_site *site, const struct member *member);
+/*
+ * Plans the orders that are not members yet and, with `replace`, those that no longer match their tables or their spec.
+ * These go to site->added. Also plans the source's control tables. What stands in the way goes to admin->findings.
+ */
+MUST_CHECK bool members_plan(struct admin *admin, struct set_site *site, const struct member_order *orders,
+                             size_t count, const struct member_options *options, struct error *err);
+/* Carries out that plan. Members that Apply does not load get the present as their start. */
+MUST_CHECK bool members_carry_out(struct admin *admin, const struct set_site *site, struct error *err);
+MUST_CHECK bool member_mark_start(const struct set_site *site, const struct member *member, struct error *err);
+/* By the name of its target table, or else of its source. */
+MUST_CHECK bool member_find(const struct set_site *site, const char *name, const struct member **found,
+                            struct error *err);
 
 struct member_request {
-    const char *control;
-    const char *qualifier;
-    const char *set;
+    struct set_name set;
     const char *table;
     const char *as;
+    struct member_spec spec; /* to alter a member: the columns to add, and the new conditions */
     struct member_options options;
+    bool refresh;
+    bool all_rows;
 };
 
 MUST_CHECK bool admin_member_add(struct admin *admin, const struct member_request *request, struct error *err);
-MUST_CHECK bool admin_member_refresh(struct admin *admin, const struct member_request *request, struct error *err);
+MUST_CHECK bool admin_member_alter(struct admin *admin, const struct member_request *request, struct error *err);
 MUST_CHECK bool admin_member_drop(struct admin *admin, const struct member_request *request, struct error *err);
 
 #endif

@@ -245,7 +245,7 @@ static bool remove_target(struct admin *admin, const struct source_site *site, s
         return false;
     }
     for (size_t i = 0; i < parting.set_ids.row_count; i++) {
-        if (!set_plan_leaving_source(admin, site, result_text(&parting.set_ids, i, 0), err) ||
+        if (!set_plan_leaving_source(admin, site, result_text(&parting.set_ids, i, 0), false, err) ||
             !admin_carry_out(admin, err)) {
             return false;
         }

@@ -24,6 +24,13 @@ static const char *obstacle(const struct table *table)
     }
 }
 
+/* Such a table can be a source all the same, if it is asked for by name. */
+static bool lacks_only_a_log(const struct table *table)
+{
+    return (table->kind == TABLE_VIEW || table->kind == TABLE_VIRTUAL || table->kind == TABLE_UNLOGGED) &&
+           table->column_count > 0 && !table_name_is_ours(table->name);
+}
+
 static bool goes_without_saying(const struct table *table)
 {
     return table->kind == TABLE_PARTITION || table->kind == TABLE_INTERNAL || catalog_declares(table->name);
@@ -58,6 +65,15 @@ static bool matches_any(const struct db *db, const struct text_list *patterns, c
     return any;
 }
 
+static bool is_named(const struct db *db, const struct text_list *names, const struct table *table)
+{
+    bool named = false;
+    for (size_t i = 0; i < names->count; i++) {
+        named |= name_means(db, names->items[i], table->schema, table->name);
+    }
+    return named;
+}
+
 static bool fail_to_find(const struct source_site *site, const char *name, struct error *err)
 {
     error_set(err, ERROR_STOP, "%s has no table that matches \"%s\"", site->data->label, name);
@@ -84,13 +100,14 @@ bool select_tables(struct admin *admin, const struct source_site *site, const st
         if (matches_any(site->data, excluded, table, used + wanted->count, arena) || !chosen) {
             continue;
         }
-        if (obstacle(table) == NULL) {
+        if (obstacle(table) == NULL || (lacks_only_a_log(table) && is_named(site->data, wanted, table))) {
             *ARENA_PUSH(arena, tables->items, tables->count) = table;
             continue;
         }
         refused = wanted->count > 0 ? table : NULL;
         if (!goes_without_saying(table)) {
-            findings_add(notices, FINDING_NOTICE, "passing over %s, which is %s", table->label, obstacle(table));
+            findings_add(notices, FINDING_NOTICE, "passing over %s, which is %s%s", table->label, obstacle(table),
+                         lacks_only_a_log(table) ? "; it is taken if --table names it" : "");
         }
     }
     for (size_t i = 0; i < wanted->count; i++) {
@@ -114,15 +131,14 @@ bool select_tables(struct admin *admin, const struct source_site *site, const st
 
 bool select_table(const struct source_site *site, const char *name, const struct table **table, struct error *err)
 {
-
     for (size_t i = 0; i < site->tables.count; i++) {
         *table = &site->tables.tables[i];
         if (!name_means(site->data, name, (*table)->schema, (*table)->name)) {
             continue;
         }
-        if (obstacle(*table) != NULL) {
+        if (obstacle(*table) != NULL && !lacks_only_a_log(*table)) {
             error_set(err, ERROR_STOP, "%s cannot be replicated, since it is %s", (*table)->label, obstacle(*table));
-            return error_hint(err, "name an ordinary table");
+            return error_hint(err, "name an ordinary table or a view");
         }
         return true;
     }

@@ -18,7 +18,7 @@ struct table_list {
 MUST_CHECK bool select_tables(struct admin *admin, const struct source_site *site, const struct text_list *wanted,
                               const struct text_list *excluded, struct findings *notices, struct table_list *tables,
                               struct error *err);
-/* One table that can be replicated, by NAME or SCHEMA.NAME. */
+/* One table or view that can be replicated, by NAME or SCHEMA.NAME. */
 MUST_CHECK bool select_table(const struct source_site *site, const char *name, const struct table **table,
                              struct error *err);
 /* Whether NAME or SCHEMA.NAME means that table. A bare name means the default schema. */

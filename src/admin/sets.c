@@ -1,5 +1,6 @@
 #include "admin/sets.h"
 
+#include "admin/member_draft.h"
 #include "admin/sources.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -7,21 +8,20 @@
 
 #define STOP_PATIENCE (30 * SECOND)
 
-bool set_site_find(struct admin *admin, const char *control, const char *qualifier, const char *name,
-                   struct set_site *site, struct error *err)
+bool set_site_find(struct admin *admin, const struct set_name *name, struct set_site *site, struct error *err)
 {
     struct set *sets = NULL;
     size_t count = 0;
     const char *identity = NULL;
     *site = (struct set_site){0};
-    if (!admin_open(admin, control, DB_EXISTING, &site->control, err) ||
-        !sets_read(site->control, qualifier, name, &admin->arena, &sets, &count, err) ||
+    if (!admin_open(admin, name->control, DB_EXISTING, &site->control, err) ||
+        !sets_read(site->control, name->qualifier, name->name, &admin->arena, &sets, &count, err) ||
         !catalog_read_identity(site->control, &admin->arena, &identity, err)) {
         return false;
     }
     if (count != 1) {
         error_set(err, ERROR_STOP, "%s has %s set named %s", site->control->label, count == 0 ? "no" : "more than one",
-                  name);
+                  name->name);
         return error_hint(err, "%s", count == 0 ? "`spillway set list` shows the sets" : "say which with --qualifier");
     }
     site->set = sets[0];
@@ -35,13 +35,28 @@ bool set_site_connect(struct admin *admin, struct set_site *site, struct error *
            admin_open_server(admin, site->control, site->set.target_server, DEFAULT_CONTROL_SCHEMA, &site->target, err);
 }
 
+bool set_site_open(struct admin *admin, const struct set_name *name, struct set_site *site, struct error *err)
+{
+    return set_site_find(admin, name, site, err) && set_site_connect(admin, site, err);
+}
+
+bool set_site_reads_log(const struct set_site *site)
+{
+    bool reads = false;
+    for (size_t i = 0; i < site->member_count + site->added_count; i++) {
+        reads |= member_is_logged(i < site->member_count ? &site->members[i] : &site->added[i - site->member_count]);
+    }
+    return reads;
+}
+
 /* A database that began as a copy of the source has its identity, and needs one of its own. */
 static bool plan_target_identity(struct admin *admin, struct set_site *site, const char **identity, struct error *err)
 {
-    if (!admin_plan_identity(admin, site->target, NULL, identity, err)) {
+    bool is_the_source = db_same(site->target, site->source.data);
+    if (!admin_plan_identity(admin, site->target, is_the_source ? site->source.identity : NULL, identity, err)) {
         return false;
     }
-    if (!text_equal(*identity, site->source.identity)) {
+    if (is_the_source || !text_equal(*identity, site->source.identity)) {
         return true;
     }
     *identity = arena_text(&admin->arena, text_random(32).text);
@@ -52,6 +67,44 @@ static bool plan_target_identity(struct admin *admin, struct set_site *site, con
     }
     servers_remember(&admin->servers, site->target, *identity);
     return catalog_plan_identity(site->target, *identity, &admin->plan, err);
+}
+
+static const char *minutes_sql(int64_t duration, struct arena *arena)
+{
+    return duration > 0 ? arena_text(arena, text_of_real((double)duration / MINUTE).text) : "NULL";
+}
+
+static const char *refresh_type(const struct timing *timing)
+{
+    return timing->event == NULL ? "R" : timing->interval == 0 ? "E" : "B";
+}
+
+static bool check_timing(const struct set *set, struct error *err)
+{
+    if (set->timing.blocking > 0 && !set_is_staged(set)) {
+        error_set(err, ERROR_STOP, "the direct route cannot cut a backlog by source time, as a blocking factor asks");
+        return error_hint(err, "give --via staged, or --blocking 0");
+    }
+    return true;
+}
+
+static void plan_rows(struct admin *admin, const struct set_site *site)
+{
+    const struct set *set = &site->set;
+    struct arena *arena = &admin->arena;
+    plan_insert(&admin->plan, site->control, "ibmsnap_subs_set",
+                "apply_qual, set_name, activate, source_server, target_server, set_id, route,\n    capture_schema, "
+                "fire_triggers, replace_unfit,"
+                " refresh_type, sleep_minutes, event_name, max_synch_minutes",
+                sql_format(site->control, arena, "%S, %S, %d, %S, %S, %S, %S, %S, %d, %d, %S, %R, %S, %R",
+                           set->qualifier, set->name, (int)set->activate, set->source_server, set->target_server,
+                           set->id, set->route, set->capture_schema, set->fire_triggers, set->replace_unfit,
+                           refresh_type(&set->timing), minutes_sql(set->timing.interval, arena), set->timing.event,
+                           minutes_sql(set->timing.blocking, arena)),
+                sql_format(site->control, arena, "set_id = %S", set->id));
+    plan_insert(&admin->plan, site->target, "spillway_position", "set_id, source_id",
+                sql_format(site->target, arena, "%S, %S", set->id, site->source.identity),
+                sql_format(site->target, arena, "set_id = %S", set->id));
 }
 
 bool set_plan(struct admin *admin, struct set_site *site, struct error *err)
@@ -74,47 +127,69 @@ bool set_plan(struct admin *admin, struct set_site *site, struct error *err)
     if (site->is_new) {
         set->id = arena_text(&admin->arena, text_random(16).text);
         set->capture_schema = site->source.data->control_schema;
-        plan_sql(plan, site->control,
-                 "INSERT INTO %C (apply_qual, set_name, source_server, target_server, set_id, route, capture_schema,"
-                 " fire_triggers, replace_unfit) VALUES (%S, %S, %S, %S, %S, %S, %S, %d, %d)",
-                 "ibmsnap_subs_set", set->qualifier, set->name, set->source_server, set->target_server, set->id,
-                 set->route, set->capture_schema, set->fire_triggers, set->replace_unfit);
-        plan_sql(plan, site->target, "INSERT INTO %C (set_id, source_id) VALUES (%S, %S)", "spillway_position", set->id,
-                 site->source.identity);
+        plan_rows(admin, site);
     }
     return true;
 }
 
-bool admin_set_add(struct admin *admin, const struct set_request *request, struct error *err)
+bool set_plan_new(struct admin *admin, const char *control, const char *source, const char *target,
+                  struct set_site *site, struct error *err)
 {
-    struct set_site site = {.is_new = true,
-                            .set = {.qualifier = request->qualifier != NULL ? request->qualifier : DEFAULT_QUALIFIER,
-                                    .name = request->name,
-                                    .route = request->route != NULL ? request->route : ROUTE_STAGED,
-                                    .fire_triggers = request->fire_triggers > 0,
-                                    .replace_unfit = request->replace_unfit > 0}};
     struct set *sets = NULL;
     size_t count = 0;
-    if (!source_site_open(admin, request->source, &site.source, err) ||
-        !admin_open(admin, request->control, DB_DEFERRED, &site.control, err) ||
-        !admin_open(admin, request->target != NULL ? request->target : request->control, DB_DEFERRED, &site.target,
-                    err) ||
-        !admin_require_distinct(site.source.data, site.target, err) ||
-        !sets_read(site.control, site.set.qualifier, site.set.name, &admin->arena, &sets, &count, err)) {
+    site->is_new = true;
+    if (!check_timing(&site->set, err) || !source_site_open(admin, source, &site->source, err) ||
+        !admin_open(admin, control, DB_DEFERRED, &site->control, err) ||
+        !admin_open(admin, target != NULL ? target : control, DB_DEFERRED, &site->target, err) ||
+        !sets_read(site->control, site->set.qualifier, site->set.name, &admin->arena, &sets, &count, err)) {
         return false;
     }
+    if (!(target != NULL && db_same(site->source.data, site->target)) &&
+        !admin_require_distinct(site->source.data, site->target, err)) {
+        return db_same(site->source.data, site->target) &&
+               error_hint(err, "give another database with --target; or this one, for copies beside their sources");
+    }
     if (count > 0) {
-        error_set(err, ERROR_STOP, "%s already has a set named %s", site.control->label, site.set.name);
+        error_set(err, ERROR_STOP, "%s already has a set named %s", site->control->label, site->set.name);
         return error_hint(err, "choose another name, or change that set with `spillway set alter`");
     }
-    source_site_choose_identity(admin, &site.source);
-    return set_plan(admin, &site, err) && source_site_plan(admin, &site.source, err) && admin_carry_out(admin, err);
+    source_site_choose_identity(admin, &site->source);
+    return set_plan(admin, site, err);
+}
+
+static void take_request(struct set *set, const struct set_request *request)
+{
+    set->route = request->route != NULL ? request->route : set->route;
+    set->activate = request->activate >= 0 ? (enum activation)request->activate : set->activate;
+    set->fire_triggers = request->fire_triggers >= 0 ? request->fire_triggers : set->fire_triggers;
+    set->replace_unfit = request->replace_unfit >= 0 ? request->replace_unfit : set->replace_unfit;
+    set->timing.interval = request->interval >= 0 ? request->interval : set->timing.interval;
+    set->timing.blocking = request->blocking >= 0 ? request->blocking : set->timing.blocking;
+    set->timing.event = request->event != NULL || request->no_event ? request->event : set->timing.event;
+}
+
+bool admin_set_add(struct admin *admin, const struct set_request *request, struct error *err)
+{
+    struct set_site site = {
+        .set = {.qualifier = request->set.qualifier != NULL ? request->set.qualifier : DEFAULT_QUALIFIER,
+                .name = request->set.name,
+                .route = ROUTE_STAGED,
+                .activate = SET_ACTIVE}};
+    take_request(&site.set, request);
+    return set_plan_new(admin, request->set.control, request->source, request->target, &site, err) &&
+           source_site_plan(admin, &site.source, err) && admin_carry_out(admin, err);
+}
+
+void set_plan_forgetting_views(struct admin *admin, struct db *target)
+{
+    plan_sql(&admin->plan, target, "DELETE FROM %C WHERE generation NOT IN (SELECT generation FROM %C)",
+             "spillway_view_row", "spillway_member");
 }
 
 void set_plan_unlisting(struct admin *admin, const struct set *set, struct db *control, struct db *target)
 {
-    static const char *const at_control[] = {"ibmsnap_subs_cols", "ibmsnap_subs_membr", "ibmsnap_applytrail",
-                                             "ibmsnap_subs_set"};
+    static const char *const at_control[] = {"ibmsnap_subs_cols", "ibmsnap_subs_membr", "ibmsnap_subs_stmts",
+                                             "ibmsnap_applytrail", "ibmsnap_subs_set"};
     struct plan *plan = &admin->plan;
     for (size_t i = 0; control != NULL && i < COUNT_OF(at_control); i++) {
         plan_sql(plan, control, "DELETE FROM %C WHERE %R", at_control[i], set_condition(control, set, &admin->arena));
@@ -127,16 +202,18 @@ void set_plan_unlisting(struct admin *admin, const struct set *set, struct db *c
     if (target != NULL) {
         plan_sql(plan, target, "DELETE FROM %C WHERE set_id = %S", "spillway_member", set->id);
         plan_sql(plan, target, "DELETE FROM %C WHERE set_id = %S", "spillway_position", set->id);
+        set_plan_forgetting_views(admin, target);
     }
 }
 
 /* Each log goes in a plan of its own, since what can be undone depends on the logs that are left. */
 bool set_plan_leaving_source(struct admin *admin, const struct source_site *source, const char *set_id,
-                             struct error *err)
+                             bool only_logged, struct error *err)
 {
     struct db *data = source->data;
     const char *log = set_log_name(&(struct set){.id = set_id, .route = ROUTE_DIRECT}, &admin->arena);
-    const char *leaving = sql_format(source->capture, &admin->arena, "set_id = %S", set_id);
+    const char *leaving = sql_format(source->capture, &admin->arena, "set_id = %S%R", set_id,
+                                     only_logged ? " AND route <> 'polled'" : "");
     struct log_state *logs = NULL;
     size_t count = 0;
     if (!data->driver->source->list_logs(data, &admin->arena, &logs, &count, err)) {
@@ -158,29 +235,60 @@ bool set_plan_leaving_source(struct admin *admin, const struct source_site *sour
         (staged > 0 && !source_plan_idle_capture(admin, source, leaving, err))) {
         return false;
     }
-    plan_alone(&admin->plan, source->capture, "DELETE FROM %C WHERE %R", "ibmsnap_pruncntl", leaving);
+    plan_alone(
+        &admin->plan, source->capture,
+        "UPDATE %C SET ccd_owner = NULL, ccd_table = NULL WHERE ccd_table IN (SELECT target_table FROM %C WHERE %R)\n"
+        "    AND ccd_table NOT IN (SELECT target_table FROM %C WHERE NOT (%R));\nDELETE FROM %C WHERE %R",
+        "ibmsnap_register", "ibmsnap_pruncntl", leaving, "ibmsnap_pruncntl", leaving, "ibmsnap_pruncntl", leaving);
     return true;
 }
 
-bool set_await_release(struct admin *admin, const struct set_site *site, struct error *err)
+static void plan_activation(struct admin *admin, const struct set_site *site, enum activation activate)
+{
+    plan_alone(&admin->plan, site->control, "UPDATE %C SET activate = %d WHERE %R", "ibmsnap_subs_set", (int)activate,
+               set_condition(site->control, &site->set, &admin->arena));
+}
+
+bool set_pause(struct admin *admin, const struct set_site *site, struct error *err)
 {
     bool released = true;
-    if (admin_runs_plans(admin) && site->target != NULL &&
-        !db_await_release(site->target, set_lock_name(site->set.id, &admin->arena), STOP_PATIENCE, &released, err)) {
+    plan_activation(admin, site, SET_INACTIVE);
+    if (!admin_carry_out(admin, err) ||
+        (admin_runs_plans(admin) && site->target != NULL &&
+         !db_await_release(site->target, set_lock_name(site->set.id, &admin->arena), STOP_PATIENCE, &released, err))) {
         return false;
     }
     if (!released) {
-        error_set(err, ERROR_STOP, "set %s is still running", site->set.name);
-        return error_hint(err, "stop its Apply, then run this again");
+        error_set(err, ERROR_STOP, "set %s has been switched off, but is still running", site->set.name);
+        return error_hint(
+            err, "stop its Apply, then run this again; `spillway set alter --activate yes` switches the set on");
     }
     return true;
 }
 
-static bool stop_set(struct admin *admin, struct set_site *site, struct error *err)
+void set_plan_resumption(struct admin *admin, const struct set_site *site)
 {
-    plan_sql(&admin->plan, site->control, "UPDATE %C SET activate = %d WHERE %R", "ibmsnap_subs_set", SET_INACTIVE,
-             set_condition(site->control, &site->set, &admin->arena));
-    return admin_carry_out(admin, err) && set_await_release(admin, site, err);
+    plan_activation(admin, site, site->set.activate);
+}
+
+static bool enrol_for_route(struct enrolments *enrolments, const struct set_site *moved, const struct member *member,
+                            struct error *err)
+{
+    struct arena *arena = &enrolments->admin->arena;
+    const struct table *table = schema_find(&moved->source.tables, member->source_schema, member->source_name);
+    if (!member_is_logged(member) || table == NULL) {
+        return true;
+    }
+    if (!member_can_reload(member) || member->state == MEMBER_WAITING || member->state == MEMBER_HANDED_OVER) {
+        error_set(err, ERROR_STOP, "a change of route loads every table afresh, which target table %s cannot be",
+                  member->target_name);
+        return error_hint(err, "define another set for the other route, or drop that member first");
+    }
+    struct draft draft = {.enrolment = enrolment_of(enrolments, table), .member = *member};
+    if (!draft_settle(&draft, moved, arena, err)) {
+        return !set_is_staged(&moved->set) && error_hint(err, "keep the staged route, or drop that member first");
+    }
+    return true;
 }
 
 /* The two routes hold different places in the log, so the set starts afresh. */
@@ -189,51 +297,69 @@ static bool change_route(struct admin *admin, struct set_site *site, const char 
     if (!set_site_connect(admin, site, err)) {
         return false;
     }
+    struct set_site moved = *site;
+    struct enrolments enrolments = {.admin = admin, .site = &site->source};
     struct tap *taps = ARENA_NEW(&admin->arena, struct tap, site->member_count);
     size_t count = 0;
-    for (size_t i = 0; text_equal(route, ROUTE_STAGED) && i < site->member_count; i++) {
-        const struct table *table =
-            schema_find(&site->source.tables, site->members[i].source_schema, site->members[i].source_name);
-        size_t earlier = 0;
-        while (earlier < count && taps[earlier].table != table) {
-            earlier++;
+    moved.set.route = route;
+    for (const struct member *member = site->members; member < site->members + site->member_count; member++) {
+        const struct table *table = schema_find(&site->source.tables, member->source_schema, member->source_name);
+        if (!enrol_for_route(&enrolments, &moved, member, err)) {
+            return false;
         }
-        if (table != NULL && earlier == count) {
-            taps[count++] = cd_table_tap(site->source.data, table);
-        }
+        count += table != NULL && member_is_logged(member) && set_is_staged(&moved.set) &&
+                 cd_table_add_tap(site->source.data, table, taps, count);
     }
-    if (!sources_check(admin, &site->source, taps, count, true, err) || !stop_set(admin, site, err)) {
+    if (!sources_check(admin, &site->source, taps, count, true, err) || !set_pause(admin, site, err)) {
         return false;
     }
     /* From here on the set cannot resume where it was, wherever we are interrupted. */
-    plan_sql(&admin->plan, site->control, "UPDATE %C SET generation = generation + 1 WHERE %R", "ibmsnap_subs_set",
-             set_condition(site->control, &site->set, &admin->arena));
-    if (!admin_carry_out(admin, err) || !set_plan_leaving_source(admin, &site->source, site->set.id, err)) {
-        return false;
+    plan_sql(&admin->plan, site->control, "UPDATE %C SET generation = generation + 1 WHERE %R AND route = %S",
+             "ibmsnap_subs_set", set_condition(site->control, &site->set, &admin->arena), site->set.route);
+    return admin_carry_out(admin, err) && set_plan_leaving_source(admin, &site->source, site->set.id, true, err) &&
+           enrolments_plan(&enrolments, err);
+}
+
+/* Only what was asked for is written, since Apply and the DBA write to this row too. */
+static const char *assignments(const struct db *control, const struct set *set, const struct set_request *request,
+                               bool was_paused, struct arena *arena)
+{
+    struct sql sql = {.db = control};
+    sql_add(&sql, "route = %S", set->route);
+    if (request->activate >= 0 || was_paused) {
+        sql_add(&sql, ", activate = %d", (int)set->activate);
     }
-    for (size_t i = 0; i < count; i++) {
-        source_plan_registration(admin, &site->source, taps[i].table, true);
+    if (request->fire_triggers >= 0 || request->replace_unfit >= 0) {
+        sql_add(&sql, ", fire_triggers = %d, replace_unfit = %d", set->fire_triggers, set->replace_unfit);
     }
-    return true;
+    if (request->interval >= 0 || request->event != NULL || request->no_event) {
+        sql_add(&sql, ", refresh_type = %S, sleep_minutes = %R, event_name = %S", refresh_type(&set->timing),
+                minutes_sql(set->timing.interval, arena), set->timing.event);
+    }
+    if (request->blocking >= 0) {
+        sql_add(&sql, ", max_synch_minutes = %R", minutes_sql(set->timing.blocking, arena));
+    }
+    if (request->refresh) {
+        sql_add(&sql, ", lastsuccess = NULL, synchtime = NULL, synchpoint = NULL");
+    }
+    return sql_finish(&sql, arena);
 }
 
 bool admin_set_alter(struct admin *admin, const struct set_request *request, struct error *err)
 {
     struct set_site site;
-    if (!set_site_find(admin, request->control, request->qualifier, request->name, &site, err)) {
+    if (!set_site_find(admin, &request->set, &site, err)) {
         return false;
     }
-    const char *route = request->route != NULL ? request->route : site.set.route;
-    if (!text_equal(route, site.set.route) && !change_route(admin, &site, route, err)) {
+    struct set set = site.set;
+    take_request(&set, request);
+    bool moves = !text_equal(set.route, site.set.route);
+    if (!check_timing(&set, err) || (moves && !change_route(admin, &site, set.route, err))) {
         return false;
     }
-    plan_alone(&admin->plan, site.control,
-               "UPDATE %C SET activate = %d, route = %S, fire_triggers = %d, replace_unfit = %d%R WHERE %R",
-               "ibmsnap_subs_set", request->activate >= 0 ? request->activate : (int)site.set.activate, route,
-               request->fire_triggers >= 0 ? request->fire_triggers : site.set.fire_triggers,
-               request->replace_unfit >= 0 ? request->replace_unfit : site.set.replace_unfit,
-               request->refresh ? ", lastsuccess = NULL, synchtime = NULL, synchpoint = NULL" : "",
-               set_condition(site.control, &site.set, &admin->arena));
+    plan_alone(&admin->plan, site.control, "UPDATE %C SET %R WHERE %R", "ibmsnap_subs_set",
+               assignments(site.control, &set, request, moves, &admin->arena),
+               set_condition(site.control, &set, &admin->arena));
     return admin_carry_out(admin, err);
 }
 
@@ -241,7 +367,7 @@ bool admin_set_alter(struct admin *admin, const struct set_request *request, str
 bool admin_set_drop(struct admin *admin, const struct set_request *request, struct error *err)
 {
     struct set_site site;
-    if (!set_site_find(admin, request->control, request->qualifier, request->name, &site, err)) {
+    if (!set_site_find(admin, &request->set, &site, err)) {
         return false;
     }
     bool has_source = source_site_of_set(admin, site.control, &site.set, &site.source, err);
@@ -252,8 +378,8 @@ bool admin_set_drop(struct admin *admin, const struct set_request *request, stru
         log_warning("%s; the set's rows stay in that target's control tables", err->message);
         site.target = NULL;
     }
-    if (!stop_set(admin, &site, err) ||
-        (has_source && !set_plan_leaving_source(admin, &site.source, site.set.id, err))) {
+    if (!set_pause(admin, &site, err) ||
+        (has_source && !set_plan_leaving_source(admin, &site.source, site.set.id, false, err))) {
         return false;
     }
     set_plan_unlisting(admin, &site.set, site.control, site.target);

@@ -16,12 +16,26 @@ struct set_site {
     struct source_site source;
     struct member *members;
     size_t member_count;
+    struct member *added; /* by the plan */
+    size_t added_count;
 };
 
-/* The qualifier may be NULL where the name alone is enough. Opens only the control server. */
-MUST_CHECK bool set_site_find(struct admin *admin, const char *control, const char *qualifier, const char *name,
-                              struct set_site *site, struct error *err);
+/* A set as a command line names it. The qualifier may be NULL where the name alone is enough. */
+struct set_name {
+    const char *control;
+    const char *qualifier;
+    const char *name;
+};
+
+/* Opens only the control server. */
+MUST_CHECK bool set_site_find(struct admin *admin, const struct set_name *name, struct set_site *site,
+                              struct error *err);
 MUST_CHECK bool set_site_connect(struct admin *admin, struct set_site *site, struct error *err);
+/* Both of those. */
+MUST_CHECK bool set_site_open(struct admin *admin, const struct set_name *name, struct set_site *site,
+                              struct error *err);
+/* Whether a member, old or added, has a place in the source's log. */
+bool set_site_reads_log(const struct set_site *site);
 /*
  * Plans the control tables and server rows that the set needs, and its own rows if it is new. A new set has its
  * qualifier, name, route and options filled in. The source's identity must be known, but is not planned here.
@@ -29,25 +43,36 @@ MUST_CHECK bool set_site_connect(struct admin *admin, struct set_site *site, str
 MUST_CHECK bool set_plan(struct admin *admin, struct set_site *site, struct error *err);
 /* Takes the set's rows out of its control server and its target. Either may be NULL. */
 void set_plan_unlisting(struct admin *admin, const struct set *set, struct db *control, struct db *target);
-/* Drops the log that only this set needed, and plans to take its rows out of the source. */
+/* Deletes the remembered rows of views that are no longer members. */
+void set_plan_forgetting_views(struct admin *admin, struct db *target);
+/* Drops the log that only this set needed, and plans to take its rows out of the source: all, or its logged members'.
+ */
 MUST_CHECK bool set_plan_leaving_source(struct admin *admin, const struct source_site *source, const char *set_id,
-                                        struct error *err);
+                                        bool only_logged, struct error *err);
 
-/* Waits until the set's Apply, which has been given a reason to, has let go of it. */
-MUST_CHECK bool set_await_release(struct admin *admin, const struct set_site *site, struct error *err);
+/* Switches the set off, and waits until its Apply has let go of it. */
+MUST_CHECK bool set_pause(struct admin *admin, const struct set_site *site, struct error *err);
+/* Switches it back to what it was. */
+void set_plan_resumption(struct admin *admin, const struct set_site *site);
 
 struct set_request {
-    const char *control;
-    const char *name;
-    const char *qualifier;
+    struct set_name set;
     const char *source;
     const char *target;
     const char *route;
     int activate;      /* -1 leaves it as it is */
     int fire_triggers; /* likewise */
     int replace_unfit; /* likewise */
+    int64_t interval;  /* likewise; 0 takes the timer away */
+    int64_t blocking;  /* likewise */
+    const char *event;
+    bool no_event;
     bool refresh;
 };
+
+/* Opens the servers of a set that has its qualifier, name, route and options, and plans it. */
+MUST_CHECK bool set_plan_new(struct admin *admin, const char *control, const char *source, const char *target,
+                             struct set_site *site, struct error *err);
 
 MUST_CHECK bool admin_set_add(struct admin *admin, const struct set_request *request, struct error *err);
 MUST_CHECK bool admin_set_alter(struct admin *admin, const struct set_request *request, struct error *err);

@@ -22,49 +22,6 @@ bool sources_check(struct admin *admin, const struct source_site *site, const st
     return site->data->driver->source->check(site->data, taps, count, &admin->findings, err);
 }
 
-static const char *which_table(struct admin *admin, const struct source_site *site, const char *schema,
-                               const char *name)
-{
-    return sql_format(site->capture, &admin->arena, "source_owner = %S AND source_table = %S", schema, name);
-}
-
-void source_plan_registration(struct admin *admin, const struct source_site *site, const struct table *table,
-                              bool staged)
-{
-    struct db *capture = site->capture;
-    struct plan *plan = &admin->plan;
-    const struct registration *old = registrations_find(&site->registrations, table->schema, table->name);
-    const char *old_cd_table = old != NULL ? old->cd_table : NULL;
-    struct registration new = {.signature = table_signature(table, &admin->arena)};
-    if (old != NULL && text_equal(old->signature, new.signature) && (old_cd_table != NULL || !staged)) {
-        return;
-    }
-    if (old_cd_table != NULL) {
-        plan_sql(plan, capture, "DROP TABLE IF EXISTS %C", old_cd_table);
-    }
-    if (staged || old_cd_table != NULL) {
-        cd_table_plan(capture, &new, table, plan);
-    }
-    const char *cd_owner = new.cd_table != NULL ? capture->control_schema : NULL;
-    if (old == NULL) {
-        plan_sql(
-            plan, capture,
-            "INSERT INTO %C (source_owner, source_table, cd_owner, cd_table, before_img_prefix, signature, generation)"
-            " VALUES (%S, %S, %S, %S, %S, %S, %l)",
-            "ibmsnap_register", table->schema, table->name, cd_owner, new.cd_table, new.before_prefix, new.signature,
-            new.generation);
-        return;
-    }
-    /* Staged members lose their synchpoints, which tells them that the old CD table's changes are gone. */
-    const char *which = which_table(admin, site, table->schema, table->name);
-    plan_sql(plan, capture,
-             "UPDATE %C SET cd_owner = %S, cd_table = %S, before_img_prefix = %S, signature = %S, generation = %l, "
-             "state = 'I',"
-             " state_info = NULL, cd_old_synchpoint = NULL, cd_new_synchpoint = NULL WHERE %R",
-             "ibmsnap_register", cd_owner, new.cd_table, new.before_prefix, new.signature, new.generation, which);
-    plan_sql(plan, capture, "UPDATE %C SET synchpoint = NULL WHERE %R AND route = 'staged'", "ibmsnap_pruncntl", which);
-}
-
 bool source_plan_drop(struct admin *admin, const struct source_site *site, const struct registration *registration,
                       struct error *err)
 {
@@ -75,7 +32,7 @@ bool source_plan_drop(struct admin *admin, const struct source_site *site, const
         return false;
     }
     plan_sql(&admin->plan, site->capture, "DELETE FROM %C WHERE %R", "ibmsnap_register",
-             which_table(admin, site, registration->schema, registration->name));
+             source_condition(site->capture, registration->schema, registration->name, &admin->arena));
     if (registration->cd_table != NULL) {
         plan_sql(&admin->plan, site->capture, "DROP TABLE IF EXISTS %C", registration->cd_table);
     }
@@ -105,36 +62,71 @@ bool source_plan_idle_capture(struct admin *admin, const struct source_site *sit
                                                    &admin->plan, err);
 }
 
-bool admin_source_add(struct admin *admin, const char *source, const struct text_list *names,
-                      bool allow_keyless_partitions, struct error *err)
+/* Our own notes say whether a CCD table that Spillway maintains began with a load. */
+static bool learn_completeness(const struct source_site *site, struct enrolment *enrolment, struct error *err)
 {
-    struct source_site site;
-    struct tap *taps = ARENA_NEW(&admin->arena, struct tap, names->count);
+    const struct dialect *dialect = &site->data->driver->dialect;
+    const struct table *notes = schema_find(
+        &site->tables, dialect->has_schemas ? DEFAULT_CONTROL_SCHEMA : dialect->default_schema, "spillway_member");
+    int64_t incomplete = 0;
+    bool ok = notes == NULL || enrolment->old != NULL || enrolment->new.structure != SOURCE_CCD ||
+              db_number(site->data, &incomplete, err,
+                        "SELECT count(*) FROM %T WHERE target_owner = %S AND target_table = %S AND complete = 0", notes,
+                        enrolment->table->schema, enrolment->table->name);
+    enrolment->new.complete &= incomplete == 0;
+    return ok;
+}
+
+bool source_enrol(struct enrolments *enrolments, const struct table *table, struct enrolment **enrolment,
+                  struct error *err)
+{
+    *enrolment = enrolment_of(enrolments, table);
+    return learn_completeness(enrolments->site, *enrolment, err);
+}
+
+bool sources_register(struct enrolments *enrolments, bool allow_keyless_partitions, struct error *err)
+{
+    struct admin *admin = enrolments->admin;
+    const struct source_site *site = enrolments->site;
+    struct tap *taps = NULL;
     size_t count = 0;
-    if (!source_site_open(admin, source, &site, err) || !source_site_plan(admin, &site, err)) {
-        return false;
-    }
-    for (size_t i = 0; i < names->count; i++) {
-        const struct table *table = NULL;
-        if (!select_table(&site, names->items[i], &table, err)) {
-            return false;
-        }
-        size_t earlier = 0;
-        while (earlier < count && taps[earlier].table != table) {
-            earlier++;
-        }
-        if (earlier == count) {
-            taps[count++] = cd_table_tap(site.data, table);
-            source_plan_registration(admin, &site, table, true);
+    for (size_t i = 0; enrolments->by_table != NULL && i < site->tables.count; i++) {
+        const struct enrolment *enrolment = enrolments->by_table[i];
+        if (enrolment != NULL && enrolment->is_staged && registration_is_of_log(&enrolment->new)) {
+            *ARENA_PUSH(&admin->arena, taps, count) = cd_table_tap(site->data, enrolment->table);
         }
     }
-    return sources_check(admin, &site, taps, count, allow_keyless_partitions, err) &&
-           site.data->driver->source->plan_watch(site.data, capture_log_name(site.data, &admin->arena), taps, count,
-                                                 &admin->plan, err) &&
+    return enrolments_plan(enrolments, err) &&
+           (count == 0 ||
+            (sources_check(admin, site, taps, count, allow_keyless_partitions, err) &&
+             site->data->driver->source->plan_watch(site->data, capture_log_name(site->data, &admin->arena), taps,
+                                                    count, &admin->plan, err))) &&
            admin_carry_out(admin, err);
 }
 
-static bool find_registration(const struct source_site *site, const char *name, const struct registration **found,
+bool admin_source_add(struct admin *admin, const struct source_request *request, struct error *err)
+{
+    struct source_site site;
+    struct enrolments enrolments = {.admin = admin, .site = &site};
+    if (!source_site_open(admin, request->source, &site, err) || !source_site_plan(admin, &site, err)) {
+        return false;
+    }
+    for (size_t i = 0; i < request->tables.count; i++) {
+        const struct table *table = NULL;
+        struct enrolment *enrolment = NULL;
+        if (!select_table(&site, request->tables.items[i], &table, err) ||
+            !source_enrol(&enrolments, table, &enrolment, err)) {
+            return false;
+        }
+        enrolment->is_staged = true;
+        if (!enrolment_take_options(&enrolments, enrolment, &request->options, err)) {
+            return false;
+        }
+    }
+    return sources_register(&enrolments, request->allow_keyless_partitions, err);
+}
+
+bool source_find_registration(const struct source_site *site, const char *name, const struct registration **found,
                               struct error *err)
 {
     for (size_t i = 0; i < site->registrations.count; i++) {
@@ -147,17 +139,19 @@ static bool find_registration(const struct source_site *site, const char *name, 
     return error_hint(err, "`spillway source list` shows the tables that are");
 }
 
-bool admin_source_alter(struct admin *admin, const char *source, const char *name, bool disable_refresh,
-                        struct error *err)
+bool admin_source_alter(struct admin *admin, const struct source_request *request, struct error *err)
 {
     struct source_site site;
+    struct enrolments enrolments = {.admin = admin, .site = &site};
     const struct registration *registration = NULL;
-    if (!source_site_open(admin, source, &site, err) || !find_registration(&site, name, &registration, err)) {
+    const struct table *table = NULL;
+    if (!source_site_open(admin, request->source, &site, err) ||
+        !source_find_registration(&site, request->tables.items[0], &registration, err) ||
+        !select_table(&site, request->tables.items[0], &table, err)) {
         return false;
     }
-    plan_sql(&admin->plan, site.capture, "UPDATE %C SET disable_refresh = %d WHERE %R", "ibmsnap_register",
-             disable_refresh, which_table(admin, &site, registration->schema, registration->name));
-    return admin_carry_out(admin, err);
+    return enrolment_take_options(&enrolments, enrolment_of(&enrolments, table), &request->options, err) &&
+           sources_register(&enrolments, true, err);
 }
 
 bool admin_source_drop(struct admin *admin, const char *source, const struct text_list *names, struct error *err)
@@ -170,16 +164,9 @@ bool admin_source_drop(struct admin *admin, const char *source, const struct tex
     size_t dropped_count = 0;
     for (size_t i = 0; i < names->count; i++) {
         const struct registration *registration = NULL;
-        struct result users;
-        if (!find_registration(&site, names->items[i], &registration, err) ||
-            !db_query(site.capture, &admin->arena, &users, err, "SELECT set_name, cntl_server FROM %C WHERE %R",
-                      "ibmsnap_pruncntl", which_table(admin, &site, registration->schema, registration->name))) {
+        if (!source_find_registration(&site, names->items[i], &registration, err) ||
+            !source_require_unused(admin, &site, registration, "1 = 1", err)) {
             return false;
-        }
-        if (users.row_count > 0) {
-            error_set(err, ERROR_STOP, "table %s is the source of a member of set %s, at %s", names->items[i],
-                      result_text(&users, 0, 0), result_text(&users, 0, 1));
-            return error_hint(err, "drop that member first, with `spillway member drop`");
         }
         size_t number = (size_t)(registration - site.registrations.items);
         if (!dropped[number] && !source_plan_drop(admin, &site, registration, err)) {

@@ -2,14 +2,18 @@
 #ifndef SPILLWAY_ADMIN_SOURCES_H
 #define SPILLWAY_ADMIN_SOURCES_H
 
-#include "admin/selection.h"
+#include "admin/enrolment.h"
 
 /* Adds what stands in the way to admin->findings. */
 MUST_CHECK bool sources_check(struct admin *admin, const struct source_site *site, const struct tap *taps, size_t count,
                               bool allow_keyless_partitions, struct error *err);
-/* Registers the table, or renews a registration whose table has changed. `staged` gives it a CD table. */
-void source_plan_registration(struct admin *admin, const struct source_site *site, const struct table *table,
-                              bool staged);
+/* As enrolment_of, with what more the database can tell of the table. */
+MUST_CHECK bool source_enrol(struct enrolments *enrolments, const struct table *table, struct enrolment **enrolment,
+                             struct error *err);
+/* Plans the enrolments, has Capture's log watch those that are staged, and carries the plan out. */
+MUST_CHECK bool sources_register(struct enrolments *enrolments, bool allow_keyless_partitions, struct error *err);
+MUST_CHECK bool source_find_registration(const struct source_site *site, const char *name,
+                                         const struct registration **found, struct error *err);
 /* Drops the registration and its CD table. */
 MUST_CHECK bool source_plan_drop(struct admin *admin, const struct source_site *site,
                                  const struct registration *registration, struct error *err);
@@ -20,10 +24,15 @@ MUST_CHECK bool source_plan_drop(struct admin *admin, const struct source_site *
 MUST_CHECK bool source_plan_idle_capture(struct admin *admin, const struct source_site *site, const char *leaving,
                                          struct error *err);
 
-MUST_CHECK bool admin_source_add(struct admin *admin, const char *source, const struct text_list *names,
-                                 bool allow_keyless_partitions, struct error *err);
-MUST_CHECK bool admin_source_alter(struct admin *admin, const char *source, const char *name, bool disable_refresh,
-                                   struct error *err);
+struct source_request {
+    const char *source;
+    struct text_list tables;
+    struct source_options options;
+    bool allow_keyless_partitions;
+};
+
+MUST_CHECK bool admin_source_add(struct admin *admin, const struct source_request *request, struct error *err);
+MUST_CHECK bool admin_source_alter(struct admin *admin, const struct source_request *request, struct error *err);
 MUST_CHECK bool admin_source_drop(struct admin *admin, const char *source, const struct text_list *names,
                                   struct error *err);
 

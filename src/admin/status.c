@@ -1,5 +1,6 @@
 #include "admin/status.h"
 
+#include "base/clock.h"
 #include "capture/capture.h"
 
 /* JSON cannot hold a name that is not UTF-8, so such a one is shown with its other bytes replaced. */
@@ -17,12 +18,15 @@ static json_t *text_or_null(const char *text)
     return string;
 }
 
-/* Engines spell times differently. */
-static json_t *time_or_null(const char *text)
+static json_t *time_or_null(int64_t moment)
 {
-    int64_t moment = text_parse_time(text);
     return moment == 0 ? json_null()
                        : json_sprintf("%.10sT%.8sZ", text_of_time(moment).text, text_of_time(moment).text + 11);
+}
+
+static json_t *seconds_or_null(int64_t duration)
+{
+    return duration == 0 ? json_null() : json_real((double)duration / SECOND);
 }
 
 static json_t *sequence_or_null(struct sequence sequence)
@@ -52,31 +56,72 @@ static json_t *server_report(const struct result *servers, const char *name)
     return json_pack("{s:o, s:o}", "name", text_or_null(name), "url", text_or_null(url));
 }
 
+static json_t *member_report(const struct member *member, struct arena *arena)
+{
+    const char *state = member->state == MEMBER_ACTIVE    ? "active"
+                        : member->state == MEMBER_WAITING ? "waiting"
+                                                          : "loading";
+    return json_pack("{s:o, s:o, s:s, s:s, s:b, s:b, s:s, s:o, s:o}", "source",
+                     table_name(member->source_schema, member->source_name, arena), "target",
+                     table_name(member->target_schema, member->target_name, arena), "state", state, "type",
+                     member->type->name, "condensed", member->condensed, "complete", member->complete, "feed",
+                     feed_names[member->feed], "where", text_or_null(member->predicate), "where_changes",
+                     text_or_null(member->change_predicate));
+}
+
+static json_t *statement_report(const struct set_statement *statement)
+{
+    const char *when = statement->moment == STATEMENT_AT_SOURCE ? "source"
+                       : statement->moment == STATEMENT_BEFORE  ? "before"
+                                                                : "after";
+    return json_pack("{s:I, s:s, s:o, s:o}", "number", (json_int_t)statement->number, "when", when, "accept",
+                     text_or_null(statement->accepted), "sql", text_or_null(statement->sql));
+}
+
+static json_t *schedule_report(const struct timing *timing, struct arena *arena)
+{
+    const char *timer = timing->interval > 0 ? arena_format(arena, "every %s", text_of_duration(timing->interval).text)
+                        : timing->event == NULL ? "continuous"
+                                                : "";
+    const char *event = timing->event != NULL
+                            ? arena_format(arena, "%son event %s", timing->interval > 0 ? " and " : "", timing->event)
+                            : "";
+    const char *slices =
+        timing->blocking > 0 ? arena_format(arena, ", in slices of %s", text_of_duration(timing->blocking).text) : "";
+    return text_or_null(arena_format(arena, "%s%s%s", timer, event, slices));
+}
+
 static bool add_set(struct admin *admin, struct db *control, const struct set *set, const struct result *servers,
                     json_t *list, struct error *err)
 {
     struct member *members = NULL;
+    struct set_statements statements;
     size_t count = 0;
     bool running = false;
     if (!members_read(control, set, &admin->arena, &members, &count, err) ||
+        !set_statements_read(control, set, &admin->arena, &statements, err) ||
         !control->driver->is_locked(control, qualifier_lock_name(set->qualifier, &admin->arena), &running, err)) {
         return false;
     }
     json_t *member_list = json_array();
-    for (const struct member *member = members; member < members + count; member++) {
-        json_array_append_new(member_list,
-                              json_pack("{s:o, s:o, s:s}", "source",
-                                        table_name(member->source_schema, member->source_name, &admin->arena), "target",
-                                        table_name(member->target_schema, member->target_name, &admin->arena), "state",
-                                        text_equal(member->state, "A") ? "active" : "loading"));
+    json_t *statement_list = json_array();
+    for (size_t i = 0; i < count; i++) {
+        json_array_append_new(member_list, member_report(&members[i], &admin->arena));
+    }
+    for (size_t i = 0; i < statements.count; i++) {
+        json_array_append_new(statement_list, statement_report(&statements.items[i]));
     }
     json_array_append_new(
-        list, json_pack("{s:o, s:o, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "name", text_or_null(set->name),
-                        "qualifier", text_or_null(set->qualifier), "route", text_or_null(set->route), "state",
-                        state_of(set, running), "source", server_report(servers, set->source_server), "target",
-                        server_report(servers, set->target_server), "synchpoint", sequence_or_null(set->synchpoint),
-                        "synchtime", time_or_null(set->synchtime), "lastsuccess", time_or_null(set->lastsuccess),
-                        "error", text_or_null(set->error), "hint", text_or_null(set->hint), "members", member_list));
+        list,
+        json_pack("{s:o, s:o, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "name",
+                  text_or_null(set->name), "qualifier", text_or_null(set->qualifier), "route", text_or_null(set->route),
+                  "state", state_of(set, running), "source", server_report(servers, set->source_server), "target",
+                  server_report(servers, set->target_server), "schedule", schedule_report(&set->timing, &admin->arena),
+                  "every_seconds", seconds_or_null(set->timing.interval), "event", text_or_null(set->timing.event),
+                  "blocking_seconds", seconds_or_null(set->timing.blocking), "synchpoint",
+                  sequence_or_null(set->synchpoint), "synchtime", time_or_null(set->synchtime), "lastsuccess",
+                  time_or_null(set->lastsuccess), "error", text_or_null(set->error), "hint", text_or_null(set->hint),
+                  "members", member_list, "statements", statement_list));
     return true;
 }
 
@@ -98,14 +143,23 @@ static void add_sources(struct admin *admin, const struct source_site *site, jso
 {
     for (size_t i = 0; i < site->registrations.count; i++) {
         const struct registration *item = &site->registrations.items[i];
-        const char *state = item->cd_table == NULL         ? "direct"
+        const char *kind = item->refresh_only               ? "refresh-only"
+                           : item->structure == SOURCE_VIEW ? "view"
+                           : item->structure == SOURCE_CCD  ? "ccd"
+                                                            : "table";
+        const char *state = !text_equal(kind, "table")     ? "polled"
+                            : item->cd_table == NULL       ? "direct"
                             : text_equal(item->state, "A") ? "captured"
                             : text_equal(item->state, "S") ? "stopped"
                                                            : "inactive";
-        json_array_append_new(list, json_pack("{s:o, s:s, s:o, s:b, s:o}", "table",
-                                              table_name(item->schema, item->name, &admin->arena), "state", state,
-                                              "cd_table", text_or_null(item->cd_table), "disable_refresh",
-                                              item->disable_refresh, "error", text_or_null(item->state_info)));
+        json_array_append_new(list,
+                              json_pack("{s:o, s:s, s:s, s:o, s:o, s:o, s:b, s:b, s:b, s:b, s:o}", "table",
+                                        table_name(item->schema, item->name, &admin->arena), "kind", kind, "state",
+                                        state, "cd_table", text_or_null(item->cd_table), "ccd_table",
+                                        text_or_null(item->ccd_table), "columns", text_or_null(item->signature),
+                                        "before_images", item->before_images == IMAGES_ASKED, "split_updates",
+                                        item->splits_updates, "changes_only", item->changes_only, "disable_refresh",
+                                        item->disable_refresh, "error", text_or_null(item->state_info)));
     }
 }
 
@@ -130,7 +184,10 @@ static bool add_capture(struct admin *admin, const struct source_site *site, jso
     struct result global;
     struct result readers;
     bool running = false;
-    if (!site->capture->driver->is_locked(site->capture, CAPTURE_LOCK, &running, err) ||
+    int64_t suspended = 0;
+    if (!db_number(site->capture, &suspended, err, "SELECT count(*) FROM %C WHERE suspended <> 0",
+                   "ibmsnap_capparms") ||
+        !site->capture->driver->is_locked(site->capture, CAPTURE_LOCK, &running, err) ||
         !db_query(site->capture, &admin->arena, &global, err,
                   "SELECT synchpoint, synchtime, (SELECT sum(bytes) FROM %C) FROM %C"
                   " WHERE global_record = 'Y' AND synchpoint IS NOT NULL",
@@ -143,9 +200,12 @@ static bool add_capture(struct admin *admin, const struct source_site *site, jso
     }
     if (global.row_count > 0) {
         json_object_set_new(report, "capture",
-                            json_pack("{s:s, s:o, s:o, s:I}", "state", running ? "running" : "stopped", "synchpoint",
-                                      sequence_or_null(result_sequence(&global, 0, 0)), "synchtime",
-                                      time_or_null(result_text(&global, 0, 1)), "staged_bytes",
+                            json_pack("{s:s, s:o, s:o, s:I}", "state",
+                                      suspended ? "suspended"
+                                      : running ? "running"
+                                                : "stopped",
+                                      "synchpoint", sequence_or_null(result_sequence(&global, 0, 0)), "synchtime",
+                                      time_or_null(text_parse_time(result_text(&global, 0, 1))), "staged_bytes",
                                       (json_int_t)result_integer(&global, 0, 2)));
     }
     for (size_t i = 0; i < readers.row_count; i++) {
@@ -153,7 +213,7 @@ static bool add_capture(struct admin *admin, const struct source_site *site, jso
                               json_pack("{s:o, s:o, s:o, s:o, s:I}", "set", text_or_null(result_text(&readers, i, 0)),
                                         "target", text_or_null(result_text(&readers, i, 1)), "route",
                                         text_or_null(result_text(&readers, i, 2)), "synchtime",
-                                        time_or_null(result_text(&readers, i, 3)), "members",
+                                        time_or_null(text_parse_time(result_text(&readers, i, 3))), "members",
                                         (json_int_t)result_integer(&readers, i, 4)));
     }
     return true;
@@ -172,6 +232,25 @@ bool admin_status(struct admin *admin, const char *database, json_t **report, st
     add_sources(admin, &site, json_object_get(*report, "sources"));
     return add_logs(admin, &site, json_object_get(*report, "logs"), err) &&
            (!site.has_control_tables || add_capture(admin, &site, *report, err));
+}
+
+bool admin_events(struct admin *admin, const char *database, json_t *list, struct error *err)
+{
+    struct db *control = NULL;
+    struct event *events = NULL;
+    size_t count = 0;
+    bool is_control = false;
+    if (!admin_open(admin, database, DB_EXISTING, &control, err) ||
+        !catalog_has(control, CONTROL_APPLY, &is_control, err) ||
+        (is_control && !events_read(control, NULL, INT64_MIN, &admin->arena, &events, &count, err))) {
+        return false;
+    }
+    for (size_t i = 0; i < count; i++) {
+        json_array_append_new(list, json_pack("{s:o, s:o, s:o}", "name", text_or_null(events[i].name), "time",
+                                              time_or_null(events[i].time), "end_of_period",
+                                              time_or_null(events[i].end_of_period)));
+    }
+    return true;
 }
 
 json_t *findings_report(const struct findings *findings)

@@ -22,6 +22,7 @@ static bool find_set(struct admin *admin, const struct sync_request *request, st
     if (site->is_new) {
         site->set = (struct set){.qualifier = name,
                                  .name = name,
+                                 .activate = SET_ACTIVE,
                                  .route = request->route != NULL ? request->route : ROUTE_DIRECT,
                                  .fire_triggers = request->fire_triggers,
                                  .replace_unfit = request->replace_unfit};
@@ -68,17 +69,62 @@ static bool check_renames(const struct source_site *source, const struct text_li
     return true;
 }
 
-/* A table that is a member already keeps the target that it has. */
-static struct pairing pair(struct admin *admin, const struct set_site *site, const struct table *table,
-                           const struct text_list *renames)
+/* The table that a filter's TABLE: names, or NULL if it is for all. Moves *text past that. */
+static const struct table *addressee(const struct source_site *source, const char **text, struct arena *arena)
 {
-    for (size_t i = 0; i < site->member_count; i++) {
-        const struct member *member = &site->members[i];
-        if (text_equal(member->source_name, table->name) && text_equal(member->source_schema, table->schema)) {
-            return (struct pairing){table, member->target_schema, member->target_name};
+    const char *colon = strchr(*text, ':');
+    const char *name = colon != NULL && colon[1] != ':' ? name_plain(*text, (size_t)(colon - *text), arena) : NULL;
+    for (const struct table *table = source->tables.tables;
+         name != NULL && table < source->tables.tables + source->tables.count; table++) {
+        if (name_means(source->data, name, table->schema, table->name)) {
+            *text = colon + 1 + strspn(colon + 1, " ");
+            return table;
         }
     }
-    return pair_by_default(site->source.data, site->target, table, renames, &admin->arena);
+    return NULL;
+}
+
+static bool deal_out(const struct source_site *source, const struct text_list *filters, bool are_columns,
+                     const struct table_list *tables, struct member_spec *specs, struct arena *arena, struct error *err)
+{
+    for (size_t i = 0; i < filters->count; i++) {
+        const char *text = filters->items[i];
+        const struct table *only = addressee(source, &text, arena);
+        bool is_dealt = only == NULL;
+        for (size_t j = 0; j < tables->count; j++) {
+            struct text_list *list = are_columns ? &specs[j].columns : &specs[j].conditions;
+            if (only == NULL || only == tables->items[j]) {
+                *ARENA_PUSH(arena, list->items, list->count) = text;
+                is_dealt = true;
+            }
+        }
+        if (!is_dealt) {
+            error_set(err, ERROR_STOP, "there is a filter for %s, which is not among the tables to copy", only->label);
+            return error_hint(err, "name it with --table, or leave the filter out");
+        }
+    }
+    return true;
+}
+
+/* A table that is a member already keeps the target that it has, and what the command line does not speak of. */
+static struct member_order make_order(struct admin *admin, const struct set_site *site, const struct table *table,
+                                      struct member_spec *spec, const struct text_list *renames)
+{
+    bool is_explicit = spec->columns.count + spec->conditions.count > 0;
+    spec->takes_all = true;
+    for (struct member *member = site->members; member < site->members + site->member_count; member++) {
+        if (text_equal(member->source_name, table->name) && text_equal(member->source_schema, table->schema)) {
+            if (spec->conditions.count == 0 && member->predicate != NULL) {
+                spec->conditions = (struct text_list){&member->predicate, 1};
+            }
+            bool is_plain = member->type->structure == STRUCTURE_COPY &&
+                            (member->choice != CHOICE_LISTED || spec->columns.count > 0);
+            spec->model = is_plain ? NULL : member;
+            return (struct member_order){{table, member->target_schema, member->target_name}, spec, is_explicit};
+        }
+    }
+    return (struct member_order){pair_by_default(site->source.data, site->target, table, renames, &admin->arena), spec,
+                                 is_explicit};
 }
 
 static bool plan_sync(struct admin *admin, const struct sync_request *request, struct set_site *site,
@@ -86,7 +132,6 @@ static bool plan_sync(struct admin *admin, const struct sync_request *request, s
 {
     struct table_list tables = {0};
     struct findings unwanted = {0};
-    size_t planned = 0;
     /* What is passed over is said when the set is made, and not again on every run from cron. */
     struct findings *notices = site->is_new || request->options.check_all ? &admin->findings : &unwanted;
     bool selected = select_tables(admin, &site->source, &request->tables, &request->excluded, notices, &tables, err);
@@ -96,13 +141,21 @@ static bool plan_sync(struct admin *admin, const struct sync_request *request, s
         !check_renames(&site->source, &request->renames, err)) {
         return false;
     }
-    struct pairing *pairings = ARENA_NEW(&admin->arena, struct pairing, tables.count);
+    struct member_spec *specs = ARENA_NEW(&admin->arena, struct member_spec, tables.count);
+    struct member_order *orders = ARENA_NEW(&admin->arena, struct member_order, tables.count);
+    if (!deal_out(&site->source, &request->conditions, false, &tables, specs, &admin->arena, err) ||
+        !deal_out(&site->source, &request->columns, true, &tables, specs, &admin->arena, err)) {
+        return false;
+    }
     for (size_t i = 0; i < tables.count; i++) {
-        pairings[i] = pair(admin, site, tables.items[i], &request->renames);
+        orders[i] = make_order(admin, site, tables.items[i], &specs[i], &request->renames);
+        if (site->is_new && request->route == NULL &&
+            (specs[i].conditions.count > 0 || tables.items[i]->kind == TABLE_VIEW)) {
+            site->set.route = ROUTE_STAGED;
+        }
     }
     *table_count = tables.count;
-    return set_plan(admin, site, err) &&
-           members_plan(admin, site, pairings, tables.count, &request->options, &planned, err);
+    return set_plan(admin, site, err) && members_plan(admin, site, orders, tables.count, &request->options, err);
 }
 
 static bool open_pair(struct admin *admin, const struct sync_request *request, struct set_site *site, struct error *err)
@@ -125,7 +178,7 @@ static bool try_defining(struct admin *admin, const struct sync_request *request
     bool runs = admin_runs_plans(admin);
     return open_pair(admin, request, site, err) &&
            (!runs || site->is_new || apply_lock(site->control, site->set.qualifier, err)) &&
-           plan_sync(admin, request, site, &table_count, err) && admin_carry_out(admin, err) &&
+           plan_sync(admin, request, site, &table_count, err) && members_carry_out(admin, site, err) &&
            (!runs || !site->is_new || apply_lock(site->control, site->set.qualifier, err));
 }
 
@@ -156,12 +209,15 @@ static bool check_source_alone(struct admin *admin, const struct sync_request *r
         findings_add_error(&admin->findings, err);
     }
     struct tap *taps = ARENA_NEW(&admin->arena, struct tap, tables.count);
+    size_t count = 0;
     for (size_t i = 0; i < tables.count; i++) {
-        taps[i] = text_equal(request->route, ROUTE_STAGED) ? cd_table_tap(site.data, tables.items[i])
-                                                           : (struct tap){.table = tables.items[i]};
+        if (table_is_logged(tables.items[i])) {
+            taps[count++] = text_equal(request->route, ROUTE_STAGED) ? cd_table_tap(site.data, tables.items[i])
+                                                                     : (struct tap){.table = tables.items[i]};
+        }
     }
     *table_count = tables.count;
-    return sources_check(admin, &site, taps, tables.count, request->options.allow_keyless_partitions, err);
+    return sources_check(admin, &site, taps, count, request->options.allow_keyless_partitions, err);
 }
 
 bool admin_check(struct admin *admin, const struct sync_request *request, size_t *table_count, struct error *err)

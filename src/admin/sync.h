@@ -11,6 +11,8 @@ struct sync_request {
     struct text_list tables;
     struct text_list excluded;
     struct text_list renames;
+    struct text_list conditions; /* these may start with TABLE: */
+    struct text_list columns;
     bool fire_triggers;
     bool replace_unfit;
     struct member_options options;

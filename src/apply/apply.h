@@ -16,8 +16,12 @@ struct apply_options {
     bool once;
     size_t memory;
     size_t jobs;
-    size_t ranges;                         /* the most that one table is cut into */
-    int64_t load_rate;                     /* bytes a second, or 0 */
+    size_t ranges;     /* the most that one table is cut into */
+    int64_t load_rate; /* bytes a second, or 0 */
+    bool trace;
+    const char *on_done; /* programs, or NULL */
+    const char *loader;
+    int64_t exit_limit;                    /* for either; 0 for their own */
     const struct capture_options *capture; /* to run Capture too, or NULL */
 };
 

@@ -5,16 +5,17 @@ bool member_find_source(const struct db *source, const struct schema *tables, co
 {
     const char *label = db_table_label(source, member->source_schema, member->source_name, arena);
     *table = schema_find(tables, member->source_schema, member->source_name);
-    if (*table == NULL || ((*table)->kind != TABLE_ORDINARY && (*table)->kind != TABLE_PARTITIONED)) {
+    if (*table == NULL || (member_is_logged(member) && !table_is_logged(*table))) {
         error_set(err, ERROR_STOP, "source table %s %s", label,
                   *table == NULL ? "was dropped or renamed"
                                  : "is no longer an ordinary table, or it or a partition of it is unlogged or foreign");
         return error_hint(err, "bring it back, or go on without it: `spillway member drop CONTROL SET %s`", label);
     }
     const char *signature = table_signature(*table, arena);
-    if (!text_equal(signature, member->signature)) {
+    if (member->choice == CHOICE_ALL ? !text_equal(signature, member->signature)
+                                     : table_match_signature(*table, member->signature, arena) == NULL) {
         error_set(err, ERROR_STOP, "the structure of source table %s changed from (%.600s) to (%.600s)", label,
-                  member->signature, signature);
+                  member->signature != NULL ? member->signature : "", signature);
         return error_hint(
             err, "alter the target table to match, or drop it; then run `spillway sync` or `spillway member add` "
                  "with --replace, which reloads this table alone");
@@ -70,97 +71,197 @@ static bool may_collide(const struct column *from, const struct column *to, bool
     return from->kind != to->kind || !to->built_in || (from->kind != KIND_INTEGER && from->kind != KIND_TEXT);
 }
 
+static bool passes_in_binary(const struct column *from, const struct column *to)
+{
+    if (!from->bookkeeping) {
+        return from->type_id == to->type_id && !from->generated;
+    }
+    return from->kind == to->kind && to->binary_safe && (from->kind != KIND_INTEGER || to->size == from->size);
+}
+
 static enum encoding choose_encoding(const struct db *source_db, const struct db *target_db,
-                                     const struct mapping *mapping)
+                                     const struct outline *outline, const struct mapping *mapping)
 {
     const struct dialect *dialect = &source_db->driver->dialect;
     if (source_db->driver != target_db->driver) {
         return ENCODING_MODEL;
     }
-    bool binary = dialect->has_binary_encoding;
-    for (size_t i = 0; i < mapping->source->column_count; i++) {
-        binary &= mapping->source->columns[i].binary_safe;
+    bool binary = dialect->has_binary_encoding && !member_is_polled(outline->member);
+    for (size_t i = 0; i < outline->rows->column_count; i++) {
+        binary &= outline->rows->columns[i].binary_safe;
     }
     for (const struct mapped_column *column = mapping->columns; column < mapping->columns + mapping->column_count;
          column++) {
-        binary &= column->source->type_id == column->target->type_id && !column->source->generated;
+        binary &= passes_in_binary(column->source, column->target);
     }
     return binary ? ENCODING_ENGINE_BINARY : dialect->own_encoding;
 }
 
-bool mapping_build(const struct db *source_db, const struct db *target_db, const struct table *source,
-                   const struct table *target, const struct member *member, struct arena *arena,
-                   struct mapping *mapping, struct error *err)
+static bool check_own_column(const struct db *target_db, const struct table *target, const struct column *from,
+                             const struct column *to, struct error *err)
 {
-    *mapping = (struct mapping){source, target, ARENA_NEW(arena, struct mapped_column, member->column_count),
-                                .keyed = table_is_keyed(source)};
-    size_t key_count = 0;
-    for (const struct member_column *column = member->columns; column < member->columns + member->column_count;
+    bool fits = from->kind == KIND_TIME
+                    ? to->form == FORM_INSTANT || to->form == FORM_LOCAL_TIME || to->kind == KIND_TEXT
+                    : from->kind == to->kind;
+    if (!fits && to->kind != KIND_ANY) {
+        error_set(err, ERROR_STOP, "column %s of target table %s has the type %s", to->name, target->label, to->type);
+        return error_hint(err, "give it the type %s", db_control_type(target_db, from->kind, true));
+    }
+    return true;
+}
+
+/* Whether all these columns of the target's are mapped, and if `as_key` are in the key. The intent sequence is no data.
+ */
+static bool all_are_mapped(const struct mapping *mapping, const size_t *columns, size_t count, bool as_key)
+{
+    size_t found = 0;
+    for (const struct mapped_column *column = mapping->columns; column < mapping->columns + mapping->column_count;
          column++) {
-        int from = column->source_name != NULL ? table_find_column(source, column->source_name, false) : -1;
-        int to = table_find_column(target, column->target_name, target_db->driver->dialect.ignores_case);
-        if (from < 0 || column->is_key != (mapping->keyed && table_key_includes(source, (size_t)from))) {
-            error_set(err, ERROR_STOP,
-                      "the row of ibmsnap_subs_cols for column %s of %s does not match the source table",
-                      column->target_name, target->label);
-            return error_hint(err,
-                              "expression must name a source column, and is_key must follow the source's primary key");
+        bool counts =
+            as_key ? column->is_key : !text_equal(column->source->name, own_column_describe(OWN_INTENTSEQ).name);
+        for (size_t i = 0; counts && i < count; i++) {
+            found += column->target == &mapping->target->columns[columns[i]];
         }
-        if (to < 0) {
-            error_set(err, ERROR_STOP, "target table %s has no column %s", target->label, column->target_name);
+    }
+    return count > 0 && found == count;
+}
+
+/* The name of a primary key or unique index on such columns; or NULL. */
+static const char *find_unique(const struct mapping *mapping, bool as_key)
+{
+    const struct table *target = mapping->target;
+    for (size_t i = 0; i < target->index_count; i++) {
+        if (target->indexes[i].unique &&
+            all_are_mapped(mapping, target->indexes[i].columns, target->indexes[i].column_count, as_key)) {
+            return target->indexes[i].name;
+        }
+    }
+    return all_are_mapped(mapping, target->key, target->key_count, as_key) ? "its primary key" : NULL;
+}
+
+bool mapping_key_is_enforced(const struct mapping *mapping)
+{
+    return find_unique(mapping, true) != NULL;
+}
+
+static bool check_room_for_history(const struct member *member, const struct mapping *mapping, struct error *err)
+{
+    const char *unique = member->type->is_ccd && !member->condensed ? find_unique(mapping, false) : NULL;
+    if (unique != NULL) {
+        error_set(err, ERROR_STOP,
+                  "target table %s is a CCD table that is not condensed, so it gets a row for every change, which a "
+                  "unique key forbids (%s)",
+                  mapping->target->label, unique);
+        return error_hint(err,
+                          "drop that key; or keep only the latest row for each key, with --condensed yes or by setting "
+                          "target_condensed = 'Y' in ibmsnap_subs_membr and is_key = 'Y' in ibmsnap_subs_cols");
+    }
+    return true;
+}
+
+bool mapping_build(const struct db *source_db, const struct db *target_db, const struct outline *outline,
+                   const struct table *target, struct arena *arena, struct mapping *mapping, struct error *err)
+{
+    const struct table *layout = &outline->layout;
+    const struct table *source = outline->is_shaped ? layout : outline->rows;
+    *mapping = (struct mapping){
+        source, target, ARENA_NEW(arena, struct mapped_column, layout->column_count), .keyed = layout->key_count > 0,
+        .overlaps = outline->member->feed == FEED_CCD || (outline->is_rekeyed && !outline->key_is_proven)};
+    size_t key_count = 0;
+    for (size_t i = 0; i < layout->column_count; i++) {
+        size_t index = outline->is_shaped ? i : outline->picks[i].index;
+        const struct column *from = &source->columns[index];
+        int place = table_find_column(target, layout->columns[i].name, target_db->driver->dialect.ignores_case);
+        if (place < 0) {
+            error_set(err, ERROR_STOP, "target table %s has no column %s", target->label, layout->columns[i].name);
             return error_hint(
                 err, "add the column; or drop the table, and run this with --replace to have it created afresh");
         }
-        if (!check_column(source_db, target_db, target, &source->columns[from], &target->columns[to], err)) {
+        const struct column *to = &target->columns[place];
+        if (!(from->bookkeeping ? check_own_column(target_db, target, from, to, err)
+                                : check_column(source_db, target_db, target, from, to, err))) {
             return false;
         }
-        if (!target->columns[to].generated) {
-            mapping->columns[mapping->column_count++] =
-                (struct mapped_column){(size_t)from, &source->columns[from], &target->columns[to], column->is_key};
-            key_count += column->is_key;
-            mapping->keys_may_collide |= column->is_key && may_collide(&source->columns[from], &target->columns[to],
-                                                                       source_db->driver == target_db->driver);
+        if (!to->generated) {
+            bool is_key = table_key_includes(layout, i);
+            mapping->columns[mapping->column_count++] = (struct mapped_column){index, from, to, is_key};
+            key_count += is_key;
+            mapping->keys_may_collide |= is_key && may_collide(from, to, source_db->driver == target_db->driver);
         }
     }
-    if (mapping->column_count == 0 || (mapping->keyed && key_count != source->key_count)) {
-        error_set(err, ERROR_STOP, "ibmsnap_subs_cols does not map the key, or any column, of %s", target->label);
-        return error_hint(err, "drop the member and add it again");
+    if (mapping->column_count == 0 || key_count != layout->key_count) {
+        error_set(err, ERROR_STOP, "target table %s generates its key, or all of its columns", target->label);
+        return error_hint(err, "make them ordinary columns");
     }
-    mapping->encoding = choose_encoding(source_db, target_db, mapping);
-    return true;
+    mapping->encoding = choose_encoding(source_db, target_db, outline, mapping);
+    return check_room_for_history(outline->member, mapping, err);
+}
+
+static struct chains make_chains(size_t tap_count, size_t member_count, struct arena *arena)
+{
+    struct chains chains = {ARENA_NEW(arena, size_t, tap_count), ARENA_NEW(arena, size_t, member_count)};
+    for (size_t i = 0; i < tap_count; i++) {
+        chains.first[i] = member_count;
+    }
+    return chains;
+}
+
+static void chain(struct chains *chains, size_t tap, size_t member)
+{
+    chains->next[member] = chains->first[tap];
+    chains->first[tap] = member;
+}
+
+static size_t join_tap(struct binding *binding, const struct db *source, const struct outline *outline,
+                       const struct mapping *mapping)
+{
+    size_t number = 0;
+    while (number < binding->tap_count && binding->taps[number].table != outline->rows) {
+        number++;
+    }
+    struct tap *tap = &binding->taps[number];
+    if (number == binding->tap_count) {
+        binding->tap_count++;
+        *tap = (struct tap){.table = outline->rows,
+                            .encoding = mapping->encoding,
+                            .derivation = outline_has_sql(outline) ? &outline->derivation : NULL};
+    } else if (tap->encoding != mapping->encoding) {
+        tap->encoding = source->driver->dialect.own_encoding;
+    }
+    for (size_t i = 0; i < mapping->column_count; i++) {
+        tap->needs_generated |= mapping->columns[i].source->generated;
+    }
+    const struct target_type *type = outline->member->type;
+    tap->whole_rows |= outline->is_shaped;
+    tap->needs_before |= outline->needs_before;
+    tap->needs_time |= type->own_count > 0 && !type->aggregates;
+    tap->needs_id |= type->structure == STRUCTURE_JOINED_CCD;
+    return number;
 }
 
 void binding_make_taps(struct binding *binding, const struct db *source, bool one_stream, struct arena *arena)
 {
     binding->tap_of = ARENA_NEW(arena, size_t, binding->count);
     binding->taps = ARENA_NEW(arena, struct tap, binding->count);
-    binding->first_member = ARENA_NEW(arena, size_t, binding->count);
-    binding->next_member = ARENA_NEW(arena, size_t, binding->count);
+    binding->readers = make_chains(binding->count, binding->count, arena);
+    binding->writers = make_chains(2 * binding->count, binding->count, arena);
     binding->tap_count = 0;
     bool uniform = true;
     for (size_t i = 0; i < binding->count; i++) {
-        const struct mapping *mapping = &binding->mappings[i];
-        size_t tap = 0;
-        while (tap < binding->tap_count && binding->taps[tap].table != mapping->source) {
-            tap++;
+        if (member_is_logged(binding->outlines[i].member)) {
+            binding->tap_of[i] = join_tap(binding, source, &binding->outlines[i], &binding->mappings[i]);
+            chain(&binding->readers, binding->tap_of[i], i);
         }
-        if (tap == binding->tap_count) {
-            binding->taps[binding->tap_count++] = (struct tap){.table = mapping->source, .encoding = mapping->encoding};
-            binding->first_member[tap] = binding->count;
-        } else if (binding->taps[tap].encoding != mapping->encoding) {
-            binding->taps[tap].encoding = source->driver->dialect.own_encoding;
-        }
-        for (size_t j = 0; j < mapping->column_count; j++) {
-            binding->taps[tap].needs_generated |= mapping->columns[j].source->generated;
-        }
-        binding->tap_of[i] = tap;
-        binding->next_member[i] = binding->first_member[tap];
-        binding->first_member[tap] = i;
-        uniform &= mapping->encoding == binding->mappings[0].encoding;
+    }
+    for (size_t i = 0; i < binding->tap_count; i++) {
+        uniform &= binding->taps[i].encoding == binding->taps[0].encoding;
     }
     for (size_t i = 0; i < binding->count; i++) {
-        struct tap *tap = &binding->taps[binding->tap_of[i]];
-        tap->encoding = one_stream && !uniform ? source->driver->dialect.own_encoding : tap->encoding;
-        binding->mappings[i].encoding = tap->encoding;
+        if (member_is_logged(binding->outlines[i].member)) {
+            struct tap *tap = &binding->taps[binding->tap_of[i]];
+            tap->encoding = one_stream && !uniform ? source->driver->dialect.own_encoding : tap->encoding;
+            binding->mappings[i].encoding = tap->encoding;
+        }
+        chain(&binding->writers, binding->outlines[i].is_shaped ? binding_own_tap(binding, i) : binding->tap_of[i], i);
     }
 }

@@ -2,27 +2,45 @@
 #ifndef SPILLWAY_APPLY_BINDING_H
 #define SPILLWAY_APPLY_BINDING_H
 
-#include "catalog/sets.h"
+#include "apply/outline.h"
 
+/* For each tap its first member, and for each member the next with the same tap. The count of members ends a chain. */
+struct chains {
+    size_t *first;
+    size_t *next;
+};
+
+/*
+ * Changes arrive on the taps that a reader follows. A member that is shaped has its own changes made from those, or
+ * from a query, and they bear a number beyond the readers' taps.
+ */
 struct binding {
     size_t count;             /* of members */
-    struct mapping *mappings; /* one for each member */
-    size_t *tap_of;           /* for each member */
-    struct tap *taps;         /* one for each source table */
+    struct outline *outlines; /* one for each member */
+    struct mapping *mappings; /* likewise */
+    size_t *tap_of;           /* for each member that is logged */
+    struct tap *taps;
     size_t tap_count;
-    size_t *first_member; /* for each tap */
-    size_t *next_member;  /* for each member, the next with the same tap; `count` ends the chain */
+    struct chains readers; /* the members that a tap feeds */
+    struct chains writers; /* those that take its changes as they are */
 };
+
+static inline uint32_t binding_own_tap(const struct binding *binding, size_t member)
+{
+    return (uint32_t)(binding->tap_count + member);
+}
 
 /* Fails unless the member's source table is still as it was defined. */
 MUST_CHECK bool member_find_source(const struct db *source, const struct schema *tables, const struct member *member,
                                    struct arena *arena, const struct table **table, struct error *err);
 MUST_CHECK bool member_find_target(const struct db *target, const struct schema *tables, const struct member *member,
                                    struct arena *arena, const struct table **table, struct error *err);
-/* Fails if the target lacks a column, or would silently alter the values of one. */
-MUST_CHECK bool mapping_build(const struct db *source_db, const struct db *target_db, const struct table *source,
-                              const struct table *target, const struct member *member, struct arena *arena,
-                              struct mapping *mapping, struct error *err);
+/* Fails if the target lacks a column, would silently alter the values of one, or could not hold the member's rows. */
+MUST_CHECK bool mapping_build(const struct db *source_db, const struct db *target_db, const struct outline *outline,
+                              const struct table *target, struct arena *arena, struct mapping *mapping,
+                              struct error *err);
+/* Whether a primary key or a unique index of the target's lies within the mapping's key. */
+bool mapping_key_is_enforced(const struct mapping *mapping);
 /* Makes the taps for binding->mappings. With `one_stream`, all get the same encoding. */
 void binding_make_taps(struct binding *binding, const struct db *source, bool one_stream, struct arena *arena);
 

@@ -133,7 +133,7 @@ size_t cascade_run_length(const struct binding *binding, const struct change *ch
     bool pending = false;
     for (size_t i = 0; i < count; i++) {
         enum operation operation = changes[i].operation;
-        const struct table *table = binding->taps[changes[i].tap].table;
+        const struct table *table = binding->mappings[binding->writers.first[changes[i].tap]].source;
         bool deletes = operation == CHANGE_DELETE || (operation == CHANGE_CASCADE && changes[i].after == NULL);
         if (pending && operation != CHANGE_RIPPLE && table->reference_count > 0 &&
             (!deletes || may_be_updated_by_delete(table))) {
@@ -364,8 +364,8 @@ bool cascade_apply(struct db *target, const struct binding *binding, const struc
                 done[j] = true;
             }
         }
-        for (effect.member = binding->first_member[changes[i].tap]; ok && effect.member < binding->count;
-             effect.member = binding->next_member[effect.member]) {
+        for (effect.member = binding->writers.first[changes[i].tap]; ok && effect.member < binding->count;
+             effect.member = binding->writers.next[effect.member]) {
             ok = !change_follows(&changes[i], cuts[effect.member]) || carry_out(&tracing, &effect, 0, err);
         }
     }

@@ -36,7 +36,7 @@ static bool same_identity(const struct mapping *mapping, const struct value *a, 
 
 bool change_is_move(const struct change *change, const struct binding *binding)
 {
-    const struct mapping *mapping = &binding->mappings[binding->first_member[change->tap]];
+    const struct mapping *mapping = &binding->mappings[binding->writers.first[change->tap]];
     return change->operation == CHANGE_UPDATE && change->before != NULL && mapping->keyed &&
            !same_identity(mapping, change->before, change->after, false);
 }
@@ -46,7 +46,7 @@ bool change_is_partial_move(const struct change *change, const struct binding *b
     if (!change_is_move(change, binding)) {
         return false;
     }
-    const struct mapping *mapping = &binding->mappings[binding->first_member[change->tap]];
+    const struct mapping *mapping = &binding->mappings[binding->writers.first[change->tap]];
     for (size_t i = 0; i < mapping->source->column_count; i++) {
         if (change->after[i].tag == VALUE_ABSENT && !mapping->source->columns[i].generated) {
             return true;
@@ -130,13 +130,13 @@ static void condense_update(struct condenser *condenser, uint32_t member, const 
     slot->exists = true;
 }
 
-static void add_to_net(const struct slot *slot, struct net *net, struct arena *arena)
+static void add_to_net(const struct slot *slot, const struct mapping *mapping, struct net *net, struct arena *arena)
 {
     if (slot->counted) {
         for (int32_t i = 0; i < abs(slot->surplus); i++) {
             row_list_add(slot->surplus > 0 ? &net->inserted : &net->removed, slot->row, arena);
         }
-    } else if (slot->existed || slot->exists) {
+    } else if (slot->existed || slot->exists || mapping->overlaps) {
         row_list_add(!slot->exists ? &net->deleted : slot->existed ? &net->updated : &net->inserted, slot->row, arena);
     }
 }
@@ -224,8 +224,8 @@ static size_t look_ahead(const struct change *changes, size_t count, const struc
                          const struct sequence *cuts, struct outlook *outlooks)
 {
     for (size_t i = 0; i < count; i++) {
-        for (size_t member = binding->first_member[changes[i].tap]; member < binding->count;
-             member = binding->next_member[member]) {
+        for (size_t member = binding->writers.first[changes[i].tap]; member < binding->count;
+             member = binding->writers.next[member]) {
             outlooks[member].row_count += (changes[i].before != NULL) + (changes[i].after != NULL);
             outlooks[member].alters_rows |= changes[i].operation != CHANGE_INSERT;
             if (changes[i].operation == CHANGE_TRUNCATE && change_follows(&changes[i], cuts[member])) {
@@ -256,8 +256,8 @@ struct net *condense(const struct change *changes, size_t count, const struct bi
 
     for (size_t i = 0; i < count; i++) {
         const struct change *change = &changes[i];
-        for (size_t member = binding->first_member[change->tap]; member < binding->count;
-             member = binding->next_member[member]) {
+        for (size_t member = binding->writers.first[change->tap]; member < binding->count;
+             member = binding->writers.next[member]) {
             if (i < outlooks[member].start || !change_follows(change, cuts[member])) {
                 continue;
             }
@@ -273,7 +273,8 @@ struct net *condense(const struct change *changes, size_t count, const struct bi
         }
     }
     for (size_t i = 0; i < condenser.slot_count; i++) {
-        add_to_net(&condenser.slots[i], &nets[condenser.slots[i].member], arena);
+        add_to_net(&condenser.slots[i], &binding->mappings[condenser.slots[i].member], &nets[condenser.slots[i].member],
+                   arena);
     }
     for (size_t member = 0; member < binding->count; member++) {
         nets[member].cleared = outlooks[member].start > 0;

@@ -15,6 +15,7 @@ struct tally {
     int64_t deleted;
     int64_t reworked;
     int64_t replaced; /* values */
+    bool refreshed;   /* a whole table was copied */
 };
 
 /* Whether the member's load came before the change, so that the change is news to it. */

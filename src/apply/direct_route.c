@@ -52,7 +52,7 @@ static bool open_reader(struct run *run, struct sequence *until, struct reader *
         !source->mark_present(run->source, sequence_epoch(run->position.sequence), &present, err)) {
         return false;
     }
-    *until = run->once ? present : (struct sequence){0};
+    *until = run->is_bounded ? present : (struct sequence){0};
     struct log_request request = {set_log_name(&run->set, &run->arena),
                                   run->binding.taps,
                                   run->binding.tap_count,

@@ -6,11 +6,13 @@
 
 #include "apply/load_progress.h"
 #include "apply/run.h"
+#include "apply/shape.h"
 #include "apply/unfit.h"
 #include "base/clock.h"
 #include "base/fail_point.h"
 #include "base/log.h"
 #include "base/task.h"
+#include "capture/derived_load.h"
 
 enum {
     SMALLEST_PART = 32 << 20,
@@ -20,6 +22,8 @@ enum {
 struct table_load {
     size_t member;
     int64_t bytes;
+    bool keeps_rows;
+    bool follows_history; /* it has some, and so is told that all its rows come again */
     size_t part_count;
     atomic_size_t parts_left;
     atomic_int_fast64_t rows;
@@ -39,7 +43,9 @@ struct load {
     size_t piece_count;
     atomic_size_t next_piece;
     struct load_progress progress;
-    struct sequence cut;
+    struct snapshot_request request;
+    struct transaction snapshot; /* its cut and its time */
+    atomic_int_fast64_t intent;
     int64_t replaced;
 };
 
@@ -84,39 +90,58 @@ static bool count_rows(struct worker *worker, struct error *err)
     return load_progress_add(&worker->load->progress, rows, bytes, err);
 }
 
-static bool take_row(struct row_sink *sink, const struct value *row, struct error *err)
+static bool write_row(struct worker *worker, enum operation operation, const struct value *row, struct error *err)
 {
-    struct worker *worker = (struct worker *)sink;
-    size_t width = mapping_of(worker->load, worker->table)->source->column_count;
-    for (size_t i = 0; i < width; i++) {
-        worker->uncounted_bytes += value_has_bytes(&row[i]) ? row[i].length + 1 : sizeof(int64_t);
+    struct load *load = worker->load;
+    const struct run *run = load->run;
+    size_t member = worker->table->member;
+    const struct mapping *mapping = mapping_of(load, worker->table);
+    if (worker->loader != NULL && worker->rows.used > COUNTING_BYTES) {
+        arena_free(&worker->rows);
     }
-    worker->uncounted_rows++;
-    if (worker->uncounted_bytes >= COUNTING_BYTES && !count_rows(worker, err)) {
-        return false;
+    if (run->binding.outlines[member].is_shaped) {
+        struct stamp stamp = {&load->snapshot, run->members[member].type->is_ccd ? ++load->intent : 0, operation};
+        row = shape_row(worker->db, &run->binding, member, row, NULL, &stamp, &worker->rows);
     }
-    const struct run *run = worker->load->run;
     if (run->set.replace_unfit) {
-        if (worker->loader != NULL) {
-            arena_free(&worker->rows);
-        }
-        row = unfit_replace(worker->db->driver->target, mapping_of(worker->load, worker->table), row, &worker->rows,
-                            &worker->replaced);
+        row = unfit_replace(worker->db->driver->target, mapping, row, &worker->rows, &worker->replaced);
     }
     if (worker->loader != NULL) {
         return worker->loader->sink.take(&worker->loader->sink, row, err);
     }
-    row_list_add(&worker->nets[worker->table->member].inserted, row_copy(row, width, &worker->rows), &worker->rows);
+    row_list_add(&worker->nets[member].inserted, row_copy(row, mapping->source->column_count, &worker->rows),
+                 &worker->rows);
     return worker->rows.used < run->job->options->memory / 4 || write_nets(worker, WRITE_PARTIAL, err);
+}
+
+static bool take_row(struct row_sink *sink, const struct value *row, struct error *err)
+{
+    struct worker *worker = (struct worker *)sink;
+    size_t width = worker->load->run->binding.outlines[worker->table->member].rows->column_count;
+    for (size_t i = 0; i < width; i++) {
+        worker->uncounted_bytes += value_has_bytes(&row[i]) ? row[i].length + 1 : sizeof(int64_t);
+    }
+    worker->uncounted_rows++;
+    return (worker->uncounted_bytes < COUNTING_BYTES || count_rows(worker, err)) &&
+           write_row(worker, CHANGE_INSERT, row, err);
 }
 
 static bool read_part(struct worker *worker, struct table_load *table, size_t part, struct error *err)
 {
-    const struct binding *binding = &worker->load->run->binding;
+    const struct run *run = worker->load->run;
+    const struct tap *tap = &run->binding.taps[run->binding.tap_of[table->member]];
+    const struct tap *stored = worker->load->request.taps;
+    while (stored->table != run->binding.outlines[table->member].source) {
+        stored++;
+    }
     worker->table = table;
-    return worker->snapshot->read(worker->snapshot, &binding->taps[binding->tap_of[table->member]], part,
-                                  table->part_count, &worker->sink, err) &&
-           count_rows(worker, err);
+    return !run->members[table->member].complete ||
+           ((!table->follows_history || write_row(worker, CHANGE_TRUNCATE, NULL, err)) &&
+            (tap->derivation != NULL
+                 ? derived_load(run->source, worker->snapshot, stored, tap, run->job->options->memory, &worker->sink,
+                                err)
+                 : worker->snapshot->read(worker->snapshot, tap, part, table->part_count, &worker->sink, err)) &&
+            count_rows(worker, err));
 }
 
 /* Fails if a successor has taken the table over, which it does before it empties it. */
@@ -125,19 +150,23 @@ static bool check_entitlement(struct worker *worker, const struct table_load *ta
     const struct run *run = worker->load->run;
     const struct member *member = &run->members[table->member];
     int64_t loader = 0;
-    return db_number(worker->db, &loader, err,
+    int64_t intent = worker->load->intent;
+    return (!member->type->is_ccd ||
+            db_run(worker->db, err, "UPDATE %C SET intentseq = %l WHERE set_id = %S AND intentseq < %l",
+                   "spillway_position", intent, run->set.id, intent)) &&
+           db_number(worker->db, &loader, err,
                      "UPDATE %C SET filled = %d, cut = %P%R WHERE target_owner = %S AND target_table = %S;"
                      "SELECT loader FROM %C WHERE target_owner = %S AND target_table = %S",
-                     "spillway_member", table->rows > 0, finished ? &worker->load->cut : NULL,
-                     finished ? ", after_load = NULL" : "", member->target_schema, member->target_name,
-                     "spillway_member", member->target_schema, member->target_name) &&
+                     "spillway_member", table->rows > 0, finished ? &worker->load->snapshot.sequence : NULL,
+                     finished ? ", after_load = NULL, by_hand = 0, gap = 0" : "", member->target_schema,
+                     member->target_name, "spillway_member", member->target_schema, member->target_name) &&
            (loader == run->loader || error_set(err, ERROR_RESTART, "another process has taken over the load"));
 }
 
 /* Where they commit by themselves, the indexes may have been built by a predecessor that was then killed. */
 static bool finish_table(struct worker *worker, const struct table_load *table, struct error *err)
 {
-    const char *after_load = worker->load->run->after_load[table->member];
+    const char *after_load = worker->load->run->standings[table->member].after_load;
     fail_point("load.before_finish");
     return (after_load == NULL || db_run(worker->db, err, "%R", after_load) ||
             (worker->db->driver->dialect.definitions_commit && error_has_code(err, "42P07"))) &&
@@ -147,7 +176,7 @@ static bool finish_table(struct worker *worker, const struct table_load *table, 
 static void announce(struct load *load, const struct table_load *table)
 {
     fail_point("load.after_table");
-    load->run->cuts[table->member] = load->cut;
+    load->run->cuts[table->member] = load->snapshot.sequence;
     load->progress.tables_done++;
     log_info("loaded %s: %s row%s", mapping_of(load, table)->target->label, text_of_count(table->rows).text,
              text_plural(table->rows));
@@ -155,7 +184,7 @@ static void announce(struct load *load, const struct table_load *table)
 
 static bool clear(struct worker *worker, const struct table_load *table, struct error *err)
 {
-    worker->nets[table->member].cleared = true;
+    worker->nets[table->member].cleared = !table->keeps_rows;
     return write_nets(worker, WRITE_STEP, err);
 }
 
@@ -173,7 +202,7 @@ static bool copy_part(struct worker *worker, struct table_load *table, size_t pa
 static bool load_part(struct worker *worker, struct table_load *table, size_t part, struct error *err)
 {
     struct db *db = worker->db;
-    bool is_new = worker->load->run->after_load[table->member] != NULL;
+    bool is_new = worker->load->run->standings[table->member].after_load != NULL;
     bool whole = table->part_count == 1 && !(is_new && db->driver->dialect.definitions_commit);
     bool ok = db_begin(db, DB_WRITE, err) && (table->part_count > 1 || clear(worker, table, err)) &&
               copy_part(worker, table, part, err) &&
@@ -195,7 +224,7 @@ static bool load_linked(struct worker *worker, struct error *err)
     struct table_load *end = load->tables + load->count;
     bool ok = db_begin(worker->db, DB_WRITE, err);
     for (struct table_load *table = first; ok && table < end; table++) {
-        worker->nets[table->member].cleared = true;
+        worker->nets[table->member].cleared = !table->keeps_rows;
         ok = read_part(worker, table, 0, err);
     }
     ok = ok && write_nets(worker, WRITE_NET, err);
@@ -238,27 +267,51 @@ static int compare_sizes(const void *a, const void *b)
 }
 
 /* Small tables go first, so that a load that is cut short has finished as many as it could. */
-static void list_tables(struct load *load, const struct target *target, struct tap *taps, size_t *tap_count)
+static bool list_tables(struct load *load, const struct target *target, struct error *err)
 {
     struct run *run = load->run;
-    bool *listed = ARENA_NEW(&run->arena, bool, run->binding.tap_count);
     load->tables = ARENA_NEW(&run->arena, struct table_load, run->binding.count);
     for (size_t i = 0; i < run->binding.count; i++) {
-        const struct table *source = run->binding.mappings[i].source;
+        const struct table *source = run->binding.outlines[i].source;
         if (run_is_loaded(run, i)) {
             continue;
         }
+        struct table_load *table = &load->tables[load->count++];
         load->linked_count += target->is_linked(target, i);
-        load->tables[load->count++] = (struct table_load){
-            .member = i, .bytes = target->is_linked(target, i) ? INT64_MAX : source->estimated_bytes};
+        *table = (struct table_load){.member = i,
+                                     .bytes = target->is_linked(target, i) ? INT64_MAX : source->estimated_bytes,
+                                     .keeps_rows =
+                                         !member_can_reload(&run->members[i]) && run->standings[i].after_load == NULL};
         load->progress.expected_rows += source->estimated_rows;
         load->progress.expected_bytes += source->estimated_bytes;
-        if (!listed[run->binding.tap_of[i]]) {
-            listed[run->binding.tap_of[i]] = true;
-            taps[(*tap_count)++] = run->binding.taps[run->binding.tap_of[i]];
+        if (table->keeps_rows &&
+            !db_has_rows(run->target, run->binding.mappings[i].target, &table->follows_history, err)) {
+            return false;
         }
     }
     qsort(load->tables, load->count, sizeof *load->tables, compare_sizes);
+    return true;
+}
+
+/* A snapshot has each table in one encoding, which is that of the members that take its rows as they are. */
+bool load_open_snapshot(struct run *run, size_t shares, struct snapshot_request *request, struct snapshot **snapshot,
+                        struct error *err)
+{
+    const struct binding *binding = &run->binding;
+    struct tap *taps = ARENA_NEW(&run->arena, struct tap, binding->tap_count);
+    size_t count = 0;
+    for (int derived = 0; derived < 2; derived++) {
+        for (size_t i = 0; i < binding->count; i++) {
+            if (!run_is_loaded(run, i) && outline_has_sql(&binding->outlines[i]) == derived &&
+                cd_table_add_tap(run->source, binding->outlines[i].source, taps, count)) {
+                taps[count] = derived ? taps[count] : binding->taps[binding->tap_of[i]];
+                count++;
+            }
+        }
+    }
+    *request = (struct snapshot_request){set_log_name(&run->set, &run->arena), taps, count,
+                                         sequence_epoch(run->position.sequence), shares};
+    return run->source->driver->source->open_snapshot(run->source, request, snapshot, err);
 }
 
 /* Only a table that has never held its rows is split, since its parts become visible one by one. */
@@ -272,7 +325,9 @@ static bool cut_pieces(struct load *load, struct target *target, size_t ranges, 
     for (size_t i = 0; i < load->count; i++) {
         struct table_load *table = &load->tables[i];
         bool linked = i >= load->count - load->linked_count;
-        size_t most_parts = linked || run->after_load[table->member] == NULL ? 1 : (size_t)table->bytes / SMALLEST_PART;
+        bool is_whole = linked || run->standings[table->member].after_load == NULL ||
+                        outline_has_sql(&run->binding.outlines[table->member]);
+        size_t most_parts = is_whole ? 1 : (size_t)table->bytes / SMALLEST_PART;
         table->part_count = most_parts < 1 ? 1 : most_parts < ranges ? most_parts : ranges;
         table->parts_left = table->part_count;
         if (table->part_count > 1 && !db_end(own.db, db_begin(own.db, DB_WRITE, err) && clear(&own, table, err), err)) {
@@ -340,21 +395,19 @@ static bool run_workers(struct load *load, struct snapshot *snapshot, size_t cou
 
 bool load_members(struct run *run, struct target *target, struct error *err)
 {
-    struct load load = {.run = run, .progress.rate_limit = run->job->options->load_rate};
-    struct tap *taps = ARENA_NEW(&run->arena, struct tap, run->binding.tap_count);
-    size_t tap_count = 0;
+    struct load load = {.run = run, .progress.rate_limit = run->job->options->load_rate, .intent = run->intent};
     struct snapshot *snapshot = NULL;
     int64_t started = clock_utc();
-    list_tables(&load, target, taps, &tap_count);
+    if (!list_tables(&load, target, err)) {
+        return false;
+    }
     load.progress.table_count = (int64_t)load.count;
     log_info("set %s: loading %zu table%s", run->set.name, load.count, text_plural((int64_t)load.count));
     size_t jobs = run->target->driver->dialect.concurrent_writers ? run->job->options->jobs : 1;
-    struct snapshot_request request = {set_log_name(&run->set, &run->arena), taps, tap_count,
-                                       sequence_epoch(run->position.sequence), jobs - 1};
-    if (!run->source->driver->source->open_snapshot(run->source, &request, &snapshot, err)) {
+    if (!load_open_snapshot(run, jobs - 1, &load.request, &snapshot, err)) {
         return false;
     }
-    load.cut = snapshot->cut;
+    load.snapshot = (struct transaction){.sequence = snapshot->cut, .commit_time = started};
     load.progress.started = clock_steady();
     jobs = snapshot->share != NULL ? jobs : 1;
     bool ok = cut_pieces(&load, target, jobs > 1 ? run->job->options->ranges : 1, err) &&

@@ -7,6 +7,18 @@
 #include "catalog/sources.h"
 #include "catalog/tables.h"
 
+/* A cycle may take several attempts: one for its loads, and one for each slice. */
+struct cycle {
+    bool is_due;
+    int64_t event_time;    /* of the event that it answers, or 0 */
+    int64_t end_of_period; /* or 0 */
+    bool has_later_event;  /* which is due as well */
+    struct sequence mark;  /* once Capture is there, it has passed the end of the period */
+    bool ran_at_source;
+    bool ran_before;
+    bool has_loaded;
+};
+
 /* What lasts from one attempt to the next. */
 struct set_job {
     const struct apply_options *options;
@@ -15,6 +27,17 @@ struct set_job {
     int64_t applied;
     bool announced;
     char last_failure[256];
+    struct cycle cycle;
+    bool was_continuous;
+    bool goes_on; /* another cycle or slice is to follow */
+};
+
+/* What the target knows of a member, beside its cut. */
+struct standing {
+    const char *after_load;
+    bool has_gap;
+    const char *polled;    /* see poll.c; NULL before its first poll */
+    const char *recovered; /* the predicate on commit times that it was last wound back for */
 };
 
 struct run {
@@ -26,17 +49,24 @@ struct run {
     struct db *capture; /* DB_CAPTURE of the source */
     struct db *target;  /* holds the set's lock */
     const char *source_id;
+    const char *control_id;
     struct set set;
     bool once;
-    struct member *members;
+    bool is_bounded;        /* the cycle has an end */
+    bool is_sliced;         /* and the blocking factor has put that short of its goal */
+    struct member *members; /* without those that wait to be loaded by hand */
+    struct set_statements statements;
+    struct schema source_tables;
     struct binding binding;
     struct registrations registrations;
-    int64_t digest; /* of the definition */
+    uint64_t digest; /* of the definition; 0 until that is read */
+    int64_t next_digest_at;
 
     struct position position; /* its token is empty if the set has no place in any log */
     struct sequence *cuts;    /* for each member; zero until it is loaded */
     bool *filled;             /* for each member: its table is known to hold rows */
-    const char **after_load;
+    struct standing *standings;
+    int64_t intent;           /* the last intent sequence that a CCD table was given */
     const char *known_source; /* the label of the source that the position came from */
     int64_t loader;           /* the number that entitles this attempt to commit loads */
 
@@ -44,6 +74,7 @@ struct run {
     struct tally tally;
     int64_t tally_since;
     int64_t synchtime; /* the source's time at the position: its last commit, or the present if it is quiet */
+    bool has_unreported_cycle;
     struct sequence reported;
     struct sequence reported_to_source;
     int64_t reported_to_source_at;
@@ -56,7 +87,8 @@ struct route {
     bool (*find_gaps)(struct run *run, struct error *err);
     /* Makes sure that the source holds every change from the set's position on, and gives the set one if need be. */
     bool (*join)(struct run *run, struct error *err);
-    /* *until is zero unless run->once. *reader stays NULL if there can be nothing to apply in this run. */
+    /* *until is zero unless run->is_bounded or is_sliced. *reader stays NULL if there can be nothing to apply in this
+     * run. */
     bool (*open_reader)(struct run *run, struct sequence *until, struct reader **reader, struct error *err);
     bool one_stream; /* all tables come in the same encoding */
 };
@@ -69,12 +101,50 @@ MUST_CHECK bool set_job_run(void *argument, struct error *err);
 
 static inline bool run_is_loaded(const struct run *run, size_t member)
 {
-    return !sequence_is_zero(run->cuts[member]);
+    return !sequence_is_zero(run->cuts[member]) || !member_is_logged(&run->members[member]);
 }
 
+/* Of those that are logged. */
 size_t run_count_loaded(const struct run *run);
+bool run_needs_loads(const struct run *run);
+/* Fails if a load of the member is forbidden, or would hide a gap. */
+MUST_CHECK bool run_check_refresh(const struct run *run, size_t member, struct error *err);
+const struct registration *run_registration(const struct run *run, size_t member);
 /* From this sequence on, the members agree with each other. */
 struct sequence run_latest_cut(const struct run *run);
+
+/* The definition, and whether it still stands: definition.c */
+/* Sets *found unless the set is gone or switched off. */
+MUST_CHECK bool definition_read(struct run *run, bool *found, struct error *err);
+/* Fails with ERROR_RESTART if it has changed. Unless `at_once`, a large one is not read each time. */
+MUST_CHECK bool definition_check(struct run *run, bool at_once, struct error *err);
+MUST_CHECK bool definition_bind(struct run *run, struct error *err);
+
+/* When a cycle may start: schedule.c. With `once` nothing waits, and job->cycle.is_due says whether it may. */
+MUST_CHECK bool schedule_await_turn(struct run *run, struct error *err);
+MUST_CHECK bool schedule_await_period(struct run *run, struct error *err);
+
+/* Each runs the set's statements of that moment. Those at the target belong in its transaction: statements.c */
+MUST_CHECK bool statements_run(struct run *run, enum statement_moment moment, struct error *err);
+/* The first two, unless the cycle has had them. */
+MUST_CHECK bool statements_run_at_source(struct run *run, struct error *err);
+MUST_CHECK bool statements_run_before_load(struct run *run, struct error *err);
+
+/* Members whose tables someone else has filled: handover.c */
+/* Answers a NULL synchpoint in ibmsnap_subs_set that says so. Always false. */
+bool handover_honour_request(struct run *run, struct error *err);
+MUST_CHECK bool handover_build_indexes(struct run *run, size_t member, struct error *err);
+MUST_CHECK bool handover_adopt(struct run *run, struct error *err);
+/* Winds back the members whose predicates newly name a window of commit times. */
+MUST_CHECK bool handover_recover(struct run *run, struct error *err);
+
+/* The user's programs: exits.c */
+void exit_notify(const struct run *run, enum set_status status);
+/* Loads those members that the program can. */
+MUST_CHECK bool exit_load(struct run *run, struct target *target, struct error *err);
+
+/* Applies changes until the cycle ends, or for ever: set_writer.c */
+MUST_CHECK bool set_writer_run(struct run *run, struct target *target, struct error *err);
 
 /* The state at the target, which is the truth: state.c */
 MUST_CHECK bool state_read(struct run *run, struct error *err);
@@ -84,24 +154,33 @@ MUST_CHECK bool state_unload(struct run *run, size_t member, struct error *err);
 MUST_CHECK bool state_note_gap(struct run *run, size_t member, struct error *err);
 /* The log was left at `end` for another. Whatever the target has from beyond that point cannot be matched with it. */
 MUST_CHECK bool state_check_move(struct run *run, struct sequence end, struct error *err);
-/* Gives up the position and all loads. */
-MUST_CHECK bool state_reset(struct run *run, struct error *err);
+/* Has the member take the changes after that point, which its table may already show. The others keep their places. */
+MUST_CHECK bool state_start_at(struct run *run, size_t member, struct sequence point, struct error *err);
+/* Updates the member's row at the target. */
+MUST_CHECK bool state_update_member(struct run *run, size_t member, const char *assignments, struct error *err);
 /* The statements that commit with the rows. Notes in the run that they will. */
 const char *state_commit_sql(struct run *run, const struct position *position, const bool *filled, struct arena *arena);
 /* Answers a gap in the set's log, which err describes. Always false. */
 bool state_answer_gap(struct run *run, struct error *err);
 
 /* Its copy at the control server and at the source: report.c */
+/* Turns a request for a full refresh into a new generation. */
 MUST_CHECK bool report_honour_reset(struct run *run, struct error *err);
-MUST_CHECK bool report_read_digest(struct run *run, int64_t *digest, struct error *err);
+const char *report_control_server(struct run *run);
 MUST_CHECK bool report_start(struct run *run, struct error *err);
 /* Gives each member that is not loaded this synchpoint in ibmsnap_pruncntl. */
 MUST_CHECK bool report_loads_to_source(struct run *run, const struct sequence *synchpoint, struct error *err);
 MUST_CHECK bool report_load(struct run *run, const struct tally *tally, int64_t started, struct error *err);
-MUST_CHECK bool report_progress(struct run *run, bool last, struct error *err);
+/* Any status but STATUS_RUNNING ends the report of the attempt. */
+MUST_CHECK bool report_progress(struct run *run, enum set_status status, struct error *err);
+/* A cycle has ended well: its event is answered, and a set that was to run once is switched off. */
+MUST_CHECK bool report_cycle(struct run *run, struct error *err);
 void report_failure(struct run *run, const struct error *failure);
 
-/* Loads every member that is not loaded, from one snapshot: load.c */
+/* Opens a snapshot of the tables of all members that are not loaded: load.c */
+MUST_CHECK bool load_open_snapshot(struct run *run, size_t shares, struct snapshot_request *request,
+                                   struct snapshot **snapshot, struct error *err);
+/* Loads those members. */
 MUST_CHECK bool load_members(struct run *run, struct target *target, struct error *err);
 
 #endif

@@ -5,9 +5,48 @@ size_t run_count_loaded(const struct run *run)
 {
     size_t loaded = 0;
     for (size_t i = 0; i < run->binding.count; i++) {
-        loaded += run_is_loaded(run, i);
+        loaded += !sequence_is_zero(run->cuts[i]);
     }
     return loaded;
+}
+
+bool run_needs_loads(const struct run *run)
+{
+    bool any = false;
+    for (size_t i = 0; i < run->binding.count; i++) {
+        any |= !run_is_loaded(run, i);
+    }
+    return any;
+}
+
+const struct registration *run_registration(const struct run *run, size_t member)
+{
+    return registrations_find(&run->registrations, run->members[member].source_schema,
+                              run->members[member].source_name);
+}
+
+bool run_check_refresh(const struct run *run, size_t member, struct error *err)
+{
+    const struct member *defined = &run->members[member];
+    const struct registration *registration = run_registration(run, member);
+    const char *label = run->binding.outlines[member].source->label;
+    if (run->standings[member].has_gap && !member_can_reload(defined)) {
+        error_set(err, ERROR_STOP,
+                  "there is a gap in the changes to table %s, which no refresh of target table %s can fill", label,
+                  defined->target_name);
+        return error_hint(err,
+                          "to accept the gap and go on, run `spillway member alter CONTROL %s %s --refresh`; the table "
+                          "keeps its rows",
+                          run->set.name, defined->target_name);
+    }
+    if (defined->complete && registration != NULL && registration->disable_refresh) {
+        error_set(err, ERROR_STOP, "table %s needs a full refresh, but disable_refresh is set for it", label);
+        return error_hint(err,
+                          "allow it with `spillway source alter SOURCE %s --disable-refresh no`, or load it by hand "
+                          "after `spillway load begin`",
+                          label);
+    }
+    return true;
 }
 
 struct sequence run_latest_cut(const struct run *run)
@@ -29,8 +68,8 @@ const char *state_commit_sql(struct run *run, const struct position *position, c
             run->filled[i] = filled[i];
         }
     }
-    sql_add(&sql, "UPDATE %C SET commitseq = %P, token = %S, source_url = %S WHERE set_id = %S", "spillway_position",
-            &position->sequence, position->token, run->source->label, run->set.id);
+    sql_add(&sql, "UPDATE %C SET commitseq = %P, token = %S, source_url = %S, intentseq = %l WHERE set_id = %S",
+            "spillway_position", &position->sequence, position->token, run->source->label, run->intent, run->set.id);
     return sql_finish(&sql, arena);
 }
 
@@ -38,6 +77,25 @@ bool state_store_position(struct run *run, struct error *err)
 {
     run->known_source = run->source->label;
     return db_run(run->target, err, "%R", state_commit_sql(run, &run->position, run->filled, &run->arena));
+}
+
+/* Gives up the position and all loads. The sequence stays, since the next history must have a later epoch. */
+static bool reset(struct run *run, bool for_a_gap, struct error *err)
+{
+    struct db *db = run->target;
+    run->position.token[0] = '\0';
+    for (size_t i = 0; i < run->binding.count; i++) {
+        run->standings[i].has_gap |= for_a_gap && !sequence_is_zero(run->cuts[i]);
+        run->cuts[i] = (struct sequence){0};
+    }
+    return db_end(db,
+                  db_begin(db, DB_WRITE, err) &&
+                      db_run(db, err,
+                             "UPDATE %C SET token = NULL, generation = %l WHERE set_id = %S;"
+                             "UPDATE %C SET gap = %d, cut = NULL, loader = %l WHERE set_id = %S AND cut IS NOT NULL",
+                             "spillway_position", run->set.generation, run->set.id, "spillway_member", for_a_gap,
+                             run->loader, run->set.id),
+                  err);
 }
 
 /* A copy of a database has its identity but not its log. Reloading from it could replace good rows with stale ones. */
@@ -52,24 +110,64 @@ bool state_answer_gap(struct run *run, struct error *err)
             run->set.name);
     }
     log_warning("set %s: %s, so the set needs a full refresh", run->set.name, err->message);
-    return state_reset(run, err) && error_set(err, ERROR_RESTART, "the log has a gap");
+    return reset(run, true, err) && error_set(err, ERROR_RESTART, "the log has a gap");
+}
+
+bool state_update_member(struct run *run, size_t member, const char *assignments, struct error *err)
+{
+    return db_run(run->target, err, "UPDATE %C SET %R WHERE target_owner = %S AND target_table = %S", "spillway_member",
+                  assignments, run->members[member].target_schema, run->members[member].target_name);
+}
+
+static bool unload(struct run *run, size_t member, bool has_gap, struct error *err)
+{
+    run->cuts[member] = (struct sequence){0};
+    run->standings[member].has_gap = has_gap;
+    run->standings[member].polled = NULL;
+    return state_update_member(run, member,
+                               sql_format(run->target, &run->arena,
+                                          "cut = NULL, polled = NULL, gap = %d, generation = %l, loader = %l", has_gap,
+                                          run->members[member].generation, run->loader),
+                               err);
 }
 
 bool state_unload(struct run *run, size_t member, struct error *err)
 {
-    const struct member *unloaded = &run->members[member];
-    run->cuts[member] = (struct sequence){0};
-    return db_run(
-        run->target, err,
-        "UPDATE %C SET cut = NULL, generation = %l, loader = %l WHERE target_owner = %S AND target_table = %S",
-        "spillway_member", unloaded->generation, run->loader, unloaded->target_schema, unloaded->target_name);
+    return unload(run, member, false, err);
+}
+
+bool state_start_at(struct run *run, size_t member, struct sequence point, struct error *err)
+{
+    struct db *db = run->target;
+    struct sequence *position = &run->position.sequence;
+    bool winds_back = sequence_before(point, *position);
+    bool ok = db_begin(db, DB_WRITE, err) &&
+              (!winds_back || db_run(db, err, "UPDATE %C SET cut = %P WHERE set_id = %S AND cut < %P",
+                                     "spillway_member", position, run->set.id, position));
+    for (size_t i = 0; winds_back && i < run->binding.count; i++) {
+        run->cuts[i] = sequence_is_zero(run->cuts[i]) ? run->cuts[i] : sequence_later(run->cuts[i], *position);
+    }
+    *position = winds_back ? point : *position;
+    run->cuts[member] = point;
+    run->filled[member] = false;
+    run->standings[member].has_gap = false;
+    run->binding.mappings[member].overlaps = true;
+    return db_end(
+        db,
+        ok &&
+            state_update_member(
+                run, member, sql_format(db, &run->arena, "cut = %P, by_hand = 1, gap = 0, filled = 0", &point), err) &&
+            state_store_position(run, err),
+        err);
 }
 
 bool state_note_gap(struct run *run, size_t member, struct error *err)
 {
-    log_warning("set %s: there is a gap in the changes to table %s, so it needs a full refresh", run->set.name,
-                run->binding.mappings[member].source->label);
-    return state_unload(run, member, err);
+    if (member_can_reload(&run->members[member])) {
+        log_warning("set %s: there is a gap in the changes to table %s, so it needs a full refresh", run->set.name,
+                    run->binding.outlines[member].source->label);
+    }
+    return unload(run, member, true, err);
 }
 
 static bool was_left_behind(struct sequence sequence, struct sequence end)
@@ -92,27 +190,25 @@ bool state_check_move(struct run *run, struct sequence end, struct error *err)
     return true;
 }
 
-/* The sequence stays, since the next history must have a later epoch. */
-bool state_reset(struct run *run, struct error *err)
-{
-    struct db *db = run->target;
-    run->position.token[0] = '\0';
-    memset(run->cuts, 0, run->binding.count * sizeof *run->cuts);
-    return db_end(db,
-                  db_begin(db, DB_WRITE, err) && db_run(db, err,
-                                                        "UPDATE %C SET token = NULL, generation = %l WHERE set_id = %S;"
-                                                        "UPDATE %C SET cut = NULL, loader = %l WHERE set_id = %S",
-                                                        "spillway_position", run->set.generation, run->set.id,
-                                                        "spillway_member", run->loader, run->set.id),
-                  err);
-}
+enum {
+    ROW_GENERATION = 2,
+    ROW_CUT,
+    ROW_AFTER_LOAD,
+    ROW_FILLED,
+    ROW_BY_HAND,
+    ROW_GAP,
+    ROW_DEFINITION,
+    ROW_POLLED,
+    ROW_RECOVERED
+};
 
 static bool read_members(struct run *run, struct result *rows, struct error *err)
 {
-    return db_query(run->target, &run->arena, rows, err,
-                    "SELECT target_owner, target_table, generation, cut, after_load, filled FROM %C WHERE set_id = %S "
-                    "ORDER BY 1, 2",
-                    "spillway_member", run->set.id);
+    return db_query(
+        run->target, &run->arena, rows, err,
+        "SELECT target_owner, target_table, generation, cut, after_load, filled, by_hand, gap, definition, polled,"
+        " recovered FROM %C WHERE set_id = %S ORDER BY 1, 2",
+        "spillway_member", run->set.id);
 }
 
 /* The rows are mostly in the members' order, so the search starts where the last one ended. */
@@ -132,8 +228,8 @@ static bool check_not_emptied(struct run *run, size_t member, struct error *err)
 {
     const struct table *table = run->binding.mappings[member].target;
     bool has_rows = true;
-    if (run_is_loaded(run, member) && run->filled[member] && !run->set.fire_triggers &&
-        !db_has_rows(run->target, table, &has_rows, err)) {
+    if (run_is_loaded(run, member) && member_can_reload(&run->members[member]) && run->filled[member] &&
+        !run->set.fire_triggers && !db_has_rows(run->target, table, &has_rows, err)) {
         return false;
     }
     if (!has_rows) {
@@ -143,15 +239,64 @@ static bool check_not_emptied(struct run *run, size_t member, struct error *err)
     return has_rows || state_unload(run, member, err);
 }
 
+/* A member with nothing to load would only lose the changes that it has yet to apply. */
+static bool has_nothing_to_refresh(const struct run *run, size_t member)
+{
+    return !run->members[member].complete && !sequence_is_zero(run->cuts[member]);
+}
+
+/* An edit of what a copy holds is for its present rows too. A window of commit times is for changes alone. */
+static bool check_definition(struct run *run, size_t member, const struct value *stored, struct error *err)
+{
+    const struct member *defined = &run->members[member];
+    int64_t hash = (int64_t)(text_hash(defined->predicate, member_hash_columns(defined, 0)) >> 1);
+    if ((stored->tag == VALUE_INTEGER && stored->integer == hash) ||
+        member_window(run->source, &(struct member){.predicate = defined->predicate}, &run->arena) != NULL) {
+        return true;
+    }
+    if (value_has_data(stored) && member_can_reload(defined) && !sequence_is_zero(run->cuts[member])) {
+        log_notice("set %s: the columns or the predicate of target table %s changed, so it needs a full refresh",
+                   run->set.name, defined->target_name);
+        if (!state_unload(run, member, err)) {
+            return false;
+        }
+    }
+    return state_update_member(run, member, sql_format(run->target, &run->arena, "definition = %l", hash), err);
+}
+
+static bool take_member(struct run *run, size_t member, const struct result *rows, size_t row, struct error *err)
+{
+    const struct member *defined = &run->members[member];
+    run->cuts[member] =
+        defined->state == MEMBER_HANDED_OVER ? (struct sequence){0} : result_sequence(rows, row, ROW_CUT);
+    run->filled[member] = result_integer(rows, row, ROW_FILLED) != 0;
+    run->binding.mappings[member].overlaps |= result_integer(rows, row, ROW_BY_HAND) != 0;
+    run->standings[member] =
+        (struct standing){result_text(rows, row, ROW_AFTER_LOAD), result_integer(rows, row, ROW_GAP) != 0,
+                          result_text(rows, row, ROW_POLLED), result_text(rows, row, ROW_RECOVERED)};
+    bool ok =
+        result_integer(rows, row, ROW_GENERATION) == defined->generation ? check_not_emptied(run, member, err)
+        : has_nothing_to_refresh(run, member)
+            ? state_update_member(run, member,
+                                  sql_format(run->target, &run->arena, "generation = %l", defined->generation), err) &&
+                  db_run(run->capture, err, "UPDATE %C SET generation = %l WHERE set_id = %S AND %R",
+                         "ibmsnap_pruncntl", defined->generation, run->set.id,
+                         member_condition(run->capture, defined, &run->arena))
+            : state_unload(run, member, err);
+    return ok && check_definition(run, member, result_value(rows, row, ROW_DEFINITION), err);
+}
+
 static bool take_members(struct run *run, struct error *err)
 {
     struct result rows;
     int64_t unloaded = 0;
     /* A killed predecessor's loads may still be committing. This waits for those, and voids any that would follow. */
-    if (!db_number(run->target, &unloaded, err, "SELECT count(*) FROM %C WHERE set_id = %S AND cut IS NULL",
-                   "spillway_member", run->set.id) ||
-        (unloaded > 0 && !db_run(run->target, err, "UPDATE %C SET loader = %l WHERE set_id = %S AND cut IS NULL",
-                                 "spillway_member", run->loader, run->set.id)) ||
+    if (!db_number(run->target, &unloaded, err,
+                   "SELECT count(*) FROM %C WHERE set_id = %S AND cut IS NULL AND polled IS NULL", "spillway_member",
+                   run->set.id) ||
+        (unloaded > 0 &&
+         !db_run(run->target, err, "UPDATE %C SET loader = %l WHERE set_id = %S AND cut IS NULL AND polled IS NULL",
+                 "spillway_member", run->loader, run->set.id)) ||
         !read_members(run, &rows, err)) {
         return false;
     }
@@ -161,15 +306,29 @@ static bool take_members(struct run *run, struct error *err)
                       run->binding.mappings[i].target->label);
             return error_hint(err, "drop the member, and add it again with --replace");
         }
-        run->cuts[i] = result_sequence(&rows, row, 3);
-        run->after_load[i] = result_text(&rows, row, 4);
-        run->filled[i] = result_integer(&rows, row, 5) != 0;
-        if (!(result_integer(&rows, row, 2) == run->members[i].generation ? check_not_emptied(run, i, err)
-                                                                          : state_unload(run, i, err))) {
+        if (!take_member(run, i, &rows, row, err)) {
             return false;
         }
     }
     return true;
+}
+
+/* The position stays only for the sake of members that have nothing to load. */
+static bool refresh_all(struct run *run, struct error *err)
+{
+    bool keeps_position = false;
+    for (size_t i = 0; i < run->binding.count; i++) {
+        keeps_position |= has_nothing_to_refresh(run, i);
+        bool keeps_mark = run->members[i].feed == FEED_CCD && !run->members[i].complete;
+        if (!has_nothing_to_refresh(run, i) && !keeps_mark && !state_unload(run, i, err)) {
+            return false;
+        }
+    }
+    run->known_source = NULL;
+    return keeps_position
+               ? db_run(run->target, err, "UPDATE %C SET generation = %l, source_url = NULL WHERE set_id = %S",
+                        "spillway_position", run->set.generation, run->set.id)
+               : reset(run, false, err);
 }
 
 bool state_read(struct run *run, struct error *err)
@@ -178,24 +337,28 @@ bool state_read(struct run *run, struct error *err)
     run->loader = catalog_new_generation();
     run->cuts = ARENA_NEW(&run->arena, struct sequence, run->binding.count);
     run->filled = ARENA_NEW(&run->arena, bool, run->binding.count);
-    run->after_load = ARENA_NEW(&run->arena, const char *, run->binding.count);
-    if (!take_members(run, err) ||
-        !db_query(run->target, &run->arena, &row, err,
-                  "SELECT commitseq, coalesce(token, ''), generation, source_id, source_url FROM %C WHERE set_id = %S",
-                  "spillway_position", run->set.id)) {
+    run->standings = ARENA_NEW(&run->arena, struct standing, run->binding.count);
+    if (!take_members(run, err) || !db_query(run->target, &run->arena, &row, err,
+                                             "SELECT commitseq, coalesce(token, ''), generation, source_id, "
+                                             "source_url, intentseq FROM %C WHERE set_id = %S",
+                                             "spillway_position", run->set.id)) {
         return false;
     }
     if (row.row_count == 0) {
         return db_run(run->target, err, "INSERT INTO %C (set_id, source_id) VALUES (%S, %S)", "spillway_position",
                       run->set.id, run->source_id) &&
-               state_reset(run, err);
+               reset(run, true, err);
     }
     run->position.sequence = result_sequence(&row, 0, 0);
     (void)snprintf(run->position.token, TOKEN_SIZE, "%s", result_text(&row, 0, 1));
     run->known_source = result_text(&row, 0, 4);
-    bool continues = run->position.token[0] != '\0' && result_integer(&row, 0, 2) == run->set.generation &&
-                     text_equal(result_text(&row, 0, 3), run->source_id);
-    return continues || (db_run(run->target, err, "UPDATE %C SET source_id = %S WHERE set_id = %S", "spillway_position",
-                                run->source_id, run->set.id) &&
-                         state_reset(run, err));
+    run->intent = result_integer(&row, 0, 5);
+    if (result_integer(&row, 0, 2) != run->set.generation && !refresh_all(run, err)) {
+        return false;
+    }
+    if (!text_equal(result_text(&row, 0, 3), run->source_id)) {
+        return reset(run, true, err) && db_run(run->target, err, "UPDATE %C SET source_id = %S WHERE set_id = %S",
+                                               "spillway_position", run->source_id, run->set.id);
+    }
+    return run->position.token[0] != '\0' || run_count_loaded(run) == 0 || reset(run, true, err);
 }

@@ -62,8 +62,8 @@ static bool replay(struct window *window, const struct change *changes, size_t c
     struct net *nets = ARENA_NEW(&arena, struct net, binding->count);
     bool ok = true;
     for (const struct change *change = changes; ok && change < changes + count; change++) {
-        for (size_t member = binding->first_member[change->tap]; ok && member < binding->count;
-             member = binding->next_member[member]) {
+        for (size_t member = binding->writers.first[change->tap]; ok && member < binding->count;
+             member = binding->writers.next[member]) {
             if (change_follows(change, window->cuts[member]) && change->operation == CHANGE_UPDATE) {
                 ok = replay_update(window, change, member, nets, err);
             } else if (change_follows(change, window->cuts[member])) {
@@ -104,8 +104,8 @@ static bool has_cascading_move(const struct window *window, const struct batch *
 {
     const struct binding *binding = window->binding;
     for (const struct change *change = batch->changes; change < batch->changes + batch->count; change++) {
-        for (size_t member = binding->first_member[change->tap]; member < binding->count;
-             member = binding->next_member[member]) {
+        for (size_t member = binding->writers.first[change->tap]; member < binding->count;
+             member = binding->writers.next[member]) {
             if (window->target->cascades_updates(window->target, member) && change_is_move(change, binding)) {
                 return true;
             }
@@ -118,8 +118,8 @@ static void count_changes(struct window *window, const struct batch *batch)
 {
     const struct binding *binding = window->binding;
     for (const struct change *change = batch->changes; change < batch->changes + batch->count; change++) {
-        for (size_t member = binding->first_member[change->tap]; member < binding->count;
-             member = binding->next_member[member]) {
+        for (size_t member = binding->writers.first[change->tap]; member < binding->count;
+             member = binding->writers.next[member]) {
             bool news = change_follows(change, window->cuts[member]);
             window->filled[member] =
                 news ? change->after != NULL && change->operation != CHANGE_CASCADE : window->filled[member];

@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include <xxhash.h>
+
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -231,4 +233,9 @@ struct short_text text_random(size_t digits)
     (void)snprintf(out.text, sizeof out.text, "%016" PRIx64 "%016" PRIx64, bits[0], bits[1]);
     out.text[digits] = '\0';
     return out;
+}
+
+uint64_t text_hash(const char *text, uint64_t seed)
+{
+    return XXH3_64bits_withSeed(text != NULL ? text : "", text != NULL ? strlen(text) + 1 : 0, seed);
 }

@@ -22,6 +22,8 @@ int text_hex_digit(int digit);
 /* Whether two words are few enough typing slips apart to suggest one for the other. */
 bool text_resembles(const char *a, const char *b);
 const char *text_plural(int64_t count);
+/* Chains into a digest. NULL differs from the empty text. */
+uint64_t text_hash(const char *text, uint64_t seed);
 
 bool text_parse_integer(const char *bytes, size_t length, int64_t *number);
 /* "64MB", "1.5 g", "4096": units are powers of 1024. */

@@ -41,8 +41,8 @@ static bool prune_for_ever(void *argument, struct error *err)
     for (int64_t last = clock_steady(), rounds = 0; ok;) {
         ok = capture_settings_read(db, &settings, err) &&
              task_sleep(settings.prune_interval < SECOND ? SHORTEST_PRUNE_INTERVAL : SECOND, err);
-        if (ok && clock_steady() >= last + settings.prune_interval) {
-            ok = capture_prune(db, rounds++ % 360 == 0, err);
+        if (ok && (settings.prune_now || clock_steady() >= last + settings.prune_interval)) {
+            ok = capture_prune(db, rounds++ % 360 == 0 || settings.prune_now, err);
             last = clock_steady();
         }
     }
@@ -84,7 +84,8 @@ static void make_taps(struct attempt *attempt, const struct registrations *regis
     for (const struct registration *item = registrations->items; item < registrations->items + registrations->count;
          item++) {
         const struct table *table = schema_find(&attempt->schema, item->schema, item->name);
-        if (table != NULL && item->cd_table != NULL && text_equal(item->state, "A")) {
+        if (table != NULL && item->cd_table != NULL && text_equal(item->state, "A") &&
+            table_match_signature(table, item->signature, &attempt->arena) != NULL) {
             struct tap *tap = &attempt->taps[attempt->count];
             *tap = cd_table_tap(attempt->data, table);
             tap->since = item->oldest;
@@ -109,13 +110,34 @@ static bool read_taps(struct capture *capture, struct attempt *attempt, struct e
     return true;
 }
 
+static bool await_resumption(struct capture *capture, struct capture_settings *settings, struct error *err)
+{
+    if (!capture_settings_read(capture->db, settings, err)) {
+        return false;
+    }
+    if (!settings->suspended) {
+        return true;
+    }
+    if (capture->options->once) {
+        error_set(err, ERROR_STOP, "capturing is suspended at %s", capture->db->label);
+        return error_hint(err, "run `spillway resume SOURCE`");
+    }
+    log_notice("Capture is suspended; the source keeps its log until `spillway resume`");
+    bool ok = capture_trace(capture->db, "SUSPEND", "capturing is suspended", err);
+    while (ok && settings->suspended) {
+        ok = task_sleep(SECOND / 2, err) && capture_settings_read(capture->db, settings, err);
+    }
+    capture->announced = false;
+    return ok && capture_trace(capture->db, "RESUME", "capturing goes on", err);
+}
+
 static bool prepare(struct capture *capture, struct attempt *attempt, struct error *err)
 {
     struct capture_options *options = capture->options;
     const char *log = capture_log_name(capture->db, &attempt->arena);
     int64_t digest = 0;
-    if (!db_open_again(capture->db, DB_DATA, &attempt->data, err) ||
-        !capture_settings_read(capture->db, &attempt->settings, err) ||
+    if (!await_resumption(capture, &attempt->settings, err) ||
+        !db_open_again(capture->db, DB_DATA, &attempt->data, err) ||
         !db_number(capture->db, &digest, err, "SELECT sum(generation) FROM %C", "ibmsnap_register") ||
         !db_describe(attempt->data, &attempt->arena, &attempt->schema, err) ||
         !log_watch(attempt->data, log, NULL, 0, err) ||
@@ -141,6 +163,7 @@ static bool follow(struct capture *capture, struct attempt *attempt, struct erro
                                   .from = attempt->restart.position,
                                   .compare_interval = attempt->settings.compare_interval};
     struct reader *reader = NULL;
+    int64_t started = clock_utc();
     if ((options->once &&
          !source->mark_present(attempt->data, sequence_epoch(request.from.sequence), &request.until, err)) ||
         !source->open_log(attempt->data, &request, &reader, err)) {
@@ -163,7 +186,8 @@ static bool follow(struct capture *capture, struct attempt *attempt, struct erro
                         .memory = options->memory != 0 ? options->memory : (size_t)attempt->settings.memory,
                         .position = request.from,
                         .until = request.until};
-    bool ok = pump_run(&pump, err);
+    bool ok = pump_run(&pump, err) &&
+              db_run(capture->db, err, "UPDATE %C SET complete_until = %W", "ibmsnap_restart", started);
     capture->db->driver->rollback(capture->db);
     /* A CD table that went with its registration is no failure. */
     struct error changed;
@@ -223,6 +247,17 @@ bool capture_run(struct capture_options *options, struct error *err)
     }
     let_go(&capture);
     return ok;
+}
+
+bool capture_is_running(struct db *capture, bool *running, struct error *err)
+{
+    struct capture_settings settings;
+    if (!capture->driver->is_locked(capture, CAPTURE_LOCK, running, err) ||
+        !capture_settings_read(capture, &settings, err)) {
+        return false;
+    }
+    *running &= !settings.suspended;
+    return true;
 }
 
 bool capture_prune_if_idle(const struct capture_options *options, struct error *err)

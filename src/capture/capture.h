@@ -24,6 +24,8 @@ struct capture_options {
 MUST_CHECK bool capture_mark_present(struct capture_options *options, struct db *data, struct db *capture,
                                      struct error *err);
 MUST_CHECK bool capture_run(struct capture_options *options, struct error *err);
+/* Whether a Capture holds the schema, and is not suspended. */
+MUST_CHECK bool capture_is_running(struct db *capture, bool *running, struct error *err);
 /* Prunes, unless a Capture is running, which does so itself. */
 MUST_CHECK bool capture_prune_if_idle(const struct capture_options *options, struct error *err);
 

@@ -1,6 +1,7 @@
 #include "capture/cd_reader.h"
 
 #include "base/clock.h"
+#include "capture/cd_rows.h"
 
 enum {
     MOST_SEGMENTS = 2000
@@ -17,10 +18,7 @@ enum {
 
 struct staged_source {
     int64_t generation;
-    uint32_t tap;
-    struct column *columns; /* those of the CD table, without the log marker's value */
-    size_t column_count;
-    const char *select;
+    struct cd_query query;
     struct sequence reported_gap;
     int64_t expected_rows;
 };
@@ -35,26 +33,12 @@ struct cd_reader {
     const char *digest_sql;
     int64_t digest;
     struct position position;
+    struct sequence start;
+    struct sequence bound;
     struct sequence latest_cut;
+    bool needs_ids;
     int64_t last_intent; /* read so far */
     bool unfinished;
-};
-
-/* Collects a range of changes from several tables. Intent sequences are dense, so each has its own place. */
-struct gathering {
-    struct row_sink sink;
-    const struct tap *tap;
-    uint32_t tap_number;
-    struct slot {
-        struct transaction transaction;
-        struct value *before;
-        struct value *after;
-        uint32_t tap;
-        enum operation operation;
-    } * slots;
-    int64_t first;
-    int64_t last;
-    int64_t rows;
 };
 
 static int compare_sources(const void *a, const void *b)
@@ -64,101 +48,52 @@ static int compare_sources(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-static struct staged_source *find_source(const struct cd_reader *reader, int64_t generation)
+/* The first of those with this generation or a later one. Several taps may read one CD table. */
+static struct staged_source *find_sources(const struct cd_reader *reader, int64_t generation)
 {
-    struct staged_source wanted = {.generation = generation};
-    return bsearch(&wanted, reader->sources, reader->count, sizeof wanted, compare_sources);
+    struct staged_source *first = reader->sources;
+    for (size_t count = reader->count; count > 0;) {
+        bool is_earlier = first[count / 2].generation < generation;
+        first += is_earlier ? count / 2 + 1 : 0;
+        count = is_earlier ? count - count / 2 - 1 : count / 2;
+    }
+    return first;
 }
 
-/* NULL unless the update changed the key. */
-static struct value *old_key(const struct table *table, const struct value *after, const struct value *images,
-                             struct arena *arena)
+static bool has_generation(const struct cd_reader *reader, const struct staged_source *source, int64_t generation)
 {
-    bool changed = false;
-    for (size_t i = 0; i < table->key_count; i++) {
-        changed |= value_compare(&images[i], &after[table->key[i]]) != 0;
-    }
-    if (!changed) {
-        return NULL;
-    }
-    struct value *before = ARENA_NEW(arena, struct value, table->column_count);
-    const struct value *copies = row_copy(images, table->key_count, arena);
-    for (size_t i = 0; i < table->key_count; i++) {
-        before[table->key[i]] = copies[i];
-    }
-    return before;
+    return source < reader->sources + reader->count && source->generation == generation;
 }
 
-static struct value *keep_row(const struct row_sink *sink, const struct value *row, size_t width)
+/* Both are in commit order. The transactions are the batch's own, so they can be written to. */
+static bool join_units(struct cd_reader *reader, struct batch *batch, size_t first, struct arena *scratch,
+                       struct error *err)
 {
-    return sink->kept ? memcpy(arena_take(sink->keeper, width * sizeof *row), row, width * sizeof *row)
-                      : row_copy(row, width, sink->keeper);
-}
-
-static bool take_row(struct row_sink *sink, const struct value *row, struct error *err)
-{
-    enum {
-        FIRST_COLUMN = CD_FIRST_COLUMN - 1
-    };
-    struct gathering *gathering = (struct gathering *)sink;
-    const struct table *table = gathering->tap->table;
-    int64_t intent = row[CD_INTENTSEQ].integer;
-    int operation =
-        row[CD_OPERATION].tag == VALUE_TEXT && row[CD_OPERATION].length == 1 ? row[CD_OPERATION].bytes[0] : '?';
-    if (intent < gathering->first || intent > gathering->last ||
-        strchr(table_is_keyed(table) ? "IUDTCRFS" : "IDTCRFS", operation) == NULL) {
-        return error_set(err, ERROR_GAP, "the CD table of %s holds a row that Capture did not write", table->label);
+    struct result units;
+    if (!db_query(
+            reader->db, scratch, &units, err,
+            "SELECT ibmsnap_commitseq, ibmsnap_uowid FROM %C WHERE ibmsnap_commitseq BETWEEN %P AND %P ORDER BY 1",
+            "ibmsnap_uow", &batch->changes[first].transaction->sequence,
+            &batch->changes[batch->count - 1].transaction->sequence)) {
+        return false;
     }
-    struct slot *slot = &gathering->slots[intent - gathering->first];
-    struct value *values = operation == CHANGE_TRUNCATE || operation == CHANGE_RIPPLE
-                               ? NULL
-                               : keep_row(sink, row + FIRST_COLUMN, table->column_count);
-    *slot = (struct slot){.transaction.sequence = sequence_from_value(&row[CD_COMMITSEQ]),
-                          .tap = gathering->tap_number,
-                          .operation = (enum operation)operation};
-    bool is_old = operation == CHANGE_DELETE || operation == CHANGE_CASCADE || operation == CD_CASCADE_FROM;
-    *(is_old ? &slot->before : &slot->after) = values;
-    if (operation == CHANGE_UPDATE) {
-        slot->before = old_key(table, values, row + FIRST_COLUMN + table->column_count, sink->keeper);
+    for (size_t i = first, unit = 0; i < batch->count; i++) {
+        struct transaction *transaction = (struct transaction *)batch->changes[i].transaction;
+        while (unit < units.row_count && sequence_before(result_sequence(&units, unit, 0), transaction->sequence)) {
+            unit++;
+        }
+        if (unit == units.row_count || sequence_before(transaction->sequence, result_sequence(&units, unit, 0))) {
+            return error_set(err, ERROR_GAP, "ibmsnap_uow lacks a transaction that Capture had staged");
+        }
+        transaction->id = (uint64_t)result_integer(&units, unit, 1);
     }
-    gathering->rows++;
     return true;
 }
 
-static bool gather_table(struct cd_reader *reader, struct staged_source *source, struct gathering *gathering,
-                         struct arena *scratch, struct error *err)
+/* A tap that sums up its changes reads them at the end of the cycle, and hears only that there are some. */
+static bool sums_up(const struct staged_source *source)
 {
-    struct db *db = reader->db;
-    gathering->tap = &reader->taps[source->tap];
-    gathering->tap_number = source->tap;
-    gathering->rows = 0;
-    const char *select = sql_format(db, scratch, "%R WHERE ibmsnap_intentseq BETWEEN %l AND %l", source->select,
-                                    gathering->first, gathering->last);
-    if (!db->driver->scan(db, select, source->columns, source->column_count, gathering->tap->encoding, &gathering->sink,
-                          err)) {
-        return false;
-    }
-    return gathering->rows == source->expected_rows ||
-           error_set(err, ERROR_GAP, "the CD table of %s lacks changes that Capture had staged",
-                     gathering->tap->table->label);
-}
-
-/* In a CD table NULL stands for absent too, but a cascade never looks for NULL. False if half of one is missing. */
-static bool restore_cascade(struct slot *slot, struct slot *end, const struct table *table)
-{
-    if ((int)slot->operation == CD_CASCADE_FROM && slot + 1 < end && (int)slot[1].operation == CD_CASCADE_TO &&
-        slot[1].tap == slot->tap) {
-        slot->operation = CHANGE_CASCADE;
-        slot->after = slot[1].after;
-        slot[1].operation = 0;
-    }
-    for (size_t i = 0; slot->operation == CHANGE_CASCADE && i < table->column_count; i++) {
-        if (slot->after != NULL && value_compare(&slot->after[i], &slot->before[i]) == 0) {
-            slot->after[i].tag = VALUE_ABSENT;
-        }
-        slot->before[i].tag = value_has_data(&slot->before[i]) ? slot->before[i].tag : VALUE_ABSENT;
-    }
-    return (int)slot->operation != CD_CASCADE_FROM && (int)slot->operation != CD_CASCADE_TO;
+    return source->query.tap->derivation != NULL && source->query.tap->derivation->groups;
 }
 
 static bool gather(struct cd_reader *reader, const struct result *segments, size_t count, struct batch *batch,
@@ -167,36 +102,48 @@ static bool gather(struct cd_reader *reader, const struct result *segments, size
     for (size_t i = 0; i < count; i++) {
         const char *contents = result_text(segments, i, SEGMENT_CONTENTS);
         for (int64_t generation, rows; segment_next_table(&contents, &generation, &rows);) {
-            struct staged_source *source = find_source(reader, generation);
-            if (source != NULL) {
+            for (struct staged_source *source = find_sources(reader, generation);
+                 has_generation(reader, source, generation); source++) {
                 source->expected_rows += rows;
             }
         }
     }
-    struct gathering gathering = {.sink = {.take = take_row, .keeper = &batch->arena},
-                                  .first = result_integer(segments, 0, SEGMENT_FIRST),
-                                  .last = result_integer(segments, count - 1, SEGMENT_LAST)};
-    size_t span = (size_t)(gathering.last - gathering.first + 1);
-    gathering.slots = ARENA_NEW(scratch, struct slot, span);
-    for (struct staged_source *source = reader->sources; source < reader->sources + reader->count; source++) {
-        if (source->expected_rows > 0 && !gather_table(reader, source, &gathering, scratch, err)) {
+    struct gathering gathering = gathering_start(result_integer(segments, 0, SEGMENT_FIRST),
+                                                 result_integer(segments, count - 1, SEGMENT_LAST), batch, scratch);
+    struct staged_source *end = reader->sources + reader->count;
+    for (struct staged_source *source = reader->sources; source < end; source++) {
+        if (source->expected_rows > 0 && !sums_up(source) &&
+            !gathering_add(&gathering, reader->db, &source->query, source->expected_rows, err)) {
             return false;
+        }
+    }
+    struct sequence last = result_sequence(segments, count - 1, SEGMENT_COMMITSEQ);
+    struct stretch_of_log wanted = {reader->start, sequence_before(reader->bound, last) ? reader->bound : last,
+                                    text_parse_time(result_text(segments, count - 1, SEGMENT_LOGMARKER))};
+    size_t first = batch->count;
+    if (!gathering_finish(&gathering, reader->taps, &wanted, batch, err) ||
+        (reader->needs_ids && batch->count > first && !join_units(reader, batch, first, scratch, err))) {
+        return false;
+    }
+    for (struct staged_source *source = reader->sources; source < end; source++) {
+        if (source->expected_rows > 0 && sums_up(source)) {
+            batch_add(batch, &(struct transaction){wanted.to, 0, wanted.time}, source->query.tap_number, CHANGE_NEWS);
         }
         source->expected_rows = 0;
     }
-    int64_t latest_commit = text_parse_time(result_text(segments, count - 1, SEGMENT_LOGMARKER));
-    for (struct slot *slot = gathering.slots; slot < gathering.slots + span; slot++) {
-        slot->transaction.commit_time = latest_commit;
-        if (!restore_cascade(slot, gathering.slots + span, reader->taps[slot->tap].table)) {
-            return error_set(err, ERROR_GAP, "a CD table holds half of a cascade");
-        }
-        if (slot->operation != 0 && sequence_before(reader->taps[slot->tap].since, slot->transaction.sequence)) {
-            struct change *change = batch_add(batch, &slot->transaction, slot->tap, slot->operation);
-            change->before = slot->before;
-            change->after = slot->after;
+    return true;
+}
+
+/* Leaves out the segments that lie wholly after the bound. Tells whether the last that is left reaches past it. */
+static bool cut_at_bound(const struct cd_reader *reader, struct result *segments)
+{
+    for (size_t i = 0; i < segments->row_count; i++) {
+        if (sequence_before(reader->bound, result_sequence(segments, i, SEGMENT_COMMITSEQ))) {
+            segments->row_count = i + 1;
+            return true;
         }
     }
-    return true;
+    return false;
 }
 
 /* How many segments the batch takes. The pieces of a split transaction each make a batch of their own. */
@@ -225,11 +172,14 @@ static bool report_gaps(struct cd_reader *reader, struct batch *batch, struct ar
         return false;
     }
     for (size_t i = 0; i < rows.row_count; i++) {
-        struct staged_source *source = find_source(reader, result_integer(&rows, i, 0));
+        int64_t generation = result_integer(&rows, i, 0);
         struct transaction gap = {.sequence = result_sequence(&rows, i, 1)};
-        if (source != NULL && sequence_before(source->reported_gap, gap.sequence)) {
-            source->reported_gap = gap.sequence;
-            batch_add(batch, &gap, source->tap, CHANGE_GAP);
+        for (struct staged_source *source = find_sources(reader, generation);
+             has_generation(reader, source, generation); source++) {
+            if (sequence_before(source->reported_gap, gap.sequence)) {
+                source->reported_gap = gap.sequence;
+                batch_add(batch, &gap, source->query.tap_number, CHANGE_GAP);
+            }
         }
     }
     return true;
@@ -252,7 +202,8 @@ static bool read_state(struct cd_reader *reader, struct sequence *captured, stru
     if (result_integer(&state, 0, 2) != reader->digest) {
         return error_set(err, ERROR_RESTART, "the registrations changed");
     }
-    *captured = result_sequence(&state, 0, 0);
+    *captured =
+        sequence_before(reader->bound, result_sequence(&state, 0, 0)) ? reader->bound : result_sequence(&state, 0, 0);
     return result_integer(&state, 0, 3) == 0 || report_gaps(reader, batch, scratch, err);
 }
 
@@ -278,6 +229,7 @@ static bool read_staged(struct cd_reader *reader, struct batch *batch, bool *dra
                   "spillway_segment", &reader->position.sequence, reader->last_intent, MOST_SEGMENTS)) {
         return false;
     }
+    bool is_cut = cut_at_bound(reader, &segments);
     size_t count = choose_segments(reader, &segments, batch);
     bool was_unfinished = reader->unfinished;
     if (count > 0) {
@@ -285,9 +237,10 @@ static bool read_staged(struct cd_reader *reader, struct batch *batch, bool *dra
             return false;
         }
         reader->last_intent = result_integer(&segments, count - 1, SEGMENT_LAST);
-        reader->unfinished = result_integer(&segments, count - 1, SEGMENT_UNFINISHED);
+        reader->unfinished =
+            result_integer(&segments, count - 1, SEGMENT_UNFINISHED) && !(is_cut && count == segments.row_count);
     }
-    bool all_read = count == segments.row_count && count < MOST_SEGMENTS;
+    bool all_read = count == segments.row_count && (is_cut || count < MOST_SEGMENTS);
     if (!reader->unfinished && ready && (all_read || count > 0)) {
         struct sequence reached = all_read ? captured : result_sequence(&segments, count - 1, SEGMENT_COMMITSEQ);
         if (sequence_before(reader->position.sequence, reached)) {
@@ -332,32 +285,6 @@ static void close_reader(struct reader *base)
     free(base);
 }
 
-static struct staged_source describe_source(struct cd_reader *reader, uint32_t tap,
-                                            const struct registration *registration)
-{
-    const struct table *table = reader->taps[tap].table;
-    const struct table *staged = cd_table_describe(reader->db, registration, table, &reader->arena);
-    struct staged_source source = {
-        .generation = registration->generation, .tap = tap, .reported_gap = reader->taps[tap].since};
-    struct sql select = {.db = reader->db};
-    for (size_t i = 0; i < staged->column_count; i++) {
-        if (i == CD_LOGMARKER) {
-            continue;
-        }
-        struct column column = staged->columns[i];
-        if (i >= CD_FIRST_COLUMN) {
-            size_t number = i - CD_FIRST_COLUMN;
-            column = table->columns[number < table->column_count ? number : table->key[number - table->column_count]];
-            column.name = staged->columns[i].name;
-        }
-        sql_add(&select, "%,%N", source.column_count, column.name);
-        *ARENA_PUSH(&reader->arena, source.columns, source.column_count) = column;
-    }
-    source.select =
-        sql_format(reader->db, &reader->arena, "SELECT %R FROM %T", sql_finish(&select, &reader->arena), staged);
-    return source;
-}
-
 static bool read_registrations(struct cd_reader *reader, struct error *err)
 {
     struct registrations registrations;
@@ -365,30 +292,40 @@ static bool read_registrations(struct cd_reader *reader, struct error *err)
         !registrations_read(reader->db, &reader->arena, &registrations, err)) {
         return false;
     }
-    for (uint32_t tap = 0; tap < reader->count; tap++) {
-        const struct table *table = reader->taps[tap].table;
+    bool timed = false;
+    for (const struct tap *tap = reader->taps; tap < reader->taps + reader->count; tap++) {
+        timed |= tap->needs_time;
+        reader->needs_ids |= tap->needs_id;
+        reader->latest_cut = sequence_later(reader->latest_cut, tap->since);
+    }
+    for (uint32_t i = 0; i < reader->count; i++) {
+        const struct tap *tap = &reader->taps[i];
+        const struct table *table = tap->derivation != NULL ? tap->derivation->source : tap->table;
         const struct registration *registration = registrations_find(&registrations, table->schema, table->name);
-        if (registration == NULL || registration->cd_table == NULL ||
-            !text_equal(registration->signature, table_signature(table, &reader->arena))) {
+        const struct cd_layout *layout =
+            registration != NULL ? cd_table_describe(reader->db, registration, table, &reader->arena) : NULL;
+        if (layout == NULL) {
             return error_set(err, ERROR_RESTART, "the registration of table %s changed", table->label);
         }
-        reader->sources[tap] = describe_source(reader, tap, registration);
-        reader->latest_cut = sequence_later(reader->latest_cut, reader->taps[tap].since);
+        reader->sources[i] = (struct staged_source){
+            registration->generation, cd_query_make(reader->db, layout, tap, i, timed, &reader->arena), tap->since, 0};
     }
     qsort(reader->sources, reader->count, sizeof *reader->sources, compare_sources);
     return true;
 }
 
-bool cd_reader_open(struct db *capture, const struct tap *taps, size_t count, const struct position *from,
-                    struct reader **opened, struct error *err)
+bool cd_reader_open(struct db *capture, const struct cd_request *request, struct reader **opened, struct error *err)
 {
     struct cd_reader *reader = memory_zeroed(sizeof *reader);
     *reader = (struct cd_reader){.reader = {read_changes, wait_for_capture, acknowledge, close_reader, false},
                                  .db = capture,
-                                 .taps = taps,
-                                 .count = count,
-                                 .position = *from};
-    reader->sources = ARENA_NEW(&reader->arena, struct staged_source, count);
+                                 .taps = request->taps,
+                                 .count = request->tap_count,
+                                 .position = request->from,
+                                 .start = request->from.sequence,
+                                 .bound = sequence_is_zero(request->bound) ? (struct sequence){UINT64_MAX, UINT64_MAX}
+                                                                           : request->bound};
+    reader->sources = ARENA_NEW(&reader->arena, struct staged_source, reader->count);
     reader->digest_sql = registrations_digest_sql(capture, &reader->arena);
     if (!read_registrations(reader, err)) {
         close_reader(&reader->reader);

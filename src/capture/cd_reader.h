@@ -1,12 +1,21 @@
-/* Reads staged changes back in source order, each with the latest commit time among those read with it.
- * A position's token names the history of Capture's log. */
+/*
+ * Reads staged changes back in source order. Unless a tap needs times, each comes with the latest commit time among
+ * those read with it. A position's token names the history of Capture's log.
+ */
 #ifndef SPILLWAY_CAPTURE_CD_READER_H
 #define SPILLWAY_CAPTURE_CD_READER_H
 
 #include "capture/cd_table.h"
 
-/* Takes over `capture`, even if it fails. The taps' tables must all have CD tables. */
-MUST_CHECK bool cd_reader_open(struct db *capture, const struct tap *taps, size_t count, const struct position *from,
-                               struct reader **reader, struct error *err);
+struct cd_request {
+    const struct tap *taps; /* their tables must all have CD tables */
+    size_t tap_count;
+    struct position from;
+    struct sequence bound; /* nothing after this is read; zero for no bound */
+};
+
+/* Takes over `capture`, even if it fails. */
+MUST_CHECK bool cd_reader_open(struct db *capture, const struct cd_request *request, struct reader **reader,
+                               struct error *err);
 
 #endif

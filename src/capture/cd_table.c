@@ -5,15 +5,10 @@
 
 #include "catalog/tables.h"
 
-static size_t before_image_count(const struct table *source)
+/* For a column that cannot have its natural name. It stays the same when others are added. */
+static const char *stand_in_name(const char *stem, const char *name, struct arena *arena)
 {
-    return table_is_keyed(source) ? source->key_count : 0;
-}
-
-static const char *before_image_name(const struct db *db, const char *prefix, const char *name, struct arena *arena)
-{
-    const char *whole = arena_format(arena, "%s%s", prefix, name);
-    return arena_copy(arena, whole, text_clip(whole, db->driver->dialect.longest_name));
+    return arena_format(arena, "spillway_%s_%016" PRIx64, stem, text_hash(name, 0));
 }
 
 /* A type of the application's is staged as text: depending on it would keep the application from changing it. */
@@ -26,40 +21,91 @@ static struct column data_column(const struct db *db, const struct column *sourc
                                                                  : source->base_type};
 }
 
-const struct table *cd_table_describe(const struct db *capture, const struct registration *registration,
-                                      const struct table *source, struct arena *arena)
+static size_t add_column(const struct db *capture, const struct column *source, const char *name, struct table *table,
+                         struct arena *arena)
 {
-    static const struct column own[] = {
-        [CD_COMMITSEQ] = {.name = "ibmsnap_commitseq", .kind = KIND_BLOB},
-        [CD_INTENTSEQ] = {.name = "ibmsnap_intentseq", .kind = KIND_INTEGER},
-        [CD_OPERATION] = {.name = "ibmsnap_operation", .kind = KIND_TEXT},
-        [CD_LOGMARKER] = {.name = "ibmsnap_logmarker", .kind = KIND_TIME},
-    };
-    struct table *table = ARENA_NEW(arena, struct table, 1);
-    *table = (struct table){.schema = capture->control_schema,
-                            .name = db_control_table(capture, registration->cd_table, arena),
-                            .label = registration->cd_table};
-    for (size_t i = 0; i < COUNT_OF(own); i++) {
-        *ARENA_PUSH(arena, table->columns, table->column_count) =
-            (struct column){.name = own[i].name,
-                            .kind = own[i].kind,
-                            .type = db_control_type(capture, own[i].kind, true),
-                            .bookkeeping = true};
+    *ARENA_PUSH(arena, table->columns, table->column_count) = data_column(capture, source, name);
+    return table->column_count - 1;
+}
+
+struct cd_layout *cd_table_describe(const struct db *capture, const struct registration *registration,
+                                    const struct table *source, struct arena *arena)
+{
+    const bool *registered = table_match_signature(source, registration->signature, arena);
+    if (registered == NULL || registration->cd_table == NULL) {
+        return NULL;
+    }
+    struct cd_layout *layout = ARENA_NEW(arena, struct cd_layout, 1);
+    *layout = (struct cd_layout){{.schema = capture->control_schema,
+                                  .name = db_control_table(capture, registration->cd_table, arena),
+                                  .label = registration->cd_table},
+                                 ARENA_NEW(arena, size_t, source->column_count),
+                                 ARENA_NEW(arena, size_t, source->column_count)};
+    struct table *table = &layout->table;
+    for (enum own_column own = OWN_COMMITSEQ; own <= OWN_LOGMARKER; own++) {
+        struct column *column = ARENA_PUSH(arena, table->columns, table->column_count);
+        *column = own_column_describe(own);
+        *column = (struct column){.name = column->name,
+                                  .kind = column->kind,
+                                  .type = db_control_type(capture, column->kind, true),
+                                  .bookkeeping = true};
     }
     for (size_t i = 0; i < source->column_count; i++) {
         const char *name = source->columns[i].name;
-        bool taken = table_name_is_ours(name);
-        *ARENA_PUSH(arena, table->columns, table->column_count) =
-            data_column(capture, &source->columns[i], taken ? arena_format(arena, "spillway_column_%zu", i + 1) : name);
+        if (registered[i]) {
+            layout->after[i] =
+                add_column(capture, &source->columns[i],
+                           table_name_is_ours(name) ? stand_in_name("column", name, arena) : name, table, arena);
+        }
     }
-    for (size_t i = 0; i < before_image_count(source); i++) {
-        const struct column *key = &source->columns[source->key[i]];
-        const char *name = before_image_name(capture, registration->before_prefix, key->name, arena);
-        bool taken = table_find_column(table, name, true) >= 0;
-        *ARENA_PUSH(arena, table->columns, table->column_count) =
-            data_column(capture, key, taken ? arena_format(arena, "spillway_before_%zu", i + 1) : name);
+    /* An update of a table without a key is staged as a delete and an insert. */
+    for (size_t i = 0; table_is_keyed(source) && i < source->column_count; i++) {
+        if (registered[i] && (registration->before_images != IMAGES_OF_KEY || table_key_includes(source, i))) {
+            const char *name = arena_format(arena, "%s%s", registration->before_prefix, source->columns[i].name);
+            bool taken =
+                strlen(name) > capture->driver->dialect.longest_name || table_find_column(table, name, true) >= 0;
+            layout->before[i] = add_column(capture, &source->columns[i],
+                                           taken ? stand_in_name("before", name, arena) : name, table, arena);
+        }
     }
-    return table;
+    return layout;
+}
+
+const char *cd_table_definition(const struct db *capture, const struct cd_layout *layout, struct arena *arena)
+{
+    const struct table *table = &layout->table;
+    struct sql sql = {.db = capture};
+    for (size_t i = 0; i < table->column_count; i++) {
+        sql_add(&sql, "%R\n    %N %R%R", i > 0 ? "," : "(", table->columns[i].name, table->columns[i].type,
+                i == CD_INTENTSEQ && capture->driver->staging_index == NULL ? " PRIMARY KEY" : "");
+    }
+    sql_add(&sql, "\n)%R", capture->driver->dialect.table_options);
+    return sql_finish(&sql, arena);
+}
+
+static bool keeps_column(const struct cd_layout *layout, size_t column, const struct cd_layout *wider,
+                         size_t counterpart)
+{
+    return column == 0 ||
+           (counterpart != 0 && text_equal(layout->table.columns[column].name, wider->table.columns[counterpart].name));
+}
+
+bool cd_table_plan_widening(struct db *capture, const struct cd_layout *layout, const struct cd_layout *wider,
+                            const struct table *source, struct plan *plan)
+{
+    for (size_t i = 0; i < source->column_count; i++) {
+        if (!keeps_column(layout, layout->after[i], wider, wider->after[i]) ||
+            !keeps_column(layout, layout->before[i], wider, wider->before[i])) {
+            return false;
+        }
+    }
+    for (size_t i = CD_FIRST_COLUMN; i < wider->table.column_count; i++) {
+        const struct column *column = &wider->table.columns[i];
+        if (table_find_column(&layout->table, column->name, false) < 0) {
+            plan_add_column(plan, capture, &layout->table, column->name, column->type);
+        }
+    }
+    return true;
 }
 
 void cd_table_plan(struct db *capture, struct registration *registration, const struct table *source, struct plan *plan)
@@ -77,15 +123,10 @@ void cd_table_plan(struct db *capture, struct registration *registration, const 
     registration->cd_table =
         arena_format(&plan->arena, "spillway_cd_%s_%" PRIx64, plain, (uint64_t)registration->generation);
     registration->before_prefix = "X";
-    const struct table *table = cd_table_describe(capture, registration, source, &plan->arena);
-    struct sql sql = {.db = capture};
-    sql_add(&sql, "CREATE TABLE %T (", table);
-    for (size_t i = 0; i < table->column_count; i++) {
-        sql_add(&sql, "%R\n    %N %R%R", i > 0 ? "," : "", table->columns[i].name, table->columns[i].type,
-                i == CD_INTENTSEQ && capture->driver->staging_index == NULL ? " PRIMARY KEY" : "");
-    }
-    sql_add(&sql, "\n)%R", capture->driver->dialect.table_options);
-    plan_take(plan, STEP_JOINT, capture, &sql);
+    const struct cd_layout *layout = cd_table_describe(capture, registration, source, &plan->arena);
+    const struct table *table = &layout->table;
+    plan_sql(plan, capture, "CREATE TABLE IF NOT EXISTS %T %R", table,
+             cd_table_definition(capture, layout, &plan->arena));
     if (capture->driver->staging_index != NULL) {
         plan_add(plan, STEP_JOINT, capture,
                  capture->driver->staging_index(capture, table, table->columns[CD_INTENTSEQ].name, &plan->arena));
@@ -102,6 +143,17 @@ struct tap cd_table_tap(const struct db *db, const struct table *source)
     }
     tap.encoding = binary && !tap.needs_generated ? ENCODING_ENGINE_BINARY : tap.encoding;
     return tap;
+}
+
+bool cd_table_add_tap(const struct db *db, const struct table *source, struct tap *taps, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (taps[i].table == source) {
+            return false;
+        }
+    }
+    taps[count] = cd_table_tap(db, source);
+    return true;
 }
 
 bool segment_next_table(const char **contents, int64_t *generation, int64_t *rows)

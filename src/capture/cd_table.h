@@ -9,7 +9,7 @@
 #include "catalog/sources.h"
 #include "db/plan.h"
 
-/* The source's columns follow these, and then the before images of its key. */
+/* The registered columns follow these, and then their before images: all, or those of the key. */
 enum {
     CD_COMMITSEQ,
     CD_INTENTSEQ,
@@ -25,13 +25,28 @@ enum {
     CD_CASCADE_TO = 'S'
 };
 
-const struct table *cd_table_describe(const struct db *capture, const struct registration *registration,
-                                      const struct table *source, struct arena *arena);
+struct cd_layout {
+    struct table table;
+    /* For each of the source's columns, the one that holds its image; 0 if none does. */
+    size_t *after;
+    size_t *before;
+};
+
+/* NULL unless the source still has the registered columns and key. */
+struct cd_layout *cd_table_describe(const struct db *capture, const struct registration *registration,
+                                    const struct table *source, struct arena *arena);
+/* What follows the table's name in CREATE TABLE. */
+const char *cd_table_definition(const struct db *capture, const struct cd_layout *layout, struct arena *arena);
 /* Gives the registration a new generation, and plans a CD table for it. */
 void cd_table_plan(struct db *capture, struct registration *registration, const struct table *source,
                    struct plan *plan);
+/* Plans the columns that `wider` has more. False, with no plan, if it lacks one or gives it another name. */
+bool cd_table_plan_widening(struct db *capture, const struct cd_layout *layout, const struct cd_layout *wider,
+                            const struct table *source, struct plan *plan);
 /* How Capture follows the table. */
 struct tap cd_table_tap(const struct db *db, const struct table *source);
+/* Puts that after the `count` taps, unless one of them has the table. Tells whether it did. */
+bool cd_table_add_tap(const struct db *db, const struct table *source, struct tap *taps, size_t count);
 
 /* A segment's contents are "generation:rows" for each table. Returns false at their end. */
 bool segment_next_table(const char **contents, int64_t *generation, int64_t *rows);

@@ -6,7 +6,7 @@
 #include "base/fail_point.h"
 #include "catalog/tables.h"
 
-/* A change, or half of one: an update of a table without a key is staged as a delete and an insert. */
+/* A change, or half of one: an update may be staged as a delete and an insert. */
 struct entry {
     const struct change *change;
     int64_t intent;
@@ -23,8 +23,9 @@ bool cd_writer_check_requests(struct cd_writer *writer, struct error *err)
     struct arena arena = {0};
     struct result row;
     bool ok = db_query(writer->db, &arena, &row, err,
-                       "SELECT %R, (SELECT count(*) FROM %C WHERE synchpoint < %P AND route = 'staged')",
-                       writer->digest_sql, "ibmsnap_pruncntl", &first_real_sequence);
+                       "SELECT %R, (SELECT count(*) FROM %C WHERE synchpoint < %P AND route = 'staged')"
+                       " + (SELECT count(*) FROM %C WHERE suspended <> 0)",
+                       writer->digest_sql, "ibmsnap_pruncntl", &first_real_sequence, "ibmsnap_capparms");
     if (ok && (result_integer(&row, 0, 0) != writer->digest || result_integer(&row, 0, 1) > 0)) {
         ok = error_set(err, ERROR_RESTART, "the registrations changed");
     }
@@ -32,31 +33,35 @@ bool cd_writer_check_requests(struct cd_writer *writer, struct error *err)
     return ok;
 }
 
+static size_t put_value(struct value *place, const struct value *value)
+{
+    *place = value != NULL && value_has_data(value) ? *value : NULL_VALUE;
+    return sizeof *place + (value_has_bytes(place) ? place->length : 0);
+}
+
 static size_t fill_row(struct value *row, const struct entry *entry, const struct table *source,
-                       char sequence[SEQUENCE_SIZE])
+                       const struct cd_layout *layout, char sequence[SEQUENCE_SIZE])
 {
     const struct change *change = entry->change;
     bool is_old =
         entry->operation == CHANGE_DELETE || entry->operation == CHANGE_CASCADE || entry->operation == CD_CASCADE_FROM;
     const struct value *values = is_old ? change->before : change->after;
+    const struct value *before = entry->operation != CHANGE_UPDATE ? NULL
+                                 : change->before != NULL          ? change->before
+                                                                   : change->after;
     size_t bytes = CD_FIRST_COLUMN * sizeof *row;
     sequence_to_bytes(change->transaction->sequence, sequence);
     row[CD_COMMITSEQ] = value_bytes(VALUE_BLOB, sequence, SEQUENCE_SIZE);
     row[CD_INTENTSEQ] = value_integer(entry->intent);
     row[CD_OPERATION] = value_bytes(VALUE_TEXT, &entry->operation, 1);
     row[CD_LOGMARKER] = value_integer(change->transaction->commit_time);
-    row += CD_FIRST_COLUMN;
     for (size_t i = 0; i < source->column_count; i++) {
-        row[i] = values != NULL ? values[i] : NULL_VALUE;
-        row[i] = row[i].tag == VALUE_ABSENT && entry->operation == CD_CASCADE_TO ? change->before[i] : row[i];
-        row[i] = value_has_data(&row[i]) ? row[i] : NULL_VALUE;
-        bytes += sizeof *row + (value_has_bytes(&row[i]) ? row[i].length : 0);
-    }
-    const struct value *before = entry->operation != CHANGE_UPDATE ? NULL
-                                 : change->before != NULL          ? change->before
-                                                                   : change->after;
-    for (size_t i = 0; table_is_keyed(source) && i < source->key_count; i++) {
-        row[source->column_count + i] = before != NULL ? before[source->key[i]] : NULL_VALUE;
+        const struct value *value = values == NULL ? NULL
+                                    : values[i].tag == VALUE_ABSENT && entry->operation == CD_CASCADE_TO
+                                        ? &change->before[i]
+                                        : &values[i];
+        bytes += layout->after[i] != 0 ? put_value(&row[layout->after[i]], value) : 0;
+        bytes += layout->before[i] != 0 ? put_value(&row[layout->before[i]], before != NULL ? &before[i] : NULL) : 0;
     }
     return bytes;
 }
@@ -71,7 +76,8 @@ static bool stage_table(struct cd_writer *writer, size_t tap, const struct entri
     struct loader *loader = NULL;
     bool ok = writer->db->driver->open_loader(writer->db, mapping, &loader, err);
     for (size_t i = 0; ok && i < entries->count; i++) {
-        *bytes += (int64_t)fill_row(row, &entries->items[i], writer->taps[tap].table, sequence);
+        *bytes +=
+            (int64_t)fill_row(row, &entries->items[i], writer->taps[tap].table, writer->tables[tap].layout, sequence);
         ok = loader->sink.take(&loader->sink, row, err);
     }
     writer->tables[tap].touched = true;
@@ -104,18 +110,49 @@ static bool stage_units(struct cd_writer *writer, const struct batch *batch, str
     return loader != NULL && loader->finish(loader, ok, err);
 }
 
+static bool changes_what_is_registered(const struct change *change, const struct table *source,
+                                       const struct cd_layout *layout)
+{
+    bool changed = change->before == NULL;
+    for (size_t i = 0; !changed && i < source->column_count; i++) {
+        changed = layout->after[i] != 0 && value_compare(&change->before[i], &change->after[i]) != 0;
+    }
+    return changed;
+}
+
+/* NULL would stand in for an old value that the log left out. */
+static bool lacks_before_image(const struct change *change, const struct table *source,
+                               const struct staged_table *table)
+{
+    const struct registration *registration = table->registration;
+    if (change->operation != CHANGE_UPDATE ||
+        (registration->before_images == IMAGES_OF_KEY && !registration->splits_updates)) {
+        return false;
+    }
+    bool lacks = change->before == NULL;
+    for (size_t i = 0; !lacks && i < source->column_count; i++) {
+        lacks = table->layout->after[i] != 0 && change->before[i].tag == VALUE_ABSENT;
+    }
+    return lacks;
+}
+
 static void sort_changes(struct cd_writer *writer, const struct batch *batch, struct entries *by_tap,
                          struct arena *arena)
 {
     for (const struct change *change = batch->changes; change < batch->changes + batch->count; change++) {
         struct entries *entries = &by_tap[change->tap];
+        struct staged_table *table = &writer->tables[change->tap];
+        const struct table *source = writer->taps[change->tap].table;
         int operation = (int)change->operation;
-        if (operation == CHANGE_GAP) {
-            struct staged_table *table = &writer->tables[change->tap];
+        if (operation == CHANGE_GAP || lacks_before_image(change, source, table)) {
             table->gap = sequence_later(table->gap, change->transaction->sequence);
             continue;
         }
-        if (operation == CHANGE_UPDATE && !table_is_keyed(writer->taps[change->tap].table)) {
+        if (operation == CHANGE_UPDATE && table->registration->changes_only &&
+            !changes_what_is_registered(change, source, table->layout)) {
+            continue;
+        }
+        if (operation == CHANGE_UPDATE && (!table_is_keyed(source) || table->registration->splits_updates)) {
             *ARENA_PUSH(arena, entries->items, entries->count) =
                 (struct entry){change, ++writer->intent, CHANGE_DELETE};
             operation = CHANGE_INSERT;
@@ -149,9 +186,11 @@ static bool stage_batch(struct cd_writer *writer, const struct batch *batch, str
     if (ok &&
         (first <= writer->intent || (batch->continuation && !batch->unfinished && writer->segments.text.length > 0))) {
         writer->intent += first > writer->intent;
-        sql_add(&writer->segments, "INSERT INTO %C VALUES (%P, %l, %l, %d, %l, %W, %S);", "spillway_segment",
-                &writer->last_unit, first, writer->intent, batch->unfinished, bytes, writer->last_commit_time,
-                buffer_text(&contents));
+        sql_add(&writer->segments,
+                "INSERT INTO %C (commitseq, first_intentseq, last_intentseq, unfinished, bytes, logmarker, contents)"
+                " VALUES (%P, %l, %l, %d, %l, %W, %S);",
+                "spillway_segment", &writer->last_unit, first, writer->intent, batch->unfinished, bytes,
+                writer->last_commit_time, buffer_text(&contents));
     }
     buffer_free(&contents);
     return ok;
@@ -186,8 +225,10 @@ static void add_table_updates(struct cd_writer *writer, struct sql *sql)
             /* Members may have passed the place of a gap that was noticed late. */
             struct sequence oldest =
                 sequence_later(table->gap, (struct sequence){writer->committed.high, writer->committed.low + 1});
-            sql_add(sql, "UPDATE %C SET cd_old_synchpoint = %P WHERE generation = %l AND cd_old_synchpoint < %P;",
-                    "ibmsnap_register", &oldest, table->registration->generation, &oldest);
+            sql_add(sql,
+                    "UPDATE %C SET cd_old_synchpoint = %P, cd_old_synchtime = %W WHERE generation = %l AND "
+                    "cd_old_synchpoint < %P;",
+                    "ibmsnap_register", &oldest, clock_utc(), table->registration->generation, &oldest);
         }
         table->touched = false;
         table->gap = (struct sequence){0};
@@ -232,8 +273,12 @@ static bool commit(struct writer *base, const struct position *position, struct 
     sql_add(sql, "UPDATE %C SET synchpoint = %P, synchtime = %W WHERE source_owner = '' AND source_table = '';",
             "ibmsnap_register", &position->sequence, sql->text.length > 0 ? writer->last_commit_time : clock_utc());
     add_table_updates(writer, sql);
-    sql_add(sql, "UPDATE %C SET commitseq = %P, token = %S, intentseq = %l;%R", "ibmsnap_restart", &position->sequence,
-            position->token, writer->intent, writer->db->driver->dialect.announcement);
+    sql_add(sql, "UPDATE %C SET commitseq = %P, token = %S, intentseq = %l", "ibmsnap_restart", &position->sequence,
+            position->token, writer->intent);
+    if (writer->last_commit_time != 0) {
+        sql_add(sql, ", complete_until = %W", writer->last_commit_time);
+    }
+    sql_add(sql, ";%R", writer->db->driver->dialect.announcement);
     bool ok = begin(writer, err) && cd_writer_check_requests(writer, err) &&
               writer->db->driver->commit(writer->db, sql_text(sql), err);
     buffer_clear(&sql->text);
@@ -267,8 +312,8 @@ void cd_writer_init(struct cd_writer *writer, struct db *capture, const struct t
     writer->tables = ARENA_NEW(arena, struct staged_table, count);
     for (size_t i = 0; i < count; i++) {
         writer->tables[i].registration = registrations[i];
-        writer->tables[i].mapping = catalog_mapping(cd_table_describe(capture, registrations[i], taps[i].table, arena),
-                                                    taps[i].encoding, arena);
+        writer->tables[i].layout = cd_table_describe(capture, registrations[i], taps[i].table, arena);
+        writer->tables[i].mapping = catalog_mapping(&writer->tables[i].layout->table, taps[i].encoding, arena);
     }
 }
 

@@ -6,6 +6,7 @@
 
 struct staged_table {
     const struct registration *registration;
+    const struct cd_layout *layout;
     struct mapping mapping;
     bool touched; /* in the open transaction */
     int64_t unindexed_bytes;
@@ -34,7 +35,7 @@ struct cd_writer {
 /* There is a registration for each tap. */
 void cd_writer_init(struct cd_writer *writer, struct db *capture, const struct tap *taps,
                     const struct registration *const *registrations, size_t count);
-/* Fails with ERROR_RESTART if a member asks for capturing, or the registrations are no longer those of the taps. */
+/* Fails with ERROR_RESTART if a member asks for capturing, Capture is suspended, or the registrations have changed. */
 MUST_CHECK bool cd_writer_check_requests(struct cd_writer *writer, struct error *err);
 void cd_writer_free(struct cd_writer *writer);
 

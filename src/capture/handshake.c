@@ -9,9 +9,10 @@ bool restart_point_read(struct db *capture, struct restart_point *point, struct 
     struct arena arena = {0};
     struct result row;
     *point = (struct restart_point){0};
-    bool ok = db_query(capture, &arena, &row, err,
-                       "SELECT commitseq, coalesce(token, ''), coalesce(history, ''), intentseq, moved_from FROM %C",
-                       "ibmsnap_restart");
+    bool ok = db_query(
+        capture, &arena, &row, err,
+        "SELECT commitseq, coalesce(token, ''), coalesce(history, ''), intentseq, moved_from, complete_until FROM %C",
+        "ibmsnap_restart");
     if (ok && row.row_count != 1) {
         error_set(err, ERROR_STOP, "ibmsnap_restart at %s does not have exactly one row", capture->label);
         ok = error_hint(err, "run `spillway capture SOURCE --cold`");
@@ -22,6 +23,7 @@ bool restart_point_read(struct db *capture, struct restart_point *point, struct 
         (void)snprintf(point->history, TOKEN_SIZE, "%s", result_text(&row, 0, 2));
         point->intent = result_integer(&row, 0, 3);
         point->moved_from = result_sequence(&row, 0, 4);
+        point->complete_until = text_parse_time(result_text(&row, 0, 5));
     }
     arena_free(&arena);
     return ok;
@@ -42,8 +44,8 @@ bool log_relocate(struct db *data, struct position *position, struct error *err)
 
 bool capture_trace(struct db *capture, const char *operation, const char *description, struct error *err)
 {
-    return db_run(capture, err, "INSERT INTO %C VALUES (%S, %W, %S)", "ibmsnap_trace", operation, clock_utc(),
-                  description);
+    return db_run(capture, err, "INSERT INTO %C (operation, trace_time, description) VALUES (%S, %W, %S)",
+                  "ibmsnap_trace", operation, clock_utc(), description);
 }
 
 /* The CD rows that are left behind belong to no segment, so nothing reads them, and the next pruning removes them. */
@@ -53,10 +55,11 @@ static bool store_start(struct db *capture, const struct restart_point *point, b
     bool ok = db_begin(capture, DB_WRITE, err) &&
               db_run(capture, err,
                      "UPDATE %C SET synchpoint = %P, synchtime = %W WHERE global_record = 'Y';"
-                     "UPDATE %C SET cd_old_synchpoint = %P WHERE cd_old_synchpoint IS NOT NULL; DELETE FROM %C;"
+                     "UPDATE %C SET cd_old_synchpoint = %P, cd_old_synchtime = %W WHERE cd_old_synchpoint IS NOT NULL;"
+                     "DELETE FROM %C;"
                      "UPDATE %C SET commitseq = %P, token = %S, history = %S, moved_from = NULL;%R",
-                     "ibmsnap_register", sequence, clock_utc(), "ibmsnap_register", sequence, "spillway_segment",
-                     "ibmsnap_restart", sequence, point->position.token, point->history,
+                     "ibmsnap_register", sequence, clock_utc(), "ibmsnap_register", sequence, clock_utc(),
+                     "spillway_segment", "ibmsnap_restart", sequence, point->position.token, point->history,
                      capture->driver->dialect.announcement) &&
               capture_trace(capture, first ? "START" : "COLD",
                             first ? "first start" : "cold start: staged changes were discarded", err);
@@ -137,7 +140,7 @@ static bool answer_table(struct db *capture, const struct registration *registra
     }
     const char *which =
         sql_format(capture, arena, "source_owner = %S AND source_table = %S", registration->schema, registration->name);
-    if (table == NULL || !text_equal(registration->signature, table_signature(table, arena))) {
+    if (table == NULL || table_match_signature(table, registration->signature, arena) == NULL) {
         return stop_table(capture, registration, which,
                           db_table_label(capture, registration->schema, registration->name, arena), table != NULL,
                           arena, err);

@@ -9,6 +9,7 @@ struct restart_point {
     char history[TOKEN_SIZE]; /* new with each cold start */
     int64_t intent;
     struct sequence moved_from; /* where the previous epoch ended, if this one carries it on; or zero */
+    int64_t complete_until;     /* all that was committed before this time has been captured; or 0 */
 };
 
 MUST_CHECK bool restart_point_read(struct db *capture, struct restart_point *point, struct error *err);

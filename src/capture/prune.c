@@ -16,7 +16,7 @@ struct pruning {
     struct arena arena;
     struct capture_settings settings;
     struct registrations registrations;
-    bool *affected;          /* for each registration */
+    int64_t *affected;       /* for each registration, the time of its last segment that goes; or 0 */
     struct sequence applied; /* by every member */
     struct sequence bound;   /* everything at or before this goes */
 };
@@ -73,16 +73,19 @@ static bool find_affected(struct pruning *pruning, struct error *err)
     bool ok = true;
     for (int64_t after = 0; ok && page.row_count == PAGE;) {
         struct arena arena = {0};
-        ok = db_query(pruning->db, &arena, &page, err,
-                      "SELECT first_intentseq, contents FROM %C WHERE commitseq <= %P AND first_intentseq > %l"
-                      " ORDER BY commitseq, first_intentseq LIMIT %d",
-                      "spillway_segment", &pruning->bound, after, PAGE);
+        ok = db_query(
+            pruning->db, &arena, &page, err,
+            "SELECT first_intentseq, contents, logmarker FROM %C WHERE commitseq <= %P AND first_intentseq > %l"
+            " ORDER BY commitseq, first_intentseq LIMIT %d",
+            "spillway_segment", &pruning->bound, after, PAGE);
         for (size_t row = 0; ok && row < page.row_count; row++) {
             const char *contents = result_text(&page, row, 1);
             after = result_integer(&page, row, 0);
             for (int64_t generation, rows; segment_next_table(&contents, &generation, &rows);) {
                 for (size_t i = 0; i < pruning->registrations.count; i++) {
-                    pruning->affected[i] |= pruning->registrations.items[i].generation == generation;
+                    if (pruning->registrations.items[i].generation == generation) {
+                        pruning->affected[i] = text_parse_time(result_text(&page, row, 2));
+                    }
                 }
             }
         }
@@ -95,11 +98,14 @@ static bool find_affected(struct pruning *pruning, struct error *err)
 static bool forget_segments(struct pruning *pruning, struct error *err)
 {
     struct db *db = pruning->db;
-    struct sql generations = {.db = db};
-    sql_add(&generations, "-1");
+    struct sql updates = {.db = db};
     for (size_t i = 0; i < pruning->registrations.count; i++) {
         if (pruning->affected[i]) {
-            sql_add(&generations, ", %l", pruning->registrations.items[i].generation);
+            sql_add(&updates,
+                    "UPDATE %C SET cd_old_synchpoint = %P, cd_old_synchtime = %W WHERE source_owner = %S AND "
+                    "source_table = %S AND cd_old_synchpoint < %P;",
+                    "ibmsnap_register", &pruning->bound, pruning->affected[i], pruning->registrations.items[i].schema,
+                    pruning->registrations.items[i].name, &pruning->bound);
         }
     }
     bool forced = sequence_before(pruning->applied, pruning->bound);
@@ -107,12 +113,10 @@ static bool forget_segments(struct pruning *pruning, struct error *err)
         "changes that a member had not applied were past the retention limits and were pruned; it will be refreshed";
     bool ok = db_begin(db, DB_WRITE, err) &&
               db_run(db, err,
-                     "UPDATE %C SET state = state WHERE global_record = 'Y'; UPDATE %C SET cd_old_synchpoint = %P"
-                     " WHERE generation IN (%R) AND cd_old_synchpoint < %P; DELETE FROM %C WHERE commitseq <= %P",
-                     "ibmsnap_register", "ibmsnap_register", &pruning->bound, sql_text(&generations), &pruning->bound,
-                     "spillway_segment", &pruning->bound) &&
+                     "UPDATE %C SET state = state WHERE global_record = 'Y'; %R DELETE FROM %C WHERE commitseq <= %P",
+                     "ibmsnap_register", sql_text(&updates), "spillway_segment", &pruning->bound) &&
               (!forced || capture_trace(db, "PRUNE", warning, err));
-    sql_free(&generations);
+    sql_free(&updates);
     if (ok && forced) {
         log_warning("Capture: %s", warning);
     }
@@ -160,11 +164,12 @@ bool capture_prune(struct db *capture, bool thorough, struct error *err)
     bool any = ok && !sequence_is_zero(pruning.bound);
     if (ok && (any || thorough)) {
         ok = registrations_read(capture, &pruning.arena, &pruning.registrations, err);
-        pruning.affected = ARENA_NEW(&pruning.arena, bool, pruning.registrations.count);
+        pruning.affected = ARENA_NEW(&pruning.arena, int64_t, pruning.registrations.count);
         ok = ok && (!any || (find_affected(&pruning, err) && forget_segments(&pruning, err)));
         fail_point("prune.before_delete");
         ok = ok && delete_rows(&pruning, thorough, err);
     }
+    ok = ok && (!pruning.settings.prune_now || db_run(capture, err, "UPDATE %C SET prune_now = 0", "ibmsnap_capparms"));
     arena_free(&pruning.arena);
     return ok || error_wrap(err, "pruning");
 }

@@ -1,29 +1,61 @@
 #include "catalog/sets.h"
 
+#include <ctype.h>
+#include <inttypes.h>
+#include <strings.h>
+
 #include "catalog/tables.h"
 
-static struct set read_set(const struct result *rows, size_t i)
+#define SET_COLUMNS                                                                                                    \
+    "apply_qual, set_name, set_id, source_server, target_server, route, capture_schema, activate, status,"             \
+    " fire_triggers, replace_unfit, generation, synchpoint, synchtime, lastrun, lastsuccess, last_event, error, hint," \
+    " whos_on_first, refresh_type, sleep_minutes, event_name, max_synch_minutes"
+
+static void read_timing(struct record *row, struct set *set)
 {
-    return (struct set){
-        .qualifier = result_text(rows, i, 0),
-        .name = result_text(rows, i, 1),
-        .id = result_text(rows, i, 2),
-        .source_server = result_text(rows, i, 3),
-        .target_server = result_text(rows, i, 4),
-        .route = result_text(rows, i, 5),
-        .capture_schema = result_text(rows, i, 6),
-        .activate = (enum activation)result_integer(rows, i, 7),
-        .status = (enum set_status)result_integer(rows, i, 8),
-        .fire_triggers = result_integer(rows, i, 9) != 0,
-        .generation = result_integer(rows, i, 10),
-        .has_synchpoint = value_has_data(result_value(rows, i, 11)),
-        .synchpoint = result_sequence(rows, i, 11),
-        .synchtime = result_text(rows, i, 12),
-        .lastsuccess = result_text(rows, i, 13),
-        .error = result_text(rows, i, 14),
-        .hint = result_text(rows, i, 15),
-        .replace_unfit = result_integer(rows, i, 16) != 0,
-    };
+    char type = record_letter(row, "refresh_type", "REB");
+    int64_t interval = record_minutes(row, "sleep_minutes");
+    const char *event = record_optional_text(row);
+    if (type != 'R' && event == NULL) {
+        record_object(row, "event_name", "the name of an event, since refresh_type is E or B");
+    }
+    /* A timer of no length never waits, for an event either. */
+    set->timing =
+        (struct timing){type == 'E' ? 0 : interval, type == 'E' || (type == 'B' && interval > 0) ? event : NULL,
+                        record_minutes(row, "max_synch_minutes")};
+    if (set->timing.blocking > 0 && !set_is_staged(set)) {
+        record_object(row, "max_synch_minutes", "NULL, unless the route is staged");
+    }
+}
+
+static void read_set(const struct result *rows, size_t i, struct arena *arena, struct set *set)
+{
+    static const char *const routes[] = {ROUTE_DIRECT, ROUTE_STAGED, NULL};
+    struct record row = {
+        rows, i, 0, arena_format(arena, "ibmsnap_subs_set for set %s", result_text(rows, i, 1)), arena, &set->fault};
+    set->qualifier = record_text(&row, "apply_qual");
+    set->name = record_text(&row, "set_name");
+    set->id = record_text(&row, "set_id");
+    set->source_server = record_text(&row, "source_server");
+    set->target_server = record_text(&row, "target_server");
+    set->route = routes[record_word(&row, "route", routes)];
+    set->capture_schema = record_text(&row, "capture_schema");
+    set->activate = (enum activation)record_integer(&row, "activate", SET_INACTIVE, SET_ONCE);
+    set->status = (enum set_status)result_integer(rows, i, row.next++);
+    set->fire_triggers = record_integer(&row, "fire_triggers", 0, 1) != 0;
+    set->replace_unfit = record_integer(&row, "replace_unfit", 0, 1) != 0;
+    set->generation = record_integer(&row, "generation", 0, INT64_MAX);
+    const struct value *synchpoint = record_value(&row);
+    set->has_synchpoint = value_has_data(synchpoint);
+    set->synchpoint = sequence_from_value(synchpoint);
+    set->synchtime = record_time(&row, "synchtime");
+    set->lastrun = record_time(&row, "lastrun");
+    set->lastsuccess = record_time(&row, "lastsuccess");
+    set->last_event = record_time(&row, "last_event");
+    set->error = record_optional_text(&row);
+    set->hint = record_optional_text(&row);
+    record_letter(&row, "whos_on_first", "S");
+    read_timing(&row, set);
 }
 
 bool sets_read(struct db *control, const char *qualifier, const char *name, struct arena *arena, struct set **sets,
@@ -34,9 +66,7 @@ bool sets_read(struct db *control, const char *qualifier, const char *name, stru
     if (!catalog_has(control, CONTROL_APPLY, &found, err) ||
         (found &&
          !db_query(control, arena, &rows, err,
-                   "SELECT apply_qual, set_name, set_id, source_server, target_server, route, capture_schema, "
-                   "activate, status,"
-                   " fire_triggers, generation, synchpoint, synchtime, lastsuccess, error, hint, replace_unfit FROM %C"
+                   "SELECT " SET_COLUMNS " FROM %C"
                    " WHERE apply_qual = coalesce(%S, apply_qual) AND set_name = coalesce(%S, set_name) ORDER BY 1, 2",
                    "ibmsnap_subs_set", qualifier, name))) {
         return false;
@@ -44,49 +74,91 @@ bool sets_read(struct db *control, const char *qualifier, const char *name, stru
     *count = rows.row_count;
     *sets = ARENA_NEW(arena, struct set, *count);
     for (size_t i = 0; i < *count; i++) {
-        (*sets)[i] = read_set(&rows, i);
+        read_set(&rows, i, arena, &(*sets)[i]);
     }
     return true;
 }
 
-bool members_read(struct db *control, const struct set *set, struct arena *arena, struct member **members,
-                  size_t *count, struct error *err)
+bool sqlstates_parse(const char *text, const char *code, bool *accepts)
 {
-    const char *condition = set_condition(control, set, arena);
+    enum {
+        LENGTH = 5
+    };
+    *accepts = false;
+    for (; text != NULL && *(text += strspn(text, ", ")) != '\0'; text += LENGTH) {
+        for (size_t i = 0; i < LENGTH; i++) {
+            if (!isalnum((unsigned char)text[i])) {
+                return false;
+            }
+        }
+        *accepts |= strncasecmp(text, code, text_starts_with(text + 2, "000") ? 2 : LENGTH) == 0;
+    }
+    return true;
+}
+
+bool set_statements_read(struct db *control, const struct set *set, struct arena *arena,
+                         struct set_statements *statements, struct error *err)
+{
     struct result rows;
-    struct result columns;
-    bool ok = db_begin(control, DB_READ, err) &&
-              db_query(control, arena, &rows, err,
-                       "SELECT target_owner, target_table, source_owner, source_table, signature, member_state,"
-                       " generation FROM %C WHERE %R ORDER BY 1, 2",
-                       "ibmsnap_subs_membr", condition) &&
-              db_query(control, arena, &columns, err,
-                       "SELECT target_owner, target_table, target_name, expression, is_key"
-                       " FROM %C c WHERE %R AND EXISTS (SELECT 1 FROM %C m WHERE %R AND m.target_owner = c.target_owner"
-                       " AND m.target_table = c.target_table) ORDER BY 1, 2, colno",
-                       "ibmsnap_subs_cols", condition, "ibmsnap_subs_membr", condition);
-    if (!db_end(control, ok, err) || !ok) {
+    if (!db_query(control, arena, &rows, err,
+                  "SELECT stmt_number, before_or_after, sql_stmt, accept_sqlstates FROM %C WHERE %R ORDER BY 2 DESC, 1",
+                  "ibmsnap_subs_stmts", set_condition(control, set, arena))) {
         return false;
     }
-    *count = rows.row_count;
-    *members = ARENA_NEW(arena, struct member, *count);
-    for (size_t i = 0, next = 0; i < *count; i++) {
-        struct member *member = &(*members)[i];
-        *member = (struct member){.target_schema = result_text(&rows, i, 0),
-                                  .target_name = result_text(&rows, i, 1),
-                                  .source_schema = result_text(&rows, i, 2),
-                                  .source_name = result_text(&rows, i, 3),
-                                  .signature = result_text(&rows, i, 4),
-                                  .state = result_text(&rows, i, 5),
-                                  .generation = result_integer(&rows, i, 6)};
-        for (; next < columns.row_count && text_equal(result_text(&columns, next, 0), member->target_schema) &&
-               text_equal(result_text(&columns, next, 1), member->target_name);
-             next++) {
-            *ARENA_PUSH(arena, member->columns, member->column_count) =
-                (struct member_column){result_text(&columns, next, 2), result_text(&columns, next, 3),
-                                       text_equal(result_text(&columns, next, 4), "Y")};
+    *statements = (struct set_statements){ARENA_NEW(arena, struct set_statement, rows.row_count), rows.row_count};
+    for (size_t i = 0; i < rows.row_count; i++) {
+        struct set_statement *statement = &statements->items[i];
+        struct record row = {&rows,
+                             i,
+                             0,
+                             arena_format(arena, "ibmsnap_subs_stmts for statement %" PRId64 " of set %s",
+                                          result_integer(&rows, i, 0), set->name),
+                             arena,
+                             &statement->fault};
+        bool ignored = false;
+        statement->number = record_integer(&row, "stmt_number", INT64_MIN, INT64_MAX);
+        statement->moment = (enum statement_moment)record_letter(&row, "before_or_after", "SBA");
+        statement->sql = record_text(&row, "sql_stmt");
+        statement->accepted = record_optional_text(&row);
+        if (!sqlstates_parse(statement->accepted, "", &ignored)) {
+            record_object(&row, "accept_sqlstates", "NULL or SQLSTATEs of five characters, as in 23505,42P01");
         }
     }
+    return true;
+}
+
+static int compare_events(const void *a, const void *b)
+{
+    int64_t left = ((const struct event *)a)->time;
+    int64_t right = ((const struct event *)b)->time;
+    return (left > right) - (left < right);
+}
+
+/* Times are compared here, since an engine that keeps them as text takes any spelling. */
+bool events_read(struct db *control, const char *name, int64_t after, struct arena *arena, struct event **events,
+                 size_t *count, struct error *err)
+{
+    struct result rows;
+    if (!db_query(control, arena, &rows, err,
+                  "SELECT event_name, event_time, end_of_period FROM %C WHERE event_name = coalesce(%S, event_name)",
+                  "ibmsnap_subs_event", name)) {
+        return false;
+    }
+    *events = ARENA_NEW(arena, struct event, rows.row_count + 1);
+    *count = 0;
+    for (size_t i = 0; i < rows.row_count; i++) {
+        struct event event = {0};
+        struct record row = {&rows, i,
+                             0,     arena_format(arena, "ibmsnap_subs_event for event %s", result_text(&rows, i, 0)),
+                             arena, &event.fault};
+        event.name = record_text(&row, "event_name");
+        event.time = record_time(&row, "event_time");
+        event.end_of_period = record_time(&row, "end_of_period");
+        if (event.time > after || event.time == 0) {
+            (*events)[(*count)++] = event;
+        }
+    }
+    qsort(*events, *count, sizeof **events, compare_events);
     return true;
 }
 
@@ -109,17 +181,4 @@ const char *qualifier_lock_name(const char *qualifier, struct arena *arena)
 const char *set_lock_name(const char *set_id, struct arena *arena)
 {
     return arena_format(arena, "set %s", set_id);
-}
-
-const char *member_pruncntl_sql(const struct db *capture, const struct set *set, const struct member *member,
-                                const char *control_server, const struct sequence *synchpoint, struct arena *arena)
-{
-    return sql_format(
-        capture, arena,
-        "DELETE FROM %C WHERE set_id = %S AND target_owner = %S AND target_table = %S;\n"
-        "INSERT INTO %C (set_id, target_owner, target_table, target_server, source_owner, source_table, apply_qual,"
-        " set_name, cntl_server, route, synchpoint) VALUES (%S, %S, %S, %S, %S, %S, %S, %S, %S, %S, %P)",
-        "ibmsnap_pruncntl", set->id, member->target_schema, member->target_name, "ibmsnap_pruncntl", set->id,
-        member->target_schema, member->target_name, set->target_server, member->source_schema, member->source_name,
-        set->qualifier, set->name, control_server, set->route, synchpoint);
 }

@@ -1,8 +1,8 @@
-/* What a control server's tables say: sets and their members. */
+/* What a control server's tables say of sets, their statements and their events. */
 #ifndef SPILLWAY_CATALOG_SETS_H
 #define SPILLWAY_CATALOG_SETS_H
 
-#include "db/db.h"
+#include "catalog/record.h"
 
 #define ROUTE_DIRECT "direct"
 #define ROUTE_STAGED "staged"
@@ -15,7 +15,15 @@ enum activation {
 enum set_status {
     STATUS_FAILED = -1,
     STATUS_DONE = 0,
-    STATUS_RUNNING = 1
+    STATUS_RUNNING = 1,
+    STATUS_MORE = 2
+};
+
+/* Durations and times are in microseconds. With no interval and no event a set is continuous. */
+struct timing {
+    int64_t interval;  /* or 0 */
+    const char *event; /* or NULL */
+    int64_t blocking;  /* or 0 */
 };
 
 struct set {
@@ -30,45 +38,62 @@ struct set {
     enum set_status status;
     bool fire_triggers;
     bool replace_unfit;
+    struct timing timing;
     int64_t generation; /* rises with each request for a full refresh */
     bool has_synchpoint;
     struct sequence synchpoint;
-    const char *synchtime;
-    const char *lastsuccess;
+    int64_t synchtime; /* these are 0 for NULL */
+    int64_t lastrun;
+    int64_t lastsuccess;
+    int64_t last_event;
     const char *error;
     const char *hint;
+    struct fault fault;
 };
 
-struct member_column {
-    const char *target_name;
-    const char *source_name;
-    bool is_key;
+enum statement_moment {
+    STATEMENT_AT_SOURCE = 'S',
+    STATEMENT_BEFORE = 'B',
+    STATEMENT_AFTER = 'A'
 };
 
-struct member {
-    const char *source_schema;
-    const char *source_name;
-    const char *target_schema;
-    const char *target_name;
-    const char *signature; /* of the source table, when the member was defined */
-    const char *state;     /* N new, L loading, A active */
-    int64_t generation;    /* new with each definition, and with each request to refresh it */
-    struct member_column *columns;
-    size_t column_count;
+struct set_statement {
+    enum statement_moment moment;
+    int64_t number;
+    const char *sql;
+    const char *accepted; /* SQLSTATEs, or NULL */
+    struct fault fault;
+};
+
+struct set_statements {
+    struct set_statement *items;
+    size_t count;
+};
+
+struct event {
+    const char *name;
+    int64_t time;
+    int64_t end_of_period; /* or 0 */
+    struct fault fault;
 };
 
 /* A qualifier or a name that is NULL matches all. A database with no control tables has no sets. */
 MUST_CHECK bool sets_read(struct db *control, const char *qualifier, const char *name, struct arena *arena,
                           struct set **sets, size_t *count, struct error *err);
-MUST_CHECK bool members_read(struct db *control, const struct set *set, struct arena *arena, struct member **members,
-                             size_t *count, struct error *err);
+MUST_CHECK bool set_statements_read(struct db *control, const struct set *set, struct arena *arena,
+                                    struct set_statements *statements, struct error *err);
+/* Whether the text is a list of SQLSTATEs, and if so whether one is the code, or its class followed by 000. */
+bool sqlstates_parse(const char *text, const char *code, bool *accepts);
+/* The events of this name, or of all if it is NULL, that lie after the moment; the earliest first. */
+MUST_CHECK bool events_read(struct db *control, const char *name, int64_t after, struct arena *arena,
+                            struct event **events, size_t *count, struct error *err);
+
 /* The condition that picks the set's rows in any of Apply's control tables. */
 const char *set_condition(const struct db *db, const struct set *set, struct arena *arena);
 /* The log that feeds the set. */
 const char *set_log_name(const struct set *set, struct arena *arena);
 /* The lock at the control server that the one Apply of a qualifier holds. */
 const char *qualifier_lock_name(const char *qualifier, struct arena *arena);
-
 /* The lock at the target that whoever writes the set holds. */
 const char *set_lock_name(const char *set_id, struct arena *arena);
 
@@ -77,8 +102,9 @@ static inline bool set_is_staged(const struct set *set)
     return text_equal(set->route, ROUTE_STAGED);
 }
 
-/* The statement that gives the member its row in the source's ibmsnap_pruncntl, in place of any that it had. */
-const char *member_pruncntl_sql(const struct db *capture, const struct set *set, const struct member *member,
-                                const char *control_server, const struct sequence *synchpoint, struct arena *arena);
+static inline bool set_is_continuous(const struct set *set)
+{
+    return set->timing.interval == 0 && set->timing.event == NULL;
+}
 
 #endif

@@ -4,23 +4,49 @@
 
 const struct sequence first_real_sequence = {.high = UINT64_C(1) << 32};
 
+#define REGISTRATION_COLUMNS                                                                                           \
+    "source_owner, source_table, cd_table, before_img_prefix, signature, column_choice, source_structure,"             \
+    " source_condensed, source_complete, refresh_only, before_images, chg_upd_to_del_ins, chgonly, ccd_owner,"         \
+    " ccd_table, state, state_info, cd_old_synchpoint, disable_refresh, generation, cd_old_synchtime"
+
+static void read_registration(const struct result *rows, size_t i, struct arena *arena, struct registration *item)
+{
+    struct record row = {
+        rows, i, 0, arena_format(arena, "ibmsnap_register for table %s", result_text(rows, i, 1)), arena, &item->fault};
+    item->schema = record_text(&row, "source_owner");
+    item->name = record_text(&row, "source_table");
+    item->cd_table = record_optional_text(&row);
+    item->before_prefix = item->cd_table != NULL ? record_text(&row, "before_img_prefix") : record_optional_text(&row);
+    item->signature = record_optional_text(&row);
+    item->choice = (enum column_choice)record_word(&row, "column_choice", column_choice_names);
+    item->structure = (enum source_structure)record_integer(&row, "source_structure", SOURCE_TABLE, SOURCE_CCD);
+    item->condensed = record_flag(&row, "source_condensed");
+    item->complete = record_flag(&row, "source_complete");
+    item->refresh_only = record_flag(&row, "refresh_only");
+    item->before_images = (enum before_images)record_letter(&row, "before_images", "NKY");
+    item->splits_updates = record_flag(&row, "chg_upd_to_del_ins");
+    item->changes_only = record_flag(&row, "chgonly");
+    item->ccd_schema = record_optional_text(&row);
+    item->ccd_table = record_optional_text(&row);
+    item->state = record_text(&row, "state");
+    item->state_info = record_optional_text(&row);
+    item->oldest = sequence_from_value(record_value(&row));
+    item->disable_refresh = record_integer(&row, "disable_refresh", 0, 1) != 0;
+    item->generation = record_integer(&row, "generation", 0, INT64_MAX);
+    item->pruned_time = record_time(&row, "cd_old_synchtime");
+}
+
 bool registrations_read(struct db *capture, struct arena *arena, struct registrations *registrations, struct error *err)
 {
     struct result rows;
     if (!db_query(capture, arena, &rows, err,
-                  "SELECT source_owner, source_table, cd_table, before_img_prefix, signature, state, state_info, "
-                  "cd_old_synchpoint,"
-                  " disable_refresh, generation FROM %C WHERE global_record = 'N' ORDER BY 1, 2",
+                  "SELECT " REGISTRATION_COLUMNS " FROM %C WHERE global_record = 'N' ORDER BY 1, 2",
                   "ibmsnap_register")) {
         return false;
     }
     *registrations = (struct registrations){ARENA_NEW(arena, struct registration, rows.row_count), rows.row_count};
     for (size_t i = 0; i < rows.row_count; i++) {
-        registrations->items[i] = (struct registration){result_text(&rows, i, 0),         result_text(&rows, i, 1),
-                                                        result_text(&rows, i, 2),         result_text(&rows, i, 3),
-                                                        result_text(&rows, i, 4),         result_text(&rows, i, 5),
-                                                        result_text(&rows, i, 6),         result_sequence(&rows, i, 7),
-                                                        result_integer(&rows, i, 8) != 0, result_integer(&rows, i, 9)};
+        read_registration(&rows, i, arena, &registrations->items[i]);
     }
     return true;
 }
@@ -39,7 +65,9 @@ const struct registration *registrations_find(const struct registrations *regist
 const char *registrations_digest_sql(const struct db *capture, struct arena *arena)
 {
     return sql_format(capture, arena,
-                      "(SELECT sum(CASE WHEN state = 'S' THEN -generation ELSE generation END) FROM %C)",
+                      "(SELECT sum(revision + generation * (CASE WHEN state = 'S' THEN -4 ELSE 1 END"
+                      " + CASE WHEN chgonly IN ('Y', 'y') THEN 1 ELSE 0 END"
+                      " + CASE WHEN chg_upd_to_del_ins IN ('Y', 'y') THEN 2 ELSE 0 END)) FROM %C)",
                       "ibmsnap_register");
 }
 
@@ -57,6 +85,8 @@ bool capture_settings_read(struct db *capture, struct capture_settings *settings
         {"prune_interval", &settings->prune_interval, SECOND, 0},
         {"memory_limit", &settings->memory, 1, SMALLEST_MEMORY},
         {"compare_interval", &settings->compare_interval, SECOND, 0},
+        {"suspended", &settings->suspended, 1, 0},
+        {"prune_now", &settings->prune_now, 1, 0},
     };
     struct arena arena = {0};
     struct sql select = {.db = capture};

@@ -2,19 +2,43 @@
 #ifndef SPILLWAY_CATALOG_SOURCES_H
 #define SPILLWAY_CATALOG_SOURCES_H
 
-#include "db/db.h"
+#include "catalog/members.h"
+
+enum before_images {
+    IMAGES_OF_KEY = 'N',
+    IMAGES_KEPT = 'K', /* since a member needs them */
+    IMAGES_ASKED = 'Y' /* and so a CCD gets them by default */
+};
+
+enum source_structure {
+    SOURCE_TABLE = 1,
+    SOURCE_VIEW = 2,
+    SOURCE_CCD = 3
+};
 
 struct registration {
     const char *schema;
     const char *name;
     const char *cd_table; /* NULL while only direct sets use the table */
     const char *before_prefix;
-    const char *signature;
+    const char *signature; /* of the registered columns */
+    enum column_choice choice;
+    enum source_structure structure;
+    bool condensed; /* these two are of a CCD table */
+    bool complete;
+    bool refresh_only;
+    enum before_images before_images;
+    bool splits_updates;
+    bool changes_only;
+    const char *ccd_schema; /* its internal CCD table, or NULL */
+    const char *ccd_table;
     const char *state; /* I inactive, A being captured, S stopped */
     const char *state_info;
     struct sequence oldest; /* the CD table is complete only after this */
     bool disable_refresh;
-    int64_t generation; /* new with each CD table; segments name the table by it */
+    int64_t generation;  /* new with each CD table; segments name the table by it */
+    int64_t pruned_time; /* the commit time of the last change that was pruned, or 0 */
+    struct fault fault;
 };
 
 struct registrations {
@@ -26,7 +50,7 @@ MUST_CHECK bool registrations_read(struct db *capture, struct arena *arena, stru
                                    struct error *err);
 const struct registration *registrations_find(const struct registrations *registrations, const char *schema,
                                               const char *name);
-/* An SQL expression whose value changes when a registration comes, goes, is made anew or stops. */
+/* An SQL expression whose value changes when a registration comes, goes, is made anew, is altered or stops. */
 const char *registrations_digest_sql(const struct db *capture, struct arena *arena);
 
 struct capture_settings {
@@ -36,6 +60,8 @@ struct capture_settings {
     int64_t prune_interval;
     int64_t memory;
     int64_t compare_interval;
+    int64_t suspended;
+    int64_t prune_now;
 };
 
 #define SMALLEST_MEMORY (64 * 1024)

@@ -4,6 +4,9 @@
 
 #include "cli/options.h"
 
+extern const struct command commands[];
+extern const size_t command_count;
+
 /* run.c */
 MUST_CHECK bool command_sync(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_check(struct invocation *invocation, struct error *err);
@@ -21,6 +24,25 @@ MUST_CHECK bool command_set_drop(struct invocation *invocation, struct error *er
 MUST_CHECK bool command_member_add(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_member_alter(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_member_drop(struct invocation *invocation, struct error *err);
+MUST_CHECK bool command_source_clone(struct invocation *invocation, struct error *err);
+MUST_CHECK bool command_set_clone(struct invocation *invocation, struct error *err);
+MUST_CHECK bool command_statement_add(struct invocation *invocation, struct error *err);
+MUST_CHECK bool command_statement_drop(struct invocation *invocation, struct error *err);
+/* The set that the first two arguments name. */
+struct set_name named_set(const struct invocation *invocation);
+/* Reports a success, unless the plan was only shown or saved. Returns ok. */
+bool announce(const struct invocation *invocation, bool ok, const char *message);
+/* The same, for each argument from this one on. */
+bool confirm(struct invocation *invocation, bool ok, const char *what, size_t argument);
+
+/* operate.c */
+MUST_CHECK bool command_event_post(struct invocation *invocation, struct error *err);
+MUST_CHECK bool command_load_begin(struct invocation *invocation, struct error *err);
+MUST_CHECK bool command_load_done(struct invocation *invocation, struct error *err);
+MUST_CHECK bool command_recover(struct invocation *invocation, struct error *err);
+MUST_CHECK bool command_prune(struct invocation *invocation, struct error *err);
+MUST_CHECK bool command_suspend(struct invocation *invocation, struct error *err);
+MUST_CHECK bool command_resume(struct invocation *invocation, struct error *err);
 
 /* script.c */
 MUST_CHECK bool command_script(struct invocation *invocation, struct error *err);
@@ -31,6 +53,8 @@ MUST_CHECK bool command_status(struct invocation *invocation, struct error *err)
 MUST_CHECK bool command_source_list(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_set_list(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_member_list(struct invocation *invocation, struct error *err);
+MUST_CHECK bool command_statement_list(struct invocation *invocation, struct error *err);
+MUST_CHECK bool command_event_list(struct invocation *invocation, struct error *err);
 void show_findings(struct invocation *invocation, size_t table_count);
 
 #endif

@@ -1,21 +1,32 @@
 /* The commands that change definitions. */
+#include "admin/clone.h"
 #include "admin/members.h"
 #include "admin/remove.h"
+#include "admin/schedules.h"
 #include "admin/sources.h"
 #include "base/log.h"
 #include "cli/commands.h"
 
-static struct text_list arguments_from(const struct invocation *invocation, size_t first)
+bool announce(const struct invocation *invocation, bool ok, const char *message)
 {
-    return (struct text_list){invocation->arguments.items + first, invocation->arguments.count - first};
-}
-
-static bool confirm(const struct invocation *invocation, bool ok, const char *what, size_t argument)
-{
-    for (size_t i = argument; ok && admin_runs_plans(&invocation->admin) && i < invocation->arguments.count; i++) {
-        log_info("%s %s", what, invocation->arguments.items[i]);
+    if (ok && admin_runs_plans(&invocation->admin)) {
+        log_info("%s", message);
     }
     return ok;
+}
+
+bool confirm(struct invocation *invocation, bool ok, const char *what, size_t argument)
+{
+    for (size_t i = argument; i < invocation->arguments.count; i++) {
+        announce(invocation, ok, arena_format(&invocation->admin.arena, "%s %s", what, invocation->arguments.items[i]));
+    }
+    return ok;
+}
+
+struct set_name named_set(const struct invocation *invocation)
+{
+    return (struct set_name){invocation->arguments.items[0], option_text(invocation, OPTION_QUALIFIER),
+                             invocation->arguments.items[1]};
 }
 
 bool command_remove(struct invocation *invocation, struct error *err)
@@ -25,22 +36,34 @@ bool command_remove(struct invocation *invocation, struct error *err)
                         err);
 }
 
+static struct source_request source_request(const struct invocation *invocation)
+{
+    return (struct source_request){
+        .source = invocation->arguments.items[0],
+        .tables = arguments_from(invocation, 1),
+        .options = {.columns = invocation->values[OPTION_COLUMNS],
+                    .more_columns = invocation->values[OPTION_ADD_COLUMNS],
+                    .before_images = option_switch(invocation, OPTION_BEFORE_IMAGES, OPTION_NO_BEFORE_IMAGES),
+                    .splits_updates = option_switch(invocation, OPTION_SPLIT_UPDATES, OPTION_NO_SPLIT_UPDATES),
+                    .changes_only = option_switch(invocation, OPTION_CHANGES_ONLY, OPTION_NO_CHANGES_ONLY),
+                    .refresh_only = option_switch(invocation, OPTION_REFRESH_ONLY, OPTION_NO_REFRESH_ONLY),
+                    .is_ccd = (int)option_number(invocation, OPTION_CCD, -1),
+                    .complete = (int)option_number(invocation, OPTION_COMPLETE, -1),
+                    .disable_refresh = (int)option_number(invocation, OPTION_DISABLE_REFRESH, -1)},
+        .allow_keyless_partitions = option_given(invocation, OPTION_ALLOW_KEYLESS_PARTITIONS),
+    };
+}
+
 bool command_source_add(struct invocation *invocation, struct error *err)
 {
-    struct text_list tables = arguments_from(invocation, 1);
-    return confirm(invocation,
-                   admin_source_add(&invocation->admin, invocation->arguments.items[0], &tables,
-                                    option_given(invocation, OPTION_ALLOW_KEYLESS_PARTITIONS), err),
-                   "registered", 1);
+    struct source_request request = source_request(invocation);
+    return confirm(invocation, admin_source_add(&invocation->admin, &request, err), "registered", 1);
 }
 
 bool command_source_alter(struct invocation *invocation, struct error *err)
 {
-    return confirm(invocation,
-                   admin_source_alter(&invocation->admin, invocation->arguments.items[0],
-                                      invocation->arguments.items[1], invocation->numbers[OPTION_DISABLE_REFRESH] != 0,
-                                      err),
-                   "changed the registration of", 1);
+    struct source_request request = source_request(invocation);
+    return confirm(invocation, admin_source_alter(&invocation->admin, &request, err), "changed the registration of", 1);
 }
 
 bool command_source_drop(struct invocation *invocation, struct error *err)
@@ -50,23 +73,30 @@ bool command_source_drop(struct invocation *invocation, struct error *err)
                    "dropped the registration of", 1);
 }
 
-static int switch_of(const struct invocation *invocation, enum option_id on, enum option_id off)
+bool command_source_clone(struct invocation *invocation, struct error *err)
 {
-    return option_given(invocation, off) ? 0 : option_given(invocation, on) ? 1 : -1;
+    struct text_list tables = arguments_from(invocation, 2);
+    return announce(invocation,
+                    admin_source_clone(&invocation->admin, invocation->arguments.items[0],
+                                       invocation->arguments.items[1], &tables, err),
+                    "cloned the registrations");
 }
 
 static struct set_request set_request(const struct invocation *invocation)
 {
+    bool is_continuous = option_given(invocation, OPTION_CONTINUOUS);
     return (struct set_request){
-        .control = invocation->arguments.items[0],
-        .name = invocation->arguments.items[1],
-        .qualifier = option_text(invocation, OPTION_QUALIFIER),
+        .set = named_set(invocation),
         .source = option_text(invocation, OPTION_SOURCE),
         .target = option_text(invocation, OPTION_TARGET),
         .route = option_text(invocation, OPTION_VIA),
         .activate = (int)option_number(invocation, OPTION_ACTIVATE, -1),
-        .fire_triggers = switch_of(invocation, OPTION_FIRE_TRIGGERS, OPTION_NO_FIRE_TRIGGERS),
-        .replace_unfit = switch_of(invocation, OPTION_REPLACE_UNFIT, OPTION_NO_REPLACE_UNFIT),
+        .fire_triggers = option_switch(invocation, OPTION_FIRE_TRIGGERS, OPTION_NO_FIRE_TRIGGERS),
+        .replace_unfit = option_switch(invocation, OPTION_REPLACE_UNFIT, OPTION_NO_REPLACE_UNFIT),
+        .interval = option_number(invocation, OPTION_EVERY, is_continuous ? 0 : -1),
+        .blocking = option_number(invocation, OPTION_BLOCKING, -1),
+        .event = option_text(invocation, OPTION_EVENT),
+        .no_event = is_continuous || option_given(invocation, OPTION_NO_EVENT),
         .refresh = option_given(invocation, OPTION_REFRESH),
     };
 }
@@ -89,33 +119,101 @@ bool command_set_drop(struct invocation *invocation, struct error *err)
     return confirm(invocation, admin_set_drop(&invocation->admin, &request, err), "dropped set", 1);
 }
 
+bool command_set_clone(struct invocation *invocation, struct error *err)
+{
+    struct set_cloning cloning = {named_set(invocation),
+                                  {option_text(invocation, OPTION_CONTROL),
+                                   option_text(invocation, OPTION_NEW_QUALIFIER), invocation->arguments.items[2]},
+                                  option_text(invocation, OPTION_SOURCE),
+                                  option_text(invocation, OPTION_TARGET),
+                                  option_given(invocation, OPTION_REPLACE)};
+    return confirm(invocation, admin_set_clone(&invocation->admin, &cloning, err), "added set", 2);
+}
+
 static struct member_request member_request(const struct invocation *invocation)
 {
+    int64_t structure = option_number(invocation, OPTION_TYPE, STRUCTURE_COPY);
     return (struct member_request){
-        .control = invocation->arguments.items[0],
-        .set = invocation->arguments.items[1],
+        .set = named_set(invocation),
         .table = invocation->arguments.items[2],
-        .qualifier = option_text(invocation, OPTION_QUALIFIER),
         .as = option_text(invocation, OPTION_AS),
+        .spec = {.type = target_type_numbered(structure == STRUCTURE_CCD && option_given(invocation, OPTION_UOW)
+                                                  ? STRUCTURE_JOINED_CCD
+                                                  : structure),
+                 .keeps_history = !option_number(invocation, OPTION_CONDENSED, true),
+                 .starts_empty = !option_number(invocation, OPTION_COMPLETE, true),
+                 .is_internal = option_given(invocation, OPTION_INTERNAL),
+                 .columns =
+                     invocation->values[option_given(invocation, OPTION_COLUMNS) ? OPTION_COLUMNS : OPTION_ADD_COLUMNS],
+                 .key = invocation->values[OPTION_KEY],
+                 .computed = invocation->values[OPTION_COMPUTE],
+                 .group_by = invocation->values[OPTION_GROUP_BY],
+                 .conditions = invocation->values[OPTION_WHERE],
+                 .load = (enum load_kind)option_number(invocation, OPTION_LOAD, LOAD_AUTO)},
         .options = {.replace = option_given(invocation, OPTION_REPLACE),
                     .allow_keyless_partitions = option_given(invocation, OPTION_ALLOW_KEYLESS_PARTITIONS)},
+        .refresh = option_given(invocation, OPTION_REFRESH),
+        .all_rows = option_given(invocation, OPTION_ALL_ROWS),
     };
+}
+
+static bool check_type(const struct invocation *invocation, const struct member_spec *spec, struct error *err)
+{
+    const struct target_type *type = spec->type;
+    bool contradicts = type->aggregates ? option_number(invocation, OPTION_CONDENSED, false) ||
+                                              option_number(invocation, OPTION_COMPLETE, false)
+                                        : spec->keeps_history || spec->starts_empty;
+    if (!type->is_ccd && (contradicts || spec->is_internal || option_given(invocation, OPTION_UOW))) {
+        error_set(err, ERROR_USAGE,
+                  "--condensed, --complete, --uow and --internal are for CCD tables, and the type is %s", type->name);
+        return error_hint(err, "give --type ccd, or leave them out");
+    }
+    if (type->aggregates ? spec->columns.count > 0 : spec->group_by.count > 0) {
+        error_set(err, ERROR_USAGE, "%s does not go with the type %s", type->aggregates ? "--columns" : "--group-by",
+                  type->name);
+        return error_hint(err, "%s",
+                          type->aggregates ? "an aggregate's columns are those of --group-by and --compute"
+                                           : "give --type base-aggregate or --type change-aggregate");
+    }
+    return true;
 }
 
 bool command_member_add(struct invocation *invocation, struct error *err)
 {
     struct member_request request = member_request(invocation);
-    return confirm(invocation, admin_member_add(&invocation->admin, &request, err), "added member", 2);
+    return confirm(invocation,
+                   check_type(invocation, &request.spec, err) && admin_member_add(&invocation->admin, &request, err),
+                   "added member", 2);
 }
 
 bool command_member_alter(struct invocation *invocation, struct error *err)
 {
     struct member_request request = member_request(invocation);
-    return confirm(invocation, admin_member_refresh(&invocation->admin, &request, err), "Apply will reload member", 2);
+    return confirm(invocation, admin_member_alter(&invocation->admin, &request, err),
+                   request.refresh ? "Apply will reload member" : "changed member", 2);
 }
 
 bool command_member_drop(struct invocation *invocation, struct error *err)
 {
     struct member_request request = member_request(invocation);
     return confirm(invocation, admin_member_drop(&invocation->admin, &request, err), "dropped member", 2);
+}
+
+bool command_statement_add(struct invocation *invocation, struct error *err)
+{
+    struct set_name set = named_set(invocation);
+    struct set_statement statement = {(enum statement_moment)invocation->numbers[OPTION_WHEN],
+                                      .sql = invocation->arguments.items[2],
+                                      .accepted = option_text(invocation, OPTION_ACCEPT)};
+    bool ok = admin_statement_add(&invocation->admin, &set, &statement, err);
+    return announce(
+        invocation, ok,
+        arena_format(&invocation->admin.arena, "added statement %s", text_of_integer(statement.number).text));
+}
+
+bool command_statement_drop(struct invocation *invocation, struct error *err)
+{
+    struct set_name set = named_set(invocation);
+    return confirm(invocation, admin_statement_drop(&invocation->admin, &set, invocation->arguments.items[2], err),
+                   "dropped statement", 2);
 }

@@ -10,8 +10,45 @@ enum option_id {
     OPTION_MAP_SCHEMA,
     OPTION_SOURCE,
     OPTION_TARGET,
+    OPTION_CONTROL,
     OPTION_AS,
+    OPTION_TYPE,
+    OPTION_CONDENSED,
+    OPTION_COMPLETE,
+    OPTION_UOW,
+    OPTION_INTERNAL,
+    OPTION_COLUMNS,
+    OPTION_ADD_COLUMNS,
+    OPTION_KEY,
+    OPTION_WHERE,
+    OPTION_ALL_ROWS,
+    OPTION_COMPUTE,
+    OPTION_GROUP_BY,
+    OPTION_LOAD,
+    OPTION_BEFORE_IMAGES,
+    OPTION_NO_BEFORE_IMAGES,
+    OPTION_SPLIT_UPDATES,
+    OPTION_NO_SPLIT_UPDATES,
+    OPTION_CHANGES_ONLY,
+    OPTION_NO_CHANGES_ONLY,
+    OPTION_REFRESH_ONLY,
+    OPTION_NO_REFRESH_ONLY,
+    OPTION_CCD,
+    OPTION_EVERY,
+    OPTION_EVENT,
+    OPTION_NO_EVENT,
+    OPTION_CONTINUOUS,
+    OPTION_BLOCKING,
+    OPTION_WHEN,
+    OPTION_ACCEPT,
+    OPTION_AT,
+    OPTION_END_OF_PERIOD,
+    OPTION_SINCE,
+    OPTION_CLEAR,
+    OPTION_KEEP_APPLIED,
+    OPTION_RETENTION,
     OPTION_QUALIFIER,
+    OPTION_NEW_QUALIFIER,
     OPTION_VIA,
     OPTION_ONCE,
     OPTION_COLD,
@@ -24,6 +61,10 @@ enum option_id {
     OPTION_REPLACE_UNFIT,
     OPTION_NO_REPLACE_UNFIT,
     OPTION_ALLOW_KEYLESS_PARTITIONS,
+    OPTION_ON_DONE,
+    OPTION_LOADER,
+    OPTION_EXIT_TIMEOUT,
+    OPTION_TRACE,
     OPTION_JOBS,
     OPTION_MAX_LOAD_RATE,
     OPTION_MEMORY,
@@ -51,7 +92,7 @@ struct invocation {
     struct admin admin;
     struct text_list arguments;
     struct text_list values[OPTION_COUNT];
-    int64_t numbers[OPTION_COUNT]; /* of options that are numbers, sizes or choices */
+    int64_t numbers[OPTION_COUNT]; /* of options that are numbers, sizes, times or choices */
     bool unhealthy;                /* set by a command that ran, and found something wrong */
 };
 
@@ -89,6 +130,16 @@ static inline const char *option_text(const struct invocation *invocation, enum 
 static inline int64_t option_number(const struct invocation *invocation, enum option_id option, int64_t otherwise)
 {
     return option_given(invocation, option) ? invocation->numbers[option] : otherwise;
+}
+/* 1 or 0 if one of the two was given, and otherwise -1. */
+static inline int option_switch(const struct invocation *invocation, enum option_id on, enum option_id off)
+{
+    return option_given(invocation, off) ? 0 : option_given(invocation, on) ? 1 : -1;
+}
+
+static inline struct text_list arguments_from(const struct invocation *invocation, size_t first)
+{
+    return (struct text_list){invocation->arguments.items + first, invocation->arguments.count - first};
 }
 
 #endif

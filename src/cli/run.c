@@ -5,6 +5,7 @@
 #include "apply/apply.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/program.h"
 #include "cli/commands.h"
 
 static struct sync_request sync_request(const struct invocation *invocation)
@@ -16,6 +17,8 @@ static struct sync_request sync_request(const struct invocation *invocation)
         .tables = invocation->values[OPTION_TABLE],
         .excluded = invocation->values[OPTION_EXCLUDE],
         .renames = invocation->values[OPTION_MAP_SCHEMA],
+        .conditions = invocation->values[OPTION_WHERE],
+        .columns = invocation->values[OPTION_COLUMNS],
         .fire_triggers = option_given(invocation, OPTION_FIRE_TRIGGERS),
         .replace_unfit = option_given(invocation, OPTION_REPLACE_UNFIT),
         .options = {.replace = option_given(invocation, OPTION_REPLACE),
@@ -71,17 +74,27 @@ static bool run_apply(struct invocation *invocation, struct db *control, const c
          */
         .ranges = (size_t)option_number(invocation, OPTION_JOBS, clamp(cores / 2, 1, USUAL_MOST_JOBS)),
         .load_rate = option_number(invocation, OPTION_MAX_LOAD_RATE, 0),
+        .trace = option_given(invocation, OPTION_TRACE),
+        .on_done = option_text(invocation, OPTION_ON_DONE),
+        .loader = option_text(invocation, OPTION_LOADER),
+        .exit_limit = option_number(invocation, OPTION_EXIT_TIMEOUT, 0),
         .capture = capture};
     admin_release(admin, control);
     admin_reset(admin);
     return apply_run(&options, control, err);
 }
 
+static bool check_exits(const struct invocation *invocation, struct error *err)
+{
+    return (!option_given(invocation, OPTION_ON_DONE) || program_check(option_text(invocation, OPTION_ON_DONE), err)) &&
+           (!option_given(invocation, OPTION_LOADER) || program_check(option_text(invocation, OPTION_LOADER), err));
+}
+
 static bool run_sync(struct invocation *invocation, struct error *err)
 {
     struct sync_request request = sync_request(invocation);
     struct set_site site;
-    if (!admin_define_sync(&invocation->admin, &request, &site, err)) {
+    if (!check_exits(invocation, err) || !admin_define_sync(&invocation->admin, &request, &site, err)) {
         return false;
     }
     if (!admin_runs_plans(&invocation->admin)) {
@@ -90,7 +103,7 @@ static bool run_sync(struct invocation *invocation, struct error *err)
     struct capture_options capture = capture_options(invocation, site.source.data);
     /* Capture and Apply share the one budget. */
     capture.memory = (size_t)option_number(invocation, OPTION_MEMORY, DEFAULT_MEMORY) / 2;
-    bool staged = set_is_staged(&site.set);
+    bool staged = set_is_staged(&site.set) && set_site_reads_log(&site);
     return (!staged || !capture.once || site.is_new ||
             capture_mark_present(&capture, site.source.data, site.source.capture, err)) &&
            run_apply(invocation, site.control, site.set.qualifier, staged ? &capture : NULL, err) &&
@@ -121,10 +134,16 @@ static bool run_capture(struct invocation *invocation, struct error *err)
         return false;
     }
     bool any = false;
+    bool any_polled = false;
     for (size_t i = 0; i < site.registrations.count; i++) {
         any |= site.registrations.items[i].cd_table != NULL;
+        any_polled |= !registration_is_of_log(&site.registrations.items[i]);
     }
-    if (!any) {
+    if (!any && any_polled && option_given(invocation, OPTION_ONCE)) {
+        log_info("there is nothing to capture: Apply reads these sources itself");
+        return true;
+    }
+    if (!any && !any_polled) {
         error_set(err, ERROR_STOP, "no table of %s is registered for staging", site.data->label);
         return error_hint(err, "register some with `spillway source add`; direct sets need no Capture");
     }
@@ -146,7 +165,8 @@ static bool open_and_apply(struct invocation *invocation, struct error *err)
     struct db *control = NULL;
     struct set *sets = NULL;
     size_t count = 0;
-    if (!admin_open(&invocation->admin, invocation->arguments.items[0], DB_EXISTING, &control, err) ||
+    if (!check_exits(invocation, err) ||
+        !admin_open(&invocation->admin, invocation->arguments.items[0], DB_EXISTING, &control, err) ||
         !sets_read(control, NULL, NULL, &invocation->admin.arena, &sets, &count, err)) {
         return false;
     }

@@ -68,12 +68,13 @@ static void print_set(const json_t *set, struct arena *arena)
            cell(json_object_get(set, "source"), "name", arena));
     printf("  to       %s (server %s)\n", cell(set, "target", arena),
            cell(json_object_get(set, "target"), "name", arena));
+    printf("  runs     %s\n", cell(set, "schedule", arena));
     printf("  as of    %s\n", cell(set, "synchtime", arena));
     if (json_is_string(json_object_get(set, "error"))) {
         printf("  error    %s\n  remedy   %s\n", cell(set, "error", arena), cell(set, "hint", arena));
     }
     putchar('\n');
-    print_table(json_object_get(set, "members"), "  ", KEYS("source", "target", "state"), arena);
+    print_table(json_object_get(set, "members"), "  ", KEYS("source", "target", "type", "state"), arena);
 }
 
 static void print_section(const json_t *report, const char *key, const char *title, const char *const *keys,
@@ -153,16 +154,16 @@ static bool list_part(struct invocation *invocation, const char *part, const cha
 
 bool command_source_list(struct invocation *invocation, struct error *err)
 {
-    return list_part(invocation, "sources", KEYS("table", "state", "disable_refresh", "cd_table"), err);
+    return list_part(invocation, "sources", KEYS("table", "kind", "state", "disable_refresh", "cd_table"), err);
 }
 
 bool command_set_list(struct invocation *invocation, struct error *err)
 {
-    return list_part(invocation, "sets", KEYS("name", "qualifier", "route", "state", "members", "source", "target"),
-                     err);
+    return list_part(invocation, "sets",
+                     KEYS("name", "qualifier", "route", "state", "schedule", "members", "source", "target"), err);
 }
 
-bool command_member_list(struct invocation *invocation, struct error *err)
+static bool list_of_sets(struct invocation *invocation, const char *part, const char *const *keys, struct error *err)
 {
     const char *wanted = invocation->arguments.count > 1 ? invocation->arguments.items[1] : NULL;
     json_t *report = NULL;
@@ -172,12 +173,12 @@ bool command_member_list(struct invocation *invocation, struct error *err)
     const json_t *sets = json_object_get(report, "sets");
     for (size_t i = 0; i < json_array_size(sets); i++) {
         json_t *name = json_object_get(json_array_get(sets, i), "name");
-        json_t *members = json_object_get(json_array_get(sets, i), "members");
+        json_t *items = json_object_get(json_array_get(sets, i), part);
         if (wanted == NULL || text_equal(json_string_value(name), wanted)) {
             found = true;
-            json_array_extend(rows, members);
-            for (size_t j = 0; j < json_array_size(members); j++) {
-                json_object_set(json_array_get(members, j), "set", name);
+            json_array_extend(rows, items);
+            for (size_t j = 0; j < json_array_size(items); j++) {
+                json_object_set(json_array_get(items, j), "set", name);
             }
         }
     }
@@ -186,10 +187,31 @@ bool command_member_list(struct invocation *invocation, struct error *err)
         ok = error_hint(err, "`spillway set list` shows the sets");
     }
     if (ok) {
-        print_list(invocation, rows, KEYS("set", "source", "target", "state"));
+        print_list(invocation, rows, keys);
     }
     json_decref(rows);
     json_decref(report);
+    return ok;
+}
+
+bool command_member_list(struct invocation *invocation, struct error *err)
+{
+    return list_of_sets(invocation, "members", KEYS("set", "source", "target", "type", "state", "where"), err);
+}
+
+bool command_statement_list(struct invocation *invocation, struct error *err)
+{
+    return list_of_sets(invocation, "statements", KEYS("set", "number", "when", "accept", "sql"), err);
+}
+
+bool command_event_list(struct invocation *invocation, struct error *err)
+{
+    json_t *rows = json_array();
+    bool ok = admin_events(&invocation->admin, invocation->arguments.items[0], rows, err);
+    if (ok) {
+        print_list(invocation, rows, KEYS("name", "time", "end_of_period"));
+    }
+    json_decref(rows);
     return ok;
 }
 

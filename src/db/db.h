@@ -50,6 +50,13 @@ const char *db_control_table(const struct db *db, const char *name, struct arena
 /* The type of a column of one of our own tables. */
 const char *db_control_type(const struct db *db, enum column_kind kind, bool is_short);
 
+/* The type that CAST takes for the kind. */
+static inline const char *db_cast_type(const struct db *db, enum column_kind kind)
+{
+    const struct dialect *dialect = &db->driver->dialect;
+    return dialect->cast_types[kind] != NULL ? dialect->cast_types[kind] : dialect->types[kind];
+}
+
 /* Text in a result is terminated by a NUL. Booleans and sums of integers are integers, and times are text. */
 struct result {
     struct value *values;

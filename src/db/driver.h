@@ -210,6 +210,9 @@ struct target_driver {
     bool (*alters_values)(const struct column *target, const struct column *source, bool same_engine);
     /* Why the column cannot hold the value, which is not NULL and has the model encoding; or NULL. */
     const char *(*objection)(const struct value *value, const struct mapped_column *column);
+    /* Respells a value of the model's in another encoding. A time is microseconds since 1970. NULL if there is no need.
+     */
+    struct value (*encode)(struct value value, enum column_kind kind, enum encoding encoding, struct arena *arena);
     /* Adds a literal for a value of the model encoding to which the column has no objection. */
     void (*add_value)(struct sql *sql, const struct value *value, const struct column *column);
     /* Also prepares the connection: from here on its writes fire no triggers, unless fire_triggers. */

@@ -30,6 +30,12 @@ void plan_take(struct plan *plan, enum step_kind kind, struct db *db, struct sql
     sql_free(sql);
 }
 
+void plan_add_column(struct plan *plan, struct db *db, const struct table *table, const char *name, const char *type)
+{
+    plan_sql(plan, db, "ALTER TABLE %T ADD COLUMN %R%N %R", table,
+             db->driver->dialect.adds_columns_blindly ? "" : "IF NOT EXISTS ", name, type);
+}
+
 void plan_insert(struct plan *plan, struct db *db, const char *table, const char *columns, const char *values,
                  const char *condition)
 {

@@ -37,6 +37,7 @@ void plan_add(struct plan *plan, enum step_kind kind, struct db *db, const char 
 /* Inserts a row into a control table, unless one meets the condition, so that a saved plan can be run again. */
 void plan_insert(struct plan *plan, struct db *db, const char *table, const char *columns, const char *values,
                  const char *condition);
+void plan_add_column(struct plan *plan, struct db *db, const struct table *table, const char *name, const char *type);
 /* Adds the builder's text, and leaves the builder empty. */
 void plan_take(struct plan *plan, enum step_kind kind, struct db *db, struct sql *sql);
 

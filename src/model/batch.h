@@ -12,6 +12,9 @@ struct tap {
     enum encoding encoding;
     bool whole_rows;      /* every update must carry all its new values */
     bool needs_generated; /* generated columns must have values, since the writer does not compute them */
+    bool needs_before;    /* every update must carry all its old values; a log needs only whole_rows for that */
+    bool needs_time;      /* each transaction must have its own commit time */
+    bool needs_id;        /* and its own id */
     const struct derivation *derivation; /* if set, `table` is its layout; only the CD reader follows such a tap */
     const char *query; /* if set, a snapshot that runs queries gives its results in place of the table's rows */
 };

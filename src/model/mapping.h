@@ -19,13 +19,14 @@ struct mapping {
     size_t column_count;
     bool keyed;
     bool keys_may_collide; /* the target may take two of the source's keys for one */
+    bool overlaps;         /* the table may already have a row that a change inserts */
     enum encoding encoding;
 };
 
 /* Whether the column takes part in matching whole rows. Logs may leave generated columns out of old rows. */
 static inline bool mapped_column_identifies(const struct mapped_column *column)
 {
-    return !column->source->generated;
+    return !column->source->generated && !column->source->bookkeeping;
 }
 
 /* Fails with a message that names the table, the column, the row's key and the value. */

@@ -109,6 +109,7 @@ struct table {
     size_t index_count;
     struct reference *references;
     size_t reference_count;
+    bool has_partitions;
     bool derived;            /* its columns are not simply those of the engine's table of this name */
     bool untransactional;    /* its rows take no part in rollbacks and snapshots */
     int64_t estimated_bytes; /* 0 if unknown */

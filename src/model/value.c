@@ -29,6 +29,15 @@ uint64_t value_hash(const struct value *value, uint64_t seed)
     return XXH3_64bits_withSeed(&value->integer, value_has_data(value) ? sizeof value->integer : 0, seed + 1);
 }
 
+int64_t value_time(const struct value *value)
+{
+    struct short_text time = {""};
+    if (!value_has_bytes(value) || value->length >= sizeof time.text) {
+        return 0;
+    }
+    return text_parse_time(memcpy(time.text, value->bytes, value->length));
+}
+
 void value_describe(const struct value *value, struct buffer *out)
 {
     if (!value_has_data(value)) {

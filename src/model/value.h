@@ -62,8 +62,15 @@ static inline bool value_has_data(const struct value *value)
 /* A total order in which only values with the same tag and bits are equal. It is no engine's collation. */
 int value_compare(const struct value *a, const struct value *b);
 uint64_t value_hash(const struct value *value, uint64_t seed);
+/* The time that the value spells, in microseconds since 1970; or 0. */
+int64_t value_time(const struct value *value);
 /* A short spelling for messages. */
 void value_describe(const struct value *value, struct buffer *out);
+
+static inline struct value value_text(const char *text)
+{
+    return value_bytes(VALUE_TEXT, text, strlen(text));
+}
 
 /* Copies the values and their bytes. */
 struct value *row_copy(const struct value *row, size_t width, struct arena *arena);

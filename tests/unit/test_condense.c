@@ -17,6 +17,8 @@ struct fixture {
     struct table table;
     struct mapped_column mapped[2];
     struct mapping mapping;
+    struct member member;
+    struct outline outline;
     struct binding binding;
     struct batch batch;
     unsigned seed;
@@ -29,7 +31,10 @@ static void set_up(struct fixture *fixture, bool keyed, unsigned seed)
                                 .mapped = {{0, &columns[0], &columns[0], keyed}, {1, &columns[1], &columns[1], false}},
                                 .seed = seed};
     fixture->mapping = (struct mapping){&fixture->table, &fixture->table, fixture->mapped, 2, .keyed = keyed};
-    fixture->binding = (struct binding){.count = 1, .mappings = &fixture->mapping};
+    fixture->member =
+        (struct member){.type = target_type_numbered(STRUCTURE_COPY), .condensed = true, .complete = true};
+    fixture->outline = (struct outline){.member = &fixture->member, .source = &fixture->table, .rows = &fixture->table};
+    fixture->binding = (struct binding){.count = 1, .outlines = &fixture->outline, .mappings = &fixture->mapping};
     binding_make_taps(&fixture->binding, &(struct db){.driver = &driver}, false, &fixture->batch.arena);
 }
 

@@ -120,7 +120,8 @@ bool pg_describe(struct db *db, struct arena *arena, struct schema *schema, stru
                                 .name = result_text(&tables, i, 2),
                                 .kind = kind_named(result_text(&tables, i, 3)),
                                 .estimated_rows = result_integer(&tables, i, 4),
-                                .estimated_bytes = result_integer(&tables, i, 5)};
+                                .estimated_bytes = result_integer(&tables, i, 5),
+                                .has_partitions = result_integer(&tables, i, 6) != 0};
         for (; seek(&columns, &column, table); column++) {
             *ARENA_PUSH(arena, table->columns, table->column_count) = read_column(&columns, column);
         }

@@ -290,6 +290,7 @@ const struct target_driver pg_target_driver = {
     .check = pg_check_target,
     .alters_values = alters_values,
     .objection = pg_objection,
+    .encode = pg_encode,
     .add_value = pg_add_value,
     .open = open_target,
 };

@@ -167,6 +167,25 @@ struct value pg_value_to_text(const struct value *value, enum column_kind kind, 
     return value_bytes(VALUE_TEXT, scratch->bytes, scratch->length);
 }
 
+struct value pg_encode(struct value value, enum column_kind kind, enum encoding encoding, struct arena *arena)
+{
+    if (encoding == ENCODING_ENGINE_BINARY && value.tag == VALUE_INTEGER) {
+        uint64_t wire = htobe64((uint64_t)(value.integer - (kind == KIND_TIME ? PG_EPOCH : 0)));
+        return value_bytes(VALUE_BLOB, memcpy(arena_take(arena, sizeof wire), &wire, sizeof wire), sizeof wire);
+    }
+    if (encoding == ENCODING_ENGINE_BINARY || !value_has_data(&value)) {
+        return value;
+    }
+    if (kind == KIND_TIME) {
+        return value_text(arena_text(arena, text_of_time(value.integer).text));
+    }
+    struct buffer scratch = {0};
+    value = pg_value_to_text(&value, kind, &scratch);
+    value.bytes = arena_copy(arena, value.bytes, value.length);
+    buffer_free(&scratch);
+    return value;
+}
+
 static const char *objection_to_text(const struct value *value, const struct mapped_column *column)
 {
     const struct column *target = column->target;

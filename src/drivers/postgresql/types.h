@@ -38,4 +38,6 @@ void pg_array_of_column(struct buffer *out, const struct row_list *rows, size_t 
 uint64_t pg_parse_lsn(const char *text);
 struct short_text pg_lsn_text(uint64_t lsn);
 
+struct value pg_encode(struct value value, enum column_kind kind, enum encoding encoding, struct arena *arena);
+
 #endif

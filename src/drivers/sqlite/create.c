@@ -57,7 +57,7 @@ static const char *foreign_type(const struct db *db, const struct column *source
 const char *sqlite_target_type(struct db *db, const struct db *source_db, const struct column *source,
                                struct arena *arena)
 {
-    if (source_db->driver != db->driver) {
+    if (source_db->driver != db->driver || source->bookkeeping) {
         return foreign_type(db, source);
     }
     /* Outside a strict table, ANY would convert values. */

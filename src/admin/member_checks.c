@@ -1,0 +1,83 @@
+#include "admin/member_checks.h"
+
+static bool check_name(const struct db *target, const char *name, const struct table *source, struct error *err)
+{
+    const struct driver *driver = target->driver;
+    const char *objection = driver->objection_to_name != NULL ? driver->objection_to_name(name) : NULL;
+    if (objection != NULL) {
+        error_set(err, ERROR_STOP, "the name %s, of table %s, %s", name, source->label, objection);
+        return error_hint(err, "change it, or leave the table out with --exclude");
+    }
+    if (driver->objection_to_name == NULL && strlen(name) > driver->dialect.longest_name) {
+        error_set(err, ERROR_STOP, "the name %s, of table %s, is longer than the target's limit of %zu bytes", name,
+                  source->label, driver->dialect.longest_name);
+        return error_hint(err, "shorten it, or leave the table out with --exclude");
+    }
+    return true;
+}
+
+bool draft_check_names(const struct draft *draft, const struct db *target, struct error *err)
+{
+    const struct member *member = &draft->member;
+    const struct table *layout = &draft->outline.layout;
+    if (!check_name(target, member->target_name, layout, err) ||
+        !check_name(target, member->target_schema, layout, err)) {
+        return false;
+    }
+    for (size_t i = 0; i < layout->column_count; i++) {
+        const char *name = layout->columns[i].name;
+        if (!check_name(target, name, layout, err)) {
+            return false;
+        }
+        if (name[0] == '\0' || (size_t)table_find_column(layout, name, target->driver->dialect.ignores_case) != i) {
+            error_set(err, ERROR_STOP,
+                      name[0] == '\0' ? "a column of table %s would have no name%s"
+                                      : "table %s has two columns that the target would both call %s",
+                      layout->label, name);
+            return error_hint(err, "rename one, as with --columns NEW=NAME, or leave the table out with --exclude");
+        }
+    }
+    if (table_name_is_ours(member->target_name) || member->target_name[0] == '\0') {
+        error_set(err, ERROR_STOP, "\"%s\" cannot be the name of a target table", member->target_name);
+        return error_hint(err, "choose one that does not start with ibmsnap_ or spillway_");
+    }
+    return true;
+}
+
+/* These end right too, but by a reload; see apply/cascade.h. */
+void outline_warn_of_cascades(const struct outline *outline, const struct set_site *site, const bool *is_copied,
+                              struct findings *findings)
+{
+    const struct table *table = outline->source;
+    bool same_engine = site->source.data->driver == site->target->driver;
+    for (size_t i = 0; member_is_logged(outline->member) && i < table->reference_count; i++) {
+        const struct reference *reference = &table->references[i];
+        const struct table *parent = reference->parent;
+        bool is_plain = !outline->is_shaped && !outline_has_sql(outline);
+        if (parent != NULL && parent->reference_count > 0 && !is_copied[parent - site->source.tables.tables]) {
+            findings_add(
+                findings, FINDING_WARNING,
+                "table %s will be reloaded whenever a cascade may have reached it through %s, which is not in the set",
+                table->label, parent->label);
+            findings_fix(findings, "copy %s in the same set", parent->label);
+        }
+        for (size_t j = 0; j < reference->column_count; j++) {
+            const struct column *column = &table->columns[reference->columns[j]];
+            is_plain &= outline->derivation.wanted[reference->columns[j]];
+            if (!same_engine && column->loose_equality) {
+                findings_add(findings, FINDING_WARNING,
+                             "table %s will be reloaded whenever foreign key %s acts, since the target cannot compare "
+                             "column %s by the collation %s",
+                             table->label, reference->name, column->name, column->collation);
+                findings_fix(findings, "give that column and its parent's a binary collation that does not pad");
+            }
+        }
+        if (!is_plain) {
+            findings_add(findings, FINDING_WARNING,
+                         "target table %s will be reloaded whenever foreign key %s acts, since the log does not say on "
+                         "which rows",
+                         outline->member->target_name, reference->name);
+            findings_fix(findings, "a plain copy that has the foreign key's columns needs no reload");
+        }
+    }
+}

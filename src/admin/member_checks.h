@@ -1,0 +1,13 @@
+/* What can be told against a member by looking at it alone. */
+#ifndef SPILLWAY_ADMIN_MEMBER_CHECKS_H
+#define SPILLWAY_ADMIN_MEMBER_CHECKS_H
+
+#include "admin/member_draft.h"
+
+/* Fails unless the target can have the names of the table and its columns. */
+MUST_CHECK bool draft_check_names(const struct draft *draft, const struct db *target, struct error *err);
+/* Warns where a cascade will cost a reload. `is_copied` says for each table of the source whether the set has it. */
+void outline_warn_of_cascades(const struct outline *outline, const struct set_site *site, const bool *is_copied,
+                              struct findings *findings);
+
+#endif

@@ -1,0 +1,52 @@
+/* Turns what a user asks of a member into its definition, or says why that cannot be. */
+#ifndef SPILLWAY_ADMIN_MEMBER_DRAFT_H
+#define SPILLWAY_ADMIN_MEMBER_DRAFT_H
+
+#include "admin/enrolment.h"
+#include "admin/sets.h"
+#include "apply/outline.h"
+
+enum load_kind {
+    LOAD_AUTO,
+    LOAD_MANUAL,
+    LOAD_NONE
+};
+
+/* A zeroed one asks for a plain copy. */
+struct member_spec {
+    const struct member
+        *model; /* if set, gives the type, the columns, and the predicates unless there are conditions */
+    const struct target_type *type;
+    bool keeps_history; /* of a CCD table: it is not condensed */
+    bool starts_empty;  /* likewise: it is not complete */
+    bool is_internal;
+    struct text_list columns;
+    struct text_list key;
+    struct text_list computed;
+    struct text_list group_by;
+    struct text_list conditions;
+    enum load_kind load;
+    bool takes_all; /* a column that the source gains must not go unnoticed */
+};
+
+struct draft {
+    const struct member_spec *spec;
+    struct enrolment *enrolment;
+    struct member member;
+    struct outline outline;
+};
+
+/* Both add to the member's columns. They take NAME, NEW=NAME or NAME AS NEW; and NAME=SQL. */
+MUST_CHECK bool draft_add_columns(struct draft *draft, const struct text_list *texts, struct arena *arena,
+                                  struct error *err);
+MUST_CHECK bool draft_add_computed(struct draft *draft, const struct text_list *texts, struct arena *arena,
+                                   struct error *err);
+/* The conditions as one; NULL if there are none. */
+const char *conditions_join(const struct text_list *conditions, struct arena *arena);
+/* Gives a draft that has its member the outline and the signature, and asks of the registration what it needs. */
+MUST_CHECK bool draft_settle(struct draft *draft, const struct set_site *site, struct arena *arena, struct error *err);
+/* The draft has its spec and its enrolment, and must stay where it is. */
+MUST_CHECK bool draft_make(struct draft *draft, const struct set_site *site, const struct pairing *pairing,
+                           struct arena *arena, struct error *err);
+
+#endif

@@ -1,0 +1,222 @@
+#include "admin/procedures.h"
+
+#include "admin/member_rows.h"
+#include "admin/members.h"
+#include "apply/binding.h"
+#include "apply/handover.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "capture/capture.h"
+
+#define WINDOW_START "ibmsnap_logmarker > "
+
+struct choice {
+    struct set_site site;
+    struct member *members;
+    size_t count;
+};
+
+static bool choose(struct admin *admin, const struct set_name *name, const struct text_list *tables,
+                   bool (*suits)(const struct member *), const char *unsuited, struct choice *choice, struct error *err)
+{
+    struct set_site *site = &choice->site;
+    *choice = (struct choice){0};
+    if (!set_site_open(admin, name, site, err)) {
+        return false;
+    }
+    if (!set_is_staged(&site->set)) {
+        error_set(err, ERROR_STOP, "set %s has the direct route, which keeps no changes for this", site->set.name);
+        return error_hint(err, "reload it with `spillway set alter --refresh`, or change the route with --via staged");
+    }
+    for (size_t i = 0; i < (tables->count > 0 ? tables->count : site->member_count); i++) {
+        const struct member *member = tables->count > 0 ? NULL : &site->members[i];
+        if ((member == NULL && !member_find(site, tables->items[i], &member, err)) ||
+            !fault_require_none(&member->fault, err)) {
+            return false;
+        }
+        if (suits(member)) {
+            *ARENA_PUSH(&admin->arena, choice->members, choice->count) = *member;
+        } else if (tables->count > 0) {
+            error_set(err, ERROR_STOP, "target table %s is not one that %s", member->target_name, unsuited);
+            return error_hint(err, "`spillway member list` shows the types and states of the members");
+        }
+    }
+    if (choice->count == 0) {
+        error_set(err, ERROR_STOP, "set %s has no table that %s", site->set.name, unsuited);
+        return error_hint(err, "`spillway member list` shows the types and states of the members");
+    }
+    return true;
+}
+
+static bool can_be_loaded(const struct member *member)
+{
+    return member_is_logged(member) && member_can_reload(member);
+}
+
+static bool waits(const struct member *member)
+{
+    return member->state == MEMBER_WAITING;
+}
+
+/* The set pauses, so that no earlier change can land on the rows that are loaded. */
+bool admin_load_begin(struct admin *admin, const struct set_name *name, const struct text_list *tables,
+                      struct error *err)
+{
+    struct choice choice;
+    const struct set_site *site = &choice.site;
+    const struct table *source = NULL;
+    bool ok = choose(admin, name, tables, can_be_loaded, "can be loaded by hand, as a copy of a logged table can",
+                     &choice, err);
+    for (size_t i = 0; ok && i < choice.count; i++) {
+        ok = handover_check_overlap(&choice.members[i], err) &&
+             member_find_source(site->source.data, &site->source.tables, &choice.members[i], &admin->arena, &source,
+                                err);
+    }
+    if (!ok || !set_pause(admin, site, err)) {
+        return false;
+    }
+    for (struct member *member = choice.members; member < choice.members + choice.count; member++) {
+        int64_t generation = catalog_new_generation();
+        member_plan_update(admin, site, member,
+                           sql_format(site->control, &admin->arena,
+                                      "member_state = 'W', load_point = NULL, generation = %l", generation));
+        member->generation = generation;
+        plan_sql(&admin->plan, site->source.capture,
+                 "UPDATE %C SET synchpoint = %P, generation = %l WHERE set_id = %S AND %R AND generation <> %l",
+                 "ibmsnap_pruncntl", &(struct sequence){0}, generation, site->set.id,
+                 member_condition(site->source.capture, member, &admin->arena), generation);
+    }
+    set_plan_resumption(admin, site);
+    ok = admin_carry_out(admin, err);
+    for (size_t i = 0; ok && admin_runs_plans(admin) && i < choice.count; i++) {
+        ok = member_mark_start(site, &choice.members[i], err);
+        log_info("load table %s now, then run `spillway load done`", choice.members[i].target_name);
+    }
+    return ok;
+}
+
+bool admin_load_done(struct admin *admin, const struct set_name *name, const struct text_list *tables,
+                     struct error *err)
+{
+    struct choice choice;
+    if (!choose(admin, name, tables, waits, "waits to be loaded by hand, as after `spillway load begin`", &choice,
+                err)) {
+        return false;
+    }
+    for (const struct member *member = choice.members; member < choice.members + choice.count; member++) {
+        struct sequence point = member->load_point;
+        if (sequence_is_zero(point) &&
+            !handover_read_answer(choice.site.source.capture, &choice.site.set, member, &point, err)) {
+            return error_hint(err, "run `spillway load begin`, and only then load it");
+        }
+        member_plan_update(
+            admin, &choice.site, member,
+            sql_format(choice.site.control, &admin->arena,
+                       "member_state = CASE member_state WHEN 'W' THEN 'H' ELSE member_state END, load_point = %P",
+                       &point));
+    }
+    return admin_carry_out(admin, err);
+}
+
+static bool can_recover(const struct member *member)
+{
+    return member_is_logged(member) && !member->type->aggregates;
+}
+
+static bool find_latest_change(struct admin *admin, const struct set_site *site, const struct member *member,
+                               int64_t *since, struct error *err)
+{
+    struct result latest = {0};
+    if (member->type->own_count > 0 &&
+        !db_query(site->target, &admin->arena, &latest, err, "SELECT max(ibmsnap_logmarker) FROM %Q",
+                  member->target_schema, member->target_name)) {
+        return false;
+    }
+    *since = latest.row_count > 0 ? text_parse_time(result_text(&latest, 0, 0)) : 0;
+    if (*since == 0) {
+        error_set(err, ERROR_STOP,
+                  "target table %s has no ibmsnap_logmarker to tell when its last change was committed",
+                  member->target_name);
+        return error_hint(err, "give a time before its backup was taken, with --since");
+    }
+    return true;
+}
+
+/* The comment makes each request a new one, which Apply answers once. */
+static bool plan_window(struct admin *admin, const struct set_site *site, const struct member *member,
+                        const struct recovery *recovery, struct error *err)
+{
+    int64_t since = recovery->since;
+    if (member->change_predicate != NULL && !text_starts_with(member->change_predicate, WINDOW_START)) {
+        error_set(err, ERROR_STOP, "target table %s has uow_cd_predicates of its own in ibmsnap_subs_membr",
+                  member->target_name);
+        return recovery->clear || error_hint(err, "add a condition on ibmsnap_logmarker to them yourself");
+    }
+    if (!recovery->clear && ((!member_appends(member) && !handover_check_overlap(member, err)) ||
+                             (since == 0 && !find_latest_change(admin, site, member, &since, err)))) {
+        return false;
+    }
+    const char *window = recovery->clear
+                             ? NULL
+                             : sql_format(site->source.data, &admin->arena, WINDOW_START "%W /* asked for at %R */",
+                                          since, text_of_time(clock_utc()).text);
+    member_plan_update(admin, site, member, sql_format(site->control, &admin->arena, "uow_cd_predicates = %S", window));
+    return true;
+}
+
+bool admin_recover(struct admin *admin, const struct recovery *recovery, struct error *err)
+{
+    struct choice choice;
+    bool ok = choose(admin, &recovery->set, &recovery->tables, can_recover, "takes changes from a CD table one by one",
+                     &choice, err);
+    for (size_t i = 0; ok && i < choice.count; i++) {
+        ok = plan_window(admin, &choice.site, &choice.members[i], recovery, err);
+    }
+    return ok && admin_carry_out(admin, err);
+}
+
+static bool open_capture(struct admin *admin, const char *source, struct source_site *site, struct error *err)
+{
+    if (!source_site_open(admin, source, site, err)) {
+        return false;
+    }
+    if (!site->has_control_tables) {
+        error_set(err, ERROR_STOP, "%s has no tables of Capture's", site->data->label);
+        return error_hint(err, "give a source; for another Capture schema, give --schema too");
+    }
+    return true;
+}
+
+bool admin_prune(struct admin *admin, const char *source, int64_t keep_applied, int64_t retention, struct error *err)
+{
+    struct source_site site;
+    if (!open_capture(admin, source, &site, err)) {
+        return false;
+    }
+    struct sql sql = {.db = site.capture};
+    sql_add(&sql, "UPDATE %C SET prune_now = 1", "ibmsnap_capparms");
+    if (keep_applied >= 0) {
+        sql_add(&sql, ", keep_applied = %l", (keep_applied + MINUTE - 1) / MINUTE);
+    }
+    if (retention >= 0) {
+        sql_add(&sql, ", retention_limit = %l", (retention + MINUTE - 1) / MINUTE);
+    }
+    plan_take(&admin->plan, STEP_JOINT, site.capture, &sql);
+    const struct capture_options options = {.url = site.data->url, .schema = site.data->control_schema};
+    struct capture_settings settings = {.prune_now = admin_runs_plans(admin)};
+    bool ok = admin_carry_out(admin, err);
+    while (ok && settings.prune_now) {
+        ok = capture_prune_if_idle(&options, err) && capture_settings_read(site.capture, &settings, err);
+    }
+    return ok;
+}
+
+bool admin_suspend(struct admin *admin, const char *source, bool suspended, struct error *err)
+{
+    struct source_site site;
+    if (!open_capture(admin, source, &site, err)) {
+        return false;
+    }
+    plan_sql(&admin->plan, site.capture, "UPDATE %C SET suspended = %d", "ibmsnap_capparms", suspended);
+    return admin_carry_out(admin, err);
+}

@@ -1,0 +1,196 @@
+/* Reads what the control tables say of a set, ties it to the tables, and notices when it changes. */
+#include "apply/run.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "db/findings.h"
+
+/* A large definition is read less often: each byte of it earns this many microseconds of rest. */
+enum {
+    REST_PER_BYTE = 2
+};
+
+struct definition {
+    bool found;
+    struct set set;
+    struct member *members;
+    size_t member_count;
+    struct set_statements statements;
+};
+
+static bool read_all(struct run *run, struct arena *arena, struct definition *definition, struct error *err)
+{
+    struct set *sets = NULL;
+    size_t count = 0;
+    *definition = (struct definition){0};
+    if (!sets_read(run->control, run->job->options->qualifier, run->job->name, arena, &sets, &count, err)) {
+        return false;
+    }
+    definition->found = count == 1 && sets[0].activate != SET_INACTIVE;
+    if (!definition->found) {
+        return true;
+    }
+    definition->set = sets[0];
+    return members_read(run->control, sets, arena, &definition->members, &definition->member_count, err) &&
+           set_statements_read(run->control, sets, arena, &definition->statements, err);
+}
+
+static uint64_t hash_all(const char *const *texts, size_t text_count, const int64_t *numbers, size_t number_count,
+                         uint64_t hash)
+{
+    for (size_t i = 0; i < text_count; i++) {
+        hash = text_hash(texts[i], hash);
+    }
+    struct value bytes = value_bytes(VALUE_BLOB, numbers, number_count * sizeof *numbers);
+    return value_hash(&bytes, hash);
+}
+
+static uint64_t hash_member(const struct member *member, uint64_t hash)
+{
+    const char *texts[] = {member->target_name,      member->source_name, member->predicate,
+                           member->change_predicate, member->signature,   member->fault.message};
+    const int64_t numbers[] = {member->generation, member->type->structure,        member->condensed, member->complete,
+                               member->feed,       member->state == MEMBER_WAITING};
+    for (size_t i = 0; i < member->column_count; i++) {
+        hash = 3 * hash + member->columns[i].is_key;
+    }
+    return hash_all(texts, COUNT_OF(texts), numbers, COUNT_OF(numbers), member_hash_columns(member, hash));
+}
+
+/* Covers all that Apply does not write itself. */
+static uint64_t digest_of(const struct definition *definition)
+{
+    const struct set *set = &definition->set;
+    const char *texts[] = {set->id,           set->route,        set->source_server, set->target_server,
+                           set->timing.event, set->fault.message};
+    const int64_t numbers[] = {set->activate,       set->fire_triggers,   set->replace_unfit,  set->generation,
+                               set->has_synchpoint, set->timing.interval, set->timing.blocking};
+    uint64_t hash = hash_all(texts, COUNT_OF(texts), numbers, COUNT_OF(numbers), 0);
+    for (size_t i = 0; i < definition->member_count; i++) {
+        hash = hash_member(&definition->members[i], hash);
+    }
+    for (size_t i = 0; i < definition->statements.count; i++) {
+        const struct set_statement *statement = &definition->statements.items[i];
+        hash = text_hash(statement->sql, text_hash(statement->accepted, hash + statement->moment));
+    }
+    return hash | 1;
+}
+
+bool definition_check(struct run *run, bool at_once, struct error *err)
+{
+    int64_t start = clock_steady();
+    if (!at_once && start < run->next_digest_at) {
+        return true;
+    }
+    struct arena arena = {0};
+    struct definition definition;
+    bool ok = read_all(run, &arena, &definition, err) &&
+              (digest_of(&definition) == run->digest || error_set(err, ERROR_RESTART, "its definition changed"));
+    run->next_digest_at = start + REST_PER_BYTE * (int64_t)arena.used;
+    arena_free(&arena);
+    return ok;
+}
+
+static bool require_sense(const struct definition *definition, struct error *err)
+{
+    bool ok = fault_require_none(&definition->set.fault, err);
+    for (size_t i = 0; ok && i < definition->member_count; i++) {
+        ok = fault_require_none(&definition->members[i].fault, err);
+    }
+    for (size_t i = 0; ok && i < definition->statements.count; i++) {
+        ok = fault_require_none(&definition->statements.items[i].fault, err);
+    }
+    return ok;
+}
+
+bool definition_read(struct run *run, bool *found, struct error *err)
+{
+    const struct apply_options *options = run->job->options;
+    struct definition definition;
+    if (!db_open(options->url, DEFAULT_CONTROL_SCHEMA, DB_DATA, DB_EXISTING, &run->control, err) ||
+        !catalog_read_identity(run->control, &run->arena, &run->control_id, err) ||
+        !read_all(run, &run->arena, &definition, err)) {
+        return false;
+    }
+    *found = definition.found;
+    run->set = definition.set;
+    if (!*found || !require_sense(&definition, err) || !report_honour_reset(run, err)) {
+        return !*found;
+    }
+    definition.set = run->set;
+    run->digest = digest_of(&definition);
+    run->statements = definition.statements;
+    run->once = options->once || run->set.activate == SET_ONCE;
+    run->is_bounded = run->once || !set_is_continuous(&run->set);
+    run->route = set_is_staged(&run->set) ? &staged_route : &direct_route;
+    run->members = definition.members;
+    for (size_t i = 0; i < definition.member_count; i++) {
+        if (definition.members[i].state != MEMBER_WAITING || !run->set.has_synchpoint) {
+            run->members[run->binding.count++] = definition.members[i];
+        } else if (!run->job->announced) {
+            log_notice("set %s: table %s waits to be loaded by hand; say when it is with `spillway load done`",
+                       run->set.name, definition.members[i].target_name);
+        }
+    }
+    return true;
+}
+
+static bool check_route(const struct run *run, const struct outline *outline, struct error *err)
+{
+    const struct member *member = outline->member;
+    if (!set_is_staged(&run->set) && member_is_logged(member) &&
+        (outline_has_sql(outline) || member->state == MEMBER_HANDED_OVER)) {
+        error_set(err, ERROR_STOP,
+                  "the row of ibmsnap_subs_membr for target table %s has %s, which the direct route cannot serve",
+                  member->target_name, outline_has_sql(outline) ? "predicates or computed columns" : "member_state H");
+        return error_hint(err, "take that back, or run `spillway set alter CONTROL %s --via staged`", run->set.name);
+    }
+    return true;
+}
+
+static void warn_of_new_columns(const struct run *run, const struct outline *outline, struct arena *arena)
+{
+    const struct member *member = outline->member;
+    const bool *known = member->choice == CHOICE_DEFAULT && !run->job->announced
+                            ? table_match_signature(outline->source, member->signature, arena)
+                            : NULL;
+    for (size_t i = 0; known != NULL && i < outline->source->column_count; i++) {
+        const char *name = outline->source->columns[i].name;
+        if (!known[i] && !outline->used[i] && !table_name_is_ours(name)) {
+            log_warning("set %s: column %s of table %s is not copied; `spillway member alter --add-columns` maps it",
+                        run->set.name, name, outline->source->label);
+        }
+    }
+}
+
+bool definition_bind(struct run *run, struct error *err)
+{
+    struct binding *binding = &run->binding;
+    struct schema targets;
+    if (!db_describe(run->source, &run->arena, &run->source_tables, err) ||
+        !db_describe(run->target, &run->arena, &targets, err)) {
+        return false;
+    }
+    binding->outlines = ARENA_NEW(&run->arena, struct outline, binding->count);
+    binding->mappings = ARENA_NEW(&run->arena, struct mapping, binding->count);
+    for (size_t i = 0; i < binding->count; i++) {
+        const struct member *member = &run->members[i];
+        const struct table *source = NULL;
+        const struct table *target = NULL;
+        if (!member_find_source(run->source, &run->source_tables, member, &run->arena, &source, err) ||
+            !member_find_target(run->target, &targets, member, &run->arena, &target, err) ||
+            !outline_make(run->source, run->target, source, member, &run->arena, &binding->outlines[i], err) ||
+            !check_route(run, &binding->outlines[i], err) ||
+            !mapping_build(run->source, run->target, &binding->outlines[i], target, &run->arena, &binding->mappings[i],
+                           err) ||
+            (run_registration(run, i) != NULL && !fault_require_none(&run_registration(run, i)->fault, err))) {
+            return false;
+        }
+        warn_of_new_columns(run, &binding->outlines[i], &run->arena);
+    }
+    struct findings findings = {0};
+    bool ok = run->target->driver->target->check(run->target, binding->mappings, binding->count, run->set.fire_triggers,
+                                                 &findings, err) &&
+              findings_require_none(&findings, err);
+    findings_free(&findings);
+    return ok;
+}

@@ -1,0 +1,239 @@
+#include "apply/handover.h"
+
+#include "apply/run.h"
+#include "base/log.h"
+#include "capture/handshake.h"
+
+static const char *which_row(const struct db *capture, const struct set *set, const struct member *member,
+                             struct arena *arena)
+{
+    return sql_format(capture, arena, "set_id = %S AND %R", set->id, member_condition(capture, member, arena));
+}
+
+bool handover_mark(const struct handover *handover, const struct member *member, const struct table *table,
+                   struct error *err)
+{
+    struct arena arena = {0};
+    struct db *capture = handover->capture;
+    struct db *control = handover->control;
+    struct tap tap = cd_table_tap(handover->source, table);
+    const char *log = set_log_name(handover->set, &arena);
+    struct restart_point restart;
+    struct snapshot *snapshot = NULL;
+    bool ok =
+        log_watch(handover->source, log, &tap, 1, err) && capture_start_log(handover->source, false, &restart, err) &&
+        db_run(capture, err, "%R; UPDATE %C SET synchpoint = %P WHERE %R AND synchpoint IS NULL",
+               member_pruncntl_sql(capture, handover->set, member, handover->control_server, &arena),
+               "ibmsnap_pruncntl", &(struct sequence){0}, which_row(capture, handover->set, member, &arena)) &&
+        handover->source->driver->source->open_snapshot(
+            handover->source, &(struct snapshot_request){log, &tap, 1, sequence_epoch(restart.position.sequence), 0},
+            &snapshot, err);
+    if (ok) {
+        struct sequence point = snapshot->cut;
+        snapshot->close(snapshot);
+        ok = db_run(control, err,
+                    "UPDATE %C SET load_point = %P WHERE %R AND %R AND generation = %l AND load_point IS NULL",
+                    "ibmsnap_subs_membr", &point, set_condition(control, handover->set, &arena),
+                    member_condition(control, member, &arena), member->generation);
+    }
+    arena_free(&arena);
+    return ok;
+}
+
+bool handover_check_overlap(const struct member *member, struct error *err)
+{
+    bool has_key = false;
+    for (size_t i = 0; i < member->column_count; i++) {
+        has_key |= member->columns[i].is_key;
+    }
+    if (!has_key || member_appends(member)) {
+        error_set(err, ERROR_STOP, "target table %s %s, so changes that it already shows would be applied twice",
+                  member->target_name, member_appends(member) ? "keeps history" : "has no key");
+        return error_hint(err, "let Apply load it, with `spillway member alter --refresh`");
+    }
+    return true;
+}
+
+bool handover_read_answer(struct db *capture, const struct set *set, const struct member *member,
+                          struct sequence *point, struct error *err)
+{
+    struct arena arena = {0};
+    struct result row = {0};
+    bool ok = db_query(capture, &arena, &row, err, "SELECT synchpoint FROM %C WHERE %R", "ibmsnap_pruncntl",
+                       which_row(capture, set, member, &arena));
+    *point = ok && row.row_count > 0 ? result_sequence(&row, 0, 0) : (struct sequence){0};
+    *point = sequence_before(*point, first_real_sequence) ? member->load_point : *point;
+    arena_free(&arena);
+    if (ok && sequence_is_zero(*point)) {
+        error_set(err, ERROR_STOP,
+                  "Capture has not answered the hand-shake for target table %s, so it is unknown from where its "
+                  "changes are needed",
+                  member->target_name);
+        return error_hint(err, "set its synchpoint in ibmsnap_pruncntl to zeros, wait until Capture has replaced them, "
+                               "and only then load it");
+    }
+    return ok;
+}
+
+static bool add_handover(struct run *run, const struct member *member, struct sql *sql, struct error *err)
+{
+    struct sequence point;
+    if (!handover_check_overlap(member, err) || !handover_read_answer(run->capture, &run->set, member, &point, err)) {
+        return false;
+    }
+    sql_add(sql, "UPDATE %C SET member_state = 'H', load_point = %P WHERE %R AND %R;", "ibmsnap_subs_membr", &point,
+            set_condition(run->control, &run->set, &run->arena), member_condition(run->control, member, &run->arena));
+    return true;
+}
+
+bool handover_honour_request(struct run *run, struct error *err)
+{
+    struct db *control = run->control;
+    struct sql sql = {.db = control};
+    bool ok = set_is_staged(&run->set) ||
+              (error_set(err, ERROR_STOP, "the direct route takes no loads by hand"),
+               error_hint(err, "to ask for a full refresh instead, set synchtime and lastsuccess to NULL too"));
+    for (size_t i = 0; ok && i < run->binding.count; i++) {
+        ok = !member_is_logged(&run->members[i]) || !run->members[i].complete ||
+             add_handover(run, &run->members[i], &sql, err);
+    }
+    ok = db_end(control,
+                ok && db_begin(control, DB_WRITE, err) &&
+                    db_run(control, err, "%RUPDATE %C SET synchpoint = %P WHERE %R", sql_text(&sql), "ibmsnap_subs_set",
+                           &(struct sequence){0}, set_condition(control, &run->set, &run->arena)),
+                err);
+    sql_free(&sql);
+    return ok ? error_set(err, ERROR_RESTART, "it was loaded by hand")
+              : error_wrap(err, "its synchpoint in ibmsnap_subs_set is NULL, but not its lastsuccess and synchtime, "
+                                "which says that it was loaded by hand");
+}
+
+/* Whoever filled the table may have built its key and indexes too. */
+bool handover_build_indexes(struct run *run, size_t member, struct error *err)
+{
+    const char *after_load = run->standings[member].after_load;
+    if (!db_run(run->target, err, "%R", after_load) && !error_has_code(err, "42P")) {
+        return error_wrap(err, "building the key and indexes of table %s", run->binding.mappings[member].target->label);
+    }
+    return state_update_member(run, member, "after_load = NULL", err);
+}
+
+static bool adopt(struct run *run, size_t number, const struct restart_point *restart, struct error *err)
+{
+    struct member *member = &run->members[number];
+    const struct registration *registration = run_registration(run, number);
+    if (sequence_epoch(member->load_point) != sequence_epoch(restart->position.sequence) ||
+        sequence_before(member->load_point, registration->oldest)) {
+        return state_note_gap(run, number, err);
+    }
+    if (run_count_loaded(run) == 0) {
+        run->position.sequence = member->load_point;
+        memcpy(run->position.token, restart->history, TOKEN_SIZE);
+    }
+    return state_start_at(run, number, member->load_point, err) &&
+           db_run(run->capture, err, "UPDATE %C SET generation = %l WHERE %R", "ibmsnap_pruncntl", member->generation,
+                  which_row(run->capture, &run->set, member, &run->arena));
+}
+
+/* Until the members' states are reported, which comes before any change is applied, this can be done again. */
+bool handover_adopt(struct run *run, struct error *err)
+{
+    const struct handover handover = {run->control, report_control_server(run), run->source, run->capture, &run->set};
+    bool must_restart = false;
+    bool any = false;
+    for (size_t i = 0; i < run->binding.count; i++) {
+        const struct member *member = &run->members[i];
+        bool is_handed_over = member->state == MEMBER_HANDED_OVER && member_is_logged(member);
+        bool lacks_point = is_handed_over && sequence_is_zero(member->load_point);
+        bool lacks_indexes = (is_handed_over || run_is_loaded(run, i)) && run->standings[i].after_load != NULL;
+        if ((lacks_point && !handover_mark(&handover, member, run->binding.outlines[i].source, err)) ||
+            (lacks_indexes && !handover_build_indexes(run, i, err))) {
+            return false;
+        }
+        must_restart |= lacks_point || lacks_indexes;
+        any |= is_handed_over;
+    }
+    struct restart_point restart;
+    if (must_restart || !any) {
+        return !must_restart || error_set(err, ERROR_RESTART, "a table was made ready");
+    }
+    bool ok = restart_point_read(run->capture, &restart, err);
+    for (size_t i = 0; ok && i < run->binding.count; i++) {
+        ok = run->members[i].state != MEMBER_HANDED_OVER || !member_is_logged(&run->members[i]) ||
+             adopt(run, i, &restart, err);
+    }
+    return ok && run->route->find_gaps(run, err);
+}
+
+/* The predicate must be false for the last change that was pruned, whatever its values. */
+static bool check_window_is_kept(struct run *run, size_t member, struct error *err)
+{
+    struct arena *arena = &run->arena;
+    const struct outline *outline = &run->binding.outlines[member];
+    const struct derivation *derivation = &outline->derivation;
+    const struct registration *registration = run_registration(run, member);
+    const struct cd_layout *layout = cd_table_describe(run->capture, registration, outline->source, arena);
+    const struct origin last_pruned = {.table = outline->source, .moment = registration->pruned_time};
+    const struct origin staged = {&layout->table, layout, .has_changes = true};
+    int64_t reaches_back = 0;
+    int64_t is_kept = 0;
+    if (registration->pruned_time == 0) {
+        return true;
+    }
+    if (!db_number(run->source, &reaches_back, err, "SELECT count(*) %R WHERE %R IS NOT FALSE",
+                   derivation_from(run->source, derivation, &last_pruned, arena),
+                   derivation_condition(run->source, derivation, &last_pruned, arena)) ||
+        !db_number(run->capture, &is_kept, err, "SELECT 1 %R WHERE %R LIMIT 1",
+                   derivation_from(run->capture, derivation, &staged, arena),
+                   derivation_condition(run->capture, derivation, &staged, arena))) {
+        return false;
+    }
+    if (reaches_back) {
+        error_set(err, ERROR_STOP,
+                  "the window of changes that target table %s is to recover starts before %s, and the changes up to "
+                  "then have been pruned",
+                  outline->member->target_name, text_of_time(registration->pruned_time).text);
+        return error_hint(err, "load it afresh with `spillway member alter --refresh`; keep_applied in "
+                               "ibmsnap_capparms keeps changes for longer");
+    }
+    if (!is_kept) {
+        log_warning("set %s: none of the changes that are kept, which are those after %s, meets the predicate of "
+                    "target table %s",
+                    run->set.name, text_of_time(registration->pruned_time).text, outline->member->target_name);
+    }
+    return true;
+}
+
+static bool wind_back(struct run *run, size_t number, struct error *err)
+{
+    const struct member *member = &run->members[number];
+    struct sequence oldest = run_registration(run, number)->oldest;
+    if (sequence_is_zero(oldest) ||
+        !sequence_before(oldest, sequence_later(run->position.sequence, run->cuts[number]))) {
+        return check_window_is_kept(run, number, err);
+    }
+    log_info("set %s: applying again to table %s the kept changes that its predicate picks", run->set.name,
+             member->target_name);
+    /* For history the predicate has to be exact, as nothing else can tell what the table has. */
+    return (member_appends(member) || handover_check_overlap(member, err)) && check_window_is_kept(run, number, err) &&
+           db_run(run->capture, err, "UPDATE %C SET synchpoint = %P WHERE %R AND synchpoint > %P", "ibmsnap_pruncntl",
+                  &oldest, which_row(run->capture, &run->set, member, &run->arena), &oldest) &&
+           state_start_at(run, number, oldest, err);
+}
+
+bool handover_recover(struct run *run, struct error *err)
+{
+    for (size_t i = 0; i < run->binding.count; i++) {
+        const char *window =
+            member_is_logged(&run->members[i]) ? member_window(run->source, &run->members[i], &run->arena) : NULL;
+        if (text_equal(window, run->standings[i].recovered)) {
+            continue;
+        }
+        run->standings[i].recovered = window;
+        if ((window != NULL && run_is_loaded(run, i) && !wind_back(run, i, err)) ||
+            !state_update_member(run, i, sql_format(run->target, &run->arena, "recovered = %S", window), err)) {
+            return false;
+        }
+    }
+    return true;
+}

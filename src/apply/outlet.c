@@ -1,0 +1,113 @@
+#include "apply/outlet.h"
+
+#include "apply/cascade.h"
+
+void outlet_init(struct outlet *outlet, struct run *run, struct target *target)
+{
+    const struct binding *binding = &run->binding;
+    *outlet = (struct outlet){
+        .run = run,
+        .shaper = {.target = run->target,
+                   .binding = binding,
+                   .intent = run->intent,
+                   .guards = ARENA_NEW(&run->arena, struct key_guard, binding->count)},
+        .window = {.db = run->target,
+                   .target = target,
+                   .replaces_unfit = run->set.replace_unfit,
+                   .binding = binding,
+                   .cuts = run->cuts,
+                   .ordered = run->source->driver->source->ordered,
+                   .filled = (bool *)arena_copy(&run->arena, run->filled, binding->count * sizeof *run->filled)}};
+    for (size_t i = 0; i < binding->count; i++) {
+        outlet->shapes |= binding->outlines[i].is_shaped && member_is_logged(&run->members[i]);
+    }
+}
+
+/* Nothing of a window with a gap is kept, since its transactions would be there in part. */
+static bool note_gap(struct run *run, size_t member, struct error *err)
+{
+    run->target->driver->rollback(run->target);
+    return state_note_gap(run, member, err);
+}
+
+static bool is_gap_for(const struct run *run, size_t member, const struct change *change)
+{
+    const struct outline *outline = &run->binding.outlines[member];
+    return run_is_loaded(run, member) && change_follows(change, run->cuts[member]) &&
+           (change->operation == CHANGE_GAP || outline->is_shaped || outline_has_sql(outline) ||
+            !cascade_is_traceable(&run->binding, run->cuts, member, change));
+}
+
+static bool check_for_gaps(struct run *run, const struct batch *batch, struct error *err)
+{
+    const struct binding *binding = &run->binding;
+    bool found = false;
+    for (size_t i = 0; i < batch->count; i++) {
+        const struct change *change = &batch->changes[i];
+        bool may_be_gap = change->operation == CHANGE_GAP || change->operation == CHANGE_CASCADE ||
+                          change->operation == CHANGE_RIPPLE;
+        for (size_t member = binding->readers.first[change->tap]; may_be_gap && member < binding->count;
+             member = binding->readers.next[member]) {
+            if (is_gap_for(run, member, change)) {
+                found = true;
+                if (!note_gap(run, member, err)) {
+                    return false;
+                }
+            }
+        }
+    }
+    return !found || error_set(err, ERROR_RESTART, "a table's changes have a gap");
+}
+
+static bool shape_batch(struct outlet *outlet, const struct batch *batch, struct error *err)
+{
+    struct run *run = outlet->run;
+    const struct binding *binding = &run->binding;
+    struct batch *shaped = &outlet->shaper.shaped;
+    for (size_t i = 0; i < batch->count; i++) {
+        const struct change *change = &batch->changes[i];
+        if (binding->writers.first[change->tap] < binding->count) {
+            struct change *copy = batch_add(shaped, change->transaction, change->tap, change->operation);
+            copy->before = change->before;
+            copy->after = change->after;
+        }
+        for (size_t member = binding->readers.first[change->tap]; member < binding->count;
+             member = binding->readers.next[member]) {
+            if (binding->outlines[member].is_shaped && change_follows(change, run->cuts[member]) &&
+                !shaper_add(&outlet->shaper, member, change)) {
+                return note_gap(run, member, err) && error_set(err, ERROR_RESTART, "a member cannot follow a change");
+            }
+        }
+    }
+    shaped->continuation = batch->continuation;
+    shaped->unfinished = batch->unfinished;
+    return true;
+}
+
+bool outlet_flush(struct outlet *outlet, struct error *err)
+{
+    bool ok = window_write(&outlet->window, &outlet->shaper.shaped, err);
+    batch_clear(&outlet->shaper.shaped);
+    return ok;
+}
+
+bool outlet_write(struct outlet *outlet, const struct batch *batch, struct error *err)
+{
+    return check_for_gaps(outlet->run, batch, err) &&
+           (outlet->shapes ? shape_batch(outlet, batch, err) && outlet_flush(outlet, err)
+                           : window_write(&outlet->window, batch, err));
+}
+
+bool outlet_add(struct outlet *outlet, size_t member, const struct change *change, struct error *err)
+{
+    struct run *run = outlet->run;
+    struct batch *shaped = &outlet->shaper.shaped;
+    size_t width = run->binding.outlines[member].rows->column_count;
+    struct change copy = *change;
+    copy.before = change->before != NULL ? row_copy(change->before, width, &shaped->arena) : NULL;
+    copy.after = change->after != NULL ? row_copy(change->after, width, &shaped->arena) : NULL;
+    if (!shaper_add(&outlet->shaper, member, &copy)) {
+        return note_gap(run, member, err) && error_set(err, ERROR_RESTART, "a member cannot follow a change");
+    }
+    return batch_size(shaped) < run->job->options->memory / 8 || outlet_flush(outlet, err);
+}

@@ -1,0 +1,128 @@
+/* When a set's next cycle may start: by its timer, by an event, and once Capture has passed the end of its period. */
+#include "apply/run.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/task.h"
+#include "capture/handshake.h"
+
+#define EVENT_POLL (SECOND / 2)
+#define CAPTURE_POLL (100 * MILLISECOND)
+
+/* Events are answered in turn, but one cycle serves several in a row that have no end of period. */
+static bool take_event(struct run *run, struct cycle *cycle, struct error *err)
+{
+    struct arena arena = {0};
+    struct event *events = NULL;
+    size_t count = 0;
+    bool ok = events_read(run->control, run->set.timing.event, run->set.last_event, &arena, &events, &count, err);
+    for (size_t i = 0; ok && i < count && events[i].time <= clock_utc(); i++) {
+        if (cycle->is_due && (cycle->end_of_period != 0 || events[i].end_of_period != 0)) {
+            cycle->has_later_event = true;
+            break;
+        }
+        ok = fault_require_none(&events[i].fault, err);
+        *cycle = (struct cycle){.is_due = true, .event_time = events[i].time, .end_of_period = events[i].end_of_period};
+    }
+    arena_free(&arena);
+    if (ok && cycle->end_of_period != 0 && !set_is_staged(&run->set)) {
+        error_set(err, ERROR_STOP,
+                  "column end_of_period is set in the row of ibmsnap_subs_event for event %s, but the direct route "
+                  "cannot stop at a time",
+                  run->set.timing.event);
+        return error_hint(err, "set it to NULL, or run `spillway set alter CONTROL %s --via staged`", run->set.name);
+    }
+    return ok;
+}
+
+/* FOREVER if it has no timer. A cycle that did not end well is made up for at once. */
+static int64_t time_to_wait(const struct run *run)
+{
+    const struct set *set = &run->set;
+    if (set->activate == SET_ONCE || set_is_continuous(set)) {
+        return 0;
+    }
+    if (set->timing.interval == 0) {
+        return FOREVER;
+    }
+    int64_t waited = clock_utc() - set->lastrun;
+    bool is_late = run->once || set->status != STATUS_DONE || set->lastsuccess == 0 || waited < -MINUTE;
+    return is_late || waited >= set->timing.interval ? 0 : set->timing.interval - waited;
+}
+
+bool schedule_await_turn(struct run *run, struct error *err)
+{
+    struct cycle *cycle = &run->job->cycle;
+    while (!cycle->is_due) {
+        if (run->set.timing.event != NULL && !take_event(run, cycle, err)) {
+            return false;
+        }
+        int64_t wait = time_to_wait(run);
+        cycle->is_due |= wait == 0;
+        if (cycle->is_due || run->once) {
+            break;
+        }
+        db_close_spares();
+        if (!task_sleep(wait != FOREVER && wait < EVENT_POLL ? wait : EVENT_POLL, err) ||
+            !definition_check(run, false, err)) {
+            return false;
+        }
+    }
+    if (!cycle->is_due) {
+        log_notice("set %s: event %s is not due", run->set.name, run->set.timing.event);
+    }
+    return true;
+}
+
+/* Capture has passed it when it has seen a later commit, or a mark that was put into the log afterwards. */
+static bool look_at_capture(struct run *run, bool *has_passed, bool *is_coming, struct error *err)
+{
+    struct cycle *cycle = &run->job->cycle;
+    struct restart_point restart;
+    if (!restart_point_read(run->capture, &restart, err) || !capture_is_running(run->capture, is_coming, err)) {
+        return false;
+    }
+    struct sequence captured = restart.position.sequence;
+    *has_passed = restart.complete_until > cycle->end_of_period ||
+                  (!sequence_is_zero(cycle->mark) && !sequence_before(captured, cycle->mark));
+    *is_coming |= run->job->companion != NULL;
+    if (*has_passed || !*is_coming || !sequence_is_zero(cycle->mark)) {
+        return true;
+    }
+    if (!run->source->driver->source->mark_present(run->source, sequence_epoch(captured), &cycle->mark, err)) {
+        return false;
+    }
+    if (run->job->companion != NULL) {
+        companion_summon(run->job->companion);
+    }
+    return true;
+}
+
+bool schedule_await_period(struct run *run, struct error *err)
+{
+    struct cycle *cycle = &run->job->cycle;
+    bool is_logged = false;
+    for (size_t i = 0; i < run->binding.count; i++) {
+        is_logged |= member_is_logged(&run->members[i]) &&
+                     (run_is_loaded(run, i) || run->members[i].state == MEMBER_HANDED_OVER);
+    }
+    for (bool told = false; cycle->end_of_period != 0; told = true) {
+        bool has_passed = clock_utc() > cycle->end_of_period;
+        bool is_coming = false;
+        if (has_passed && is_logged && !look_at_capture(run, &has_passed, &is_coming, err)) {
+            return false;
+        }
+        if (has_passed) {
+            break;
+        }
+        if (!told && !is_coming) {
+            log_notice("set %s: Capture has yet to pass the end of the period, %.19s", run->set.name,
+                       text_of_time(cycle->end_of_period).text);
+        }
+        if (run->once && !is_coming) {
+            *cycle = (struct cycle){0};
+        } else if (!task_sleep(is_coming ? CAPTURE_POLL : SECOND, err) || !definition_check(run, false, err)) {
+            return false;
+        }
+    }
+    return true;
+}

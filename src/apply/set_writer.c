@@ -1,0 +1,225 @@
+/*
+ * The writer of a set. In a continuous set each transaction at the target that has news is a cycle. A cycle that has
+ * an end may take several, unless the set has statements or polled members, which must come once in it.
+ */
+#include "apply/poll.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/task.h"
+#include "model/pump.h"
+
+struct set_writer {
+    struct writer writer;
+    struct run *run;
+    struct outlet outlet;
+    struct poll *polls;
+    size_t poll_count;
+    bool is_bounded;
+    bool open;
+    bool in_cycle;
+    bool has_cycled;
+    int64_t commit_time; /* of the last change in the open transaction, or 0 */
+    int64_t next_validation;
+};
+
+static bool begin(struct set_writer *writer, bool as_cycle, struct error *err)
+{
+    struct run *run = writer->run;
+    bool starts_cycle = as_cycle && !writer->in_cycle;
+    writer->open =
+        (!starts_cycle || statements_run_at_source(run, err)) && (writer->open || db_begin(run->target, DB_WRITE, err));
+    writer->in_cycle |= as_cycle;
+    return writer->open && (!starts_cycle || run->job->cycle.ran_before || statements_run(run, STATEMENT_BEFORE, err));
+}
+
+static void note_news(struct set_writer *writer, const struct batch *batch)
+{
+    for (size_t i = 0; writer->poll_count > 0 && i < batch->count; i++) {
+        for (size_t j = 0; batch->changes[i].operation == CHANGE_NEWS && j < writer->poll_count; j++) {
+            struct poll *poll = &writer->polls[j];
+            poll->has_news |= member_is_logged(&writer->run->members[poll->member]) &&
+                              writer->run->binding.tap_of[poll->member] == batch->changes[i].tap;
+        }
+    }
+}
+
+static bool write_batch(struct writer *base, const struct batch *batch, struct error *err)
+{
+    struct set_writer *writer = (struct set_writer *)base;
+    if (batch->count > 0) {
+        writer->commit_time = batch->changes[batch->count - 1].transaction->commit_time;
+    }
+    note_news(writer, batch);
+    return begin(writer, true, err) && outlet_write(&writer->outlet, batch, err);
+}
+
+/* A continuous set has looked at its polled members already, each in its own time. */
+static bool finish_cycle(struct set_writer *writer, struct sequence end, struct error *err)
+{
+    for (struct poll *poll = writer->polls; poll < writer->polls + writer->poll_count; poll++) {
+        if (((writer->is_bounded || poll->has_news) && !poll_look(poll, end, err)) ||
+            !poll_write(poll, &writer->outlet, err)) {
+            return false;
+        }
+    }
+    return statements_run(writer->run, STATEMENT_AFTER, err);
+}
+
+static void count_commit(struct set_writer *writer, const struct position *position)
+{
+    struct run *run = writer->run;
+    struct tally *tally = &writer->outlet.window.tally;
+    int64_t end_of_period = run->job->cycle.end_of_period;
+    run->position = *position;
+    run->known_source = run->source->label;
+    run->synchtime = writer->commit_time != 0 ? writer->commit_time : clock_utc();
+    run->synchtime = end_of_period != 0 && end_of_period < run->synchtime ? end_of_period : run->synchtime;
+    writer->commit_time = 0;
+    run->job->applied += tally->inserted + tally->updated + tally->deleted;
+    run->job->last_failure[0] = '\0';
+    run->tally = (struct tally){run->tally.inserted + tally->inserted, run->tally.updated + tally->updated,
+                                run->tally.deleted + tally->deleted,   run->tally.reworked + tally->reworked,
+                                run->tally.replaced + tally->replaced, run->tally.refreshed || tally->refreshed};
+    *tally = (struct tally){0};
+}
+
+static bool commit(struct writer *base, const struct position *position, struct error *err)
+{
+    struct set_writer *writer = (struct set_writer *)base;
+    struct run *run = writer->run;
+    struct arena arena = {0};
+    bool ok =
+        begin(writer, writer->is_bounded, err) && (!writer->in_cycle || finish_cycle(writer, position->sequence, err));
+    run->intent = writer->outlet.shaper.intent;
+    ok = ok && run->target->driver->commit(run->target,
+                                           state_commit_sql(run, position, writer->outlet.window.filled, &arena), err);
+    arena_free(&arena);
+    if (!ok) {
+        return false;
+    }
+    count_commit(writer, position);
+    bool was_cycle = writer->in_cycle;
+    writer->open = writer->in_cycle = false;
+    writer->has_cycled |= was_cycle;
+    run->has_unreported_cycle |= was_cycle;
+    if (was_cycle) {
+        run->job->cycle.ran_at_source = run->job->cycle.ran_before = false;
+    }
+    const struct apply_options *options = run->job->options;
+    if (!was_cycle || writer->is_bounded || (options->on_done == NULL && !options->trace)) {
+        return true;
+    }
+    ok = report_progress(run, STATUS_RUNNING, err);
+    exit_notify(run, STATUS_DONE);
+    return ok;
+}
+
+/* One with no changes from the log. */
+static bool make_cycle(struct set_writer *writer, struct error *err)
+{
+    struct position position = writer->run->position;
+    return begin(writer, true, err) && commit(&writer->writer, &position, err);
+}
+
+static bool look_at_polls(struct set_writer *writer, bool *has_news, struct error *err)
+{
+    for (struct poll *poll = writer->polls; poll < writer->polls + writer->poll_count; poll++) {
+        if (clock_steady() >= poll->next_look && !poll_look(poll, writer->run->position.sequence, err)) {
+            return false;
+        }
+        *has_news |= poll->is_pending;
+    }
+    return true;
+}
+
+static bool tend(struct writer *base, struct error *err)
+{
+    struct set_writer *writer = (struct set_writer *)base;
+    struct run *run = writer->run;
+    struct target *target = writer->outlet.window.target;
+    bool has_news = false;
+    db_close_spares();
+    if (target->revalidate != NULL && clock_steady() >= writer->next_validation) {
+        writer->next_validation = clock_steady() + 10 * MILLISECOND * (int64_t)run->binding.count;
+        if (!target->revalidate(target, err)) {
+            return false;
+        }
+    }
+    return definition_check(run, false, err) && (writer->is_bounded || look_at_polls(writer, &has_news, err)) &&
+           (!has_news || make_cycle(writer, err)) && report_progress(run, STATUS_RUNNING, err);
+}
+
+static void set_starts(struct run *run)
+{
+    struct binding *binding = &run->binding;
+    for (size_t tap = 0; tap < binding->tap_count; tap++) {
+        struct sequence *since = &binding->taps[tap].since;
+        *since = run->cuts[binding->readers.first[tap]];
+        for (size_t member = binding->readers.first[tap]; member < binding->count;
+             member = binding->readers.next[member]) {
+            *since = sequence_before(run->cuts[member], *since) ? run->cuts[member] : *since;
+        }
+    }
+}
+
+/* The first cycle does not wait for news if a load has begun it, or if there is a table to poll. */
+static bool run_for_ever(struct set_writer *writer, struct pump *pump, struct error *err)
+{
+    struct run *run = writer->run;
+    bool has_news = run->job->cycle.ran_before || run->job->cycle.has_loaded;
+    if (!run->job->announced) {
+        log_info("set %s: following the changes to %zu table%s", run->set.name, run->binding.count,
+                 text_plural((int64_t)run->binding.count));
+        run->job->announced = true;
+    }
+    run->job->cycle.has_loaded = false;
+    bool ok = (writer->poll_count == 0 || statements_run_at_source(run, err)) &&
+              look_at_polls(writer, &has_news, err) && (!has_news || make_cycle(writer, err));
+    while (ok && pump->reader == NULL) {
+        ok = task_sleep(SECOND, err) && tend(&writer->writer, err);
+    }
+    return ok && pump_run(pump, err);
+}
+
+static bool run_one_cycle(struct set_writer *writer, struct pump *pump, struct error *err)
+{
+    bool is_whole = writer->poll_count > 0 || writer->run->statements.count > 0 || writer->run->set.timing.blocking > 0;
+    if (is_whole) {
+        pump->consistent_from = sequence_later(pump->consistent_from, pump->until);
+    }
+    return (pump->reader == NULL || pump_run(pump, err)) &&
+           (writer->has_cycled || !is_whole || make_cycle(writer, err));
+}
+
+bool set_writer_run(struct run *run, struct target *target, struct error *err)
+{
+    struct binding *binding = &run->binding;
+    struct set_writer writer = {.writer = {write_batch, commit, tend, .awaited = false}, .run = run};
+    outlet_init(&writer.outlet, run, target);
+    for (size_t i = 0; i < binding->count; i++) {
+        if (member_is_polled(&run->members[i])) {
+            *ARENA_PUSH(&run->arena, writer.polls, writer.poll_count) =
+                (struct poll){.run = run, .member = i, .rows = EMPTY_SPOOL};
+        }
+    }
+    set_starts(run);
+    struct pump pump = {.writer = &writer.writer,
+                        .taps = binding->taps,
+                        .tap_count = binding->tap_count,
+                        .memory = run->job->options->memory,
+                        .position = run->position,
+                        .consistent_from = run_latest_cut(run)};
+    bool ok = (!run->is_bounded || statements_run_at_source(run, err)) &&
+              (binding->tap_count == 0 || run->route->open_reader(run, &pump.until, &pump.reader, err));
+    writer.is_bounded = run->is_bounded || run->is_sliced;
+    ok = ok && (writer.is_bounded ? run_one_cycle(&writer, &pump, err) : run_for_ever(&writer, &pump, err));
+    run->target->driver->rollback(run->target);
+    if (pump.reader != NULL) {
+        pump.reader->close(pump.reader);
+    }
+    for (size_t i = 0; i < writer.poll_count; i++) {
+        poll_free(&writer.polls[i]);
+    }
+    shaper_free(&writer.outlet.shaper);
+    return ok;
+}

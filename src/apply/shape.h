@@ -1,0 +1,34 @@
+/* Makes the changes that a target type calls for out of those that arrive, on any route. */
+#ifndef SPILLWAY_APPLY_SHAPE_H
+#define SPILLWAY_APPLY_SHAPE_H
+
+#include "apply/binding.h"
+#include "apply/key_guard.h"
+
+/* What the own columns say of a change. */
+struct stamp {
+    const struct transaction *transaction;
+    int64_t intent;
+    enum operation operation;
+};
+
+/* The member's row, in the arena. `before` may be NULL. The values are borrowed. */
+struct value *shape_row(const struct db *target, const struct binding *binding, size_t member,
+                        const struct value *after, const struct value *before, const struct stamp *stamp,
+                        struct arena *arena);
+
+struct shaper {
+    const struct db *target;
+    const struct binding *binding;
+    int64_t intent;           /* the last that was given out */
+    struct key_guard *guards; /* for each member */
+    struct batch shaped;
+};
+
+/* Adds the member's changes to shaper->shaped. False if the member cannot be kept right through this one. */
+bool shaper_add(struct shaper *shaper, size_t member, const struct change *change);
+/* Adds a change that only empties the member's table. */
+void shaper_add_clearing(struct shaper *shaper, size_t member, const struct transaction *transaction);
+void shaper_free(struct shaper *shaper);
+
+#endif

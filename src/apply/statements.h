@@ -1,0 +1,13 @@
+/* The SQL that a set runs before and after each cycle. */
+#ifndef SPILLWAY_APPLY_STATEMENTS_H
+#define SPILLWAY_APPLY_STATEMENTS_H
+
+#include "catalog/sets.h"
+
+/* Without a closing semicolon. */
+const char *statement_text(const char *sql, struct arena *arena);
+/* Fails unless the statement can run there without ending the cycle's transaction. */
+MUST_CHECK bool statement_check(const struct db *db, const struct set_statement *statement, struct arena *arena,
+                                struct error *err);
+
+#endif

@@ -1,0 +1,155 @@
+#include "catalog/members.h"
+
+#include "db/fragment.h"
+
+const char *const feed_names[] = {
+    [FEED_LOG] = "log", [FEED_REFRESH] = "refresh", [FEED_VIEW] = "view", [FEED_CCD] = "ccd", NULL};
+const char *const column_choice_names[] = {
+    [CHOICE_LISTED] = "listed", [CHOICE_DEFAULT] = "default", [CHOICE_ALL] = "all", NULL};
+
+#define MEMBER_COLUMNS                                                                                                 \
+    "target_owner, target_table, source_owner, source_table, target_structure, target_condensed, target_complete,"     \
+    " predicates, uow_cd_predicates, feed, column_choice, signature, member_state, load_point, generation"
+
+static void read_type(struct record *row, struct member *member)
+{
+    member->type = target_type_numbered(result_integer(row->rows, row->row, row->next++));
+    if (member->type == NULL) {
+        record_object(row, "target_structure",
+                      "8 (copy), 4 (point-in-time), 9 or 3 (CCD), 5 (base aggregate) or 6 (change aggregate)");
+        member->type = target_type_numbered(STRUCTURE_COPY);
+    }
+    bool is_ccd = member->type->is_ccd;
+    bool aggregates = member->type->aggregates;
+    member->condensed = record_letter(row, "target_condensed", is_ccd ? "YN" : aggregates ? "A" : "Y") == 'Y';
+    member->complete = record_letter(row, "target_complete", is_ccd ? "YN" : aggregates ? "N" : "Y") == 'Y';
+}
+
+static void read_member(const struct result *rows, size_t i, const struct set *set, struct arena *arena,
+                        struct member *member)
+{
+    struct record row = {
+        rows,
+        i,
+        0,
+        arena_format(arena, "ibmsnap_subs_membr for target table %s of set %s", result_text(rows, i, 1), set->name),
+        arena,
+        &member->fault};
+    member->target_schema = record_text(&row, "target_owner");
+    member->target_name = record_text(&row, "target_table");
+    member->source_schema = record_text(&row, "source_owner");
+    member->source_name = record_text(&row, "source_table");
+    read_type(&row, member);
+    member->predicate = record_optional_text(&row);
+    member->change_predicate = record_optional_text(&row);
+    member->feed = (enum feed)record_word(&row, "feed", feed_names);
+    if (member->feed != FEED_LOG && member->type->structure == STRUCTURE_CHANGE_AGGREGATE) {
+        record_object(&row, "feed", "log, for a change aggregate");
+    }
+    member->choice = (enum column_choice)record_word(&row, "column_choice", column_choice_names);
+    member->signature = result_text(rows, i, row.next++);
+    member->state = (enum member_state)record_letter(&row, "member_state", "NLAWH");
+    member->load_point = sequence_from_value(record_value(&row));
+    member->generation = record_integer(&row, "generation", 0, INT64_MAX);
+}
+
+static void read_column(const struct result *rows, size_t i, struct arena *arena, struct member *member)
+{
+    struct record row = {rows,
+                         i,
+                         2,
+                         arena_format(arena, "ibmsnap_subs_cols for column %s of target table %s",
+                                      result_text(rows, i, 2), member->target_name),
+                         arena,
+                         &member->fault};
+    struct member_column *column = ARENA_PUSH(arena, member->columns, member->column_count);
+    column->target_name = record_text(&row, "target_name");
+    column->expression = record_text(&row, "expression");
+    column->type = (enum column_type)record_letter(&row, "col_type", member->type->aggregates ? "ACF" : "ABC");
+    column->is_key = record_flag(&row, "is_key");
+    if (column->is_key && column->type == COLUMN_BEFORE) {
+        record_object(&row, "is_key", "N, for a before image");
+    }
+}
+
+bool members_read(struct db *control, const struct set *set, struct arena *arena, struct member **members,
+                  size_t *count, struct error *err)
+{
+    const char *condition = set_condition(control, set, arena);
+    struct result rows;
+    struct result columns;
+    bool ok = db_begin(control, DB_READ, err) &&
+              db_query(control, arena, &rows, err, "SELECT " MEMBER_COLUMNS " FROM %C WHERE %R ORDER BY 1, 2",
+                       "ibmsnap_subs_membr", condition) &&
+              db_query(control, arena, &columns, err,
+                       "SELECT target_owner, target_table, target_name, expression, col_type, is_key"
+                       " FROM %C c WHERE %R AND EXISTS (SELECT 1 FROM %C m WHERE %R AND m.target_owner = c.target_owner"
+                       " AND m.target_table = c.target_table) ORDER BY 1, 2, colno, 3",
+                       "ibmsnap_subs_cols", condition, "ibmsnap_subs_membr", condition);
+    if (!db_end(control, ok, err) || !ok) {
+        return false;
+    }
+    *count = rows.row_count;
+    *members = ARENA_NEW(arena, struct member, *count);
+    for (size_t i = 0, next = 0; i < *count; i++) {
+        struct member *member = &(*members)[i];
+        read_member(&rows, i, set, arena, member);
+        for (; next < columns.row_count && text_equal(result_text(&columns, next, 0), member->target_schema) &&
+               text_equal(result_text(&columns, next, 1), member->target_name);
+             next++) {
+            read_column(&columns, next, arena, member);
+        }
+    }
+    return true;
+}
+
+uint64_t member_hash_columns(const struct member *member, uint64_t seed)
+{
+    for (size_t i = 0; i < member->column_count; i++) {
+        const struct member_column *column = &member->columns[i];
+        seed = text_hash(column->target_name, text_hash(column->expression, seed + column->type));
+    }
+    return seed;
+}
+
+const char *member_window(const struct db *source, const struct member *member, struct arena *arena)
+{
+    const char *name = own_column_describe(OWN_LOGMARKER).name;
+    const char *on_rows = fragment_mentions(source, member->predicate, name) ? member->predicate : "";
+    const char *on_changes = fragment_mentions(source, member->change_predicate, name) ? member->change_predicate : "";
+    return on_rows[0] != '\0' || on_changes[0] != '\0' ? arena_format(arena, "%s\n%s", on_rows, on_changes) : NULL;
+}
+
+const char *member_condition(const struct db *db, const struct member *member, struct arena *arena)
+{
+    return sql_format(db, arena, "target_owner = %S AND target_table = %S", member->target_schema, member->target_name);
+}
+
+static const char *route_of(const struct set *set, const struct member *member)
+{
+    return member_is_logged(member) ? set->route : "polled";
+}
+
+const char *member_pruncntl_insert(const struct db *capture, const struct set *set, const struct member *member,
+                                   const char *control_server, struct arena *arena)
+{
+    return sql_format(
+        capture, arena,
+        "INSERT INTO %C (set_id, target_owner, target_table, target_server, target_structure, source_owner,"
+        " source_table, apply_qual, set_name, cntl_server, route, generation)\n"
+        "    SELECT %S, %S, %S, %S, %d, %S, %S, %S, %S, %S, %S, %l\n"
+        "    FROM (SELECT 1) one WHERE NOT EXISTS (SELECT 1 FROM %C WHERE set_id = %S AND %R)",
+        "ibmsnap_pruncntl", set->id, member->target_schema, member->target_name, set->target_server,
+        (int)member->type->structure, member->source_schema, member->source_name, set->qualifier, set->name,
+        control_server, route_of(set, member), member->generation, "ibmsnap_pruncntl", set->id,
+        member_condition(capture, member, arena));
+}
+
+const char *member_pruncntl_sql(const struct db *capture, const struct set *set, const struct member *member,
+                                const char *control_server, struct arena *arena)
+{
+    return sql_format(capture, arena,
+                      "DELETE FROM %C WHERE set_id = %S AND %R AND (generation <> %l OR route <> %S);\n%R",
+                      "ibmsnap_pruncntl", set->id, member_condition(capture, member, arena), member->generation,
+                      route_of(set, member), member_pruncntl_insert(capture, set, member, control_server, arena));
+}

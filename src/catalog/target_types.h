@@ -1,0 +1,47 @@
+/* The kinds of table that a member can maintain, declared once. */
+#ifndef SPILLWAY_CATALOG_TARGET_TYPES_H
+#define SPILLWAY_CATALOG_TARGET_TYPES_H
+
+#include "model/table.h"
+
+/* The columns that a target has beside its source's. */
+enum own_column {
+    OWN_COMMITSEQ,
+    OWN_INTENTSEQ,
+    OWN_OPERATION,
+    OWN_LOGMARKER,
+    OWN_UOWID,
+    OWN_AUTHID,
+    OWN_REJ_CODE,
+    OWN_APPLY_QUAL,
+    OWN_LLOGMARKER,
+    OWN_HLOGMARKER,
+    OWN_COUNT
+};
+
+enum target_structure {
+    STRUCTURE_JOINED_CCD = 3,
+    STRUCTURE_POINT_IN_TIME = 4,
+    STRUCTURE_BASE_AGGREGATE = 5,
+    STRUCTURE_CHANGE_AGGREGATE = 6,
+    STRUCTURE_COPY = 8,
+    STRUCTURE_CCD = 9
+};
+
+struct target_type {
+    enum target_structure structure;
+    const char *name;
+    enum own_column first_own;
+    size_t own_count;
+    bool is_ccd;
+    bool aggregates;
+};
+
+/* NULL if there is none. */
+const struct target_type *target_type_numbered(int64_t structure);
+/* Likewise. Takes any case, and any or no sign between the words. */
+const struct target_type *target_type_named(const char *name);
+/* Described for every engine, so without a type. */
+struct column own_column_describe(enum own_column own);
+
+#endif

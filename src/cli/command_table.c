@@ -1,0 +1,159 @@
+/* Every command, with its options and its help. */
+#include "cli/commands.h"
+
+#define PLANS OPTION_DRY_RUN, OPTION_SAVE_SQL, OPTION_SERVER
+#define SELECTS                                                                                                        \
+    OPTION_TABLE, OPTION_EXCLUDE, OPTION_MAP_SCHEMA, OPTION_WHERE, OPTION_COLUMNS, OPTION_VIA, OPTION_REPLACE,         \
+        OPTION_FIRE_TRIGGERS, OPTION_REPLACE_UNFIT, OPTION_ALLOW_KEYLESS_PARTITIONS, OPTION_SCHEMA
+#define APPLIES                                                                                                        \
+    OPTION_ONCE, OPTION_ON_DONE, OPTION_LOADER, OPTION_EXIT_TIMEOUT, OPTION_TRACE, OPTION_JOBS, OPTION_MAX_LOAD_RATE,  \
+        OPTION_MEMORY, OPTION_SERVER
+#define ALTERS_SET                                                                                                     \
+    OPTION_ACTIVATE, OPTION_REFRESH, TIMES, OPTION_NO_EVENT, OPTION_VIA, OPTION_FIRE_TRIGGERS,                         \
+        OPTION_NO_FIRE_TRIGGERS, OPTION_REPLACE_UNFIT, OPTION_NO_REPLACE_UNFIT
+#define TIMES OPTION_EVERY, OPTION_EVENT, OPTION_CONTINUOUS, OPTION_BLOCKING
+#define REGISTERS                                                                                                      \
+    OPTION_BEFORE_IMAGES, OPTION_SPLIT_UPDATES, OPTION_CHANGES_ONLY, OPTION_REFRESH_ONLY, OPTION_CCD, OPTION_COMPLETE, \
+        OPTION_DISABLE_REFRESH, OPTION_COLUMNS
+#define ALTERS_SOURCE                                                                                                  \
+    REGISTERS, OPTION_ADD_COLUMNS, OPTION_NO_BEFORE_IMAGES, OPTION_NO_SPLIT_UPDATES, OPTION_NO_CHANGES_ONLY,           \
+        OPTION_NO_REFRESH_ONLY
+#define SHAPES                                                                                                         \
+    OPTION_TYPE, OPTION_CONDENSED, OPTION_COMPLETE, OPTION_UOW, OPTION_INTERNAL, OPTION_COLUMNS, OPTION_KEY,           \
+        OPTION_WHERE, OPTION_COMPUTE, OPTION_GROUP_BY, OPTION_LOAD
+#define ALTERS_MEMBER OPTION_REFRESH, OPTION_ADD_COLUMNS, OPTION_COMPUTE, OPTION_WHERE, OPTION_ALL_ROWS
+#define REPORTS OPTION_JSON, OPTION_SERVER
+#define MANY SIZE_MAX
+
+// clang-format off
+const struct command commands[] = {
+    {"sync", "SOURCE TARGET", 2, 2, OPTIONS(SELECTS, APPLIES, OPTION_DRY_RUN, OPTION_SAVE_SQL), NULL, command_sync,
+     "Copy a database's tables, and keep the copies up to date",
+     "Creates the target tables, loads them from one snapshot, and follows every committed\n"
+     "change until it is stopped. Run again, it resumes.\n"
+     "--where and --columns are for every table, unless they start with TABLE: as in 'orders:total > 0'.\n",
+     "postgresql://app@db1/shop shop-copy.db --exclude 'tmp_*'"},
+    {"check", "SOURCE [TARGET]", 1, 2, OPTIONS(SELECTS, REPORTS), NULL, command_check,
+     "Show what stands in the way of sync, and the exact fix",
+     "Changes nothing. Exits with 3 if there is a problem.\n",
+     "postgresql://app@db1/shop postgresql://app@db2/shop"},
+    {"status", "DATABASE", 1, 1, OPTIONS(REPORTS, OPTION_SCHEMA), NULL, command_status,
+     "Show the sets, sources and logs of a database",
+     "The control server of a sync is its target. Exits with 3 if a set has failed.\n",
+     "shop-copy.db"},
+    {"remove", "SOURCE [TARGET]", 1, 2, OPTIONS(PLANS, OPTION_SCHEMA), NULL, command_remove,
+     "End replication, and undo all that was set up for it",
+     "The replicated rows stay. Without TARGET it frees the source of all its targets.\n",
+     "postgresql://app@db1/shop shop-copy.db"},
+    {"capture", "SOURCE", 1, 1, OPTIONS(OPTION_ONCE, OPTION_COLD, OPTION_MEMORY, OPTION_SCHEMA, OPTION_SERVER), NULL, command_capture,
+     "Read a source's log into its change tables",
+     "One Capture serves all the staged sets of a source.\n",
+     "postgresql://app@db1/shop"},
+    {"apply", "CONTROL", 1, 1, OPTIONS(APPLIES, OPTION_QUALIFIER), NULL, command_apply,
+     "Run the sets of one qualifier",
+     "The qualifier is `default` unless one is given.\n",
+     "postgresql://app@db2/reports --qualifier nightly --once"},
+    {"script", "FILE", 1, 1, OPTIONS(OPTION_SERVER, OPTION_DRY_RUN), NULL, command_script,
+     "Run a plan that --save-sql has saved",
+     "It can be edited first, and run again safely.\n",
+     "sales.sql --server shop_3fa2c1=postgresql://app@db9/shop"},
+    {"control-sql", "DATABASE", 1, 1, OPTIONS(OPTION_FOR, OPTION_SCHEMA, OPTION_SERVER), NULL, command_control_sql,
+     "Print the SQL that creates the control tables",
+     "Changes nothing. Customise it, and run it before anything is defined.\n",
+     "postgresql://app@db1/shop --for source"},
+    {"source add", "SOURCE TABLE...", 2, MANY, OPTIONS(PLANS, REGISTERS, OPTION_SCHEMA, OPTION_ALLOW_KEYLESS_PARTITIONS), NULL, command_source_add,
+     "Register tables and views as sources",
+     "Gives each table a change table. On PostgreSQL it also sets REPLICA IDENTITY FULL.\n"
+     "What has no log becomes refresh-only.\n",
+     "postgresql://app@db1/shop orders sales.customers"},
+    {"source list", "SOURCE", 1, 1, OPTIONS(REPORTS, OPTION_SCHEMA), NULL, command_source_list,
+     "List the registered tables", "",
+     "postgresql://app@db1/shop"},
+    {"source alter", "SOURCE TABLE", 2, 2, OPTIONS(PLANS, OPTION_SCHEMA, ALTERS_SOURCE), OPTIONS(ALTERS_SOURCE), command_source_alter,
+     "Change a registration", "",
+     "postgresql://app@db1/shop orders --disable-refresh yes"},
+    {"source drop", "SOURCE TABLE...", 2, MANY, OPTIONS(PLANS, OPTION_SCHEMA), NULL, command_source_drop,
+     "Drop registrations and their change tables", "",
+     "postgresql://app@db1/shop orders"},
+    {"source clone", "SOURCE OTHER [TABLE]...", 2, MANY, OPTIONS(PLANS, OPTION_SCHEMA), NULL, command_source_clone,
+     "Register the same tables in another database", "",
+     "postgresql://app@db1/shop postgresql://app@db7/shop"},
+    {"set add", "CONTROL SET", 2, 2,
+     OPTIONS(PLANS, OPTION_SOURCE, OPTION_TARGET, OPTION_QUALIFIER, OPTION_VIA, TIMES, OPTION_ACTIVATE, OPTION_FIRE_TRIGGERS, OPTION_REPLACE_UNFIT, OPTION_SCHEMA), OPTIONS(OPTION_SOURCE), command_set_add,
+     "Define a set: tables that are applied together",
+     "The route is staged, the qualifier `default` and the set continuous, unless options say otherwise.\n",
+     "reports.db sales --source postgresql://app@db1/shop --every 5m"},
+    {"set list", "CONTROL", 1, 1, OPTIONS(REPORTS), NULL, command_set_list,
+     "List the sets", "",
+     "reports.db"},
+    {"set alter", "CONTROL SET", 2, 2, OPTIONS(PLANS, OPTION_QUALIFIER, ALTERS_SET), OPTIONS(ALTERS_SET), command_set_alter,
+     "Change a set",
+     "A running Apply notices within a second. A change of route reloads the tables.\n",
+     "reports.db sales --activate no"},
+    {"set drop", "CONTROL SET", 2, 2, OPTIONS(PLANS, OPTION_QUALIFIER), NULL, command_set_drop,
+     "Drop a set",
+     "The replicated rows stay.\n",
+     "reports.db sales"},
+    {"set clone", "CONTROL SET NEW_SET", 3, 3,
+     OPTIONS(PLANS, OPTION_QUALIFIER, OPTION_NEW_QUALIFIER, OPTION_SOURCE, OPTION_TARGET, OPTION_CONTROL, OPTION_REPLACE), OPTIONS(OPTION_TARGET, OPTION_CONTROL), command_set_clone,
+     "Define a set like another, for other servers",
+     "It gets the members, the statements and the schedule. The source is the same unless it is given.\n",
+     "reports.db sales sales_north --target north.db"},
+    {"member add", "CONTROL SET TABLE", 3, 3,
+     OPTIONS(PLANS, OPTION_QUALIFIER, OPTION_AS, SHAPES, OPTION_REPLACE, OPTION_ALLOW_KEYLESS_PARTITIONS), NULL, command_member_add,
+     "Add a table to a set",
+     "Registers the table and creates its copy, if need be. Apply then loads it.\n"
+     "In --columns, NEW=NAME renames a column, and XNAME is its before image.\n",
+     "reports.db sales orders --as shop_orders"},
+    {"member list", "CONTROL [SET]", 1, 2, OPTIONS(REPORTS), NULL, command_member_list,
+     "List the members", "",
+     "reports.db sales"},
+    {"member alter", "CONTROL SET TABLE", 3, 3, OPTIONS(PLANS, OPTION_QUALIFIER, ALTERS_MEMBER), OPTIONS(ALTERS_MEMBER), command_member_alter,
+     "Change one member, or have it loaded afresh",
+     "New columns are added to its table. A copy is then reloaded; history keeps its rows.\n",
+     "reports.db sales orders --refresh"},
+    {"member drop", "CONTROL SET TABLE", 3, 3, OPTIONS(PLANS, OPTION_QUALIFIER), NULL, command_member_drop,
+     "Take a table out of a set",
+     "The replicated rows stay.\n",
+     "reports.db sales orders"},
+    {"statement add", "CONTROL SET SQL", 3, 3, OPTIONS(PLANS, OPTION_QUALIFIER, OPTION_WHEN, OPTION_ACCEPT), OPTIONS(OPTION_WHEN), command_statement_add,
+     "Have a set run SQL in each cycle",
+     "At the target it runs in the transaction that applies the changes.\n",
+     "reports.db sales 'DELETE FROM cache' --when after"},
+    {"statement list", "CONTROL [SET]", 1, 2, OPTIONS(REPORTS), NULL, command_statement_list,
+     "List the statements", "",
+     "reports.db sales"},
+    {"statement drop", "CONTROL SET NUMBER", 3, 3, OPTIONS(PLANS, OPTION_QUALIFIER), NULL, command_statement_drop,
+     "Drop a statement", "",
+     "reports.db sales 1"},
+    {"event post", "CONTROL NAME", 2, 2, OPTIONS(PLANS, OPTION_AT, OPTION_END_OF_PERIOD), NULL, command_event_post,
+     "Start a cycle of the sets that wait for an event", "",
+     "reports.db closing --at '2026-01-31 18:00' --end-of-period '2026-01-31 16:00'"},
+    {"event list", "CONTROL", 1, 1, OPTIONS(REPORTS), NULL, command_event_list,
+     "List the events", "",
+     "reports.db"},
+    {"load begin", "CONTROL SET [TABLE]...", 2, MANY, OPTIONS(PLANS, OPTION_QUALIFIER), NULL, command_load_begin,
+     "Have Apply leave tables alone while you load them",
+     "Their changes are kept from this moment on. The other members carry on.\n",
+     "reports.db sales orders"},
+    {"load done", "CONTROL SET [TABLE]...", 2, MANY, OPTIONS(PLANS, OPTION_QUALIFIER), NULL, command_load_done,
+     "Hand the tables that you have loaded back to Apply", "",
+     "reports.db sales"},
+    {"recover", "CONTROL SET [TABLE]...", 2, MANY, OPTIONS(PLANS, OPTION_QUALIFIER, OPTION_SINCE, OPTION_CLEAR), NULL, command_recover,
+     "Apply kept changes again to restored tables",
+     "`spillway prune --keep-applied` says for how long changes are kept.\n",
+     "reports.db sales orders --since '2026-01-31 02:00'"},
+    {"prune", "SOURCE", 1, 1, OPTIONS(PLANS, OPTION_SCHEMA, OPTION_KEEP_APPLIED, OPTION_RETENTION), NULL, command_prune,
+     "Prune the change tables now", "",
+     "postgresql://app@db1/shop --keep-applied 2d"},
+    {"suspend", "SOURCE", 1, 1, OPTIONS(PLANS, OPTION_SCHEMA), NULL, command_suspend,
+     "Have Capture pause",
+     "The source keeps its log meanwhile.\n",
+     "postgresql://app@db1/shop"},
+    {"resume", "SOURCE", 1, 1, OPTIONS(PLANS, OPTION_SCHEMA), NULL, command_resume,
+     "Have Capture go on", "",
+     "postgresql://app@db1/shop"},
+};
+// clang-format on
+
+const size_t command_count = COUNT_OF(commands);

@@ -1,0 +1,58 @@
+/* The commands for the operator's procedures. */
+#include "admin/procedures.h"
+#include "admin/schedules.h"
+#include "base/clock.h"
+#include "cli/commands.h"
+
+bool command_event_post(struct invocation *invocation, struct error *err)
+{
+    struct event event = {invocation->arguments.items[1], option_number(invocation, OPTION_AT, clock_utc()),
+                          .end_of_period = option_number(invocation, OPTION_END_OF_PERIOD, 0)};
+    return confirm(invocation, admin_event_post(&invocation->admin, invocation->arguments.items[0], &event, err),
+                   "posted event", 1);
+}
+
+bool command_load_begin(struct invocation *invocation, struct error *err)
+{
+    struct set_name set = named_set(invocation);
+    struct text_list tables = arguments_from(invocation, 2);
+    return admin_load_begin(&invocation->admin, &set, &tables, err);
+}
+
+bool command_load_done(struct invocation *invocation, struct error *err)
+{
+    struct set_name set = named_set(invocation);
+    struct text_list tables = arguments_from(invocation, 2);
+    return announce(invocation, admin_load_done(&invocation->admin, &set, &tables, err),
+                    "Apply will add the changes since the load began");
+}
+
+bool command_recover(struct invocation *invocation, struct error *err)
+{
+    struct recovery recovery = {named_set(invocation), arguments_from(invocation, 2),
+                                option_number(invocation, OPTION_SINCE, 0), option_given(invocation, OPTION_CLEAR)};
+    return announce(invocation, admin_recover(&invocation->admin, &recovery, err),
+                    recovery.clear ? "the window is gone"
+                                   : "Apply will go through the kept changes; afterwards, run this with --clear");
+}
+
+bool command_prune(struct invocation *invocation, struct error *err)
+{
+    return announce(invocation,
+                    admin_prune(&invocation->admin, invocation->arguments.items[0],
+                                option_number(invocation, OPTION_KEEP_APPLIED, -1),
+                                option_number(invocation, OPTION_RETENTION, -1), err),
+                    "pruned");
+}
+
+bool command_suspend(struct invocation *invocation, struct error *err)
+{
+    return announce(invocation, admin_suspend(&invocation->admin, invocation->arguments.items[0], true, err),
+                    "Capture is suspended; the source keeps its log until `spillway resume`");
+}
+
+bool command_resume(struct invocation *invocation, struct error *err)
+{
+    return announce(invocation, admin_suspend(&invocation->admin, invocation->arguments.items[0], false, err),
+                    "Capture may go on");
+}

@@ -1,0 +1,218 @@
+#include "cli/option_table.h"
+
+#include <strings.h>
+
+#include "admin/member_draft.h"
+#include "apply/apply.h"
+#include "base/clock.h"
+
+static const char *parse_route(const char *text, int64_t *number)
+{
+    *number = text_equal(text, ROUTE_STAGED);
+    return *number || text_equal(text, ROUTE_DIRECT) ? NULL : "direct or staged";
+}
+
+static const char *parse_yes_no(const char *text, int64_t *number)
+{
+    bool yes = false;
+    bool ok = text_parse_yes_no(text, &yes);
+    *number = yes;
+    return ok ? NULL : "yes or no";
+}
+
+static const char *parse_activation(const char *text, int64_t *number)
+{
+    *number = SET_ONCE;
+    return strcasecmp(text, "once") == 0 || parse_yes_no(text, number) == NULL ? NULL : "yes, no or once";
+}
+
+static const char *parse_jobs(const char *text, int64_t *number)
+{
+    return text_parse_integer(text, strlen(text), number) && *number >= 1 && *number <= MOST_JOBS
+               ? NULL
+               : "a number from 1 to 64";
+}
+
+static const char *parse_rate(const char *text, int64_t *number)
+{
+    char size[32];
+    size_t length = strlen(text);
+    length -= length > 2 && text_equal(text + length - 2, "/s") ? 2 : 0;
+    (void)snprintf(size, sizeof size, "%.*s", (int)length, text);
+    return length < sizeof size && text_parse_size(size, number) && *number > 0 ? NULL : "a size such as 500kB or 20MB";
+}
+
+static const char *parse_memory(const char *text, int64_t *number)
+{
+    return text_parse_size(text, number) && *number >= SMALLEST_MEMORY ? NULL
+                                                                       : "a size of at least 64kB, such as 256MB";
+}
+
+static const char *parse_rename(const char *text, int64_t *number)
+{
+    const char *equals = strchr(text, '=');
+    *number = 0;
+    return equals != NULL && equals != text && equals[1] != '\0' ? NULL : "two schemas, as in public=archive";
+}
+
+/* It becomes part of the names of slots. */
+static const char *parse_schema(const char *text, int64_t *number)
+{
+    *number = (int64_t)strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789_");
+    return text[*number] == '\0' && *number <= 24 ? NULL : "up to 24 lower-case letters, digits and underscores";
+}
+
+static const char *parse_duration(const char *text, int64_t *number)
+{
+    return text_parse_duration(text, number) ? NULL : "a duration such as 90s, 5m or 1h30m";
+}
+
+static const char *parse_limit(const char *text, int64_t *number)
+{
+    return text_parse_duration(text, number) && *number > 0 ? NULL : "a duration above zero, such as 90s, 5m or 1h30m";
+}
+
+static const char *parse_time(const char *text, int64_t *number)
+{
+    *number = strcasecmp(text, "now") == 0 ? clock_utc() : text_parse_time(text);
+    return *number != 0
+               ? NULL
+               : "now, or a time such as '2026-01-31 18:00' or 2026-01-31-18.00.00; it is UTC unless it has an offset";
+}
+
+static const char *parse_type(const char *text, int64_t *number)
+{
+    const struct target_type *type = target_type_named(text);
+    *number = type != NULL ? type->structure : 0;
+    return type != NULL ? NULL : "copy, point-in-time, ccd, base-aggregate or change-aggregate";
+}
+
+static const char *parse_load(const char *text, int64_t *number)
+{
+    *number = strcasecmp(text, "manual") == 0 ? LOAD_MANUAL : strcasecmp(text, "none") == 0 ? LOAD_NONE : LOAD_AUTO;
+    return *number != LOAD_AUTO || strcasecmp(text, "auto") == 0 ? NULL : "auto, manual or none";
+}
+
+static const char *parse_moment(const char *text, int64_t *number)
+{
+    *number = strcasecmp(text, "source") == 0   ? STATEMENT_AT_SOURCE
+              : strcasecmp(text, "before") == 0 ? STATEMENT_BEFORE
+                                                : STATEMENT_AFTER;
+    return *number != STATEMENT_AFTER || strcasecmp(text, "after") == 0 ? NULL : "source, before or after";
+}
+
+static const char *parse_sqlstates(const char *text, int64_t *number)
+{
+    bool ignored = false;
+    *number = 0;
+    return sqlstates_parse(text, "", &ignored) ? NULL : "SQLSTATEs of five characters, as in 23505,42P01";
+}
+
+static const char *parse_names(const char *text, int64_t *number)
+{
+    *number = 0;
+    return text[strspn(text, ", ")] != '\0' ? NULL : "names of columns, with commas between them";
+}
+
+const enum option_id *const contradictions =
+    OPTIONS(OPTION_FIRE_TRIGGERS, OPTION_NO_FIRE_TRIGGERS, OPTION_REPLACE_UNFIT, OPTION_NO_REPLACE_UNFIT,
+            OPTION_BEFORE_IMAGES, OPTION_NO_BEFORE_IMAGES, OPTION_SPLIT_UPDATES, OPTION_NO_SPLIT_UPDATES,
+            OPTION_CHANGES_ONLY, OPTION_NO_CHANGES_ONLY, OPTION_REFRESH_ONLY, OPTION_NO_REFRESH_ONLY, OPTION_EVENT,
+            OPTION_NO_EVENT, OPTION_EVENT, OPTION_CONTINUOUS, OPTION_EVERY, OPTION_CONTINUOUS, OPTION_WHERE,
+            OPTION_ALL_ROWS, OPTION_SINCE, OPTION_CLEAR, OPTION_COLUMNS, OPTION_GROUP_BY);
+
+const struct option options[OPTION_COUNT] = {
+    [OPTION_TABLE] = {"--table", "PATTERN", NULL, true, "take only these tables: a glob on NAME or SCHEMA.NAME"},
+    [OPTION_EXCLUDE] = {"--exclude", "PATTERN", NULL, true, "leave these tables out"},
+    [OPTION_MAP_SCHEMA] = {"--map-schema", "FROM=TO", parse_rename, true,
+                           "put a schema's tables in another (in SQLite and MySQL, a prefix)"},
+    [OPTION_SOURCE] = {"--source", "URL", NULL, false, "the database to copy from"},
+    [OPTION_TARGET] = {"--target", "URL", NULL, false, "the database to copy to (default: CONTROL)"},
+    [OPTION_AS] = {"--as", "TARGET_TABLE", NULL, false, "the copy's name (default: the source table's)"},
+    [OPTION_CONTROL] = {"--control", "URL", NULL, false, "the clone's control server, and its default target"},
+    [OPTION_TYPE] = {"--type", "TYPE", parse_type, false,
+                     "copy (default), point-in-time, ccd, base-aggregate or change-aggregate"},
+    [OPTION_CONDENSED] = {"--condensed", "yes|no", parse_yes_no, false,
+                          "a CCD table has only the latest row of each key (default: yes)"},
+    [OPTION_COMPLETE] = {"--complete", "yes|no", parse_yes_no, false,
+                         "a CCD table starts with all rows (default: yes)"},
+    [OPTION_UOW] = {"--uow", NULL, NULL, false, "a CCD table also has the columns of the UOW table"},
+    [OPTION_INTERNAL] = {"--internal", NULL, NULL, false, "later members read this CCD table in place of the CD table"},
+    [OPTION_COLUMNS] = {"--columns", "A,B", parse_names, true, "take only these columns"},
+    [OPTION_ADD_COLUMNS] = {"--add-columns", "A,B", parse_names, true, "take these columns too"},
+    [OPTION_KEY] = {"--key", "A,B", parse_names, false, "the target's key, or none (default: the source's)"},
+    [OPTION_WHERE] = {"--where", "SQL", NULL, true, "take only the rows that meet this, in the source's SQL"},
+    [OPTION_ALL_ROWS] = {"--all-rows", NULL, NULL, false, "take all rows again"},
+    [OPTION_COMPUTE] = {"--compute", "NAME=SQL", NULL, true, "add a column that the source's SQL computes"},
+    [OPTION_GROUP_BY] = {"--group-by", "A,B", parse_names, true,
+                         "an aggregate's groups: columns, or names from --compute"},
+    [OPTION_LOAD] = {"--load", "auto|manual|none", parse_load, false,
+                     "who fills the table: Apply (default), you, or nobody"},
+    [OPTION_BEFORE_IMAGES] = {"--before-images", NULL, NULL, false, "record the old values of updates too"},
+    [OPTION_NO_BEFORE_IMAGES] = {"--no-before-images", NULL, NULL, false, "do not, unless a member may need them"},
+    [OPTION_SPLIT_UPDATES] = {"--split-updates", NULL, NULL, false, "record an update as a delete and an insert"},
+    [OPTION_NO_SPLIT_UPDATES] = {"--no-split-updates", NULL, NULL, false, "record it as an update again"},
+    [OPTION_CHANGES_ONLY] = {"--changes-only", NULL, NULL, false,
+                             "record an update only if a registered column changed"},
+    [OPTION_NO_CHANGES_ONLY] = {"--no-changes-only", NULL, NULL, false, "record every update again"},
+    [OPTION_REFRESH_ONLY] = {"--refresh-only", NULL, NULL, false, "capture nothing: each cycle reads the whole table"},
+    [OPTION_NO_REFRESH_ONLY] = {"--no-refresh-only", NULL, NULL, false, "capture its changes again"},
+    [OPTION_CCD] = {"--ccd", "yes|no", parse_yes_no, false,
+                    "read it as a CCD table (default: if it has the columns of one)"},
+    [OPTION_EVERY] = {"--every", "DURATION", parse_duration, false,
+                      "start a cycle this often, such as 5m; 0 for no timer"},
+    [OPTION_EVENT] = {"--event", "NAME", NULL, false, "start a cycle when this event is due"},
+    [OPTION_NO_EVENT] = {"--no-event", NULL, NULL, false, "wait for no event"},
+    [OPTION_CONTINUOUS] = {"--continuous", NULL, NULL, false, "apply changes as they come, with no timer and no event"},
+    [OPTION_BLOCKING] = {"--blocking", "DURATION", parse_duration, false,
+                         "commit a backlog in slices of this much source time; 0 for none"},
+    [OPTION_WHEN] = {"--when", "source|before|after", parse_moment, false,
+                     "first at the source, or at the target before or after the changes"},
+    [OPTION_ACCEPT] = {"--accept", "SQLSTATES", parse_sqlstates, false,
+                       "failures that do not stop the set, as in 23505,42P01"},
+    [OPTION_AT] = {"--at", "TIME", parse_time, false, "when it is due, in UTC (default: now)"},
+    [OPTION_END_OF_PERIOD] = {"--end-of-period", "TIME", parse_time, false, "apply only what was committed up to then"},
+    [OPTION_SINCE] = {"--since", "TIME", parse_time, false,
+                      "apply again what was committed after this (default: the table's latest ibmsnap_logmarker)"},
+    [OPTION_CLEAR] = {"--clear", NULL, NULL, false, "take the window away, once Apply has gone through it"},
+    [OPTION_KEEP_APPLIED] = {"--keep-applied", "DURATION", parse_duration, false,
+                             "from now on, keep applied changes for this long"},
+    [OPTION_RETENTION] = {"--retention", "DURATION", parse_limit, false,
+                          "from now on, keep no change for longer than this"},
+    [OPTION_NEW_QUALIFIER] = {"--new-qualifier", "Q", NULL, false, "the clone's qualifier (default: the original's)"},
+    [OPTION_ON_DONE] = {"--on-done", "PROGRAM", NULL, false, "run this after every cycle, failed or not"},
+    [OPTION_LOADER] = {"--loader", "PROGRAM", NULL, false, "run this to load a table in Apply's place"},
+    [OPTION_EXIT_TIMEOUT] = {"--exit-timeout", "DURATION", parse_limit, false,
+                             "end those programs after this (default: 5m and 12h)"},
+    [OPTION_TRACE] = {"--trace", NULL, NULL, false, "report the end of each cycle"},
+    [OPTION_QUALIFIER] = {"--qualifier", "Q", NULL, false, "the name of the Apply process that runs the set"},
+    [OPTION_VIA] = {"--via", "ROUTE", parse_route, false, "direct, or staged through change tables at the source"},
+    [OPTION_ONCE] = {"--once", NULL, NULL, false, "handle what was committed before the start, then exit"},
+    [OPTION_COLD] = {"--cold", NULL, NULL, false, "discard what is staged and start now; sets are refreshed"},
+    [OPTION_REPLACE] = {"--replace", NULL, NULL, false, "take over tables that hold rows; redefine changed ones"},
+    [OPTION_ACTIVATE] = {"--activate", "yes|no|once", parse_activation, false,
+                         "switch the set on, off, or on for one cycle"},
+    [OPTION_REFRESH] = {"--refresh", NULL, NULL, false, "load the rows afresh"},
+    [OPTION_DISABLE_REFRESH] = {"--disable-refresh", "yes|no", parse_yes_no, false,
+                                "stop a set sooner than load this table"},
+    [OPTION_FIRE_TRIGGERS] = {"--fire-triggers", NULL, NULL, false, "let the target's triggers and foreign keys act"},
+    [OPTION_NO_FIRE_TRIGGERS] = {"--no-fire-triggers", NULL, NULL, false, "keep them from acting again"},
+    [OPTION_REPLACE_UNFIT] = {"--replace-unfit", NULL, NULL, false,
+                              "replace and count values that the target cannot hold"},
+    [OPTION_NO_REPLACE_UNFIT] = {"--no-replace-unfit", NULL, NULL, false, "stop at them again"},
+    [OPTION_ALLOW_KEYLESS_PARTITIONS] = {"--allow-keyless-partitions", NULL, NULL, false,
+                                         "accept partitioned tables with no primary key"},
+    [OPTION_JOBS] = {"--jobs", "N", parse_jobs, false,
+                     "tables, or ranges of one, to load side by side (default: by the cores)"},
+    [OPTION_MAX_LOAD_RATE] = {"--max-load-rate", "SIZE", parse_rate, false,
+                              "load at most this much a second, such as 20MB"},
+    [OPTION_MEMORY] = {"--memory", "SIZE", parse_memory, false, "room for changes in flight (default: 96MB)"},
+    [OPTION_SCHEMA] = {"--schema", "NAME", parse_schema, false, "the source's Capture schema (default: asn)"},
+    [OPTION_SERVER] = {"--server", "NAME=URL", NULL, true, "reach a server by this URL, not by the stored one"},
+    [OPTION_FOR] = {"--for", "ROLE", NULL, true,
+                    "only the tables of a source, a control server or a target: source, control or target"},
+    [OPTION_DRY_RUN] = {"--dry-run", NULL, NULL, false, "print the SQL, and change nothing"},
+    [OPTION_SAVE_SQL] = {"--save-sql", "FILE", NULL, false, "save the SQL, and change nothing"},
+    [OPTION_JSON] = {"--json", NULL, NULL, false, "print JSON"},
+    [OPTION_HELP] = {"--help", NULL, NULL, false, "show this text"},
+};
