@@ -2,7 +2,6 @@
 #include "admin/script.h"
 #include "base/log.h"
 #include "catalog/tables.h"
-#include "db/piece.h"
 
 struct runner {
     const struct script *script;
@@ -77,33 +76,13 @@ static bool open_places(struct runner *runner, struct error *err)
     return true;
 }
 
-static bool added_a_column_again(const struct db *db, const char *text, const struct error *err)
-{
-    const struct dialect *dialect = &db->driver->dialect;
-    if (!dialect->adds_columns_blindly || !error_has_code(err, "42701") ||
-        !piece_is_among(piece_next(dialect, &text), "ALTER")) {
-        return false;
-    }
-    /* With a comma it may do more, none of which has been done. */
-    bool adds = false;
-    int depth = 0;
-    for (struct piece piece; (piece = piece_next(dialect, &text)).kind > PIECE_UNCLOSED;) {
-        adds |= piece_is_among(piece, "ADD");
-        depth += (*piece.start == '(') - (*piece.start == ')');
-        if (*piece.start == ',' && depth == 0) {
-            return false;
-        }
-    }
-    return adds;
-}
-
 static bool run_statement(const struct runner *runner, const struct script_entry *entry, struct error *err)
 {
     struct db *db = runner->connections[entry->place];
     if (db_run(db, err, "%R", entry->text)) {
         return true;
     }
-    if (!added_a_column_again(db, entry->text, err)) {
+    if (!plan_added_a_column_again(db, entry->text, err)) {
         return false;
     }
     log_notice("%s, line %d is passed over: %s", runner->script->path, entry->line, err->message);

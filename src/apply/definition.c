@@ -126,11 +126,12 @@ bool definition_read(struct run *run, bool *found, struct error *err)
     for (size_t i = 0; i < definition.member_count; i++) {
         if (definition.members[i].state != MEMBER_WAITING || !run->set.has_synchpoint) {
             run->members[run->binding.count++] = definition.members[i];
-        } else if (!run->job->announced) {
+        } else if (run->job->told_digest != run->digest) {
             log_notice("set %s: table %s waits to be loaded by hand; say when it is with `spillway load done`",
                        run->set.name, definition.members[i].target_name);
         }
     }
+    run->job->told_digest = run->digest;
     return true;
 }
 
@@ -147,19 +148,22 @@ static bool check_route(const struct run *run, const struct outline *outline, st
     return true;
 }
 
-static void warn_of_new_columns(const struct run *run, const struct outline *outline, struct arena *arena)
+static size_t count_new_columns(const struct run *run, bool warns)
 {
-    const struct member *member = outline->member;
-    const bool *known = member->choice == CHOICE_DEFAULT && !run->job->announced
-                            ? table_match_signature(outline->source, member->signature, arena)
-                            : NULL;
-    for (size_t i = 0; known != NULL && i < outline->source->column_count; i++) {
-        const char *name = outline->source->columns[i].name;
-        if (!known[i] && !outline->used[i] && !table_name_is_ours(name)) {
-            log_warning("set %s: column %s of table %s is not copied; `spillway member alter --add-columns` maps it",
-                        run->set.name, name, outline->source->label);
+    size_t count = 0;
+    for (const struct outline *outline = run->binding.outlines; outline < run->binding.outlines + run->binding.count;
+         outline++) {
+        for (size_t i = 0; outline->member->choice == CHOICE_DEFAULT && i < outline->source->column_count; i++) {
+            if (!outline->used[i] && warns) {
+                log_warning(
+                    "set %s: column %s of table %s is not copied to %s; `spillway member alter --add-columns` maps it",
+                    run->set.name, outline->source->columns[i].name, outline->source->label,
+                    outline->member->target_name);
+            }
+            count += !outline->used[i];
         }
     }
+    return count;
 }
 
 bool definition_bind(struct run *run, struct error *err)
@@ -185,8 +189,8 @@ bool definition_bind(struct run *run, struct error *err)
             (run_registration(run, i) != NULL && !fault_require_none(&run_registration(run, i)->fault, err))) {
             return false;
         }
-        warn_of_new_columns(run, &binding->outlines[i], &run->arena);
     }
+    run->job->told_columns = count_new_columns(run, count_new_columns(run, false) != run->job->told_columns);
     struct findings findings = {0};
     bool ok = run->target->driver->target->check(run->target, binding->mappings, binding->count, run->set.fire_triggers,
                                                  &findings, err) &&

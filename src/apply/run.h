@@ -26,6 +26,8 @@ struct set_job {
     struct companion *companion;
     int64_t applied;
     bool announced;
+    uint64_t told_digest; /* of the definition whose notices were given */
+    size_t told_columns;  /* how many were not copied when it last warned of those */
     char last_failure[256];
     struct cycle cycle;
     bool was_continuous;

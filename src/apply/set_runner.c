@@ -25,12 +25,14 @@ static bool connect_servers(struct run *run, struct error *err)
         error_set(err, ERROR_STOP, "Capture's control tables are missing from %s", run->capture->location);
         return error_hint(err, "register the tables again with `spillway source add`, or run `spillway sync`");
     }
-    /* Held where the rows are written, so that a killed predecessor's last commit has ended before we read the
-     * position. */
+    /*
+     * Held where the rows are written, so that a killed predecessor's last commit has ended before we read the
+     * position. Whoever found it free a moment ago may count on a change to the definition.
+     */
     return db_lock(run->target, set_lock_name(run->set.id, &run->arena), SET_LOCK_PATIENCE, &taken, err) &&
            (taken ||
             error_set(err, ERROR_RETRY, "another process is still writing this set to %s", run->target->label)) &&
-           registrations_read(run->capture, &run->arena, &run->registrations, err);
+           definition_check(run, true, err) && registrations_read(run->capture, &run->arena, &run->registrations, err);
 }
 
 /* Tables that enforced foreign keys tie together can only be loaded together. */

@@ -20,6 +20,28 @@ static bool has_synchpoint(const struct result *rows, const struct member *membe
     return false;
 }
 
+/* Changes that are staged already lack them, so that can only serve a member that has yet to be loaded. */
+static bool ask_for_images(struct run *run, size_t member, struct error *err)
+{
+    const struct outline *outline = &run->binding.outlines[member];
+    const struct table *table = outline->source;
+    struct registration wider = *run_registration(run, member);
+    bool can = false;
+    wider.before_images = IMAGES_KEPT;
+    if (!run_is_loaded(run, member) && outline->member->state != MEMBER_HANDED_OVER &&
+        !cd_table_widen(run->capture, run_registration(run, member), &wider, table, &can, err)) {
+        return false;
+    }
+    if (can) {
+        return error_set(err, ERROR_RESTART, "a CD table has got before images");
+    }
+    error_set(err, ERROR_STOP, "target table %s needs the before images of table %s, which are not captured",
+              outline->member->target_name, table->label);
+    return error_hint(err,
+                      "run `spillway source alter SOURCE %s --before-images`, then `spillway member alter --refresh`",
+                      table->label);
+}
+
 static bool check_registration(struct run *run, size_t member, struct error *err)
 {
     const struct outline *outline = &run->binding.outlines[member];
@@ -39,14 +61,7 @@ static bool check_registration(struct run *run, size_t member, struct error *err
                               table->columns[i].name);
         }
     }
-    if (outline->needs_images && registration->before_images == IMAGES_OF_KEY) {
-        error_set(err, ERROR_STOP, "target table %s needs the before images of table %s, which are not captured",
-                  outline->member->target_name, table->label);
-        return error_hint(
-            err, "run `spillway source alter SOURCE %s --before-images`, then `spillway member alter --refresh`",
-            table->label);
-    }
-    return true;
+    return !outline->needs_images || registration->before_images != IMAGES_OF_KEY || ask_for_images(run, member, err);
 }
 
 static bool find_gaps(struct run *run, struct error *err)

@@ -108,6 +108,23 @@ bool cd_table_plan_widening(struct db *capture, const struct cd_layout *layout, 
     return true;
 }
 
+bool cd_table_widen(struct db *capture, const struct registration *registration, const struct registration *wider,
+                    const struct table *source, bool *can, struct error *err)
+{
+    struct plan plan = {0};
+    *can = cd_table_plan_widening(capture, cd_table_describe(capture, registration, source, &plan.arena),
+                                  cd_table_describe(capture, wider, source, &plan.arena), source, &plan);
+    plan_sql(&plan, capture,
+             "UPDATE %C SET signature = %S, before_images = %S, revision = revision + 1 WHERE generation = %l AND "
+             "signature = %S AND upper(before_images) = %S",
+             "ibmsnap_register", wider->signature, arena_format(&plan.arena, "%c", wider->before_images),
+             registration->generation, registration->signature,
+             arena_format(&plan.arena, "%c", registration->before_images));
+    bool ok = !*can || plan_run(&plan, err);
+    plan_free(&plan);
+    return ok || error_wrap(err, "adding columns to the CD table of %s", source->label);
+}
+
 void cd_table_plan(struct db *capture, struct registration *registration, const struct table *source, struct plan *plan)
 {
     enum {

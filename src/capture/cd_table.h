@@ -43,6 +43,10 @@ void cd_table_plan(struct db *capture, struct registration *registration, const 
 /* Plans the columns that `wider` has more. False, with no plan, if it lacks one or gives it another name. */
 bool cd_table_plan_widening(struct db *capture, const struct cd_layout *layout, const struct cd_layout *wider,
                             const struct table *source, struct plan *plan);
+/* Does the same at once, and notes it in the registration. Both must describe the source. */
+MUST_CHECK bool cd_table_widen(struct db *capture, const struct registration *registration,
+                               const struct registration *wider, const struct table *source, bool *can,
+                               struct error *err);
 /* How Capture follows the table. */
 struct tap cd_table_tap(const struct db *db, const struct table *source);
 /* Puts that after the `count` taps, unless one of them has the table. Tells whether it did. */

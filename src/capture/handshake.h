@@ -21,7 +21,10 @@ MUST_CHECK bool log_watch(struct db *data, const char *log, const struct tap *ta
  */
 MUST_CHECK bool capture_start_log(struct db *data, bool cold, struct restart_point *point, struct error *err);
 
-/* Starts capturing the tables that members ask for, and stops for those whose structure is no longer as registered. */
+/*
+ * Starts capturing the tables that members ask for, and stops for those whose structure is no longer as registered.
+ * Gives the CD tables the columns that their sources have gained.
+ */
 MUST_CHECK bool handshake_answer(struct db *capture, const struct schema *schema, struct sequence position,
                                  struct error *err);
 /* See the source driver's `relocate`. */

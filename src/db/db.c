@@ -264,6 +264,20 @@ bool db_await_release(struct db *db, const char *name, int64_t patience, bool *r
     return poll_lock(db->driver->is_locked, false, db, name, patience, released, err);
 }
 
+bool db_check_taps(struct db *db, const struct tap *taps, size_t count, struct error *err)
+{
+    struct arena arena = {0};
+    struct schema schema;
+    bool ok = db_describe(db, &arena, &schema, err);
+    for (const struct tap *tap = taps; ok && tap < taps + count; tap++) {
+        const struct table *table = schema_find(&schema, tap->table->schema, tap->table->name);
+        ok = table == NULL || text_equal(table_signature(table, &arena), table_signature(tap->table, &arena)) ||
+             error_set(err, ERROR_RESTART, "table %s has other columns now", table->label);
+    }
+    arena_free(&arena);
+    return ok;
+}
+
 bool db_has_rows(struct db *db, const struct table *table, bool *has_rows, struct error *err)
 {
     int64_t found = 0;

@@ -95,6 +95,8 @@ MUST_CHECK bool db_lock(struct db *db, const char *name, int64_t patience, bool 
 /* Waits until no other connection holds the lock. */
 MUST_CHECK bool db_await_release(struct db *db, const char *name, int64_t patience, bool *released, struct error *err);
 MUST_CHECK bool db_describe(struct db *db, struct arena *arena, struct schema *schema, struct error *err);
+/* Fails with ERROR_RESTART if a table has other columns than when its tap was made. */
+MUST_CHECK bool db_check_taps(struct db *db, const struct tap *taps, size_t count, struct error *err);
 MUST_CHECK bool db_has_rows(struct db *db, const struct table *table, bool *has_rows, struct error *err);
 /* A table's name for messages. */
 const char *db_table_label(const struct db *db, const char *schema, const char *name, struct arena *arena);

@@ -142,7 +142,10 @@ struct source_driver {
                         struct error *err);
     /* Starts the log afresh at the present, whether or not it existed. The plan of plan_watch has run. */
     bool (*start_log)(struct db *db, const char *log, uint32_t epoch, struct position *position, struct error *err);
-    /* Fails with ERROR_GAP, here or in a later read, if the log does not continue exactly from request->from. */
+    /*
+     * Fails with ERROR_GAP, here or in a later read, if the log does not continue exactly from request->from. A read
+     * fails with ERROR_RESTART when a table gains a column. Rows from before a column was added have NULL in it.
+     */
     bool (*open_log)(struct db *db, const struct log_request *request, struct reader **reader, struct error *err);
     /*
      * If the position's log is not this server's, or is no longer there, looks for the same point among the

@@ -7,6 +7,7 @@
 #include "base/fail_point.h"
 #include "base/log.h"
 #include "base/task.h"
+#include "db/piece.h"
 
 #define LOCK_PATIENCE (60 * SECOND)
 #define SHORTEST_PAUSE (50 * MILLISECOND)
@@ -59,11 +60,36 @@ enum phase plan_phase_of(const struct step *step)
                                                                                              : PHASE_WITHIN;
 }
 
+bool plan_added_a_column_again(const struct db *db, const char *text, const struct error *err)
+{
+    const struct dialect *dialect = &db->driver->dialect;
+    if (!dialect->adds_columns_blindly || !error_has_code(err, "42701") ||
+        !piece_is_among(piece_next(dialect, &text), "ALTER")) {
+        return false;
+    }
+    /* With a comma it may do more, none of which has been done. */
+    bool adds = false;
+    int depth = 0;
+    for (struct piece piece; (piece = piece_next(dialect, &text)).kind > PIECE_UNCLOSED;) {
+        adds |= piece_is_among(piece, "ADD");
+        depth += (*piece.start == '(') - (*piece.start == ')');
+        if (*piece.start == ',' && depth == 0) {
+            return false;
+        }
+    }
+    return adds;
+}
+
+static bool run_step(const struct step *step, struct error *err)
+{
+    return db_run(step->db, err, "%R", step->text) || plan_added_a_column_again(step->db, step->text, err);
+}
+
 static bool run_apart(const struct step *steps, size_t count, enum phase phase, struct error *err)
 {
     for (const struct step *step = steps; step < steps + count; step++) {
         if (plan_phase_of(step) == phase) {
-            if (!db_run(step->db, err, "%R", step->text)) {
+            if (!run_step(step, err)) {
                 return error_wrap(err, "changing %s", step->db->label);
             }
             fail_point("plan.after_commit");
@@ -90,7 +116,7 @@ static bool try_together(const struct step *steps, size_t count, struct error *e
         struct db *db = steps[tried].db;
         if (db != NULL) {
             ok = ((!plan_is_first_on_its_server(steps, tried) || db_begin(db, DB_DEFINE, err)) &&
-                  (plan_phase_of(&steps[tried]) != PHASE_WITHIN || db_run(db, err, "%R", steps[tried].text))) ||
+                  (plan_phase_of(&steps[tried]) != PHASE_WITHIN || run_step(&steps[tried], err))) ||
                  error_wrap(err, "changing %s", db->label);
         }
     }

@@ -62,6 +62,8 @@ struct lock_wait {
 };
 /* After a failure: pauses and is true if a busy table was the cause, and another try is in order. */
 MUST_CHECK bool plan_may_retry(struct lock_wait *wait, struct error *err);
+/* After a failure: whether all that the statement did wrong was to add a column that exists. */
+bool plan_added_a_column_again(const struct db *db, const char *text, const struct error *err);
 MUST_CHECK bool plan_delete_file(const struct db *db, const char *ending, struct error *err);
 
 /* Steps that find a table busy are tried again for a while. */

@@ -207,6 +207,14 @@ static void roll_back_to(struct group *group, const char *name)
     }
 }
 
+static enum record_kind notice_of(const struct group *group, const struct statement *statement)
+{
+    return group->state.uses_temporary             ? RECORD_LOST_TABLE
+           : statement->kind == STATEMENT_TRUNCATE ? RECORD_TRUNCATE
+           : statement->kind == STATEMENT_WIDEN    ? RECORD_WIDENED
+                                                   : RECORD_LOST_TABLE;
+}
+
 static bool take_named_tables(struct group *group, const struct statement *statement, const char *database,
                               struct error *err)
 {
@@ -217,10 +225,7 @@ static bool take_named_tables(struct group *group, const struct statement *state
                                   (is_our_database(group, home) && !text_is_utf8(name->name, strlen(name->name)));
         const struct watched *table = is_our_database(group, home) ? watch_find(group->watch, name->name) : NULL;
         if (table != NULL &&
-            !(add_notice(group, table,
-                         statement->kind == STATEMENT_TRUNCATE && !group->state.uses_temporary ? RECORD_TRUNCATE
-                                                                                               : RECORD_LOST_TABLE,
-                         err) &&
+            !(add_notice(group, table, notice_of(group, statement), err) &&
               (statement->kind != STATEMENT_REPLACE || add_notice(group, table, RECORD_LOST_DESCENDANTS, err)))) {
             return false;
         }

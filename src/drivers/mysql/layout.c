@@ -29,6 +29,7 @@ static void read_names(struct layout *layout, struct cursor *in, const struct ta
 {
     size_t found = 0;
     bool has_others = false;
+    layout->is_logged = ARENA_NEW(&layout->arena, bool, table->column_count);
     for (size_t i = 0; i < layout->count; i++) {
         struct cursor text = wire_part(in, wire_packed(in));
         const char *name = arena_copy(&layout->arena, text.at, text.remaining);
@@ -38,13 +39,18 @@ static void read_names(struct layout *layout, struct cursor *in, const struct ta
         if (column >= 0 && field_suits(&layout->fields[i], &table->columns[column])) {
             layout->columns[i] = column;
             layout->fields[i].comma = comma_in(table->columns[column].charset);
+            layout->is_logged[column] = true;
             found++;
         } else {
             has_others |= !is_hidden(name);
         }
     }
     layout->readable = true;
-    layout->matches = found == table->column_count && !has_others;
+    layout->matches = found > 0 && !has_others;
+    for (size_t i = 0; i < table->key_count; i++) {
+        layout->matches &= layout->is_logged[table->key[i]];
+    }
+    layout->lacks_columns = layout->matches && found < table->column_count;
 }
 
 static void read_labels(struct layout *layout, struct cursor *in, enum field_type type)

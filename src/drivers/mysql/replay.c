@@ -34,6 +34,9 @@ static bool take_row(struct rows *rows, const char *present, struct value **take
     }
     const char *nulls = cursor_bytes(&rows->in, (count + 7) / 8);
     struct value *row = *taken = ARENA_NEW(arena, struct value, table->column_count);
+    for (size_t i = 0; layout->lacks_columns && i < table->column_count; i++) {
+        row[i].tag = layout->is_logged[i] ? VALUE_ABSENT : VALUE_NULL;
+    }
     for (size_t i = 0, number = 0; !rows->in.overrun && i < layout->count; i++) {
         if (!wire_bit(present, i)) {
             continue;
@@ -79,6 +82,12 @@ static bool take_rows(struct rows *rows, const struct record *record, const char
     return true;
 }
 
+static bool check_columns(const struct rows *rows, struct error *err)
+{
+    return rows->db == NULL || !watch_wants(rows->watch, rows->table) ||
+           db_check_taps(rows->db, rows->table->tap, 1, err);
+}
+
 static bool replay_rows(struct rows *rows, const struct record *record, struct error *err)
 {
     struct watch *watch = rows->watch;
@@ -92,6 +101,13 @@ static bool replay_rows(struct rows *rows, const struct record *record, struct e
             watch_lose_descendants(watch, table);
         }
         return true;
+    }
+    /* Columns that it lacks were added later, unless the table has lost them by a statement that was not logged. */
+    if (layout->lacks_columns && !layout->is_checked && watch_wants(watch, table)) {
+        table->layout.is_checked = true;
+        if (!check_columns(rows, err)) {
+            return false;
+        }
     }
     const char *present[2] = {cursor_bytes(&rows->in, (width + 7) / 8)};
     present[1] = record->kind == RECORD_UPDATES ? cursor_bytes(&rows->in, (width + 7) / 8) : present[0];
@@ -121,6 +137,9 @@ bool replay_record(struct watch *watch, struct db *db, struct cursor in, struct 
         break;
     case RECORD_TRUNCATE:
         watch_add_change(watch, rows.table, CHANGE_TRUNCATE, NULL, NULL);
+        break;
+    case RECORD_WIDENED:
+        ok = check_columns(&rows, err);
         break;
     case RECORD_LOST_TABLE:
         watch_lose_table(watch, rows.table);

@@ -17,6 +17,7 @@ enum record_kind {
     RECORD_TRUNCATE,
     RECORD_LOST_TABLE,
     RECORD_LOST_DESCENDANTS,
+    RECORD_WIDENED,
 };
 
 /* The body of a map, or of rows, is its event from the number of columns on. */
@@ -28,7 +29,7 @@ struct record {
     uint8_t unused;
 };
 
-/* Adds the record's changes to the watch's batch. `db` is asked about character sets. */
+/* Adds the record's changes to the watch's batch. `db` is asked about character sets and columns. */
 MUST_CHECK bool replay_record(struct watch *watch, struct db *db, struct cursor record, struct error *err);
 
 #endif

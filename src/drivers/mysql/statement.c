@@ -63,15 +63,30 @@ static bool is_harmless_clause(struct cursor in)
            (token_is(verb, "RENAME") && TOKEN_IS_ANY(object, "INDEX", "KEY"));
 }
 
+static bool adds_plain_columns(struct cursor in)
+{
+    struct cursor end = in;
+    token_end_of_item(&end);
+    bool is_plain = token_skip(&in, "ADD");
+    for (struct token token; is_plain && in.at < end.at && (token = token_next(&in)).kind != TOKEN_END;) {
+        is_plain = !TOKEN_IS_ANY(token, "KEY", "PRIMARY", "FOREIGN", "CONSTRAINT", "REFERENCES", "AUTO_INCREMENT",
+                                 "SERIAL", "VERSIONING", "PERIOD", "PARTITION", "PARTITIONING");
+    }
+    return is_plain;
+}
+
 static struct statement read_alter_table(struct cursor *in, bool drops_rows, struct arena *arena)
 {
     struct statement statement = {.kind = drops_rows ? STATEMENT_ALTER : STATEMENT_HARMLESS};
     take_table(in, &statement, arena);
     struct cursor clauses = *in;
     do {
-        statement.kind = is_harmless_clause(clauses) ? statement.kind : STATEMENT_ALTER;
+        if (!is_harmless_clause(clauses)) {
+            statement.kind =
+                statement.kind != STATEMENT_ALTER && adds_plain_columns(clauses) ? STATEMENT_WIDEN : STATEMENT_ALTER;
+        }
     } while (token_is(token_end_of_item(&clauses), ","));
-    for (struct token token; statement.kind != STATEMENT_HARMLESS && (token = token_next(in)).kind != TOKEN_END;) {
+    for (struct token token; statement.kind >= STATEMENT_ALTER && (token = token_next(in)).kind != TOKEN_END;) {
         bool renames = token_is(token, "RENAME") && !TOKEN_IS_ANY(peek(*in), "COLUMN", "INDEX", "KEY");
         if (renames || TOKEN_IS_ANY(token, "FOREIGN", "CONSTRAINT")) {
             statement.kind = STATEMENT_REPLACE;

@@ -15,6 +15,7 @@ enum statement_kind {
     STATEMENT_XA_COMMIT,
     STATEMENT_XA_ROLLBACK,
     STATEMENT_TRUNCATE,
+    STATEMENT_WIDEN,   /* it has added columns to the named table, and done nothing else to its rows */
     STATEMENT_ALTER,   /* it may have changed the named tables in any way */
     STATEMENT_REPLACE, /* the same, and how cascades pass through them */
     STATEMENT_DROP_DATABASE,

@@ -39,6 +39,10 @@ static bool inspect(struct pg_reader *reader, uint64_t lsn, struct batch *batch,
     }
     for (uint32_t tap = 0; tap < reader->inspection.row_count; tap++) {
         const char *gap = result_text(&reader->inspection, tap, 0);
+        const struct table *table = reader->request.taps[tap].table;
+        if (result_integer(&reader->inspection, tap, 2) > (int64_t)table->column_count) {
+            return error_set(err, ERROR_RESTART, "table %s has gained a column", table->label);
+        }
         if (gap != NULL) {
             pgoutput_report_gap(&reader->decoder, tap, sequence_at(reader->decoder.epoch, pg_parse_lsn(gap)), batch);
         }

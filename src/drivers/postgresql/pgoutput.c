@@ -54,7 +54,7 @@ void pgoutput_report_gap(struct pgoutput *decoder, uint32_t tap, struct sequence
     }
 }
 
-/* Generated columns may be left out. All others must come, in the table's order. */
+/* Generated columns may be left out, and so may the last ones, which were added later. The order is the table's. */
 static bool match_columns(struct pgoutput_relation *relation, const struct tap *tap, struct cursor *in)
 {
     const struct table *table = tap->table;
@@ -79,7 +79,8 @@ static bool match_columns(struct pgoutput_relation *relation, const struct tap *
         }
         relation->columns[relation->column_count++] = next;
     }
-    while (next < table->column_count && table->columns[next].generated) {
+    relation->first_later = next;
+    while (next < table->column_count && !table_key_includes(table, next)) {
         next++;
     }
     return next == table->column_count && (full || !pg_tap_needs_old_rows(tap));
@@ -166,6 +167,9 @@ static struct value *decode_row(struct cursor *in, const struct pgoutput_relatio
     }
     for (size_t i = 0; i < relation->column_count; i++) {
         row[relation->columns[i]] = decode_value(in, tap, relation->columns[i], arena);
+    }
+    for (size_t i = relation->first_later; i < tap->table->column_count; i++) {
+        row[i].tag = tap->table->columns[i].generated ? VALUE_ABSENT : VALUE_NULL;
     }
     return row;
 }

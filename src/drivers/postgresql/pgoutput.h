@@ -11,6 +11,7 @@ struct pgoutput_relation {
     bool usable;     /* its columns and replica identity are those that the tap expects */
     size_t *columns; /* the table's column for each one that is sent */
     size_t column_count;
+    size_t first_later; /* the columns from here on are not sent */
 };
 
 struct pgoutput {

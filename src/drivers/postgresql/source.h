@@ -33,7 +33,8 @@ MUST_CHECK bool pg_identify(struct db *replication, char token[TOKEN_SIZE], stru
 /*
  * The log carries no DDL. This compares the catalog with what it was at the last look, and records a gap for each
  * table whose rows may have changed unseen. The result has a row for each tap: the place of the table's latest gap
- * or NULL, and its partitions as " OID:XID OID:XID ", each with the transaction that made it one.
+ * or NULL; its partitions as " OID:XID OID:XID ", each with the transaction that made it one; and its number of
+ * columns.
  */
 MUST_CHECK bool pg_inspect(struct db *db, const char *log, const struct tap *taps, size_t count, struct arena *arena,
                            struct result *result, struct error *err);

@@ -59,6 +59,11 @@ bool sqlite_entry_add_gap(struct entry_writer *writer, int64_t table_id, struct 
     return add_part(writer, table_id, NO_SIGNATURE, &(struct part){0}, err);
 }
 
+bool sqlite_entry_add_widening(struct entry_writer *writer, const struct shadow *shadow, struct error *err)
+{
+    return add_part(writer, shadow->id, shadow->signature, &(struct part){0}, err);
+}
+
 static bool flush(struct differ *differ, struct part *part, struct error *err)
 {
     return part->weight == 0 || add_part(differ->writer, differ->shadow->id, differ->shadow->signature, part, err);

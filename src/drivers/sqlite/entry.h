@@ -17,6 +17,8 @@ struct entry_writer {
 /* Creates the connection's temporary tables. Outside a transaction. */
 MUST_CHECK bool sqlite_entry_set_up(struct sqlite_db *journal, struct error *err);
 MUST_CHECK bool sqlite_entry_add_gap(struct entry_writer *writer, int64_t table_id, struct error *err);
+/* Adds a part with no changes, whose signature tells readers that the table has new columns. */
+MUST_CHECK bool sqlite_entry_add_widening(struct entry_writer *writer, const struct shadow *shadow, struct error *err);
 /* Adds the changes that lead from the touched rows' earlier states to the shadow. */
 MUST_CHECK bool sqlite_entry_add_changes(struct entry_writer *writer, struct shadow *shadow, struct error *err);
 

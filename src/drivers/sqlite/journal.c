@@ -212,3 +212,12 @@ bool sqlite_journal_retained_bytes(struct sqlite_db *journal, const char *log, i
                      "FROM log JOIN entry ON number = acknowledged WHERE name = %S",
                      log);
 }
+
+size_t sqlite_width_of(const struct table *table, int64_t signature)
+{
+    struct table earlier = *table;
+    while (earlier.column_count > 0 && sqlite_signature_of(&earlier) != signature) {
+        earlier.column_count = table_key_includes(table, earlier.column_count - 1) ? 0 : earlier.column_count - 1;
+    }
+    return earlier.column_count;
+}

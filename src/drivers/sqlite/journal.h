@@ -22,6 +22,8 @@ struct entry {
 MUST_CHECK bool sqlite_journal_open(const struct db *db, bool create, struct sqlite_db **journal, struct error *err);
 /* Stands for a table's columns and key. */
 int64_t sqlite_signature_of(const struct table *table);
+/* How many of its first columns the table had when it had that signature; 0 if it has changed in another way. */
+size_t sqlite_width_of(const struct table *table, int64_t signature);
 struct position sqlite_position_of(const struct entry *entry, uint32_t epoch);
 
 /* All that follows needs an open transaction. */

@@ -44,15 +44,18 @@ struct sqlite_reader {
     int64_t next_release;
 };
 
-static struct value *decode_row(struct cursor *in, size_t width, struct batch *batch)
+static struct value *decode_row(struct cursor *in, size_t width, const struct table *table, struct batch *batch)
 {
-    struct value *row = arena_take(&batch->arena, width * sizeof *row);
+    struct value *row = arena_take(&batch->arena, table->column_count * sizeof *row);
     row_decode(in, row, width);
+    for (size_t i = width; i < table->column_count; i++) {
+        row[i] = NULL_VALUE;
+    }
     return row;
 }
 
 static bool decode_changes(struct cursor in, const struct transaction *transaction, uint32_t tap, size_t width,
-                           struct batch *batch)
+                           const struct table *table, struct batch *batch)
 {
     while (in.remaining > 0) {
         int operation = cursor_u8(&in);
@@ -60,14 +63,14 @@ static bool decode_changes(struct cursor in, const struct transaction *transacti
             return false;
         }
         struct change *change = batch_add(batch, transaction, tap, (enum operation)operation);
-        change->before = operation != CHANGE_INSERT ? decode_row(&in, width, batch) : NULL;
-        change->after = operation != CHANGE_DELETE ? decode_row(&in, width, batch) : NULL;
+        change->before = operation != CHANGE_INSERT ? decode_row(&in, width, table, batch) : NULL;
+        change->after = operation != CHANGE_DELETE ? decode_row(&in, width, table, batch) : NULL;
     }
     return !in.overrun;
 }
 
 static bool deliver_changes(struct sqlite_reader *reader, int64_t part_id, const struct transaction *transaction,
-                            uint32_t tap, struct batch *batch, struct error *err)
+                            uint32_t tap, size_t width, struct batch *batch, struct error *err)
 {
     sqlite3_stmt *select = NULL;
     bool found = false;
@@ -81,7 +84,7 @@ static bool deliver_changes(struct sqlite_reader *reader, int64_t part_id, const
     struct value bytes = found ? sqlite_column(select, 0) : NULL_VALUE;
     bool intact = bytes.tag == VALUE_BLOB &&
                   decode_changes(cursor_over(arena_copy(&batch->arena, bytes.bytes, bytes.length), bytes.length),
-                                 transaction, tap, reader->taps[tap].table->column_count, batch);
+                                 transaction, tap, width, reader->taps[tap].table, batch);
     sqlite3_reset(select);
     return intact || error_set(err, ERROR_GAP, "the changes in %s are damaged", reader->journal->path);
 }
@@ -102,10 +105,18 @@ static bool deliver_part(struct sqlite_reader *reader, sqlite3_stmt *part, const
         if (!wants(reader, tap, table_id, transaction)) {
             continue;
         }
-        if (sqlite3_column_int64(part, PART_SIGNATURE) != reader->tables[tap].signature) {
+        const struct table *table = reader->taps[tap].table;
+        int64_t signature = sqlite3_column_int64(part, PART_SIGNATURE);
+        size_t width =
+            signature == reader->tables[tap].signature ? table->column_count : sqlite_width_of(table, signature);
+        if (width == 0 && signature != NO_SIGNATURE &&
+            !db_check_taps(&reader->harvester.bench.application->db, &reader->taps[tap], 1, err)) {
+            return false;
+        }
+        if (width == 0) {
             reader->tables[tap].gap_entry = (int64_t)transaction->id;
             batch_add(batch, transaction, tap, CHANGE_GAP);
-        } else if (!deliver_changes(reader, sqlite3_column_int64(part, PART_ID), transaction, tap, batch, err)) {
+        } else if (!deliver_changes(reader, sqlite3_column_int64(part, PART_ID), transaction, tap, width, batch, err)) {
             return false;
         }
     }

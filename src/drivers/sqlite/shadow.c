@@ -125,6 +125,46 @@ static struct value encoded(const struct value *values, size_t count, struct buf
     return value_bytes(VALUE_BLOB, buffer->bytes, buffer->length);
 }
 
+/* The engine itself says what a default becomes in a column of that affinity. */
+static bool add_default(struct shadow *shadow, size_t column, struct buffer *tail, struct error *err)
+{
+    static const char *const types[] = {
+        [AFFINITY_NONE] = "", [AFFINITY_TEXT] = "TEXT", [AFFINITY_NUMERIC] = "NUMERIC", [AFFINITY_REAL] = "REAL"};
+    const char *sql = shadow->shape->columns[column].default_sql;
+    int affinity = (int)shadow->shape->table.columns[column].type_id;
+    struct db *db = &shadow->bench->journal->db;
+    struct arena arena = {0};
+    struct result row = {0};
+    struct error ignored;
+    bool ok = db_run(db, err, "CREATE TEMP TABLE IF NOT EXISTS default_%d(value %R); DELETE FROM temp.default_%d",
+                     affinity, types[affinity], affinity);
+    bool is_known = ok && sql != NULL &&
+                    db_query(db, &arena, &row, &ignored,
+                             "INSERT INTO temp.default_%d SELECT (%R\n); SELECT value FROM temp.default_%d", affinity,
+                             sql, affinity);
+    row_encode(is_known && row.row_count == 1 ? row.values : &NULL_VALUE, 1, tail);
+    arena_free(&arena);
+    return ok;
+}
+
+bool sqlite_shadow_widen(struct shadow *shadow, size_t width, struct error *err)
+{
+    struct sqlite_db *journal = shadow->bench->journal;
+    struct buffer tail = {0};
+    sqlite3_stmt *update = NULL;
+    bool ok = true;
+    for (size_t i = width; ok && i < shadow->shape->table.column_count; i++) {
+        ok = add_default(shadow, i, &tail, err);
+    }
+    const struct value bytes = value_bytes(VALUE_BLOB, tail.bytes, tail.length);
+    ok = ok && prepare(shadow, &update, "UPDATE shadow_%l SET row = CAST(row || ? AS BLOB)", err) &&
+         run_with(journal, update, &bytes, 1, err) &&
+         db_run(&journal->db, err, "UPDATE shadowed SET signature = %l WHERE id = %l", shadow->signature, shadow->id);
+    sqlite3_finalize(update);
+    buffer_free(&tail);
+    return ok;
+}
+
 /* The shadow's key for the address in shadow->values. */
 static struct value key_of(const struct shadow *shadow, struct buffer *buffer)
 {

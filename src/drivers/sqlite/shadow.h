@@ -48,6 +48,9 @@ void sqlite_shadow_free(struct shadow *shadow);
 MUST_CHECK bool sqlite_shadow_create(const struct shadow *shadow, struct error *err);
 /* Replaces a shadow whose addresses are of the other kind. Its rows count as deleted until they turn up again. */
 MUST_CHECK bool sqlite_shadow_recreate(struct shadow *shadow, struct error *err);
+/* Gives rows of that many columns the defaults of the others. Where that is a wrong guess, a comparison finds an
+ * update. */
+MUST_CHECK bool sqlite_shadow_widen(struct shadow *shadow, size_t width, struct error *err);
 MUST_CHECK bool sqlite_shadow_drop(struct sqlite_db *journal, int64_t id, struct error *err);
 
 /* Brings up to date the row whose address is in the ring's current row, from this column on. */

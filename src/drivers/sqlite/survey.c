@@ -50,11 +50,19 @@ static bool keep_or_drop(struct survey *survey, struct entry_writer *writer, int
                          bool by_rowid, struct error *err)
 {
     struct shadow *shadow = sqlite_survey_find(survey, id);
-    if (shadow == NULL || shadow->signature != signature) {
+    size_t width = shadow != NULL ? sqlite_width_of(&shadow->shape->table, signature) : 0;
+    if (width == 0) {
         survey->changed_shadows = true;
         return sqlite_shadow_drop(writer->journal, id, err) && sqlite_entry_add_gap(writer, id, err);
     }
     shadow->fresh = false;
+    if (shadow->signature != signature) {
+        survey->changed_shadows = true;
+        shadow->comparison = COMPARISON_WANTED;
+        if (!sqlite_shadow_widen(shadow, width, err) || !sqlite_entry_add_widening(writer, shadow, err)) {
+            return false;
+        }
+    }
     if (by_rowid != shadow->shape->without_rowid) {
         return true;
     }

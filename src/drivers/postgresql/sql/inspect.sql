@@ -1,8 +1,8 @@
 -- Each table has a list of facts, whose first letter says what a difference from the stored list means:
---   x  it must neither come nor go: the table, its columns, key and publication, a partition that was attached
---   k  it may come but not go: a partition that began empty, the label of an enum
+--   x  it must neither come nor go: the table, its key and publication, a partition that was attached
+--   k  it may come but not go: a column, a partition that began empty, the label of an enum
 --   s  its storage, and
---   a  the versions of its columns: either may change alone, but together they betray ALTER TYPE ... USING
+--   a  the version of a column: either may change alone, but together they betray ALTER TYPE ... USING
 WITH RECURSIVE given (log, publication, names) AS (
     SELECT %S::text, %S::name, ARRAY[%R]::text[]
 ), wanted AS (
@@ -28,11 +28,11 @@ WITH RECURSIVE given (log, publication, names) AS (
                   SELECT atttypid FROM pg_catalog.pg_attribute WHERE attrelid = typrelid) AS parts (inner_type)
     WHERE inner_type >= 16384
 ), fact (id, fact) AS (
-    SELECT id, concat_ws(' ', 'x', id, md5(string_agg(concat_ws(' ', attnum, attname, atttypid, atttypmod, attgenerated),
-                                                      ',' ORDER BY attnum)))
-    FROM attribute GROUP BY id
+    SELECT id, 'x ' || id FROM wanted
     UNION ALL
-    SELECT id, 'a ' || md5(string_agg(version::text, ',' ORDER BY attnum)) FROM attribute GROUP BY id
+    SELECT id, concat_ws(' ', 'k', attnum, attname, atttypid, atttypmod, attgenerated) FROM attribute
+    UNION ALL
+    SELECT id, concat_ws(' ', 'a', attnum, version) FROM attribute
     UNION ALL
     SELECT id, 'x ' || k.oid FROM wanted JOIN pg_catalog.pg_constraint k ON conrelid = id AND contype = 'p'
     UNION ALL
@@ -57,7 +57,7 @@ WITH RECURSIVE given (log, publication, names) AS (
 ), compared AS (
     SELECT wanted.*, present.facts, stored.gap, stored.facts IS DISTINCT FROM present.facts AS differs,
            CASE WHEN stored.facts <> present.facts THEN (
-               SELECT bool_or(kind = 'x' OR (kind = 'k' AND went)) OR (bool_or(kind = 's') AND bool_or(kind = 'a'))
+               SELECT bool_or(kind = 'x' OR (kind = 'k' AND went)) OR (bool_or(kind = 's') AND bool_or(kind = 'a' AND went))
                FROM ((SELECT unnest(stored.facts), true EXCEPT SELECT unnest(present.facts), true) UNION ALL
                      (SELECT unnest(present.facts), false EXCEPT SELECT unnest(stored.facts), false))
                         AS difference (fact, went), left(fact, 1) AS kind) END AS broken
@@ -74,7 +74,8 @@ WITH RECURSIVE given (log, publication, names) AS (
     ON CONFLICT (log, table_schema, table_name)
         DO UPDATE SET facts = excluded.facts, gap = greatest(stored.gap, excluded.gap)
 )
-SELECT latest_gap, concat(' ', ids, ' ')
+SELECT latest_gap, concat(' ', ids, ' '), width
 FROM judged
+LEFT JOIN (SELECT id, count(*) AS width FROM attribute GROUP BY id) widths USING (id)
 LEFT JOIN (SELECT root AS id, string_agg(id || ':' || link, ' ') AS ids FROM part WHERE id <> root GROUP BY root) parts USING (id)
 ORDER BY place
