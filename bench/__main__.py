@@ -9,7 +9,7 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterator
 
-from . import mariadb, sqlite, steady, throughput, workloads
+from . import mariadb, members, sqlite, steady, throughput, workloads
 from .figures import Figure, format_number, summarise
 from .rig import Rig
 from .throughput import rate_of
@@ -31,6 +31,7 @@ BENCHMARKS: dict[str, Callable[[Rig], Iterator[Figure]]] = {
     "deletes": rate_of(workloads.deletes),
     "indexes": rate_of(workloads.indexes),
     "foreign-keys": rate_of(workloads.foreign_keys),
+    "members": members.members,
     "source-cost": throughput.source_cost,
     "staging": steady.staging,
     "jobs": throughput.jobs,

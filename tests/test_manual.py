@@ -1,0 +1,53 @@
+"""Runs the manual's commands and SQL as they are printed."""
+
+import re
+import subprocess
+from decimal import Decimal
+
+import pytest
+
+from tests.harness.program import ROOT
+
+ROWS = ("INSERT INTO customers VALUES (1, 'first', 'a@example.org', 'north');"
+        "INSERT INTO orders VALUES (1, 1, 10, 'open'), (2, 1, 20, 'paid')")
+LATER = "INSERT INTO orders VALUES (3, 1, 5, 'open'); UPDATE orders SET state = 'paid' WHERE id = 1"
+OUTCOMES = {
+    "target-types": {
+        "SELECT * FROM open_orders": [(3, 5, Decimal("6.0"), 1)],
+        """SELECT ibmsnap_operation, "Xstate" FROM orders_audit ORDER BY 1""": [("I", None), ("U", "open")],
+        "SELECT total FROM intake": [(5,)],
+        "SELECT state, total FROM totals ORDER BY ibmsnap_hlogmarker, 1": [
+            ("open", 10), ("paid", 20), ("open", 5), ("paid", 30)],
+        "SELECT name, sum(amount) FROM order_names JOIN regions USING (name) GROUP BY 1": [("first", 35)]},
+    # Two cycles answer the events, and two the timer.
+    "scheduling": {"SELECT orders FROM closings ORDER BY at": [(2,), (2,), (2,), (3,)]},
+    "procedures": {"SELECT state FROM orders ORDER BY id": [("paid",), ("paid",), ("open",)]},
+    "control-tables": {"SELECT ibmsnap_operation FROM orders ORDER BY id": [("U",), ("I",), ("I",)]},
+}
+
+
+def blocks(page):
+    return re.findall(r"^```(sh|sql)\n(.*?)^```$", (ROOT / "docs" / f"{page}.md").read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", OUTCOMES)
+def test_a_page_of_the_manual(spillway, server, page):
+    databases = {name: server.create_database() for name in ("SHOP", "OTHER_SHOP", "REPORTS")}
+    tables = blocks("target-types")[0]
+    for name in ("SHOP", "OTHER_SHOP"):
+        databases[name].execute(tables[1], ROWS)
+    (spillway.home / "spillway").symlink_to(spillway.binary)
+    environment = spillway.environment | {name: database.url for name, database in databases.items()}
+    environment["PATH"] = f"{spillway.home}:{environment['PATH']}"
+    for language, text in (block for block in blocks(page) if block != tables):
+        if language == "sql":
+            databases[re.match(r"-- At \$(\w+)", text)[1]].execute(text)
+        else:
+            subprocess.run(["bash", "-exo", "pipefail", "-c", text], env=environment, cwd=spillway.home, check=True,
+                           stdin=subprocess.DEVNULL, timeout=120)
+    for script in ("SELECT 1", LATER):
+        databases["SHOP"].execute(script)
+        spillway.run("capture", databases["SHOP"], "--once")
+        if script == LATER or page != "target-types":
+            spillway.run("apply", databases["REPORTS"], "--once")
+    assert {query: databases["REPORTS"].query(query) for query in OUTCOMES[page]} == OUTCOMES[page]
