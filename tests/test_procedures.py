@@ -186,7 +186,8 @@ def test_cloning_sources_and_sets(garden, spillway, new_database):
     garden.command("statement add", "UPDATE common SET twice = -twice", "--when", "after")
 
     spillway.run("source", "clone", garden.source, source)
-    original, cloned = (spillway.run("source", "list", database, "--json").json()[0] for database in (garden.source, source))
+    original, cloned = (spillway.run("source", "list", database, "--json").json()[0]
+                        for database in (garden.source, source))
     assert cloned == original | {"cd_table": cloned["cd_table"]}
     garden.command("set clone", "twin", "--target", garden.target, status=1).assert_explains("already belongs")
     garden.command("set clone", "north", "--source", source, "--control", target, "--new-qualifier", "far")

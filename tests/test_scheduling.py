@@ -7,9 +7,9 @@ import pytest
 
 from tests.harness.program import ROOT
 from tests.harness.subscription import Subscription
+from tests.harness.waiting import wait_until
 from tests.paths import (MYSQL, POSTGRESQL, SQLITE, STAGED, crossed, on, sqlite_only, staged,
                          staged_and_direct, staged_postgresql, staged_sqlite)
-from tests.harness.waiting import wait_until
 from tests.samples import BIRD_CHANGES, BIRDS, TREES
 
 ROOK = "INSERT INTO bird VALUES (4, 'rook', 40)"
@@ -96,7 +96,8 @@ def test_the_spellings_that_people_use(garden, spillway):
     for spelling in ("90s", "1.5", "1m30s", "1 min 30 sec", "0:01:30"):
         garden.command("set alter", "--every", spelling, "--blocking", spelling, "--activate", "ON")
         assert (garden.report()["every_seconds"], garden.report()["blocking_seconds"]) == (90, 90), spelling
-    for spelling in ("1997-09-24-18.00.00", "1997-09-24-18.00.00.00000", "1997-09-24 18:00", "1997-09-24T20:00:00+02:00"):
+    for spelling in ("1997-09-24-18.00.00", "1997-09-24-18.00.00.00000", "1997-09-24 18:00",
+                     "1997-09-24T20:00:00+02:00"):
         spillway.run("event", "post", garden.control, "old", "--at", spelling)
     assert [event["time"] for event in spillway.run("event", "list", garden.control, "--json").json()] == [
         "1997-09-24T18:00:00Z"]
@@ -117,7 +118,7 @@ def test_the_blocking_factor_commits_a_backlog_in_slices(garden):
     units = garden.source.capture.column("SELECT ibmsnap_commitseq FROM ibmsnap_uow ORDER BY 1")
     for unit, minute in zip(units, (0, 19, 20, 50, 55), strict=True):
         literal = f"'\\x{bytes(unit).hex()}'" if garden.source.engine == POSTGRESQL else f"x'{unit.hex()}'"
-        garden.source.capture.execute(f"UPDATE ibmsnap_uow SET ibmsnap_logmarker = '2026-01-01 10:{minute:02}:00.000000'"
+        garden.source.capture.execute(f"UPDATE ibmsnap_uow SET ibmsnap_logmarker = '2026-01-01 10:{minute:02}:00.0'"
                                       f" WHERE ibmsnap_commitseq = {literal}")
     garden.apply()
     assert garden.rows("slice") == [(5,), (6,), (8,)]
@@ -126,7 +127,8 @@ def test_the_blocking_factor_commits_a_backlog_in_slices(garden):
 
 @staged_and_direct
 def test_statements_before_and_after_a_cycle(garden, spillway):
-    garden.target.execute("CREATE TABLE diary(said varchar(9), birds integer); CREATE TABLE once(id integer PRIMARY KEY)")
+    garden.target.execute("CREATE TABLE diary(said varchar(9), birds integer);"
+                          "CREATE TABLE once(id integer PRIMARY KEY)")
     garden.add("bird")
     garden.cycle()
     duplicate = "23000" if garden.target.engine == MYSQL else "23505"
@@ -239,8 +241,8 @@ def test_programs_that_fail_or_hang(garden, spillway):
 @on((POSTGRESQL, POSTGRESQL, STAGED), (POSTGRESQL, POSTGRESQL, "direct"), (SQLITE, SQLITE, STAGED))
 def test_the_example_programs(garden, spillway):
     loader, notifier = (shutil.copy(ROOT / "examples" / name, spillway.home) for name in ("loader.sh", "on-done.sh"))
-    busy_loader = write_program(spillway, "busy", f'{" ".join(garden.source.client_command())} <<END\n{BIRD_CHANGES};\nEND\n'
-                                                  f'exec {loader} "$@"')
+    client = " ".join(garden.source.client_command())
+    busy_loader = write_program(spillway, "busy", f'{client} <<END\n{BIRD_CHANGES};\nEND\nexec {loader} "$@"')
     garden.add("bird")
     garden.capture()
     told = garden.apply("--loader", busy_loader, "--on-done", notifier).stderr

@@ -47,7 +47,8 @@ def test_a_join_is_right_when_both_sides_go_in_one_cycle(garden, spillway):
     garden.add("home", "--as", "moves", "--key", "id", "--type", "ccd", "--complete", "no")
     garden.cycle()
     assert garden.rows("home") == [(1, "wren", 1), (2, "heron", 2), (3, "swift", 2)]
-    garden.cycle("DELETE FROM bird WHERE id = 2; DELETE FROM nest WHERE bird = 2; UPDATE nest SET tree = 5 WHERE bird = 1;"
+    garden.cycle("DELETE FROM bird WHERE id = 2; DELETE FROM nest WHERE bird = 2;"
+                 "UPDATE nest SET tree = 5 WHERE bird = 1;"
                  "INSERT INTO bird VALUES (4, 'rook', 0), (5, 'homeless', 0); INSERT INTO nest VALUES (4, 2)")
     assert garden.rows("home") == [(1, "wren", 5), (3, "swift", 2), (4, "rook", 2)]
     assert garden.rows("trees") == [(2,), (2,), (5,)]
@@ -96,14 +97,16 @@ def test_a_ccd_table_that_someone_else_maintains(garden, spillway):
     garden.source.execute("CREATE TABLE feed(ibmsnap_commitseq blob, ibmsnap_intentseq integer, ibmsnap_operation text,"
                           " ibmsnap_logmarker text, id integer, name text);"
                           "INSERT INTO feed VALUES (x'01', 1, 'I', '2026-01-01 10:00:00', 1, 'alder'),"
-                          " (x'01', 2, 'I', '2026-01-01 10:00:00', 2, 'yew'), (x'02', 3, 'D', '2026-01-02 10:00:00', 1, NULL)")
+                          " (x'01', 2, 'I', '2026-01-01 10:00:00', 2, 'yew'),"
+                          " (x'02', 3, 'D', '2026-01-02 10:00:00', 1, NULL)")
     spillway.run("source", "add", garden.source, "feed", "--complete", "no")
     garden.refuse("feed", "--key", "id", mentioning="not complete")
     spillway.run("source", "alter", garden.source, "feed", "--complete", "yes")
     garden.source.capture.execute("UPDATE ibmsnap_register SET synchpoint = x'01' WHERE source_table = 'feed'")
     garden.add("feed", "--key", "id", "--type", "point-in-time")
     garden.cycle()
-    assert garden.rows("feed", "id, name, date(ibmsnap_logmarker)") == [(1, "alder", "2026-01-01"), (2, "yew", "2026-01-01")]
+    assert garden.rows("feed", "id, name, date(ibmsnap_logmarker)") == [
+        (1, "alder", "2026-01-01"), (2, "yew", "2026-01-01")]
     garden.source.capture.execute("UPDATE ibmsnap_register SET synchpoint = x'02' WHERE source_table = 'feed'")
     garden.cycle()
     assert garden.rows("feed", "id") == [(2,)]

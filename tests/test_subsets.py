@@ -31,7 +31,8 @@ def test_rows_move_into_and_out_of_a_predicate(garden):
     assert garden.rows("bird") == [(2, "heron", 20, 40, "HERON"), (3, "swift", 30, 60, "SWIFT")]
     garden.cycle("UPDATE bird SET seen = 25 WHERE id = 1; UPDATE bird SET seen = NULL WHERE id = 2;"
                  "UPDATE bird SET id = 6 WHERE id = 3; INSERT INTO bird VALUES (4, 'rook', 4), (5, 'it''s', 50)")
-    assert garden.rows("bird") == [(1, "wren", 25, 50, "WREN"), (5, "it's", 50, 100, "IT'S"), (6, "swift", 30, 60, "SWIFT")]
+    assert garden.rows("bird") == [(1, "wren", 25, 50, "WREN"), (5, "it's", 50, 100, "IT'S"),
+                                   (6, "swift", 30, 60, "SWIFT")]
     assert garden.loads() == 1
 
 
@@ -50,9 +51,11 @@ def test_random_changes_keep_derived_tables_equal_to_their_queries(garden):
         for _ in range(40):
             key, number = dice.randrange(8), dice.randrange(10)
             script.append(dice.choice([
-                f"DELETE FROM nest WHERE id = {key}; INSERT INTO nest SELECT {key}, coalesce(max(code), 0) + 1, {number} FROM nest",
+                f"DELETE FROM nest WHERE id = {key};"
+                f"INSERT INTO nest SELECT {key}, coalesce(max(code), 0) + 1, {number} FROM nest",
                 f"UPDATE nest SET eggs = {number} WHERE id = {key}", f"DELETE FROM nest WHERE id = {key}",
-                "UPDATE nest SET code = code + 1", f"DELETE FROM nest WHERE id = {number}; UPDATE nest SET id = {number} WHERE id = {key}",
+                "UPDATE nest SET code = code + 1",
+                f"DELETE FROM nest WHERE id = {number}; UPDATE nest SET id = {number} WHERE id = {key}",
                 f"INSERT INTO note VALUES ({key}, {number})", f"UPDATE note SET size = {number} WHERE kind = {key}",
                 f"DELETE FROM note WHERE size = {number}"]))
         garden.cycle(";".join(script))
@@ -139,7 +142,8 @@ def test_members_and_columns_are_added_while_all_runs(garden, spillway):
     garden.add("tree")
     garden.source.execute("INSERT INTO tree VALUES (3, 'elm')")
     apply.until(lambda: garden.target.count("tree") == 3, "the new member")
-    garden.source.execute("ALTER TABLE tree ADD COLUMN height integer DEFAULT 7", "INSERT INTO tree VALUES (4, 'oak', 9)")
+    garden.source.execute("ALTER TABLE tree ADD COLUMN height integer DEFAULT 7",
+                          "INSERT INTO tree VALUES (4, 'oak', 9)")
     apply.until(lambda: garden.target.count("tree") == 4, "a row with a column that is not mapped")
     garden.command("member alter", "tree", "--add-columns", "height")
     garden.source.execute("UPDATE tree SET height = 8 WHERE id = 1; UPDATE bird SET seen = 11 WHERE id = 1")
@@ -235,7 +239,8 @@ def test_impossible_members_are_refused(garden, spillway):
 @staged_postgresql
 def test_expressions_see_the_sources_own_types(garden):
     garden.source.execute("CREATE TYPE mood AS ENUM ('sad', 'calm', 'glad');"
-                          'CREATE TABLE day(id int PRIMARY KEY, "Mood" mood, tags text[], price numeric(6, 2), at timestamptz);'
+                          'CREATE TABLE day(id int PRIMARY KEY, "Mood" mood, tags text[], price numeric(6, 2),'
+                          " at timestamptz);"
                           "INSERT INTO day VALUES (1, 'calm', '{a,b}', 1.25, '2026-01-01 10:00+02')")
     garden.add("day", "--columns", "id", "--where", """"Mood" > 'sad'""", "--compute", "tag=tags[2]",
                "--compute", "gross=price * 1.2", "--compute", "hour=extract(hour FROM at)::int")

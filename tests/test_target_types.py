@@ -4,8 +4,8 @@ import signal
 from datetime import datetime, timedelta, timezone
 
 from tests.harness.database import Table
-from tests.paths import (DIRECT, MYSQL, POSTGRESQL, SQLITE, STAGED, crossed, each_engine, on, staged, staged_and_crossed,
-                         staged_and_direct, staged_postgresql, staged_sqlite)
+from tests.paths import (DIRECT, MYSQL, POSTGRESQL, SQLITE, STAGED, crossed, each_engine, on, staged,
+                         staged_and_crossed, staged_and_direct, staged_postgresql, staged_sqlite)
 from tests.samples import BIRD_CHANGES, Depot
 
 CCD = ("--type", "ccd")
@@ -97,7 +97,8 @@ def test_aggregates(garden):
     traffic = garden.rows("traffic", "kind, name, total, ibmsnap_llogmarker, ibmsnap_hlogmarker")
     assert [(kind, name, int(total)) for kind, name, total, _, _ in traffic] == [
         ("D", "heron", 20), ("I", "rook", 90), ("U", "wren", 11)]
-    assert all(now() - timedelta(minutes=5) < moment(low) <= moment(high) <= now() for *_, low, high in census + traffic)
+    assert all(now() - timedelta(minutes=5) < moment(low) <= moment(high) <= now()
+               for *_, low, high in census + traffic)
 
 
 @staged_and_direct
@@ -180,8 +181,9 @@ def test_history_and_sums_are_exact_through_kills(garden, spillway):
 
 @on((MYSQL, MYSQL, STAGED))
 def test_cascades_refuse_history_and_reload_a_filtered_copy(garden):
-    garden.source.execute("CREATE TABLE egg(id integer PRIMARY KEY, bird integer, FOREIGN KEY (bird) REFERENCES bird(id)"
-                          " ON DELETE CASCADE); INSERT INTO egg VALUES (1, 1), (2, 2), (3, 3)")
+    garden.source.execute("CREATE TABLE egg(id integer PRIMARY KEY, bird integer,"
+                          " FOREIGN KEY (bird) REFERENCES bird(id) ON DELETE CASCADE);"
+                          "INSERT INTO egg VALUES (1, 1), (2, 2), (3, 3)")
     garden.refuse("egg", *HISTORY, mentioning="foreign key")
     assert "reloaded" in garden.add("egg", "--where", "id > 1").stderr
     garden.cycle()
