@@ -7,7 +7,7 @@ import pytest
 
 from tests.harness.database import numbers
 from tests.harness.program import ROOT
-from tests.paths import ALL_PATHS, COVERING_PATHS, STAGED
+from tests.paths import ALL_PATHS, COVERING_PATHS, DIRECT, SQLITE, STAGED
 from tests.samples import Depot
 
 FAIL_POINTS = sorted({name for file in (ROOT / "src").rglob("*.c")
@@ -65,6 +65,12 @@ class Scenario:
         assert pair.source.objects() == untouched
 
 
+def can_reach(fail_point, path):
+    source, _, route = path
+    return {"sqlite": source == SQLITE, "direct": route == DIRECT, "staged": route == STAGED,
+            "capture": route == STAGED, "prune": route == STAGED}.get(fail_point.partition(".")[0], True)
+
+
 def test_the_sweep_finds_fail_points():
     assert FAIL_POINTS
 
@@ -78,4 +84,5 @@ def test_recovery_from_a_kill_at(new_pair, fail_point):
         return scenario.kills
 
     other_paths = [path for path in ALL_PATHS if path not in COVERING_PATHS]
-    assert sum(map(kills_on, COVERING_PATHS)) or any(map(kills_on, other_paths)), "no scenario reaches this point"
+    paths = [path for path in COVERING_PATHS if can_reach(fail_point, path)]
+    assert sum(map(kills_on, paths)) or any(map(kills_on, other_paths)), "no scenario reaches this point"

@@ -27,7 +27,8 @@ static bool find_table(const struct poll *poll, struct ccd *ccd, struct error *e
                      ? schema_find(&run->source_tables, registration->ccd_schema, registration->ccd_table)
                      : NULL;
     if (ccd->table == NULL) {
-        error_set(err, ERROR_STOP, "ibmsnap_register shows no CCD table for source table %s", source->label);
+        error_set(err, ERROR_STOP, "ibmsnap_register shows no CCD table for source table %s",
+                  run->members[poll->member].source_name);
         return error_hint(err, "define the member anew, with `spillway member add --replace`");
     }
     ccd->is_condensed = table_is_keyed(ccd->table);

@@ -5,13 +5,13 @@
 #include "model/position.h"
 
 static const struct target_type types[] = {
-    {STRUCTURE_COPY, "copy", .own_count = 0},
-    {STRUCTURE_COPY, "user-copy", .own_count = 0},
-    {STRUCTURE_POINT_IN_TIME, "point-in-time", OWN_LOGMARKER, .own_count = 1},
-    {STRUCTURE_CCD, "ccd", OWN_COMMITSEQ, .own_count = 4, .is_ccd = true},
-    {STRUCTURE_JOINED_CCD, "ccd", OWN_COMMITSEQ, .own_count = 8, .is_ccd = true},
-    {STRUCTURE_BASE_AGGREGATE, "base-aggregate", OWN_LLOGMARKER, .own_count = 2, .aggregates = true},
-    {STRUCTURE_CHANGE_AGGREGATE, "change-aggregate", OWN_LLOGMARKER, .own_count = 2, .aggregates = true},
+    {"copy", STRUCTURE_COPY, .own_count = 0},
+    {"user-copy", STRUCTURE_COPY, .own_count = 0},
+    {"point-in-time", STRUCTURE_POINT_IN_TIME, OWN_LOGMARKER, .own_count = 1},
+    {"ccd", STRUCTURE_CCD, OWN_COMMITSEQ, .own_count = 4, .is_ccd = true},
+    {"ccd", STRUCTURE_JOINED_CCD, OWN_COMMITSEQ, .own_count = 8, .is_ccd = true},
+    {"base-aggregate", STRUCTURE_BASE_AGGREGATE, OWN_LLOGMARKER, .own_count = 2, .aggregates = true},
+    {"change-aggregate", STRUCTURE_CHANGE_AGGREGATE, OWN_LLOGMARKER, .own_count = 2, .aggregates = true},
 };
 
 const struct target_type *target_type_numbered(int64_t structure)

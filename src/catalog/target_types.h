@@ -29,8 +29,8 @@ enum target_structure {
 };
 
 struct target_type {
-    enum target_structure structure;
     const char *name;
+    enum target_structure structure;
     enum own_column first_own;
     size_t own_count;
     bool is_ccd;

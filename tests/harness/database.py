@@ -36,7 +36,7 @@ class Table(NamedTuple):
 
 
 class Database(ABC):
-    """Each call opens a connection of its own, so an instance outlives restarts and can be shared by threads."""
+    """No call depends on another's connection, so an instance outlives restarts and can be shared by threads."""
 
     engine: str
     url: str

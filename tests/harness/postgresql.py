@@ -60,6 +60,8 @@ class Server:
         self.admin = PostgreSQL(self, "postgres")
         self._serial = itertools.count(1)
         self._process: subprocess.Popen[bytes] | None = None
+        # Connections that `query` has finished with, by URL and schema: a new one costs more than most queries.
+        self.idle: dict[tuple[str, str], Any] = {}
 
     def __enter__(self) -> Server:
         self._folder = Path(tempfile.mkdtemp(prefix="spillway-postgresql-"))
@@ -112,7 +114,12 @@ class Server:
             self._process = self._spawn("postgres", f"--port={self.port}", *options)
             wait_until(self._accepts_connections, "PostgreSQL to start")
 
+    def close_idle(self) -> None:
+        while self.idle:
+            self.idle.popitem()[1].close()
+
     def stop(self, crash: bool = False) -> None:
+        self.close_idle()
         if self._process is not None:
             self._process.send_signal(signal.SIGQUIT if crash else signal.SIGINT)
             self._process.wait(timeout=120)
@@ -132,7 +139,7 @@ class Server:
 
     def create_database(self, options: str = "") -> PostgreSQL:
         name = f"database_{next(self._serial)}"
-        self.admin.execute(f"CREATE DATABASE {name} {options}")
+        self.admin.execute(f"CREATE DATABASE {name} STRATEGY file_copy {options}")
         return PostgreSQL(self, name)
 
     def create_owned_database(self, attributes: str = "", password: str | None = None) -> PostgreSQL:
@@ -186,6 +193,14 @@ class PostgreSQL(Database):
         with closing(self.connect()) as connection:
             for script in scripts:
                 connection.cursor().execute(script)
+
+    def query(self, select: str) -> list[Row]:
+        connection = self.server.idle.pop((self.url, self.schema), None) or self.connect()
+        cursor = connection.cursor()
+        cursor.execute(select)
+        rows = list(cursor.fetchall())
+        self.server.idle[self.url, self.schema] = connection
+        return rows
 
     def client_command(self) -> list[str]:
         return [program_path("psql"), "--no-psqlrc", "--quiet", "--file=-", self.url]
@@ -245,6 +260,7 @@ class PostgreSQL(Database):
     def drop(self) -> None:
         self.disconnect_others()
         self.drop_slots()
+        self.server.close_idle()
         self.server.admin.execute(f"DROP DATABASE {self.name} WITH (FORCE)")
 
     def dump(self, *options: str) -> str:
@@ -252,6 +268,7 @@ class PostgreSQL(Database):
                               text=True).stdout
 
     def back_up(self) -> PostgreSQL:
+        self.server.close_idle()
         return self.server.create_database(f"TEMPLATE {self.name}")
 
     def restore(self, backup: Database) -> None:

@@ -112,7 +112,7 @@ class Program:
             "LANG": "C.UTF-8",
             "MYSQL_UNIX_PORT": str(self.home / "socket"),
             "PGHOST": str(self.home),  # A URL without a host must not reach a real server on this machine.
-            "ASAN_OPTIONS": f"exitcode={SANITIZER_STATUS}:detect_stack_use_after_return=1",
+            "ASAN_OPTIONS": f"exitcode={SANITIZER_STATUS}:detect_stack_use_after_return=1:malloc_context_size=12",
             "UBSAN_OPTIONS": f"exitcode={SANITIZER_STATUS}:print_stacktrace=1",
             "TSAN_OPTIONS": f"exitcode={SANITIZER_STATUS}:halt_on_error=1",
         }
