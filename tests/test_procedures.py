@@ -4,7 +4,8 @@ import pytest
 
 from tests.harness.pair import cd_table
 from tests.harness.subscription import Subscription
-from tests.paths import POSTGRESQL, SQLITE, crossed, sqlite_only, staged, staged_postgresql, staged_sqlite
+from tests.paths import (MYSQL, POSTGRESQL, SQLITE, STAGED, crossed, on, sqlite_only, staged, staged_postgresql,
+                         staged_sqlite)
 from tests.samples import BIRD_CHANGES, BIRD_TABLE, BIRDS, TREES
 
 CHANGED = [(1, "wren", 11), (3, "swift", 30), (4, "rook", 40)]
@@ -213,3 +214,63 @@ def test_saved_definitions_of_every_kind_can_be_run_again(garden, spillway):
     loads = garden.loads()
     garden.cycle(BIRD_CHANGES)
     assert garden.rows("bird") == CHANGED and garden.target.count("audit") == 6 and garden.loads() == loads
+
+
+@staged_postgresql
+def test_a_window_leaves_out_an_earlier_truncate_and_an_earlier_definition(garden, spillway):
+    spillway.run("prune", garden.source, "--keep-applied", "1h")
+    garden.add("bird")
+    garden.cycle()
+    garden.cycle("TRUNCATE bird; INSERT INTO bird VALUES (1, 'wren', 10)")
+    since = str(garden.source.value("SELECT clock_timestamp()"))
+    garden.cycle(JAY)
+    garden.target.execute("DELETE FROM bird WHERE id = 5")
+    garden.command("recover", "--since", since)
+    garden.cycle()
+    assert garden.rows("bird", "id") == [(1,), (5,)]
+    garden.source.execute("ALTER TABLE bird ADD rings integer DEFAULT 7")
+    garden.command("member alter", "bird", "--add-columns", "rings")
+    garden.cycle()
+    garden.command("recover", "--since", since)
+    garden.cycle(status=1).assert_explains("present columns")
+    assert garden.rows("bird", "rings") == [(7,), (7,)]
+
+
+@on((MYSQL, SQLITE, STAGED))
+def test_recovery_tells_apart_the_changes_of_one_second(garden, spillway):
+    spillway.run("prune", garden.source, "--keep-applied", "1h")
+    garden.add("bird", "--type", "point-in-time")
+    garden.add("bird", "--as", "audit", "--type", "ccd", "--condensed", "no", "--complete", "no")
+    garden.cycle()
+    garden.cycle("SET timestamp = unix_timestamp() + 5; INSERT INTO bird VALUES (4, 'rook', 40);" + JAY)
+    garden.target.execute("DELETE FROM bird WHERE id = 5; DELETE FROM audit WHERE id = 5")
+    garden.command("recover")
+    garden.cycle()
+    assert garden.rows("audit", "id") == [(4,), (5,)] and garden.target.count("bird") == 5
+
+
+@staged_sqlite
+def test_only_the_part_of_a_predicate_that_is_no_window_calls_for_a_reload(garden):
+    garden.add("bird", "--where", "seen BETWEEN 15 AND 99 OR id = 9")
+    garden.cycle()
+    window = "ibmsnap_logmarker > '2020-01-01'"
+    garden.command("member alter", "bird", "--where", f"(seen BETWEEN 15 AND 99  OR id = 9) AND {window}")
+    garden.cycle()
+    assert garden.loads() == 1
+    garden.command("member alter", "bird", "--where", f"seen BETWEEN 25 AND 99 AND {window}")
+    garden.cycle()
+    assert garden.rows("bird", "id") == [(3,)]
+
+
+@staged_sqlite
+def test_history_carries_on_while_its_set_is_loaded_by_hand(garden):
+    garden.add("bird")
+    garden.add("bird", "--as", "story", "--type", "ccd", "--condensed", "no")
+    garden.cycle()
+    garden.capture(BIRD_CHANGES)
+    garden.source.capture.execute("UPDATE ibmsnap_pruncntl SET synchpoint = x'00'")
+    garden.capture()
+    garden.target.execute("DELETE FROM bird; INSERT INTO bird VALUES (4, 'mine', 0);"
+                          "UPDATE ibmsnap_subs_set SET synchpoint = NULL")
+    garden.cycle()
+    assert garden.rows("bird") == [(4, "mine", 0)] and garden.target.count("story") == 6

@@ -181,7 +181,8 @@ def test_several_qualifiers_with_a_control_server_elsewhere(pair, spillway, new_
 @pytest.mark.parametrize("table, column, nonsense", [
     ("set", "refresh_type", "'Q'"), ("set", "sleep_minutes", "'soon'"), ("set", "activate", "7"),
     ("membr", "target_structure", "42"), ("membr", "target_condensed", "'maybe'"), ("membr", "predicates", "'wings >'"),
-    ("cols", "col_type", "'Z'"), ("cols", "expression", "'wings'"), ("stmts", "accept_sqlstates", "'all'")])
+    ("membr", "feed", "'view'"), ("cols", "col_type", "'Z'"), ("cols", "expression", "'wings'"),
+    ("stmts", "accept_sqlstates", "'all'")])
 def test_nonsense_in_a_control_table_stops_only_its_set(garden, spillway, table, column, nonsense):
     other = Subscription(spillway, garden.source, garden.target, garden.control, name="sound").define()
     garden.add("bird")

@@ -4,7 +4,7 @@ import pytest
 
 from tests.harness.subscription import Subscription
 from tests.paths import (SQLITE, crossed, each_engine, postgresql_only, staged, staged_and_crossed,
-                         staged_sqlite)
+                         staged_postgresql, staged_sqlite)
 from tests.samples import BIRD_CHANGES, BIRDS, TREES
 
 CHANGED = [(1, "wren", 11), (3, "swift", 30), (4, "rook", 40)]
@@ -79,6 +79,7 @@ def test_a_ccd_table_feeds_a_third_tier(garden, spillway, new_database, condense
     tier = Subscription(spillway, garden.target, last, last).define()
     tier.add("bird", "--key", "id")
     tier.add("bird", "--as", "common", "--key", "id", "--where", "seen > 10")
+    tier.refuse("bird", "--as", "moves", "--key", "id", "--type", "ccd", "--where", "seen > 10", mentioning="leaves")
     tier.apply()
     assert tier.rows("bird") == [(1, "wren", 10), (2, "heron", 20)]
     garden.cycle(BIRD_CHANGES)
@@ -120,6 +121,7 @@ def test_an_internal_ccd_table_stands_in_for_the_cd_table(garden, spillway):
     inner.add("bird", "--as", "bird_ccd", "--type", "ccd", "--internal")
     garden.add("bird")
     assert garden.report()["members"][0]["feed"] == "ccd"
+    garden.refuse("tree", mentioning="different moments")
     for script in ("SELECT 1", BIRD_CHANGES):
         garden.cycle(script)
         garden.cycle()
@@ -132,3 +134,31 @@ def test_an_internal_ccd_table_stands_in_for_the_cd_table(garden, spillway):
     garden.add("bird", "--replace")
     garden.cycle()
     assert garden.rows("bird") == []
+
+
+@staged_postgresql
+def test_a_key_that_is_spelled_otherwise_stays_alive(garden):
+    garden.source.execute("CREATE TABLE lot(code numeric PRIMARY KEY); INSERT INTO lot SELECT generate_series(1, 300);"
+                          "CREATE VIEW lots AS SELECT * FROM lot")
+    garden.add("lots", "--key", "code")
+    garden.add("lots", "--as", "of_view", "--key", "code", "--type", "ccd")
+    garden.add("lot", "--as", "of_table", "--type", "ccd")
+    garden.cycle()
+    garden.capture("UPDATE lot SET code = code * 1.0", "UPDATE lot SET code = code::int WHERE code < 9")
+    garden.apply("--memory", "64kB")
+    wanted = garden.source.query("SELECT code::text FROM lot ORDER BY 1")
+    for table in ("lots", "of_view WHERE ibmsnap_operation <> 'D'", "of_table WHERE ibmsnap_operation <> 'D'"):
+        assert garden.rows(table, "code::text") == wanted, table
+
+
+@staged_sqlite
+def test_history_of_a_view_stops_when_it_is_redefined(garden):
+    garden.source.execute(NESTS)
+    garden.add("home", "--key", "id", "--type", "ccd", "--complete", "no", "--columns", "id")
+    garden.cycle()
+    garden.command("member alter", "home", "--add-columns", "tree")
+    garden.cycle(BIRD_CHANGES, status=1).assert_explains("redefined", "--refresh")
+    garden.command("member alter", "home", "--refresh")
+    garden.cycle()
+    garden.cycle("UPDATE nest SET tree = 9")
+    assert garden.history("home", "id, tree") == [("U", 1, 9), ("U", 3, 9)]

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.harness.pair import Pair
-from tests.paths import every_pair, postgresql_only, within_postgresql, within_sqlite
+from tests.paths import every_pair, postgresql_only, within_mysql, within_postgresql, within_sqlite
 from tests.samples import BIRD_CHANGES, BIRD_TABLE, BIRDS, TREES
 
 COLUMN_CHANGES = {
@@ -73,6 +73,16 @@ def test_maintenance_that_changes_no_row_does_not_stop_the_set(pair):
     pair.replay("CREATE INDEX ON bird(name)", "COMMENT ON TABLE bird IS 'seen here'", "VACUUM ANALYZE bird",
                 "REINDEX TABLE bird", "GRANT SELECT ON bird TO PUBLIC", BIRD_CHANGES)
     pair.converge("VACUUM FULL bird", "UPDATE bird SET seen = 0", "CLUSTER bird USING bird_pkey")
+
+
+@within_mysql
+def test_rows_that_lack_a_column_are_not_taken_for_older_ones_if_it_was_dropped_unlogged(pair):
+    pair.source.execute(BIRDS)
+    process = pair.follow()
+    pair.source.execute("SET sql_log_bin = 0; ALTER TABLE bird DROP seen; SET sql_log_bin = 1;"
+                        "UPDATE bird SET name = 'jay'")
+    process.wait(1).assert_explains("bird")
+    assert pair.target.column("SELECT seen FROM bird ORDER BY id") == [10, 20, 30]
 
 
 @within_sqlite

@@ -6,7 +6,7 @@ import pytest
 
 from tests.harness.database import Table
 from tests.harness.pair import cd_table
-from tests.paths import (MYSQL, POSTGRESQL, crossed, each_engine, sqlite_only, staged, staged_and_crossed,
+from tests.paths import (MYSQL, POSTGRESQL, STAGED, crossed, each_engine, on, sqlite_only, staged, staged_and_crossed,
                          staged_and_direct, staged_postgresql, staged_sqlite)
 from tests.samples import BIRD_CHANGES, BIRDS, TREES
 
@@ -262,3 +262,69 @@ def test_a_change_of_route_keeps_a_subset(garden, spillway):
     garden.command("set alter", "--via", "direct", status=1).assert_explains("predicates")
     garden.cycle()
     assert garden.rows("bird", "seen") == [(30,), (40,)]
+
+
+@staged
+def test_rows_that_look_alike_trade_keys_of_the_users_choice(garden):
+    garden.source.execute("CREATE TABLE ring(id integer PRIMARY KEY, code integer, colour integer);"
+                          "INSERT INTO ring VALUES (1, 1, 7), (2, 2, 7), (3, 3, 7);"
+                          "CREATE TABLE loose AS SELECT code, colour FROM ring")
+    assert "unique index" in garden.add("ring", "--columns", "code,colour", "--key", "code").stderr
+    garden.add("ring", "--as", "stamped", "--key", "code", "--compute", "step=ibmsnap_intentseq")
+    garden.add("loose", "--key", "code")
+    garden.cycle()
+    garden.source.transaction("UPDATE ring SET code = code + 1; UPDATE loose SET code = code + 1;"
+                              "INSERT INTO ring VALUES (8, 8, 0), (9, 9, 0); UPDATE ring SET colour = 7 WHERE id = 8;"
+                              "DELETE FROM ring WHERE id = 9")
+    garden.cycle()
+    garden.cycle()
+    shifted = [(2, 7), (3, 7), (4, 7)]
+    assert garden.rows("ring") == garden.rows("stamped", "code, colour") == [*shifted, (8, 7)]
+    assert garden.rows("loose") == shifted
+    garden.source.execute("UPDATE ring SET code = NULL WHERE id = 8")
+    garden.refuse("ring", "--as", "other", "--key", "code", mentioning="NULL")
+
+
+@staged
+def test_a_table_without_a_key_finds_its_rows_whatever_its_expressions_give(garden):
+    garden.source.execute("CREATE TABLE note(kind integer, size integer); INSERT INTO note VALUES (1, 1), (2, 2)")
+    garden.refuse("note", "--columns", "kind", "--compute", "twice=size * 2", mentioning="told apart")
+    garden.add("note", "--compute", "step=coalesce(ibmsnap_intentseq, 0)")
+    garden.cycle()
+    garden.cycle("UPDATE note SET size = 5 WHERE kind = 1; DELETE FROM note WHERE kind = 2")
+    assert garden.rows("note", "kind, size") == [(1, 5)]
+
+
+@on((MYSQL, MYSQL, STAGED))
+def test_predicates_on_mysqls_own_types(garden):
+    garden.source.execute("CREATE TABLE job(id integer PRIMARY KEY, urgency enum('low', 'high'), price float(6, 2));"
+                          "INSERT INTO job VALUES (1, 'high', 1.1), (2, 'low', 1.1)")
+    for numeric in ("urgency >= 2", "1 + urgency = 3", "urgency NOT IN (1)"):
+        garden.refuse("job", "--where", numeric, mentioning="labels")
+    garden.add("job", "--where", "id > 0 AND urgency IN ('HIGH') AND price = 1.1")
+    garden.cycle()
+    garden.cycle("INSERT INTO job VALUES (3, 'high', 1.1), (4, 'high', 1.2)")
+    assert garden.rows("job", "id") == [(1,), (3,)]
+
+
+@staged_postgresql
+def test_an_expression_that_fails_on_a_row_can_be_corrected(garden):
+    garden.refuse("bird", "--compute", "whole=to_jsonb(bird)", mentioning="one by one")
+    garden.add("bird", "--compute", "share=60 / bird.seen")
+    garden.cycle()
+    garden.cycle("UPDATE bird SET seen = 0 WHERE id = 1", status=1).assert_explains("division by zero", "member alter")
+    garden.command("member alter", "bird", "--compute", "share=60 / nullif(seen, 0)")
+    garden.cycle()
+    assert garden.rows("bird", "id, share") == [(1, None), (2, 3), (3, 2)]
+
+
+@staged_sqlite
+def test_changes_that_wait_are_not_judged_by_a_definition_that_they_cannot_serve(garden, spillway):
+    garden.add("bird", "--type", "ccd", "--condensed", "no", "--complete", "no")
+    garden.add("bird", "--as", "by_hand", "--load", "manual")
+    garden.command("member alter", "by_hand", "--compute", "twice=2 * seen", status=1).assert_explains("load done")
+    garden.command("member alter", "bird", "--where", "seen > 15", status=1).assert_explains("--before-images")
+    spillway.run("source", "alter", garden.source, "bird", "--before-images")
+    garden.command("member alter", "bird", "--where", "seen > 15")
+    garden.cycle("UPDATE bird SET seen = 35 - seen")
+    assert garden.history("bird", "id") == [("D", 2), ("D", 3), ("I", 1)]

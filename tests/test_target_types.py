@@ -147,14 +147,16 @@ def test_history_stops_at_a_gap_until_that_is_accepted(garden, spillway):
 
 
 @staged_sqlite
-def test_a_refresh_of_the_set_costs_an_audit_trail_nothing(garden):
+def test_a_refresh_of_the_set_costs_history_nothing(garden):
     garden.add("bird")
+    garden.add("bird", "--as", "story", *HISTORY)
     garden.add("bird", "--as", "audit", *AUDIT)
     garden.cycle()
     garden.command("set alter", "--refresh")
     garden.cycle(BIRD_CHANGES)
     garden.cycle()
     assert garden.history("audit", "id, seen") == CHANGED
+    assert garden.history("story", "id, seen") == sorted(LOADED + CHANGED)
     assert garden.rows("bird", "id") == [(1,), (3,), (4,)]
 
 

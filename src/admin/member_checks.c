@@ -44,6 +44,42 @@ bool draft_check_names(const struct draft *draft, const struct db *target, struc
     return true;
 }
 
+void draft_note(const struct draft *draft, const struct set_site *site, struct findings *findings)
+{
+    const struct member *member = &draft->member;
+    const struct outline *outline = &draft->outline;
+    if (member_is_logged(member) && outline->layout.key_count > 0 && !outline->key_is_enforced) {
+        findings_add(findings, FINDING_WARNING,
+                     "table %s does not enforce the key of target table %s: should two rows ever share it, the target "
+                     "loses one unnoticed",
+                     outline->source->label, member->target_name);
+        findings_fix(findings, "give the source a unique index on those columns");
+    }
+    if (member->feed == FEED_CCD && draft->enrolment->new.structure != SOURCE_CCD) {
+        findings_add(findings, FINDING_NOTICE,
+                     "target table %s reads the internal CCD table %s; --no-internal has it read the CD table",
+                     member->target_name, draft->enrolment->new.ccd_table);
+    }
+    for (const struct member *other = site->members; other < site->members + site->member_count; other++) {
+        const struct registration *registration =
+            registrations_find(&site->source.registrations, other->source_schema, other->source_name);
+        bool is_mixed =
+            member_is_logged(member) ? other->feed == FEED_CCD : member->feed == FEED_CCD && member_is_logged(other);
+        if (is_mixed && !text_equal(other->target_name, member->target_name)) {
+            bool is_avoidable = other->feed == FEED_CCD && registration != NULL &&
+                                registration->structure != SOURCE_CCD && !draft->spec->avoids_internal;
+            findings_add(
+                findings, is_avoidable ? FINDING_PROBLEM : FINDING_WARNING,
+                "target tables %s and %s would show different moments, since only one of them is fed by a CCD table",
+                member->target_name, other->target_name);
+            findings_fix(findings, "keep them in two sets%s",
+                         is_avoidable ? "; or redefine the second with `spillway member add --replace --no-internal`"
+                                      : "");
+            return;
+        }
+    }
+}
+
 /* These end right too, but by a reload; see apply/cascade.h. */
 void outline_warn_of_cascades(const struct outline *outline, const struct set_site *site, const bool *is_copied,
                               struct findings *findings)
@@ -80,4 +116,20 @@ void outline_warn_of_cascades(const struct outline *outline, const struct set_si
             findings_fix(findings, "a plain copy that has the foreign key's columns needs no reload");
         }
     }
+}
+
+bool draft_check_backlog(const struct draft *draft, struct error *err)
+{
+    const struct registration *old = draft->enrolment->old;
+    if (!member_can_reload(&draft->member) && draft->outline.needs_images && old != NULL && old->cd_table != NULL &&
+        old->before_images == IMAGES_OF_KEY) {
+        error_set(err, ERROR_STOP,
+                  "target table %s would need before images, which the changes that it has yet to apply do not have",
+                  draft->member.target_name);
+        return error_hint(err,
+                          "run `spillway source alter SOURCE %s --before-images`, let Capture and Apply catch up, then "
+                          "run this again",
+                          draft->enrolment->table->label);
+    }
+    return true;
 }

@@ -9,5 +9,9 @@ MUST_CHECK bool draft_check_names(const struct draft *draft, const struct db *ta
 /* Warns where a cascade will cost a reload. `is_copied` says for each table of the source whether the set has it. */
 void outline_warn_of_cascades(const struct outline *outline, const struct set_site *site, const bool *is_copied,
                               struct findings *findings);
+/* Adds what the user should know of the member, or what stands against it in its set. */
+void draft_note(const struct draft *draft, const struct set_site *site, struct findings *findings);
+/* For a member that goes on from where it was: fails unless what is staged already can serve it. */
+MUST_CHECK bool draft_check_backlog(const struct draft *draft, struct error *err);
 
 #endif

@@ -275,6 +275,26 @@ static bool check_internal(const struct draft *draft, const struct set_site *sit
                               "leave out --internal, or --where, --key and new names", err);
 }
 
+static const struct table *internal_ccd(const struct draft *draft, const struct set_site *site)
+{
+    const struct registration *registration = &draft->enrolment->new;
+    return registration->ccd_table != NULL && registration->ccd_schema != NULL
+               ? schema_find(&site->source.tables, registration->ccd_schema, registration->ccd_table)
+               : NULL;
+}
+
+/* It must hold all that the member would have learned from the CD table. */
+static bool serves(const struct table *ccd, const struct outline *outline, const struct db *source)
+{
+    const struct table *table = outline->source;
+    bool can = !outline->needs_before;
+    for (size_t i = 0; can && i < table->column_count; i++) {
+        can = !derivation_mentions_image(source, &outline->derivation, i) &&
+              (!outline->used[i] || table_find_column(ccd, table->columns[i].name, false) >= 0);
+    }
+    return can;
+}
+
 bool draft_settle(struct draft *draft, const struct set_site *site, struct arena *arena, struct error *err)
 {
     struct member *member = &draft->member;
@@ -282,6 +302,13 @@ bool draft_settle(struct draft *draft, const struct set_site *site, struct arena
     const struct table *table = draft->enrolment->table;
     if (!check_feed(draft, err) || !outline_make(site->source.data, site->target, table, member, arena, outline, err)) {
         return false;
+    }
+    if (member->feed == FEED_CCD && internal_ccd(draft, site) != NULL &&
+        !serves(internal_ccd(draft, site), outline, site->source.data)) {
+        return refuse(draft, "the internal CCD table that it reads lacks a column for this",
+                      "add the column to that member first, or redefine this one with `spillway member add --replace "
+                      "--no-internal`",
+                      err);
     }
     bool is_staged = member_is_logged(member) && set_is_staged(&site->set);
     if (member_is_logged(member) && !is_staged && outline_has_sql(outline)) {
@@ -300,27 +327,21 @@ bool draft_settle(struct draft *draft, const struct set_site *site, struct arena
     return enrolment_serve(draft->enrolment, outline->used, is_staged && outline->needs_images, err);
 }
 
-/* It must hold all that the member would have learned from the CD table. */
+/* Such a table cannot be read up to a point, so not in step with the log, nor to the end of a period or a slice. */
 static bool can_read_internal_ccd(const struct draft *draft, const struct set_site *site, struct arena *arena,
                                   struct error *err)
 {
     const struct member *member = &draft->member;
-    const struct registration *registration = &draft->enrolment->new;
-    const struct table *table = draft->enrolment->table;
-    const struct table *ccd = registration->ccd_table != NULL && registration->ccd_schema != NULL
-                                  ? schema_find(&site->source.tables, registration->ccd_schema, registration->ccd_table)
-                                  : NULL;
+    const struct table *ccd = internal_ccd(draft, site);
+    const struct timing *timing = &site->set.timing;
     struct outline outline;
-    bool can = ccd != NULL && member->feed == FEED_LOG && set_is_staged(&site->set) && !draft->spec->is_internal &&
-               draft->spec->load == LOAD_AUTO && member_can_reload(member) &&
-               member->type->structure != STRUCTURE_JOINED_CCD &&
-               outline_make(site->source.data, site->target, table, member, arena, &outline, err) &&
-               !outline.needs_before;
-    for (size_t i = 0; can && i < table->column_count; i++) {
-        can = !derivation_mentions_image(site->source.data, &outline.derivation, i) &&
-              (!outline.used[i] || table_find_column(ccd, table->columns[i].name, false) >= 0);
-    }
-    return can;
+    return ccd != NULL && member->feed == FEED_LOG && set_is_staged(&site->set) && !set_site_reads_log(site) &&
+           timing->event == NULL && timing->blocking == 0 && !draft->spec->is_internal &&
+           !draft->spec->avoids_internal && draft->spec->model == NULL && !draft->spec->takes_all &&
+           draft->spec->load == LOAD_AUTO && member_can_reload(member) &&
+           member->type->structure != STRUCTURE_JOINED_CCD &&
+           outline_make(site->source.data, site->target, draft->enrolment->table, member, arena, &outline, err) &&
+           serves(ccd, &outline, site->source.data);
 }
 
 static void copy_model(struct member *member, const struct member *model, struct arena *arena)

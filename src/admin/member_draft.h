@@ -20,6 +20,7 @@ struct member_spec {
     bool keeps_history; /* of a CCD table: it is not condensed */
     bool starts_empty;  /* likewise: it is not complete */
     bool is_internal;
+    bool avoids_internal;
     struct text_list columns;
     struct text_list key;
     struct text_list computed;

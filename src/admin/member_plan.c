@@ -197,9 +197,13 @@ static bool consider_new(struct planner *planner, const struct member_order *ord
     /* One that starts empty goes on from where it was, so that it misses no change. */
     if (old != NULL && !old->complete && !draft->member.complete && member_is_logged(old) &&
         member_is_logged(&draft->member)) {
+        if (!draft_check_backlog(draft, err)) {
+            return false;
+        }
         draft->member.state = old->state == MEMBER_HANDED_OVER ? old->state : MEMBER_NEW;
         draft->member.load_point = old->load_point;
     }
+    draft_note(draft, planner->site, &planner->admin->findings);
     *ARENA_PUSH(arena, planner->additions, planner->count) = addition;
     return true;
 }
@@ -253,7 +257,7 @@ static bool consider(struct planner *planner, const struct member_order *order, 
     if (order->is_explicit && !make_draft(planner, &again, &asked, err)) {
         return false;
     }
-    bool lost_its_feed = member->feed == FEED_CCD && asked.member.feed == FEED_LOG;
+    bool lost_its_feed = member->feed != FEED_LOG && asked.member.feed != member->feed;
     if (is_same_definition(&asked.member, member) && !lost_its_feed) {
         return keep(planner, member, source, table, err);
     }

@@ -82,14 +82,21 @@ void member_plan_listing(struct admin *admin, const struct set_site *site, const
         sql_format(control, arena, "%R AND generation = %l", which, member->generation));
 }
 
-void member_plan_more_columns(struct admin *admin, const struct set_site *site, const struct member *member,
-                              size_t first)
+void member_plan_columns(struct admin *admin, const struct set_site *site, const struct member *member,
+                         const struct member *old)
 {
-    for (size_t i = first; i < member->column_count; i++) {
-        plan_columns(admin, site, member, i, i + 1,
-                     sql_format(site->control, &admin->arena, "SELECT 1 FROM %C WHERE %R AND target_name = %S",
-                                "ibmsnap_subs_cols", which_member(admin, site, member),
-                                member->columns[i].target_name));
+    for (size_t i = 0; i < member->column_count; i++) {
+        const struct member_column *column = &member->columns[i];
+        const char *which = sql_format(site->control, &admin->arena, "%R AND target_name = %S",
+                                       which_member(admin, site, member), column->target_name);
+        if (i >= old->column_count) {
+            plan_columns(
+                admin, site, member, i, i + 1,
+                sql_format(site->control, &admin->arena, "SELECT 1 FROM %C WHERE %R", "ibmsnap_subs_cols", which));
+        } else if (!text_equal(column->expression, old->columns[i].expression)) {
+            plan_sql(&admin->plan, site->control, "UPDATE %C SET expression = %S WHERE %R", "ibmsnap_subs_cols",
+                     column->expression, which);
+        }
     }
 }
 

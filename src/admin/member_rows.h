@@ -7,9 +7,9 @@
 /* `old` is the member that it takes the place of, or NULL. */
 void member_plan_listing(struct admin *admin, const struct set_site *site, const struct member *member,
                          const struct member *old);
-/* Adds the columns from `first` on to a member that has the others. */
-void member_plan_more_columns(struct admin *admin, const struct set_site *site, const struct member *member,
-                              size_t first);
+/* Adds the columns that follow those of `old`, and changes the expressions that differ. */
+void member_plan_columns(struct admin *admin, const struct set_site *site, const struct member *member,
+                         const struct member *old);
 /* Takes its rows out of the control server and the target. */
 void member_plan_unlisting(struct admin *admin, const struct set_site *site, const struct member *member);
 /* Changes its row in ibmsnap_subs_membr, unless that has had a new generation since it was read. */

@@ -23,8 +23,8 @@ bool admin_member_add(struct admin *admin, const struct member_request *request,
     if (site.added_count == 0) {
         error_set(err, ERROR_STOP, "table %s is already a member of set %s", table->label, site.set.name);
         return error_hint(
-            err, "reload it with `spillway member alter --refresh`, redefine it after a change of structure with "
-                 "--replace, or copy it once more with --as NAME");
+            err,
+            "it is as you ask: reload it with `spillway member alter --refresh`, or copy it once more with --as NAME");
     }
     return members_carry_out(admin, &site, err);
 }
@@ -77,6 +77,28 @@ static bool plan_target_columns(struct admin *admin, const struct set_site *site
     return !has_all || mapping_build(site->source.data, target, &draft->outline, table, &admin->arena, &mapping, err);
 }
 
+/* A name that is computed already gets the new expression. */
+static void take_corrections(struct member *member, size_t old_count, struct arena *arena)
+{
+    struct member_column *given = member->columns;
+    size_t count = member->column_count;
+    member->columns = NULL;
+    member->column_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct member_column *old = member->columns;
+        while (i >= old_count && old < member->columns + old_count &&
+               !(text_equal(old->target_name, given[i].target_name) && column_is_computed(old) &&
+                 column_is_computed(&given[i]))) {
+            old++;
+        }
+        if (i >= old_count && old < member->columns + old_count) {
+            old->expression = given[i].expression;
+        } else {
+            *ARENA_PUSH(arena, member->columns, member->column_count) = given[i];
+        }
+    }
+}
+
 /* Apply notices that the columns or the predicate are others, and reloads the table if that can put it right. */
 static bool plan_redefinition(struct admin *admin, const struct set_site *site, const struct member *member,
                               const struct member_request *request, struct error *err)
@@ -91,17 +113,28 @@ static bool plan_redefinition(struct admin *admin, const struct set_site *site, 
         !member_find_source(site->source.data, &site->source.tables, &draft.member, arena, &source, err)) {
         return false;
     }
+    if (member->complete && (member->state == MEMBER_WAITING || member->state == MEMBER_HANDED_OVER)) {
+        error_set(
+            err, ERROR_STOP,
+            "target table %s is being loaded by hand, and the changes that wait for it suit its present definition",
+            member->target_name);
+        return error_hint(err, "run `spillway load done` and let Apply take it over first");
+    }
     draft.enrolment = enrolment_of(&enrolments, source);
     draft.member.choice = member->choice;
     draft.member.predicate =
         spec->conditions.count > 0 || request->all_rows ? conditions_join(&spec->conditions, arena) : member->predicate;
     if (!draft_add_columns(&draft, &spec->columns, arena, err) ||
-        !draft_add_computed(&draft, &spec->computed, arena, err) || !draft_settle(&draft, site, arena, err) ||
+        !draft_add_computed(&draft, &spec->computed, arena, err)) {
+        return false;
+    }
+    take_corrections(&draft.member, member->column_count, arena);
+    if (!draft_settle(&draft, site, arena, err) || !draft_check_backlog(&draft, err) ||
         !draft_check_names(&draft, site->target, err) ||
         !outline_check_key(site->source.data, &draft.outline, arena, err)) {
         return false;
     }
-    member_plan_more_columns(admin, site, &draft.member, member->column_count);
+    member_plan_columns(admin, site, &draft.member, member);
     member_plan_update(admin, site, member,
                        sql_format(site->control, arena, "predicates = %S, column_choice = %S, signature = %S",
                                   draft.member.predicate, column_choice_names[draft.member.choice],
@@ -120,6 +153,11 @@ bool admin_member_alter(struct admin *admin, const struct member_request *reques
         return false;
     }
     bool has_yet_to_start = member->state == MEMBER_HANDED_OVER && !member->complete;
+    if (request->refresh && member->complete && member_appends(member)) {
+        findings_add(&admin->findings, FINDING_WARNING,
+                     "target table %s gets a T row and a new load, in place of any changes that it has yet to apply",
+                     member->target_name);
+    }
     if (request->refresh && !has_yet_to_start) {
         member_plan_update(admin, &site, member,
                            sql_format(site.control, &admin->arena,

@@ -9,6 +9,7 @@
 #include "capture/capture.h"
 
 #define WINDOW_START "ibmsnap_logmarker > "
+#define LEEWAY (2 * SECOND)
 
 struct choice {
     struct set_site site;
@@ -123,22 +124,30 @@ static bool can_recover(const struct member *member)
     return member_is_logged(member) && !member->type->aggregates;
 }
 
+/* Commit times can be equal, or a little out of order. That overlap harms only history, which has an exact place too.
+ */
 static bool find_latest_change(struct admin *admin, const struct set_site *site, const struct member *member,
-                               int64_t *since, struct error *err)
+                               const char **window, struct error *err)
 {
+    struct db *source = site->source.data;
+    bool is_exact = member_appends(member);
     struct result latest = {0};
-    if (member->type->own_count > 0 &&
-        !db_query(site->target, &admin->arena, &latest, err, "SELECT max(ibmsnap_logmarker) FROM %Q",
-                  member->target_schema, member->target_name)) {
+    if (member->type->own_count > 0 && !db_query(site->target, &admin->arena, &latest, err,
+                                                 "SELECT ibmsnap_logmarker, %R FROM %Q ORDER BY %R DESC LIMIT 1",
+                                                 is_exact ? "ibmsnap_commitseq" : "NULL", member->target_schema,
+                                                 member->target_name, is_exact ? "ibmsnap_intentseq" : "1")) {
         return false;
     }
-    *since = latest.row_count > 0 ? text_parse_time(result_text(&latest, 0, 0)) : 0;
-    if (*since == 0) {
+    int64_t time = latest.row_count > 0 ? text_parse_time(result_text(&latest, 0, 0)) : 0;
+    if (time == 0) {
         error_set(err, ERROR_STOP,
                   "target table %s has no ibmsnap_logmarker to tell when its last change was committed",
                   member->target_name);
         return error_hint(err, "give a time before its backup was taken, with --since");
     }
+    struct sequence place = result_sequence(&latest, 0, 1);
+    *window = sql_format(source, &admin->arena, WINDOW_START "%W", time - LEEWAY);
+    *window = is_exact ? sql_format(source, &admin->arena, "%R AND ibmsnap_commitseq > %P", *window, &place) : *window;
     return true;
 }
 
@@ -146,20 +155,19 @@ static bool find_latest_change(struct admin *admin, const struct set_site *site,
 static bool plan_window(struct admin *admin, const struct set_site *site, const struct member *member,
                         const struct recovery *recovery, struct error *err)
 {
-    int64_t since = recovery->since;
+    const char *window = sql_format(site->source.data, &admin->arena, WINDOW_START "%W", recovery->since);
     if (member->change_predicate != NULL && !text_starts_with(member->change_predicate, WINDOW_START)) {
         error_set(err, ERROR_STOP, "target table %s has uow_cd_predicates of its own in ibmsnap_subs_membr",
                   member->target_name);
         return recovery->clear || error_hint(err, "add a condition on ibmsnap_logmarker to them yourself");
     }
     if (!recovery->clear && ((!member_appends(member) && !handover_check_overlap(member, err)) ||
-                             (since == 0 && !find_latest_change(admin, site, member, &since, err)))) {
+                             (recovery->since == 0 && !find_latest_change(admin, site, member, &window, err)))) {
         return false;
     }
-    const char *window = recovery->clear
-                             ? NULL
-                             : sql_format(site->source.data, &admin->arena, WINDOW_START "%W /* asked for at %R */",
-                                          since, text_of_time(clock_utc()).text);
+    window = recovery->clear
+                 ? NULL
+                 : arena_format(&admin->arena, "%s /* asked for at %s */", window, text_of_time(clock_utc()).text);
     member_plan_update(admin, site, member, sql_format(site->control, &admin->arena, "uow_cd_predicates = %S", window));
     return true;
 }

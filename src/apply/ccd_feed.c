@@ -146,22 +146,24 @@ static bool read_rows(struct poll *poll, const struct ccd *ccd, struct arena *ar
     return !has_news || poll_scan(poll, ccd->db, changes_query(poll, ccd, &mark, arena), &content, err);
 }
 
-bool ccd_feed_look(struct poll *poll, struct arena *arena, struct error *err)
+bool poll_prepare(struct poll *poll, struct error *err)
 {
     struct run *run = poll->run;
-    const struct table *source = run->binding.outlines[poll->member].source;
-    struct ccd ccd = {.db = run->source};
-    struct result registered;
-    if (!find_table(poll, &ccd, err) ||
-        !db_query(run->capture, arena, &registered, err,
-                  "SELECT synchpoint, ccd_old_synchpoint FROM %C WHERE source_owner = %S AND source_table = %S",
-                  "ibmsnap_register", source->schema, source->name) ||
-        (registered.row_count == 0 && !error_set(err, ERROR_RESTART, "the registrations changed"))) {
-        return false;
-    }
-    bool ok = db_begin(ccd.db, DB_READ, err) && read_bounds(poll, &ccd, &registered, arena, err) &&
-              (!ccd.is_ready || read_rows(poll, &ccd, arena, err));
-    return db_end(ccd.db, ok, err);
+    const struct member *member = &run->members[poll->member];
+    arena_free(&poll->arena);
+    return member->feed != FEED_CCD ||
+           (db_query(run->capture, &poll->arena, &poll->registered, err,
+                     "SELECT synchpoint, ccd_old_synchpoint FROM %C WHERE source_owner = %S AND source_table = %S",
+                     "ibmsnap_register", member->source_schema, member->source_name) &&
+            (poll->registered.row_count > 0 || run_registration(run, poll->member) == NULL ||
+             error_set(err, ERROR_RESTART, "the registrations changed")));
+}
+
+bool ccd_feed_look(struct poll *poll, struct arena *arena, struct error *err)
+{
+    struct ccd ccd = {.db = poll->run->source};
+    return find_table(poll, &ccd, err) && read_bounds(poll, &ccd, &poll->registered, arena, err) &&
+           (!ccd.is_ready || read_rows(poll, &ccd, arena, err));
 }
 
 /* A row that fails the predicate may have met it before, which a CCD table does not show. */

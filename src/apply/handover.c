@@ -3,6 +3,7 @@
 #include "apply/run.h"
 #include "base/log.h"
 #include "capture/handshake.h"
+#include "db/fragment.h"
 
 static const char *which_row(const struct db *capture, const struct set *set, const struct member *member,
                              struct arena *arena)
@@ -94,7 +95,7 @@ bool handover_honour_request(struct run *run, struct error *err)
               (error_set(err, ERROR_STOP, "the direct route takes no loads by hand"),
                error_hint(err, "to ask for a full refresh instead, set synchtime and lastsuccess to NULL too"));
     for (size_t i = 0; ok && i < run->binding.count; i++) {
-        ok = !member_is_logged(&run->members[i]) || !run->members[i].complete ||
+        ok = !member_is_logged(&run->members[i]) || !member_can_reload(&run->members[i]) ||
              add_handover(run, &run->members[i], &sql, err);
     }
     ok = db_end(control,
@@ -171,54 +172,86 @@ static bool check_window_is_kept(struct run *run, size_t member, struct error *e
     struct arena *arena = &run->arena;
     const struct outline *outline = &run->binding.outlines[member];
     const struct derivation *derivation = &outline->derivation;
-    const struct registration *registration = run_registration(run, member);
-    const struct cd_layout *layout = cd_table_describe(run->capture, registration, outline->source, arena);
-    const struct origin last_pruned = {.table = outline->source, .moment = registration->pruned_time};
-    const struct origin staged = {&layout->table, layout, .has_changes = true};
+    int64_t pruned_time = run_registration(run, member)->pruned_time;
+    const struct origin last_pruned = {.table = outline->source, .moment = pruned_time};
     int64_t reaches_back = 0;
-    int64_t is_kept = 0;
-    if (registration->pruned_time == 0) {
-        return true;
-    }
-    if (!db_number(run->source, &reaches_back, err, "SELECT count(*) %R WHERE %R IS NOT FALSE",
-                   derivation_from(run->source, derivation, &last_pruned, arena),
-                   derivation_condition(run->source, derivation, &last_pruned, arena)) ||
-        !db_number(run->capture, &is_kept, err, "SELECT 1 %R WHERE %R LIMIT 1",
-                   derivation_from(run->capture, derivation, &staged, arena),
-                   derivation_condition(run->capture, derivation, &staged, arena))) {
+    if (pruned_time != 0 && !db_number(run->source, &reaches_back, err, "SELECT count(*) %R WHERE %R IS NOT FALSE",
+                                       derivation_from(run->source, derivation, &last_pruned, arena),
+                                       derivation_condition(run->source, derivation, &last_pruned, arena))) {
         return false;
     }
     if (reaches_back) {
         error_set(err, ERROR_STOP,
                   "the window of changes that target table %s is to recover starts before %s, and the changes up to "
                   "then have been pruned",
-                  outline->member->target_name, text_of_time(registration->pruned_time).text);
+                  outline->member->target_name, text_of_time(pruned_time).text);
         return error_hint(err, "load it afresh with `spillway member alter --refresh`; keep_applied in "
                                "ibmsnap_capparms keeps changes for longer");
     }
-    if (!is_kept) {
-        log_warning("set %s: none of the changes that are kept, which are those after %s, meets the predicate of "
-                    "target table %s",
-                    run->set.name, text_of_time(registration->pruned_time).text, outline->member->target_name);
+    return true;
+}
+
+static const char *window_condition(struct run *run, size_t member)
+{
+    const struct member *defined = &run->members[member];
+    const char *name = own_column_describe(OWN_LOGMARKER).name;
+    return sql_format(run->source, &run->arena, "(%R AND %R AND %R)",
+                      fragment_terms(run->source, defined->predicate, name, true, &run->arena),
+                      fragment_terms(run->source, defined->change_predicate, name, true, &run->arena),
+                      fragment_terms(run->source, defined->change_predicate, own_column_describe(OWN_COMMITSEQ).name,
+                                     true, &run->arena));
+}
+
+/* The first kept change in the window. Reading starts there, since a TRUNCATE passes any predicate. */
+static bool find_window(struct run *run, size_t member, struct sequence *first, struct error *err)
+{
+    struct db *capture = run->capture;
+    const struct outline *outline = &run->binding.outlines[member];
+    const struct registration *registration = run_registration(run, member);
+    const struct cd_layout *layout = cd_table_describe(capture, registration, outline->source, &run->arena);
+    const struct origin staged = {&layout->table, layout, .has_changes = true};
+    struct result row;
+    if (!db_query(capture, &run->arena, &row, err,
+                  "SELECT ibmsnap_commitseq %R WHERE ibmsnap_commitseq > %P AND %R IS NOT FALSE ORDER BY 1 LIMIT 1",
+                  derivation_from(capture, &outline->derivation, &staged, &run->arena), &registration->oldest,
+                  window_condition(run, member))) {
+        return false;
     }
+    *first = row.row_count > 0 ? result_sequence(&row, 0, 0) : (struct sequence){0};
     return true;
 }
 
 static bool wind_back(struct run *run, size_t number, struct error *err)
 {
     const struct member *member = &run->members[number];
-    struct sequence oldest = run_registration(run, number)->oldest;
-    if (sequence_is_zero(oldest) ||
-        !sequence_before(oldest, sequence_later(run->position.sequence, run->cuts[number]))) {
-        return check_window_is_kept(run, number, err);
+    const struct standing *standing = &run->standings[number];
+    struct sequence first;
+    if (!check_window_is_kept(run, number, err) || !find_window(run, number, &first, err)) {
+        return false;
+    }
+    if (sequence_is_zero(first)) {
+        log_warning("set %s: none of the changes that are kept lies in the window of target table %s", run->set.name,
+                    member->target_name);
+        return true;
+    }
+    if (standing->is_redefined && !sequence_before(standing->defined_at, first)) {
+        error_set(err, ERROR_STOP,
+                  "the window of changes that target table %s is to recover starts before it got its present columns "
+                  "and predicate",
+                  member->target_name);
+        return error_hint(err, "give a later time, or load it afresh with `spillway member alter --refresh`");
+    }
+    struct sequence start = sequence_later(sequence_just_before(first), standing->defined_at);
+    if (!sequence_before(start, sequence_later(run->position.sequence, run->cuts[number]))) {
+        return true;
     }
     log_info("set %s: applying again to table %s the kept changes that its predicate picks", run->set.name,
              member->target_name);
     /* For history the predicate has to be exact, as nothing else can tell what the table has. */
-    return (member_appends(member) || handover_check_overlap(member, err)) && check_window_is_kept(run, number, err) &&
+    return (member_appends(member) || handover_check_overlap(member, err)) &&
            db_run(run->capture, err, "UPDATE %C SET synchpoint = %P WHERE %R AND synchpoint > %P", "ibmsnap_pruncntl",
-                  &oldest, which_row(run->capture, &run->set, member, &run->arena), &oldest) &&
-           state_start_at(run, number, oldest, err);
+                  &start, which_row(run->capture, &run->set, member, &run->arena), &start) &&
+           state_start_at(run, number, start, err);
 }
 
 bool handover_recover(struct run *run, struct error *err)

@@ -29,16 +29,19 @@ static void grow(struct key_guard *guard)
     free(old.places);
 }
 
-void key_guard_enter(struct key_guard *guard, struct sequence transaction)
+void key_guard_enter(struct key_guard *guard, struct sequence transaction, bool has_twins)
 {
     if (sequence_before(guard->transaction, transaction)) {
         key_guard_free(guard);
         guard->transaction = transaction;
+        guard->has_twins = has_twins;
     }
 }
 
 void key_guard_put(struct key_guard *guard, uint64_t key, uint64_t row, bool new_to_row)
 {
+    bool has_moved = guard->just_left != 0 && guard->just_left != (key | 1);
+    guard->just_left = 0;
     bool is_known = guard->count > 0 && place_of(guard, key)->key != 0;
     if (!is_known && new_to_row) {
         guard->overflowed |= 2 * guard->count >= MOST_PLACES;
@@ -51,17 +54,18 @@ void key_guard_put(struct key_guard *guard, uint64_t key, uint64_t row, bool new
         guard->count++;
     }
     if (is_known || new_to_row) {
-        *place_of(guard, key) = (struct guarded_key){key | 1, row};
+        *place_of(guard, key) = (struct guarded_key){key | 1, row, guard->has_twins && has_moved};
     }
 }
 
-enum key_holder key_guard_holder(const struct key_guard *guard, uint64_t key, uint64_t row)
+enum key_holder key_guard_holder(struct key_guard *guard, uint64_t key, uint64_t row)
 {
+    guard->just_left = key | 1;
     const struct guarded_key *place = guard->count > 0 ? place_of(guard, key) : NULL;
     if (place == NULL || place->key == 0) {
         return guard->overflowed ? HOLDER_UNKNOWN : HOLDER_SAME;
     }
-    return place->row == row ? HOLDER_SAME : HOLDER_OTHER;
+    return place->row != row ? HOLDER_OTHER : place->is_doubtful ? HOLDER_UNKNOWN : HOLDER_SAME;
 }
 
 void key_guard_free(struct key_guard *guard)

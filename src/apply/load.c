@@ -154,12 +154,17 @@ static bool check_entitlement(struct worker *worker, const struct table_load *ta
     return (!member->type->is_ccd ||
             db_run(worker->db, err, "UPDATE %C SET intentseq = %l WHERE set_id = %S AND intentseq < %l",
                    "spillway_position", intent, run->set.id, intent)) &&
-           db_number(worker->db, &loader, err,
-                     "UPDATE %C SET filled = %d, cut = %P%R WHERE target_owner = %S AND target_table = %S;"
-                     "SELECT loader FROM %C WHERE target_owner = %S AND target_table = %S",
-                     "spillway_member", table->rows > 0, finished ? &worker->load->snapshot.sequence : NULL,
-                     finished ? ", after_load = NULL, by_hand = 0, gap = 0" : "", member->target_schema,
-                     member->target_name, "spillway_member", member->target_schema, member->target_name) &&
+           db_number(
+               worker->db, &loader, err,
+               "UPDATE %C SET filled = %d, cut = %P%R WHERE target_owner = %S AND target_table = %S;"
+               "SELECT loader FROM %C WHERE target_owner = %S AND target_table = %S",
+               "spillway_member", table->rows > 0, finished ? &worker->load->snapshot.sequence : NULL,
+               finished ? sql_format(worker->db, &worker->rows,
+                                     ", defined_at = coalesce(defined_at, %P), after_load = NULL, by_hand = 0, gap = 0",
+                                     &worker->load->snapshot.sequence)
+                        : "",
+               member->target_schema, member->target_name, "spillway_member", member->target_schema,
+               member->target_name) &&
            (loader == run->loader || error_set(err, ERROR_RESTART, "another process has taken over the load"));
 }
 

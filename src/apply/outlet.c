@@ -10,6 +10,8 @@ void outlet_init(struct outlet *outlet, struct run *run, struct target *target)
         .shaper = {.target = run->target,
                    .binding = binding,
                    .intent = run->intent,
+                   .is_ordered = run->source->driver->source->ordered,
+                   .was_delete = ARENA_NEW(&run->arena, bool, binding->count),
                    .guards = ARENA_NEW(&run->arena, struct key_guard, binding->count)},
         .window = {.db = run->target,
                    .target = target,
@@ -86,8 +88,21 @@ static bool shape_batch(struct outlet *outlet, const struct batch *batch, struct
 
 bool outlet_flush(struct outlet *outlet, struct error *err)
 {
-    bool ok = window_write(&outlet->window, &outlet->shaper.shaped, err);
-    batch_clear(&outlet->shaper.shaped);
+    struct shaper *shaper = &outlet->shaper;
+    const struct batch *shaped = &shaper->shaped;
+    bool ok = true;
+    for (size_t i = 0, start = 0; ok && i <= shaper->barrier_count; i++) {
+        size_t end = i < shaper->barrier_count ? shaper->barriers[i] : shaped->count;
+        const struct batch part = {.changes = start > 0 ? shaped->changes + start : shaped->changes,
+                                   .count = end - start,
+                                   .continuation = shaped->continuation || start > 0,
+                                   .unfinished = shaped->unfinished || i < shaper->barrier_count};
+        ok = window_write(&outlet->window, &part, err);
+        start = end;
+    }
+    batch_clear(&shaper->shaped);
+    shaper->barriers = NULL;
+    shaper->barrier_count = 0;
     return ok;
 }
 

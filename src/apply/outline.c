@@ -32,7 +32,7 @@ static bool add_column(struct outline *outline, const struct member_column *colu
     const struct member *member = outline->member;
     struct table *layout = &outline->layout;
     struct pick pick = {column->type == COLUMN_BEFORE ? PICK_BEFORE : PICK_AFTER, 0};
-    if (column->type == COLUMN_COMPUTED || column->type == COLUMN_AGGREGATE) {
+    if (column_is_computed(column)) {
         pick.index = add_computation(&outline->derivation, column->expression, column->type == COLUMN_AGGREGATE, arena);
     } else {
         int found = table_find_column(outline->source, column->expression, false);
@@ -104,11 +104,12 @@ static void weigh_key(const struct db *source_db, struct outline *outline)
     bool covers_key = key_covers(outline, source->key, key_count);
     outline->is_rekeyed =
         outline->member->condensed && (layout->key_count != key_count || (key_count > 0 && !covers_key));
-    outline->key_is_proven = covers_key;
-    for (size_t i = 0; source_db->driver->source->ordered && i < source->index_count; i++) {
-        outline->key_is_proven |= source->indexes[i].unique &&
-                                  key_covers(outline, source->indexes[i].columns, source->indexes[i].column_count);
+    outline->key_is_enforced = covers_key;
+    for (size_t i = 0; i < source->index_count; i++) {
+        outline->key_is_enforced |= source->indexes[i].unique &&
+                                    key_covers(outline, source->indexes[i].columns, source->indexes[i].column_count);
     }
+    outline->key_is_proven = covers_key || (outline->key_is_enforced && source_db->driver->source->ordered);
     /* The source's order of the key's columns is the one that its queries count on. */
     for (size_t i = 0; !outline->is_rekeyed && i < layout->key_count; i++) {
         size_t place = i;
@@ -225,6 +226,62 @@ static bool check_images(const struct outline *outline, struct error *err)
     return true;
 }
 
+/* Without a key, an old row is found by its values. What an expression once gave cannot be had again for sure. */
+static bool weigh_expressions(const struct db *source_db, struct outline *outline, struct error *err)
+{
+    const struct member *member = outline->member;
+    const struct table *source = outline->source;
+    struct derivation *derivation = &outline->derivation;
+    bool is_matched = member_is_logged(member) && member->condensed && outline->layout.key_count == 0;
+    for (size_t i = 0; is_matched && i < derivation->computation_count; i++) {
+        derivation->rows.columns[source->column_count + i].recomputed = true;
+        for (size_t j = 0; j < source->column_count; j++) {
+            bool is_needed = fragment_mentions(source_db, derivation->computations[i].sql, source->columns[j].name);
+            if (is_needed && find_pick(outline, j) < 0) {
+                error_set(err, ERROR_STOP,
+                          "target table %s has no key, and computes from column %s without having it, so its rows "
+                          "cannot be told apart",
+                          member->target_name, source->columns[j].name);
+                return error_hint(err, "take that column too, or name a key with --key");
+            }
+        }
+    }
+    return true;
+}
+
+static bool is_target_key(const struct member *member, const char *source_column)
+{
+    bool is_key = false;
+    for (size_t i = 0; i < member->column_count; i++) {
+        is_key |= member->columns[i].is_key && text_equal(member->columns[i].expression, source_column);
+    }
+    return is_key;
+}
+
+static bool check_feed(const struct db *source_db, const struct outline *outline, struct error *err)
+{
+    const struct member *member = outline->member;
+    const struct table *source = outline->source;
+    if (member->feed == FEED_VIEW && source->kind != TABLE_VIEW) {
+        error_set(err, ERROR_STOP,
+                  "column feed is 'view' in the row of ibmsnap_subs_membr for target table %s, but %s is no view",
+                  member->target_name, source->label);
+        return error_hint(err, "update that row, or define the member anew with `spillway member add --replace`");
+    }
+    for (size_t i = 0; member->feed == FEED_CCD && member->type->is_ccd && i < source->column_count; i++) {
+        const char *name = source->columns[i].name;
+        if (fragment_mentions(source_db, member->predicate, name) && !table_name_is_ours(name) &&
+            !is_target_key(member, name)) {
+            error_set(err, ERROR_STOP,
+                      "CCD table %s does not show when a row leaves a predicate on column %s, which target table %s "
+                      "would have to record",
+                      source->label, name, member->target_name);
+            return error_hint(err, "filter by the key, or give --type copy");
+        }
+    }
+    return true;
+}
+
 bool outline_make(struct db *source_db, const struct db *target_db, const struct table *source,
                   const struct member *member, struct arena *arena, struct outline *outline, struct error *err)
 {
@@ -257,9 +314,11 @@ bool outline_make(struct db *source_db, const struct db *target_db, const struct
     }
     weigh_key(source_db, outline);
     weigh_needs(source_db, outline);
-    if (!check_keyed(outline, err) || !check_images(outline, err) || !check_no_query(source_db, outline, err) ||
+    if (!check_keyed(outline, err) || !check_images(outline, err) || !check_feed(source_db, outline, err) ||
+        !check_no_query(source_db, outline, err) ||
         !derivation_prepare(source_db, &outline->derivation,
-                            arena_format(arena, "of target table %s", member->target_name), arena, err)) {
+                            arena_format(arena, "of target table %s", member->target_name), arena, err) ||
+        !weigh_expressions(source_db, outline, err)) {
         return false;
     }
     outline->rows = derivation_has_sql(&outline->derivation) ? &outline->derivation.rows : source;
@@ -272,23 +331,32 @@ bool outline_check_key(struct db *source_db, const struct outline *outline, stru
 {
     const struct derivation *derivation = &outline->derivation;
     const struct origin origin = {.table = outline->source};
-    struct sql key = {.db = source_db};
+    const struct table *layout = &outline->layout;
     int64_t repeats = 0;
-    if (outline->layout.key_count == 0 || outline->key_is_proven || outline->member->feed == FEED_CCD) {
+    int64_t lacks = 0;
+    if (layout->key_count == 0 || !outline->is_rekeyed || outline->member->feed == FEED_CCD) {
         return true;
     }
-    for (size_t i = 0; i < outline->layout.key_count; i++) {
-        sql_add(&key, "%,%R", i,
-                derivation_column(source_db, derivation, &origin, outline->picks[outline->layout.key[i]].index, arena));
+    struct sql key = {.db = source_db};
+    struct sql any_null = {.db = source_db};
+    for (size_t i = 0; i < layout->key_count; i++) {
+        const char *column =
+            derivation_column(source_db, derivation, &origin, outline->picks[layout->key[i]].index, arena);
+        sql_add(&key, "%,%R", i, column);
+        sql_add(&any_null, "%R%R IS NULL", i > 0 ? " OR " : "", column);
     }
-    if (!db_number(source_db, &repeats, err, "SELECT 1 %R WHERE %R GROUP BY %R HAVING count(*) > 1 LIMIT 1",
-                   derivation_from(source_db, derivation, &origin, arena),
-                   derivation_condition(source_db, derivation, &origin, arena), sql_finish(&key, arena))) {
+    const char *rows =
+        sql_format(source_db, arena, "SELECT 1 %R WHERE %R", derivation_from(source_db, derivation, &origin, arena),
+                   derivation_condition(source_db, derivation, &origin, arena));
+    const char *groups = sql_finish(&key, arena);
+    if (!db_number(source_db, &lacks, err, "%R AND (%R) LIMIT 1", rows, sql_finish(&any_null, arena)) ||
+        (!outline->key_is_enforced &&
+         !db_number(source_db, &repeats, err, "%R GROUP BY %R HAVING count(*) > 1 LIMIT 1", rows, groups))) {
         return false;
     }
-    if (repeats) {
-        error_set(err, ERROR_STOP, "the key of target table %s is not unique among the rows of %s",
-                  outline->member->target_name, outline->source->label);
+    if (lacks || repeats) {
+        error_set(err, ERROR_STOP, "the key of target table %s is %s the rows of %s", outline->member->target_name,
+                  lacks ? "NULL in some of" : "not unique among", outline->source->label);
         return error_hint(err, "choose other columns, or give --key none");
     }
     return true;

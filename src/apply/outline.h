@@ -19,15 +19,16 @@ struct outline {
     const struct table *source;
     const struct table *rows; /* as they arrive: the source itself, or derivation.rows */
     struct derivation derivation;
-    struct table layout; /* as they are written, under the target's names */
-    struct pick *picks;  /* for each column of the layout */
-    bool *used;          /* for each column of the source */
-    bool is_whole;       /* the layout is that of the source */
-    bool is_rekeyed;     /* its key, or its lack of one, is not the source's */
-    bool key_is_proven;  /* the source never has two rows with the same key, not even between two changes */
-    bool needs_before;   /* updates must come with their old rows */
-    bool needs_images;   /* a CD table must have all before images */
-    bool is_shaped;      /* rows cannot be written as they arrive */
+    struct table layout;  /* as they are written, under the target's names */
+    struct pick *picks;   /* for each column of the layout */
+    bool *used;           /* for each column of the source */
+    bool is_whole;        /* the layout is that of the source */
+    bool is_rekeyed;      /* its key, or its lack of one, is not the source's */
+    bool key_is_proven;   /* the source never has two rows with the same key, not even between two changes */
+    bool key_is_enforced; /* it has a unique index on the key, at least */
+    bool needs_before;    /* updates must come with their old rows */
+    bool needs_images;    /* a CD table must have all before images */
+    bool is_shaped;       /* rows cannot be written as they arrive */
 };
 
 /* The outline must stay where it is. Has the source's engine try the member's SQL. */
@@ -35,7 +36,7 @@ MUST_CHECK bool outline_make(struct db *source_db, const struct db *target_db, c
                              const struct member *member, struct arena *arena, struct outline *outline,
                              struct error *err);
 
-/* Fails if the source has two rows with the same value of a key that it does not enforce. Reads the whole table. */
+/* Fails unless a key that is not the source's tells its present rows apart. Reads the whole table. */
 MUST_CHECK bool outline_check_key(struct db *source_db, const struct outline *outline, struct arena *arena,
                                   struct error *err);
 

@@ -4,11 +4,6 @@
 
 #include "base/clock.h"
 
-/* In a continuous set, looking takes at most a twentieth of the time. */
-enum {
-    REST_PER_LOOK = 20
-};
-
 struct spooler {
     struct row_sink sink;
     struct poll *poll;
@@ -105,6 +100,13 @@ static bool look_at_table(struct poll *poll, struct arena *arena, struct error *
     poll->is_pending =
         !text_equal(buffer_text(&poll->token), run->standings[poll->member].polled) || (run->is_bounded && !is_view);
     poll->former_bytes = rest != NULL && strchr(rest, ' ') != NULL ? strtoll(strchr(rest, ' '), NULL, 10) : 0;
+    if (is_view && rest == NULL && run->standings[poll->member].polled != NULL && !member_can_reload(outline->member)) {
+        error_set(err, ERROR_STOP,
+                  "view %s or its member was redefined, so what has changed since the last cycle cannot be told",
+                  outline->source->label);
+        return error_hint(err, "to accept that gap and go on, run `spillway member alter CONTROL %s %s --refresh`",
+                          run->set.name, outline->member->target_name);
+    }
     return outline->member->type->aggregates || (is_view && rest != NULL) || poll_start_over(poll, err);
 }
 
@@ -154,13 +156,12 @@ bool poll_look(struct poll *poll, struct sequence end, struct error *err)
 {
     const struct member *member = &poll->run->members[poll->member];
     struct arena arena = {0};
-    int64_t start = clock_steady();
     poll_forget(poll);
     poll->looked_at = clock_utc();
     bool ok = member_is_logged(member) ? !poll->has_news || look_at_changes(poll, end, &arena, err)
               : member->feed == FEED_CCD && !member->type->aggregates ? ccd_feed_look(poll, &arena, err)
                                                                       : look_at_table(poll, &arena, err);
-    poll->next_look = start + REST_PER_LOOK * (clock_steady() - start);
+
     arena_free(&arena);
     return ok || error_wrap(err, "reading the rows for target table %s", member->target_name);
 }
@@ -263,4 +264,5 @@ void poll_free(struct poll *poll)
 {
     poll_forget(poll);
     buffer_free(&poll->stored_token);
+    arena_free(&poll->arena);
 }

@@ -18,9 +18,10 @@ struct poll {
     bool has_news;    /* of a change aggregate: its source has changed in this cycle */
     struct buffer token; /* what spillway_member.polled is to hold */
     struct buffer stored_token;
+    struct arena arena;
+    struct result registered; /* the bounds of a CCD table, from ibmsnap_register */
     int64_t looked_at;
     int64_t former_bytes; /* of the rows that a view had */
-    int64_t next_look;    /* in a continuous set */
 };
 
 enum {
@@ -31,7 +32,10 @@ enum {
     POLLED_FIRST_COLUMN
 };
 
-/* Sets poll->is_pending if there is something to write. A change aggregate looks at the changes up to `end`. */
+/*
+ * Sets poll->is_pending if there is something to write. A change aggregate looks at the changes up to `end`. The others
+ * read in the open transaction of run->source.
+ */
 MUST_CHECK bool poll_look(struct poll *poll, struct sequence end, struct error *err);
 MUST_CHECK bool poll_write(struct poll *poll, struct outlet *outlet, struct error *err);
 void poll_free(struct poll *poll);
@@ -48,7 +52,8 @@ MUST_CHECK bool poll_start_over(struct poll *poll, struct error *err);
 MUST_CHECK bool poll_clear(const struct poll *poll, struct outlet *outlet, const struct transaction *transaction,
                            struct error *err);
 
-/* ccd_feed.c */
+/* ccd_feed.c. The first comes before the snapshot, which must hold all that the registration promises. */
+MUST_CHECK bool poll_prepare(struct poll *poll, struct error *err);
 MUST_CHECK bool ccd_feed_look(struct poll *poll, struct arena *arena, struct error *err);
 MUST_CHECK bool ccd_feed_write(const struct poll *poll, struct outlet *outlet, const struct value *row,
                                const struct transaction *otherwise, struct error *err);

@@ -38,7 +38,9 @@ struct set_job {
 struct standing {
     const char *after_load;
     bool has_gap;
-    const char *polled;    /* see poll.c; NULL before its first poll */
+    const char *polled;         /* see poll.c; NULL before its first poll */
+    struct sequence defined_at; /* where its first load with its present columns and predicate was; or zero */
+    bool is_redefined;
     const char *recovered; /* the predicate on commit times that it was last wound back for */
 };
 

@@ -102,6 +102,14 @@ bool schedule_await_period(struct run *run, struct error *err)
     struct cycle *cycle = &run->job->cycle;
     bool is_logged = false;
     for (size_t i = 0; i < run->binding.count; i++) {
+        const struct registration *registration = run_registration(run, i);
+        if (cycle->end_of_period != 0 && run->members[i].feed == FEED_CCD && registration != NULL &&
+            registration->structure != SOURCE_CCD) {
+            error_set(err, ERROR_STOP,
+                      "target table %s reads an internal CCD table, which cannot be read up to the end of a period",
+                      run->members[i].target_name);
+            return error_hint(err, "redefine it with `spillway member add --replace --no-internal`");
+        }
         is_logged |= member_is_logged(&run->members[i]) &&
                      (run_is_loaded(run, i) || run->members[i].state == MEMBER_HANDED_OVER);
     }

@@ -8,6 +8,11 @@
 #include "base/task.h"
 #include "model/pump.h"
 
+/* In a continuous set, looking takes at most a twentieth of the time. */
+enum {
+    REST_PER_LOOK = 20
+};
+
 struct set_writer {
     struct writer writer;
     struct run *run;
@@ -20,6 +25,7 @@ struct set_writer {
     bool has_cycled;
     int64_t commit_time; /* of the last change in the open transaction, or 0 */
     int64_t next_validation;
+    int64_t next_look;
 };
 
 static bool begin(struct set_writer *writer, bool as_cycle, struct error *err)
@@ -53,16 +59,35 @@ static bool write_batch(struct writer *base, const struct batch *batch, struct e
     return begin(writer, true, err) && outlet_write(&writer->outlet, batch, err);
 }
 
-/* A continuous set has looked at its polled members already, each in its own time. */
-static bool finish_cycle(struct set_writer *writer, struct sequence end, struct error *err)
+/* In one snapshot, so that these members agree with each other. */
+static bool look_at_source(struct set_writer *writer, struct error *err)
 {
-    for (struct poll *poll = writer->polls; poll < writer->polls + writer->poll_count; poll++) {
-        if (((writer->is_bounded || poll->has_news) && !poll_look(poll, end, err)) ||
-            !poll_write(poll, &writer->outlet, err)) {
-            return false;
+    struct run *run = writer->run;
+    struct poll *end = writer->polls + writer->poll_count;
+    int64_t start = clock_steady();
+    bool is_open = false;
+    bool ok = true;
+    for (struct poll *poll = writer->polls; ok && poll < end; poll++) {
+        ok = poll_prepare(poll, err);
+    }
+    for (struct poll *poll = writer->polls; ok && poll < end; poll++) {
+        if (!member_is_logged(&run->members[poll->member])) {
+            ok = is_open = is_open || db_begin(run->source, DB_READ, err);
+            ok = ok && poll_look(poll, run->position.sequence, err);
         }
     }
-    return statements_run(writer->run, STATEMENT_AFTER, err);
+    writer->next_look = start + REST_PER_LOOK * (clock_steady() - start);
+    return is_open ? db_end(run->source, ok, err) : ok;
+}
+
+/* A continuous set has looked at its source already, in its own time. */
+static bool finish_cycle(struct set_writer *writer, struct sequence end, struct error *err)
+{
+    bool ok = !writer->is_bounded || look_at_source(writer, err);
+    for (struct poll *poll = writer->polls; ok && poll < writer->polls + writer->poll_count; poll++) {
+        ok = (!poll->has_news || poll_look(poll, end, err)) && poll_write(poll, &writer->outlet, err);
+    }
+    return ok && statements_run(writer->run, STATEMENT_AFTER, err);
 }
 
 static void count_commit(struct set_writer *writer, const struct position *position)
@@ -123,13 +148,11 @@ static bool make_cycle(struct set_writer *writer, struct error *err)
 
 static bool look_at_polls(struct set_writer *writer, bool *has_news, struct error *err)
 {
-    for (struct poll *poll = writer->polls; poll < writer->polls + writer->poll_count; poll++) {
-        if (clock_steady() >= poll->next_look && !poll_look(poll, writer->run->position.sequence, err)) {
-            return false;
-        }
-        *has_news |= poll->is_pending;
+    bool ok = clock_steady() < writer->next_look || look_at_source(writer, err);
+    for (size_t i = 0; i < writer->poll_count; i++) {
+        *has_news |= writer->polls[i].is_pending;
     }
-    return true;
+    return ok;
 }
 
 static bool tend(struct writer *base, struct error *err)

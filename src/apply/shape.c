@@ -77,12 +77,23 @@ static void emit(const struct passage *passage, enum operation operation, struct
     change->after = after;
 }
 
-static uint64_t hash_of(const struct outline *outline, const struct value *row, bool only_key)
+static uint64_t hash_key(const struct outline *outline, const struct value *row)
 {
     uint64_t hash = 0;
-    for (size_t i = 0; i < outline->layout.column_count; i++) {
-        if (outline->picks[i].from == PICK_AFTER && (!only_key || table_key_includes(&outline->layout, i))) {
-            hash = value_hash(&row[outline->picks[i].index], hash);
+    for (size_t i = 0; i < outline->layout.key_count; i++) {
+        hash = value_hash(&row[outline->picks[outline->layout.key[i]].index], hash);
+    }
+    return hash;
+}
+
+/* What tells the source's rows apart: its key, or else all that is known of them. */
+static uint64_t hash_identity(const struct outline *outline, const struct value *row)
+{
+    const struct table *source = outline->source;
+    uint64_t hash = 0;
+    for (size_t i = 0; i < source->column_count; i++) {
+        if (table_is_keyed(source) ? table_key_includes(source, i) : outline->derivation.wanted[i]) {
+            hash = value_hash(&row[i], hash);
         }
     }
     return hash;
@@ -91,8 +102,34 @@ static uint64_t hash_of(const struct outline *outline, const struct value *row, 
 static enum key_holder holder_of(const struct passage *passage, const struct value *row)
 {
     return passage->guard == NULL ? HOLDER_SAME
-                                  : key_guard_holder(passage->guard, hash_of(passage->outline, row, true),
-                                                     hash_of(passage->outline, row, false));
+                                  : key_guard_holder(passage->guard, hash_key(passage->outline, row),
+                                                     hash_identity(passage->outline, row));
+}
+
+static bool has_loose_key(const struct mapping *mapping)
+{
+    bool is_loose = false;
+    for (const struct mapped_column *column = mapping->columns; column < mapping->columns + mapping->column_count;
+         column++) {
+        const struct column *key = column->target;
+        is_loose |= column->is_key && (key->loose_equality || !key->built_in || key->kind == KIND_REAL ||
+                                       key->form == FORM_DURATION || (key->kind == KIND_DECIMAL && !key->bounded) ||
+                                       (key->kind == KIND_OTHER && key->form != FORM_UUID) ||
+                                       (key->collation != NULL && key->charset == NULL));
+    }
+    return is_loose;
+}
+
+/* A net orders only the rows whose keys have equal bytes. A D row must not land on a live one that is spelled
+ * otherwise. */
+static void keep_order(const struct passage *passage, bool is_delete)
+{
+    struct shaper *shaper = passage->shaper;
+    if (shaper->was_delete[passage->member] != is_delete &&
+        has_loose_key(&shaper->binding->mappings[passage->member])) {
+        *ARENA_PUSH(&shaper->shaped.arena, shaper->barriers, shaper->barrier_count) = shaper->shaped.count;
+    }
+    shaper->was_delete[passage->member] = is_delete;
 }
 
 /* A CCD table is told of a change by a row, which takes the place of the key's last one if it is condensed. */
@@ -101,9 +138,10 @@ static void put(const struct passage *passage, enum operation operation, const s
 {
     const struct outline *outline = passage->outline;
     bool adds = operation == CHANGE_INSERT || member_appends(outline->member);
+    keep_order(passage, operation == CHANGE_DELETE);
     emit(passage, adds ? CHANGE_INSERT : CHANGE_UPDATE, NULL, make_row(passage, operation, after, before));
     if (passage->guard != NULL && operation != CHANGE_DELETE) {
-        key_guard_put(passage->guard, hash_of(outline, after, true), hash_of(outline, after, false),
+        key_guard_put(passage->guard, hash_key(outline, after), hash_identity(outline, after),
                       operation == CHANGE_INSERT);
     }
 }
@@ -189,7 +227,8 @@ bool shaper_add(struct shaper *shaper, size_t member, const struct change *chang
                       !member_is_polled(outline->member);
     struct passage passage = {shaper, member, outline, change, is_guarded ? &shaper->guards[member] : NULL};
     if (is_guarded) {
-        key_guard_enter(passage.guard, change->transaction->sequence);
+        key_guard_enter(passage.guard, change->transaction->sequence,
+                        shaper->is_ordered && !table_is_keyed(outline->source));
     }
     switch (change->operation) {
     case CHANGE_INSERT:

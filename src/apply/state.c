@@ -1,5 +1,6 @@
 #include "apply/run.h"
 #include "base/log.h"
+#include "db/fragment.h"
 
 size_t run_count_loaded(const struct run *run)
 {
@@ -32,8 +33,8 @@ bool run_check_refresh(const struct run *run, size_t member, struct error *err)
     const char *label = run->binding.outlines[member].source->label;
     if (run->standings[member].has_gap && !member_can_reload(defined)) {
         error_set(err, ERROR_STOP,
-                  "there is a gap in the changes to table %s, which no refresh of target table %s can fill", label,
-                  defined->target_name);
+                  "there is a gap in the changes to table %s%s, which no refresh of target table %s can fill", label,
+                  defined->condensed ? ", or it was truncated" : "", defined->target_name);
         return error_hint(err,
                           "to accept the gap and go on, run `spillway member alter CONTROL %s %s --refresh`; the table "
                           "keeps its rows",
@@ -156,7 +157,11 @@ bool state_start_at(struct run *run, size_t member, struct sequence point, struc
         db,
         ok &&
             state_update_member(
-                run, member, sql_format(db, &run->arena, "cut = %P, by_hand = 1, gap = 0, filled = 0", &point), err) &&
+                run, member,
+                sql_format(db, &run->arena,
+                           "cut = %P, defined_at = coalesce(defined_at, %P), by_hand = 1, gap = 0, filled = 0", &point,
+                           &point),
+                err) &&
             state_store_position(run, err),
         err);
 }
@@ -199,7 +204,9 @@ enum {
     ROW_GAP,
     ROW_DEFINITION,
     ROW_POLLED,
-    ROW_RECOVERED
+    ROW_RECOVERED,
+    ROW_DEFINED_AT,
+    ROW_REDEFINED
 };
 
 static bool read_members(struct run *run, struct result *rows, struct error *err)
@@ -207,7 +214,7 @@ static bool read_members(struct run *run, struct result *rows, struct error *err
     return db_query(
         run->target, &run->arena, rows, err,
         "SELECT target_owner, target_table, generation, cut, after_load, filled, by_hand, gap, definition, polled,"
-        " recovered FROM %C WHERE set_id = %S ORDER BY 1, 2",
+        " recovered, defined_at, redefined FROM %C WHERE set_id = %S ORDER BY 1, 2",
         "spillway_member", run->set.id);
 }
 
@@ -249,19 +256,24 @@ static bool has_nothing_to_refresh(const struct run *run, size_t member)
 static bool check_definition(struct run *run, size_t member, const struct value *stored, struct error *err)
 {
     const struct member *defined = &run->members[member];
-    int64_t hash = (int64_t)(text_hash(defined->predicate, member_hash_columns(defined, 0)) >> 1);
-    if ((stored->tag == VALUE_INTEGER && stored->integer == hash) ||
-        member_window(run->source, &(struct member){.predicate = defined->predicate}, &run->arena) != NULL) {
+    const char *rows =
+        fragment_terms(run->source, defined->predicate, own_column_describe(OWN_LOGMARKER).name, false, &run->arena);
+    int64_t hash = (int64_t)(text_hash(rows, member_hash_columns(defined, 0)) >> 1);
+    if (stored->tag == VALUE_INTEGER && stored->integer == hash) {
         return true;
     }
-    if (value_has_data(stored) && member_can_reload(defined) && !sequence_is_zero(run->cuts[member])) {
+    bool is_redefined = value_has_data(stored) && member_can_reload(defined);
+    if (is_redefined && !sequence_is_zero(run->cuts[member])) {
         log_notice("set %s: the columns or the predicate of target table %s changed, so it needs a full refresh",
                    run->set.name, defined->target_name);
         if (!state_unload(run, member, err)) {
             return false;
         }
     }
-    return state_update_member(run, member, sql_format(run->target, &run->arena, "definition = %l", hash), err);
+    return state_update_member(run, member,
+                               sql_format(run->target, &run->arena, "definition = %l%R", hash,
+                                          is_redefined ? ", defined_at = NULL, redefined = 1" : ""),
+                               err);
 }
 
 static bool take_member(struct run *run, size_t member, const struct result *rows, size_t row, struct error *err)
@@ -271,11 +283,24 @@ static bool take_member(struct run *run, size_t member, const struct result *row
         defined->state == MEMBER_HANDED_OVER ? (struct sequence){0} : result_sequence(rows, row, ROW_CUT);
     run->filled[member] = result_integer(rows, row, ROW_FILLED) != 0;
     run->binding.mappings[member].overlaps |= result_integer(rows, row, ROW_BY_HAND) != 0;
-    run->standings[member] =
-        (struct standing){result_text(rows, row, ROW_AFTER_LOAD), result_integer(rows, row, ROW_GAP) != 0,
-                          result_text(rows, row, ROW_POLLED), result_text(rows, row, ROW_RECOVERED)};
+    run->standings[member] = (struct standing){result_text(rows, row, ROW_AFTER_LOAD),
+                                               result_integer(rows, row, ROW_GAP) != 0,
+                                               result_text(rows, row, ROW_POLLED),
+                                               result_sequence(rows, row, ROW_DEFINED_AT),
+                                               result_integer(rows, row, ROW_REDEFINED) != 0,
+                                               result_text(rows, row, ROW_RECOVERED)};
+
+    bool is_same = result_integer(rows, row, ROW_GENERATION) == defined->generation;
+    if (is_same && defined->state == MEMBER_HANDED_OVER && sequence_is_zero(defined->load_point) &&
+        value_has_data(result_value(rows, row, ROW_CUT))) {
+        error_set(err, ERROR_STOP,
+                  "column member_state is 'H' in the row of ibmsnap_subs_membr for target table %s, but there is no "
+                  "load_point",
+                  defined->target_name);
+        return error_hint(err, "set it back to A; to load the table by hand, run `spillway load begin`");
+    }
     bool ok =
-        result_integer(rows, row, ROW_GENERATION) == defined->generation ? check_not_emptied(run, member, err)
+        is_same ? check_not_emptied(run, member, err)
         : has_nothing_to_refresh(run, member)
             ? state_update_member(run, member,
                                   sql_format(run->target, &run->arena, "generation = %l", defined->generation), err) &&
@@ -313,14 +338,16 @@ static bool take_members(struct run *run, struct error *err)
     return true;
 }
 
-/* The position stays only for the sake of members that have nothing to load. */
+/* History would only lose the changes that it has yet to apply, so it is left alone, and the position stays for its
+ * sake. */
 static bool refresh_all(struct run *run, struct error *err)
 {
     bool keeps_position = false;
     for (size_t i = 0; i < run->binding.count; i++) {
-        keeps_position |= has_nothing_to_refresh(run, i);
-        bool keeps_mark = run->members[i].feed == FEED_CCD && !run->members[i].complete;
-        if (!has_nothing_to_refresh(run, i) && !keeps_mark && !state_unload(run, i, err)) {
+        bool is_under_way = !sequence_is_zero(run->cuts[i]) || run->standings[i].polled != NULL;
+        if (is_under_way && !member_can_reload(&run->members[i])) {
+            keeps_position |= member_is_logged(&run->members[i]);
+        } else if (!state_unload(run, i, err)) {
             return false;
         }
     }

@@ -30,6 +30,8 @@ struct comparison {
     size_t count;
     struct value *before;
     struct value *after;
+    bool sends_deletes; /* these come before all else, since the target may take two spellings of a key for one */
+    bool sends_others;
 };
 
 static void decode(const struct comparison *comparison, const struct value *encoded, struct value *row)
@@ -215,9 +217,15 @@ static bool compare_part(struct comparison *comparison, int64_t least, int64_t m
     match_equal_rows(entries, comparison->count);
     bool *is_touched = ARENA_NEW(&comparison->arena, bool, comparison->count);
     bool ok = true;
+    for (size_t i = 0; ok && comparison->sends_deletes && i < comparison->count; i++) {
+        ok = entries[i].is_matched || entries[i].is_new || send_change(comparison, i, err);
+    }
+    if (!comparison->sends_others) {
+        return ok;
+    }
     for (size_t i = 0, first = 0; ok && i < comparison->count; i++) {
         first = entries[i].key_hash == entries[first].key_hash ? first : i;
-        ok = entries[i].is_matched || send_change(comparison, i, err);
+        ok = entries[i].is_matched || !entries[i].is_new || send_change(comparison, i, err);
         is_touched[first] |= !entries[i].is_matched;
     }
     for (size_t i = 1; i < comparison->count; i++) {
@@ -237,9 +245,16 @@ bool view_rows_write(const struct poll *poll, struct outlet *outlet, const struc
               db_run(run->target, err,
                      "DELETE FROM %C WHERE generation = %l OR generation NOT IN (SELECT generation FROM %C)",
                      "spillway_view_row", outline->member->generation, "spillway_member");
-    for (int64_t part = 0, step = HASH_RANGE / parts + 1; ok && part < parts; part++) {
-        struct comparison comparison = {
-            .sink.take = take_former, .poll = poll, .outline = outline, .outlet = outlet, .transaction = transaction};
+    int64_t passes = parts == 1 || poll->starts_over ? 1 : 2;
+    for (int64_t turn = 0, step = HASH_RANGE / parts + 1; ok && turn < passes * parts; turn++) {
+        int64_t part = turn % parts;
+        struct comparison comparison = {.sink.take = take_former,
+                                        .poll = poll,
+                                        .outline = outline,
+                                        .outlet = outlet,
+                                        .transaction = transaction,
+                                        .sends_deletes = turn < parts,
+                                        .sends_others = turn >= (passes - 1) * parts};
         comparison.before = ARENA_NEW(&comparison.arena, struct value, outline->rows->column_count);
         comparison.after = ARENA_NEW(&comparison.arena, struct value, outline->rows->column_count);
         ok = compare_part(&comparison, part * step, (part + 1) * step - 1, err);

@@ -248,6 +248,7 @@ const char *derivation_query(const struct db *db, const struct derivation *deriv
 
 struct trial {
     struct db *db;
+    const struct table *table;
     const char *from;
     const char *place;
     struct arena *arena;
@@ -272,10 +273,28 @@ static bool try_as_condition(const struct trial *trial, const char *text, const 
         trial->arena, &ignored, err);
 }
 
+/* The SQL sees the values of a row as they are staged, and nothing else of it. */
 static bool check_form(const struct trial *trial, const char *text, struct error *err)
 {
+    const struct table *table = trial->table;
+    const char *const of_the_row[] = {table->name, "rowid", "_rowid_", "oid"};
     const char *objection = fragment_objection(trial->db, text);
-    return objection == NULL || error_set(err, ERROR_STOP, "%s", objection);
+    if (objection != NULL) {
+        return error_set(err, ERROR_STOP, "%s", objection);
+    }
+    for (size_t i = 0; i < COUNT_OF(of_the_row); i++) {
+        if (table_find_column(table, of_the_row[i], true) < 0 &&
+            fragment_mentions_alone(trial->db, text, of_the_row[i])) {
+            return error_set(err, ERROR_STOP, "%s is no column; name the columns one by one", of_the_row[i]);
+        }
+    }
+    for (const struct column *column = table->columns; column < table->columns + table->column_count; column++) {
+        if (column->form == FORM_LABELS && fragment_takes_as_number(trial->db, text, column->name)) {
+            return error_set(err, ERROR_STOP, "column %s is staged as its labels, and cannot be taken as a number",
+                             column->name);
+        }
+    }
+    return true;
 }
 
 static bool try_predicate(const struct trial *trial, const char *what, const char *text, struct error *err)
@@ -322,8 +341,8 @@ bool derivation_prepare(struct db *source, struct derivation *derivation, const 
     rows->column_count += derivation->computation_count;
     rows->columns = ARENA_NEW(arena, struct column, rows->column_count);
     memcpy(rows->columns, table->columns, table->column_count * sizeof *rows->columns);
-    struct trial trial = {source, derivation_from(source, derivation, &(struct origin){.table = table}, arena), place,
-                          arena};
+    struct trial trial = {source, table, derivation_from(source, derivation, &(struct origin){.table = table}, arena),
+                          place, arena};
     bool ok = try_predicate(&trial, "predicate", derivation->predicate, err) &&
               try_predicate(&trial, "uow_cd_predicates", derivation->change_predicate, err);
     for (size_t i = 0; ok && i < derivation->computation_count; i++) {

@@ -146,12 +146,17 @@ static bool answer_table(struct db *capture, const struct registration *registra
                           arena, err);
     }
     struct sequence oldest = sequence_later(registration->oldest, position);
+    /* History that is asked about again may have changes yet to apply, so all that is staged stays for it. */
     return (active ||
             (db_run(capture, err, "UPDATE %C SET state = 'A', state_info = NULL, cd_old_synchpoint = %P WHERE %R",
                     "ibmsnap_register", &oldest, which) &&
              capture_trace(capture, "GOCAPT", table->label, err))) &&
-           (!asked || db_run(capture, err, "UPDATE %C SET synchpoint = %P, synchtime = %W WHERE %R AND synchpoint < %P",
-                             "ibmsnap_pruncntl", &position, clock_utc(), which, &first_real_sequence));
+           (!asked ||
+            db_run(capture, err,
+                   "UPDATE %C SET synchpoint = %P, synchtime = %W WHERE %R AND synchpoint < %P AND can_reload = 1;"
+                   "UPDATE %C SET synchpoint = %P, synchtime = %W WHERE %R AND synchpoint < %P",
+                   "ibmsnap_pruncntl", &position, clock_utc(), which, &first_real_sequence, "ibmsnap_pruncntl",
+                   active ? &registration->oldest : &oldest, clock_utc(), which, &first_real_sequence));
 }
 
 static bool answer_all(struct db *capture, const struct schema *schema, struct sequence position, struct arena *arena,

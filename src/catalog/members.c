@@ -136,13 +136,13 @@ const char *member_pruncntl_insert(const struct db *capture, const struct set *s
     return sql_format(
         capture, arena,
         "INSERT INTO %C (set_id, target_owner, target_table, target_server, target_structure, source_owner,"
-        " source_table, apply_qual, set_name, cntl_server, route, generation)\n"
-        "    SELECT %S, %S, %S, %S, %d, %S, %S, %S, %S, %S, %S, %l\n"
+        " source_table, apply_qual, set_name, cntl_server, route, can_reload, generation)\n"
+        "    SELECT %S, %S, %S, %S, %d, %S, %S, %S, %S, %S, %S, %d, %l\n"
         "    FROM (SELECT 1) one WHERE NOT EXISTS (SELECT 1 FROM %C WHERE set_id = %S AND %R)",
         "ibmsnap_pruncntl", set->id, member->target_schema, member->target_name, set->target_server,
         (int)member->type->structure, member->source_schema, member->source_name, set->qualifier, set->name,
-        control_server, route_of(set, member), member->generation, "ibmsnap_pruncntl", set->id,
-        member_condition(capture, member, arena));
+        control_server, route_of(set, member), member_can_reload(member), member->generation, "ibmsnap_pruncntl",
+        set->id, member_condition(capture, member, arena));
 }
 
 const char *member_pruncntl_sql(const struct db *capture, const struct set *set, const struct member *member,

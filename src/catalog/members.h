@@ -47,6 +47,11 @@ struct member_column {
     bool is_key;
 };
 
+static inline bool column_is_computed(const struct member_column *column)
+{
+    return column->type == COLUMN_COMPUTED || column->type == COLUMN_AGGREGATE;
+}
+
 struct member {
     const char *source_schema;
     const char *source_name;

@@ -68,6 +68,7 @@ static const struct control_table tables[] = {
         {"set_name", KIND_TEXT, REQUIRED},
         {"cntl_server", KIND_TEXT, REQUIRED},
         {"route", KIND_TEXT, REQUIRED},
+        {"can_reload", KIND_INTEGER, DEFAULT(1)},
         {"generation", KIND_INTEGER, DEFAULT(0)},
         {"synchpoint", KIND_BLOB, OPTIONAL},
         {"synchtime", KIND_TIME, OPTIONAL}), NULL},
@@ -220,6 +221,8 @@ static const struct control_table tables[] = {
         {"by_hand", KIND_INTEGER, DEFAULT(0)},
         {"gap", KIND_INTEGER, DEFAULT(0)},
         {"definition", KIND_INTEGER, OPTIONAL},
+        {"defined_at", KIND_BLOB, OPTIONAL},
+        {"redefined", KIND_INTEGER, DEFAULT(0)},
         {"polled", KIND_TEXT, OPTIONAL},
         {"recovered", KIND_TEXT, OPTIONAL}), NULL},
 };

@@ -143,6 +143,7 @@ static struct member_request member_request(const struct invocation *invocation)
                  .keeps_history = !option_number(invocation, OPTION_CONDENSED, true),
                  .starts_empty = !option_number(invocation, OPTION_COMPLETE, true),
                  .is_internal = option_given(invocation, OPTION_INTERNAL),
+                 .avoids_internal = option_given(invocation, OPTION_NO_INTERNAL),
                  .columns =
                      invocation->values[option_given(invocation, OPTION_COLUMNS) ? OPTION_COLUMNS : OPTION_ADD_COLUMNS],
                  .key = invocation->values[OPTION_KEY],

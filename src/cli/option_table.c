@@ -114,12 +114,12 @@ static const char *parse_names(const char *text, int64_t *number)
     return text[strspn(text, ", ")] != '\0' ? NULL : "names of columns, with commas between them";
 }
 
-const enum option_id *const contradictions =
-    OPTIONS(OPTION_FIRE_TRIGGERS, OPTION_NO_FIRE_TRIGGERS, OPTION_REPLACE_UNFIT, OPTION_NO_REPLACE_UNFIT,
-            OPTION_BEFORE_IMAGES, OPTION_NO_BEFORE_IMAGES, OPTION_SPLIT_UPDATES, OPTION_NO_SPLIT_UPDATES,
-            OPTION_CHANGES_ONLY, OPTION_NO_CHANGES_ONLY, OPTION_REFRESH_ONLY, OPTION_NO_REFRESH_ONLY, OPTION_EVENT,
-            OPTION_NO_EVENT, OPTION_EVENT, OPTION_CONTINUOUS, OPTION_EVERY, OPTION_CONTINUOUS, OPTION_WHERE,
-            OPTION_ALL_ROWS, OPTION_SINCE, OPTION_CLEAR, OPTION_COLUMNS, OPTION_GROUP_BY);
+const enum option_id *const contradictions = OPTIONS(
+    OPTION_FIRE_TRIGGERS, OPTION_NO_FIRE_TRIGGERS, OPTION_REPLACE_UNFIT, OPTION_NO_REPLACE_UNFIT, OPTION_BEFORE_IMAGES,
+    OPTION_NO_BEFORE_IMAGES, OPTION_SPLIT_UPDATES, OPTION_NO_SPLIT_UPDATES, OPTION_CHANGES_ONLY, OPTION_NO_CHANGES_ONLY,
+    OPTION_REFRESH_ONLY, OPTION_NO_REFRESH_ONLY, OPTION_EVENT, OPTION_NO_EVENT, OPTION_EVENT, OPTION_CONTINUOUS,
+    OPTION_EVERY, OPTION_CONTINUOUS, OPTION_WHERE, OPTION_ALL_ROWS, OPTION_SINCE, OPTION_CLEAR, OPTION_INTERNAL,
+    OPTION_NO_INTERNAL, OPTION_COLUMNS, OPTION_GROUP_BY);
 
 const struct option options[OPTION_COUNT] = {
     [OPTION_TABLE] = {"--table", "PATTERN", NULL, true, "take only these tables: a glob on NAME or SCHEMA.NAME"},
@@ -138,6 +138,8 @@ const struct option options[OPTION_COUNT] = {
                          "a CCD table starts with all rows (default: yes)"},
     [OPTION_UOW] = {"--uow", NULL, NULL, false, "a CCD table also has the columns of the UOW table"},
     [OPTION_INTERNAL] = {"--internal", NULL, NULL, false, "later members read this CCD table in place of the CD table"},
+    [OPTION_NO_INTERNAL] = {"--no-internal", NULL, NULL, false,
+                            "read the CD table, even if there is an internal CCD table"},
     [OPTION_COLUMNS] = {"--columns", "A,B", parse_names, true, "take only these columns"},
     [OPTION_ADD_COLUMNS] = {"--add-columns", "A,B", parse_names, true, "take these columns too"},
     [OPTION_KEY] = {"--key", "A,B", parse_names, false, "the target's key, or none (default: the source's)"},

@@ -134,7 +134,12 @@ static bool run_capture(struct invocation *invocation, struct error *err)
         return false;
     }
     bool any = false;
-    bool any_polled = false;
+    int64_t polled = 0;
+    if (site.has_control_tables &&
+        !db_number(site.capture, &polled, err, "SELECT count(*) FROM %C WHERE route = 'polled'", "ibmsnap_pruncntl")) {
+        return false;
+    }
+    bool any_polled = polled > 0;
     for (size_t i = 0; i < site.registrations.count; i++) {
         any |= site.registrations.items[i].cd_table != NULL;
         any_polled |= !registration_is_of_log(&site.registrations.items[i]);

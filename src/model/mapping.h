@@ -26,7 +26,7 @@ struct mapping {
 /* Whether the column takes part in matching whole rows. Logs may leave generated columns out of old rows. */
 static inline bool mapped_column_identifies(const struct mapped_column *column)
 {
-    return !column->source->generated && !column->source->bookkeeping;
+    return !column->source->generated && !column->source->bookkeeping && !column->source->recomputed;
 }
 
 /* Fails with a message that names the table, the column, the row's key and the value. */

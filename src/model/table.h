@@ -55,6 +55,7 @@ struct column {
     bool rounds;      /* it silently drops digits or parts that it has no room for */
     bool generated;
     bool bookkeeping;       /* Spillway's own: a scan gives its values in the model encoding, whatever the others' */
+    bool recomputed;        /* an expression over the row's other columns, which may not give the same twice */
     bool always_identity;   /* it cannot be updated */
     const char *expression; /* that generates it, where the driver needs to evaluate that; or NULL */
 };

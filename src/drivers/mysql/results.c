@@ -88,8 +88,12 @@ bool my_describe_results(struct db *db, const char *const *expressions, size_t c
 
 void my_add_staged(struct sql *sql, const char *name, const struct column *source)
 {
-    if (source->form == FORM_SINGLE) {
-        sql_add(sql, "CAST(%N AS FLOAT)", name);
+    const char *type = source->type;
+    if (source->rounds && source->kind == KIND_REAL) {
+        sql_add(sql, "CAST(%N AS DECIMAL(%d, %l))", name, MOST_DIGITS,
+                (int64_t)strtol(strchr(type, ',') + 1, NULL, 10));
+    } else if (source->form == FORM_SINGLE || source->form == FORM_UUID || text_starts_with(type, "inet")) {
+        sql_add(sql, "CAST(%N AS %R)", name, source->form == FORM_SINGLE ? "FLOAT" : type);
     } else {
         sql_add(sql, "%N", name);
     }
