@@ -194,11 +194,10 @@ def test_a_copy_of_the_source_replaces_no_rows_until_it_is_asked_to(pair, spillw
     if pair.source.engine == SQLITE:
         original, pair.source = pair.source, SQLite(spillway.home / "copy.db")
         original.execute(f"VACUUM INTO '{pair.source.path}'")
-    elif pair.source.engine == "mysql":
-        pair.source = pair.source.back_up()
     else:
-        pair.source.await_idle_slots()
-        pair.source = pair.source.server.create_database(f"TEMPLATE {pair.source.name}")
+        if pair.source.engine == "postgresql":
+            pair.source.await_idle_slots()
+        pair.source = pair.source.back_up()
     pair.source.execute("DELETE FROM bird WHERE id = 1")
     pair.assert_stops("copy", "--refresh")
     assert pair.target.count("bird") == 3

@@ -20,10 +20,11 @@ static void print_overview(const char *group, FILE *out)
             first = first != NULL ? first : command;
         }
     }
-    (void)fprintf(out,
-                  "\nA database is a postgresql:// URL, the path of a SQLite file, or a name from the servers file.\n"
-                  "Exit status: 0 done, 1 failed or stopped, 2 wrong usage, 3 ran and found ill health.\n"
-                  "`spillway COMMAND --help` shows a command's options.\n");
+    (void)fprintf(
+        out,
+        "\nA database is a postgresql:// or mysql:// URL, the path of a SQLite file, or a name from the servers file.\n"
+        "Exit status: 0 done, 1 failed or stopped, 2 wrong usage, 3 ran and found ill health.\n"
+        "`spillway COMMAND --help` shows a command's options.\n");
     if (first != NULL) {
         (void)fprintf(out, "\nExample:\n  spillway %s %s\n", first->name, first->example);
     }

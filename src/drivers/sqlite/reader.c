@@ -22,6 +22,8 @@ enum part_column {
 struct followed_table {
     int64_t id;
     int64_t signature;
+    int64_t earlier_signature; /* the last that was found to be of fewer columns, and how many */
+    size_t earlier_width;
     int64_t gap_entry; /* the latest for which a gap was delivered */
 };
 
@@ -97,6 +99,27 @@ static bool wants(const struct sqlite_reader *reader, size_t tap, int64_t table_
            sequence_before(reader->taps[tap].since, transaction->sequence);
 }
 
+/* How many columns rows with that signature have; 0 if they cannot be read as the tap's. */
+static bool find_width(struct sqlite_reader *reader, size_t tap, int64_t signature, size_t *width, struct error *err)
+{
+    struct followed_table *followed = &reader->tables[tap];
+    const struct table *table = reader->taps[tap].table;
+    *width = signature == followed->signature           ? table->column_count
+             : signature == followed->earlier_signature ? followed->earlier_width
+                                                        : 0;
+    if (*width > 0 || signature == NO_SIGNATURE) {
+        return true;
+    }
+    size_t fewer = sqlite_width_of(table, signature);
+    if (!db_check_taps(&reader->harvester.bench.application->db, &reader->taps[tap], 1, err)) {
+        /* Then the rows are not from before a column came, but from after one went. */
+        return fewer > 0 && err->kind == ERROR_RESTART;
+    }
+    followed->earlier_signature = signature;
+    followed->earlier_width = *width = fewer;
+    return true;
+}
+
 static bool deliver_part(struct sqlite_reader *reader, sqlite3_stmt *part, const struct transaction *transaction,
                          struct batch *batch, struct error *err)
 {
@@ -105,12 +128,8 @@ static bool deliver_part(struct sqlite_reader *reader, sqlite3_stmt *part, const
         if (!wants(reader, tap, table_id, transaction)) {
             continue;
         }
-        const struct table *table = reader->taps[tap].table;
-        int64_t signature = sqlite3_column_int64(part, PART_SIGNATURE);
-        size_t width =
-            signature == reader->tables[tap].signature ? table->column_count : sqlite_width_of(table, signature);
-        if (width == 0 && signature != NO_SIGNATURE &&
-            !db_check_taps(&reader->harvester.bench.application->db, &reader->taps[tap], 1, err)) {
+        size_t width = 0;
+        if (!find_width(reader, tap, sqlite3_column_int64(part, PART_SIGNATURE), &width, err)) {
             return false;
         }
         if (width == 0) {
