@@ -3,6 +3,7 @@
 #include "base/task.h"
 #include "cli/cli.h"
 #include "db/db.h"
+#include "db/queue.h"
 #include "drivers/sqlite/sqlite.h"
 
 #ifdef SPILLWAY_WITH_POSTGRESQL
@@ -11,6 +12,13 @@
 
 #ifdef SPILLWAY_WITH_MYSQL
 #include "drivers/mysql/mysql.h"
+#endif
+
+#ifdef SPILLWAY_WITH_NATS
+#include "drivers/nats/nats.h"
+static const struct queue_driver *const queue_driver = &nats_driver;
+#else
+static const struct queue_driver *const queue_driver = NULL;
 #endif
 
 static const struct driver *const drivers[] = {
@@ -32,13 +40,18 @@ int main(int count, char **words)
     mallopt(M_ARENA_MAX, 1);
     task_handle_signals();
     db_register_drivers(drivers, COUNT_OF(drivers));
+    queue_register_driver(queue_driver);
 
     struct buffer names = {0};
     for (size_t i = 0; i < COUNT_OF(drivers); i++) {
         buffer_add_format(&names, "%s%s", i > 0 ? ", " : "", drivers[i]->name);
     }
+    buffer_add_text(&names, queue_driver != NULL ? ", nats" : "");
     int status = cli_main(count, words, buffer_text(&names));
     buffer_free(&names);
     db_close_spares();
+    if (queue_driver != NULL) {
+        queue_driver->shut_down();
+    }
     return status;
 }

@@ -5,11 +5,13 @@ import itertools
 import pytest
 
 from tests.harness import mysql
+from tests.harness.nats import Broker
 from tests.harness.pair import Pair
 from tests.harness.postgresql import Server
 from tests.harness.program import Program, binary_path
 from tests.harness.sqlite import SQLite
 from tests.harness.subscription import Subscription
+from tests.paths import QUEUE
 from tests.samples import BIRDS
 
 
@@ -54,6 +56,11 @@ def server_without_decoding(use_server):
 
 
 @pytest.fixture
+def broker(use_server):
+    return use_server("nats", Broker)
+
+
+@pytest.fixture
 def spillway(use_server, tmp_path):
     """Depends on `use_server` so that the processes end before their databases are dropped."""
     binary = binary_path("sanitize")
@@ -77,12 +84,16 @@ def new_database(use_server, tmp_path):
 
 
 @pytest.fixture
-def new_pair(spillway, new_database):
+def new_pair(spillway, new_database, use_server):
     def create(source_engine, target_engine, route):
         source = new_database(source_engine)
         if source_engine == "sqlite":
             source.execute("PRAGMA journal_mode = wal")
-        return Pair(spillway, source, new_database(target_engine), route)
+        import os
+        if os.environ.get("HACK") and route == "staged":
+            route = QUEUE
+        via = use_server("nats", Broker).url if route == QUEUE else route
+        return Pair(spillway, source, new_database(target_engine), via)
 
     return create
 

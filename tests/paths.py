@@ -8,6 +8,7 @@ import pytest
 POSTGRESQL, SQLITE, MYSQL = ENGINES = ("postgresql", "sqlite", "mysql")
 DIRECT, STAGED = ROUTES = ("direct", "staged")
 
+QUEUE = "nats"  # A pair has the URL of a broker in its place.
 IS_THOROUGH = bool(os.environ.get("SPILLWAY_ALL_PATHS"))  # Takes all 18 paths everywhere, and is three times as slow.
 # Otherwise MySQL meets each other engine on one route as the source, and on the other as the target.
 SPARED_PATHS = [(MYSQL, POSTGRESQL, STAGED), (POSTGRESQL, MYSQL, DIRECT), (MYSQL, SQLITE, DIRECT),
@@ -42,3 +43,10 @@ staged_and_crossed = on(*staged.args[1], *crossed.args[1])
 staged_and_direct = on(*staged.args[1], *each_engine.args[1])
 staged_postgresql = on((POSTGRESQL, POSTGRESQL, STAGED))
 staged_sqlite = on((SQLITE, SQLITE, STAGED))
+
+# Every engine is a source and a target.
+QUEUED_PATHS = [(source, target, QUEUE) for source, target in (
+    itertools.product(ENGINES, ENGINES) if IS_THOROUGH else ((POSTGRESQL, MYSQL), (MYSQL, SQLITE), (SQLITE, POSTGRESQL)))]
+queued = on(*QUEUED_PATHS)
+queued_postgresql = on((POSTGRESQL, POSTGRESQL, QUEUE))
+queued_sqlite = on((SQLITE, SQLITE, QUEUE))

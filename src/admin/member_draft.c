@@ -248,7 +248,7 @@ static bool check_load(const struct draft *draft, const struct set_site *site, s
                                        : "it starts empty, so there is nothing to load",
                       "leave --load out", err);
     }
-    if (!set_is_staged(&site->set)) {
+    if (!set_is_captured(&site->set)) {
         return refuse(draft, "on the direct route only Apply can load",
                       "leave --load out, or change the route with `spillway set alter --via staged`", err);
     }
@@ -313,7 +313,8 @@ bool draft_settle(struct draft *draft, const struct set_site *site, struct arena
     bool is_staged = member_is_logged(member) && set_is_staged(&site->set);
     if (member_is_logged(member) && !is_staged && outline_has_sql(outline)) {
         return refuse(
-            draft, "the direct route evaluates no predicates or expressions",
+            draft,
+            arena_format(arena, "the %s route evaluates no predicates or expressions", route_kind(site->set.route)),
             arena_format(arena,
                          "run `spillway set alter CONTROL %s --via staged` first, or define the set with --via staged",
                          site->set.name),
@@ -384,7 +385,7 @@ bool draft_make(struct draft *draft, const struct set_site *site, const struct p
     }
     member->feed = can_read_internal_ccd(draft, site, arena, err) ? FEED_CCD : member->feed;
     bool starts_now =
-        member_is_logged(member) && set_is_staged(&site->set) && (spec->load == LOAD_NONE || !member->complete);
+        member_is_logged(member) && set_is_captured(&site->set) && (spec->load == LOAD_NONE || !member->complete);
     member->state = spec->load == LOAD_MANUAL ? MEMBER_WAITING : starts_now ? MEMBER_HANDED_OVER : MEMBER_NEW;
     return draft_settle(draft, site, arena, err) && check_load(draft, site, err) &&
            (!spec->is_internal || check_internal(draft, site, err));

@@ -2,6 +2,7 @@
 
 #include "admin/member_checks.h"
 #include "admin/member_rows.h"
+#include "admin/queues.h"
 #include "admin/sources.h"
 #include "apply/binding.h"
 
@@ -226,7 +227,11 @@ bool admin_member_drop(struct admin *admin, const struct member_request *request
         plan_alone(&admin->plan, site.source.capture, "DELETE FROM %C WHERE set_id = %S AND %R", "ibmsnap_pruncntl",
                    site.set.id, member_condition(site.source.capture, member, &admin->arena));
     }
-    return (set_is_staged(&site.set) || sharers > 0 || !member_is_logged(member) ||
+    if (route_is_queue(site.set.route) && member_is_logged(member) && site.source.has_control_tables &&
+        !queue_plan_leaving(admin, &site, member, err)) {
+        return false;
+    }
+    return (set_is_captured(&site.set) || sharers > 0 || !member_is_logged(member) ||
             data->driver->source->plan_forget(data, set_log_name(&site.set, &admin->arena), member->source_schema,
                                               member->source_name, &admin->plan, err)) &&
            admin_carry_out(admin, err);

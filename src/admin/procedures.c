@@ -25,7 +25,7 @@ static bool choose(struct admin *admin, const struct set_name *name, const struc
     if (!set_site_open(admin, name, site, err)) {
         return false;
     }
-    if (!set_is_staged(&site->set)) {
+    if (!set_is_captured(&site->set)) {
         error_set(err, ERROR_STOP, "set %s has the direct route, which keeps no changes for this", site->set.name);
         return error_hint(err, "reload it with `spillway set alter --refresh`, or change the route with --via staged");
     }
@@ -177,6 +177,12 @@ bool admin_recover(struct admin *admin, const struct recovery *recovery, struct 
     struct choice choice;
     bool ok = choose(admin, &recovery->set, &recovery->tables, can_recover, "takes changes from a CD table one by one",
                      &choice, err);
+    if (ok && !set_is_staged(&choice.site.set)) {
+        error_set(err, ERROR_STOP, "set %s reads a queue, whose changes cannot be picked by time",
+                  choice.site.set.name);
+        return error_hint(err, "reload the table with `spillway member alter --refresh`; a target that was restored "
+                               "whole goes on by itself");
+    }
     for (size_t i = 0; ok && i < choice.count; i++) {
         ok = plan_window(admin, &choice.site, &choice.members[i], recovery, err);
     }

@@ -1,5 +1,6 @@
 #include "admin/remove.h"
 
+#include "admin/queues.h"
 #include "admin/sets.h"
 #include "admin/sources.h"
 #include "base/clock.h"
@@ -68,7 +69,7 @@ static bool drop_logs(struct admin *admin, const struct source_site *site, struc
     size_t count = 0;
     struct result own = {0};
     const char *capture_log = capture_log_name(site->data, &admin->arena);
-    if (!require_stopped(site->capture, CAPTURE_LOCK, "Capture", err) ||
+    if (!require_stopped(site->capture, STAGING_LOCK, "Capture", err) ||
         !site->data->driver->source->list_logs(site->data, &admin->arena, &logs, &count, err) ||
         (site->has_control_tables &&
          !db_query(site->capture, &admin->arena, &own, err, "SELECT DISTINCT set_id FROM %C", "ibmsnap_pruncntl"))) {
@@ -82,7 +83,8 @@ static bool drop_logs(struct admin *admin, const struct source_site *site, struc
             !(text_equal(table->name, db_control_table(site->data, "spillway_identity", &admin->arena)) &&
               (!site->data->driver->dialect.has_schemas || text_equal(table->schema, site->data->control_schema)));
     }
-    if (!other_schemas && !require_logs_idle(admin, site, &logs, &count, err)) {
+    if ((!other_schemas && !require_logs_idle(admin, site, &logs, &count, err)) ||
+        !queues_end_unread(admin, site, "1 = 1", err)) {
         return false;
     }
     for (size_t i = 0; i < count; i++) {

@@ -69,8 +69,8 @@ static bool check_audience(struct admin *admin, const struct set *sets, size_t c
         }
         waiting++;
         if (event->end_of_period != 0 && !set_is_staged(set)) {
-            error_set(err, ERROR_STOP, "set %s waits for this event on the direct route, which cannot stop at a time",
-                      set->name);
+            error_set(err, ERROR_STOP, "set %s waits for this event on the %s route, which cannot stop at a time",
+                      set->name, route_kind(set->route));
             return error_hint(err, "leave --end-of-period out, or run `spillway set alter CONTROL %s --via staged`",
                               set->name);
         }

@@ -1,6 +1,7 @@
 #include "admin/sets.h"
 
 #include "admin/member_draft.h"
+#include "admin/queues.h"
 #include "admin/sources.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -82,7 +83,8 @@ static const char *refresh_type(const struct timing *timing)
 static bool check_timing(const struct set *set, struct error *err)
 {
     if (set->timing.blocking > 0 && !set_is_staged(set)) {
-        error_set(err, ERROR_STOP, "the direct route cannot cut a backlog by source time, as a blocking factor asks");
+        error_set(err, ERROR_STOP, "the %s route cannot cut a backlog by source time, as a blocking factor asks",
+                  route_kind(set->route));
         return error_hint(err, "give --via staged, or --blocking 0");
     }
     return true;
@@ -138,7 +140,8 @@ bool set_plan_new(struct admin *admin, const char *control, const char *source, 
     struct set *sets = NULL;
     size_t count = 0;
     site->is_new = true;
-    if (!check_timing(&site->set, err) || !source_site_open(admin, source, &site->source, err) ||
+    if (!check_timing(&site->set, err) || !queue_check(admin, site->set.route, err) ||
+        !source_site_open(admin, source, &site->source, err) ||
         !admin_open(admin, control, DB_DEFERRED, &site->control, err) ||
         !admin_open(admin, target != NULL ? target : control, DB_DEFERRED, &site->target, err) ||
         !sets_read(site->control, site->set.qualifier, site->set.name, &admin->arena, &sets, &count, err)) {
@@ -157,15 +160,15 @@ bool set_plan_new(struct admin *admin, const char *control, const char *source, 
     return set_plan(admin, site, err);
 }
 
-static void take_request(struct set *set, const struct set_request *request)
+static bool take_request(struct admin *admin, struct set *set, const struct set_request *request, struct error *err)
 {
-    set->route = request->route != NULL ? request->route : set->route;
     set->activate = request->activate >= 0 ? (enum activation)request->activate : set->activate;
     set->fire_triggers = request->fire_triggers >= 0 ? request->fire_triggers : set->fire_triggers;
     set->replace_unfit = request->replace_unfit >= 0 ? request->replace_unfit : set->replace_unfit;
     set->timing.interval = request->interval >= 0 ? request->interval : set->timing.interval;
     set->timing.blocking = request->blocking >= 0 ? request->blocking : set->timing.blocking;
     set->timing.event = request->event != NULL || request->no_event ? request->event : set->timing.event;
+    return request->route == NULL || servers_take_route(&admin->servers, request->route, &set->route, err);
 }
 
 bool admin_set_add(struct admin *admin, const struct set_request *request, struct error *err)
@@ -175,9 +178,13 @@ bool admin_set_add(struct admin *admin, const struct set_request *request, struc
                 .name = request->set.name,
                 .route = ROUTE_STAGED,
                 .activate = SET_ACTIVE}};
-    take_request(&site.set, request);
-    return set_plan_new(admin, request->set.control, request->source, request->target, &site, err) &&
-           source_site_plan(admin, &site.source, err) && admin_carry_out(admin, err);
+    if (!take_request(admin, &site.set, request, err) ||
+        !set_plan_new(admin, request->set.control, request->source, request->target, &site, err) ||
+        !source_site_plan(admin, &site.source, err)) {
+        return false;
+    }
+    queue_plan_limits(admin, &site.source, request->route);
+    return admin_carry_out(admin, err);
 }
 
 void set_plan_forgetting_views(struct admin *admin, struct db *target)
@@ -230,7 +237,8 @@ bool set_plan_leaving_source(struct admin *admin, const struct source_site *sour
     if (!source->has_control_tables) {
         return true;
     }
-    if (!db_number(source->capture, &staged, err, "SELECT count(*) FROM %C WHERE %R AND route = 'staged'",
+    if (!queues_end_unread(admin, source, leaving, err) ||
+        !db_number(source->capture, &staged, err, "SELECT count(*) FROM %C WHERE %R AND route = 'staged'",
                    "ibmsnap_pruncntl", leaving) ||
         (staged > 0 && !source_plan_idle_capture(admin, source, leaving, err))) {
         return false;
@@ -291,10 +299,10 @@ static bool enrol_for_route(struct enrolments *enrolments, const struct set_site
     return true;
 }
 
-/* The two routes hold different places in the log, so the set starts afresh. */
+/* Routes hold different places in the log, so the set starts afresh. */
 static bool change_route(struct admin *admin, struct set_site *site, const char *route, struct error *err)
 {
-    if (!set_site_connect(admin, site, err)) {
+    if (!queue_check(admin, route, err)) {
         return false;
     }
     struct set_site moved = *site;
@@ -307,7 +315,7 @@ static bool change_route(struct admin *admin, struct set_site *site, const char 
         if (!enrol_for_route(&enrolments, &moved, member, err)) {
             return false;
         }
-        count += table != NULL && member_is_logged(member) && set_is_staged(&moved.set) &&
+        count += table != NULL && member_is_logged(member) && set_is_captured(&moved.set) &&
                  cd_table_add_tap(site->source.data, table, taps, count);
     }
     if (!sources_check(admin, &site->source, taps, count, true, err) || !set_pause(admin, site, err)) {
@@ -352,11 +360,16 @@ bool admin_set_alter(struct admin *admin, const struct set_request *request, str
         return false;
     }
     struct set set = site.set;
-    take_request(&set, request);
-    bool moves = !text_equal(set.route, site.set.route);
-    if (!check_timing(&set, err) || (moves && !change_route(admin, &site, set.route, err))) {
+    if (!take_request(admin, &set, request, err)) {
         return false;
     }
+    bool moves = !text_equal(set.route, site.set.route);
+    if (!check_timing(&set, err) ||
+        ((moves || route_is_queue(request->route)) && !set_site_connect(admin, &site, err)) ||
+        (moves && !change_route(admin, &site, set.route, err))) {
+        return false;
+    }
+    queue_plan_limits(admin, &site.source, request->route);
     plan_alone(&admin->plan, site.control, "UPDATE %C SET %R WHERE %R", "ibmsnap_subs_set",
                assignments(site.control, &set, request, moves, &admin->arena),
                set_condition(site.control, &set, &admin->arena));

@@ -48,7 +48,7 @@ bool source_plan_idle_capture(struct admin *admin, const struct source_site *sit
     if (!db_number(capture, &idle, err,
                    "SELECT count(*) FROM %C WHERE NOT EXISTS (SELECT 1 FROM %C WHERE route = 'staged' AND NOT (%R))",
                    "ibmsnap_restart", "ibmsnap_pruncntl", leaving) ||
-        !capture->driver->is_locked(capture, CAPTURE_LOCK, &running, err)) {
+        !capture->driver->is_locked(capture, STAGING_LOCK, &running, err)) {
         return false;
     }
     if (idle == 0 || running) {

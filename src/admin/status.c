@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "capture/capture.h"
+#include "catalog/queues.h"
 
 /* JSON cannot hold a name that is not UTF-8, so such a one is shown with its other bytes replaced. */
 static json_t *text_or_null(const char *text)
@@ -139,7 +140,7 @@ static bool add_sets(struct admin *admin, struct db *control, json_t *list, stru
     return ok;
 }
 
-static void add_sources(struct admin *admin, const struct source_site *site, json_t *list)
+static void add_sources(struct admin *admin, const struct source_site *site, const bool *is_queued, json_t *list)
 {
     for (size_t i = 0; i < site->registrations.count; i++) {
         const struct registration *item = &site->registrations.items[i];
@@ -147,11 +148,12 @@ static void add_sources(struct admin *admin, const struct source_site *site, jso
                            : item->structure == SOURCE_VIEW ? "view"
                            : item->structure == SOURCE_CCD  ? "ccd"
                                                             : "table";
-        const char *state = !text_equal(kind, "table")     ? "polled"
-                            : item->cd_table == NULL       ? "direct"
-                            : text_equal(item->state, "A") ? "captured"
-                            : text_equal(item->state, "S") ? "stopped"
-                                                           : "inactive";
+        const char *state = !text_equal(kind, "table")                      ? "polled"
+                            : is_queued[i] && !text_equal(item->state, "A") ? "queued"
+                            : item->cd_table == NULL                        ? "direct"
+                            : text_equal(item->state, "A")                  ? "captured"
+                            : text_equal(item->state, "S")                  ? "stopped"
+                                                                            : "inactive";
         json_array_append_new(list,
                               json_pack("{s:o, s:s, s:s, s:o, s:o, s:o, s:b, s:b, s:b, s:b, s:o}", "table",
                                         table_name(item->schema, item->name, &admin->arena), "kind", kind, "state",
@@ -179,6 +181,30 @@ static bool add_logs(struct admin *admin, const struct source_site *site, json_t
     return true;
 }
 
+static bool add_queues(struct admin *admin, const struct source_site *site, json_t *list, struct error *err)
+{
+    struct queue_row *rows = NULL;
+    size_t count = 0;
+    bool ok = queues_read(site->capture, NULL, &admin->arena, &rows, &count, err);
+    for (const struct queue_row *row = rows; ok && row < rows + count; row++) {
+        bool running = false;
+        ok = capture_is_running(site->capture, row->route, &running, err);
+        if (ok && row->history != NULL) {
+            json_array_append_new(list,
+                                  json_pack("{s:o, s:o, s:s, s:o, s:o, s:I, s:o, s:o}", "route",
+                                            text_or_null(row->route), "stream", text_or_null(row->stream), "state",
+                                            row->error != NULL ? "failed"
+                                            : running          ? "running"
+                                                               : "stopped",
+                                            "synchpoint", sequence_or_null(row->published), "synchtime",
+                                            time_or_null(row->published_time), "last_message",
+                                            (json_int_t)(row->last_message > 0 ? row->last_message : 0), "error",
+                                            text_or_null(row->error), "hint", text_or_null(row->hint)));
+        }
+    }
+    return ok;
+}
+
 static bool add_capture(struct admin *admin, const struct source_site *site, json_t *report, struct error *err)
 {
     struct result global;
@@ -187,7 +213,7 @@ static bool add_capture(struct admin *admin, const struct source_site *site, jso
     int64_t suspended = 0;
     if (!db_number(site->capture, &suspended, err, "SELECT count(*) FROM %C WHERE suspended <> 0",
                    "ibmsnap_capparms") ||
-        !site->capture->driver->is_locked(site->capture, CAPTURE_LOCK, &running, err) ||
+        !site->capture->driver->is_locked(site->capture, STAGING_LOCK, &running, err) ||
         !db_query(site->capture, &admin->arena, &global, err,
                   "SELECT synchpoint, synchtime, (SELECT sum(bytes) FROM %C) FROM %C"
                   " WHERE global_record = 'Y' AND synchpoint IS NOT NULL",
@@ -223,15 +249,33 @@ bool admin_status(struct admin *admin, const char *database, json_t **report, st
 {
     struct db *control = NULL;
     struct source_site site;
-    *report = json_pack("{s:[], s:[], s:[], s:[], s:n}", "sets", "sources", "logs", "readers", "capture");
+    *report =
+        json_pack("{s:[], s:[], s:[], s:[], s:[], s:n}", "sets", "sources", "logs", "readers", "queues", "capture");
     if (!admin_open(admin, database, DB_EXISTING, &control, err) ||
         !add_sets(admin, control, json_object_get(*report, "sets"), err) ||
         !source_site_open(admin, database, &site, err)) {
         return false;
     }
-    add_sources(admin, &site, json_object_get(*report, "sources"));
+    struct registrations *registrations = &site.registrations;
+    struct result queued = {0};
+    if (site.has_control_tables &&
+        !db_query(site.capture, &admin->arena, &queued, err,
+                  "SELECT source_owner, source_table FROM %C WHERE route NOT IN ('direct', 'staged', 'polled')",
+                  "ibmsnap_pruncntl")) {
+        return false;
+    }
+    bool *is_queued = ARENA_NEW(&admin->arena, bool, registrations->count);
+    for (size_t i = 0; i < queued.row_count; i++) {
+        const struct registration *found =
+            registrations_find(registrations, result_text(&queued, i, 0), result_text(&queued, i, 1));
+        if (found != NULL) {
+            is_queued[found - registrations->items] = true;
+        }
+    }
+    add_sources(admin, &site, is_queued, json_object_get(*report, "sources"));
     return add_logs(admin, &site, json_object_get(*report, "logs"), err) &&
-           (!site.has_control_tables || add_capture(admin, &site, *report, err));
+           (!site.has_control_tables || (add_capture(admin, &site, *report, err) &&
+                                         add_queues(admin, &site, json_object_get(*report, "queues"), err)));
 }
 
 bool admin_events(struct admin *admin, const char *database, json_t *list, struct error *err)

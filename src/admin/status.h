@@ -6,7 +6,7 @@
 
 #include "admin/admin.h"
 
-/* {"sets", "sources", "logs", "readers"}: everything that the database takes part in. */
+/* {"sets", "sources", "logs", "readers", "queues", "capture"}: everything that the database takes part in. */
 MUST_CHECK bool admin_status(struct admin *admin, const char *database, json_t **report, struct error *err);
 json_t *findings_report(const struct findings *findings);
 /* Adds the control server's events to the list, the earliest first. */

@@ -1,5 +1,6 @@
 #include "admin/sync.h"
 
+#include "admin/queues.h"
 #include "admin/sources.h"
 #include "apply/apply.h"
 #include "capture/cd_table.h"
@@ -13,9 +14,11 @@ static bool find_set(struct admin *admin, const struct sync_request *request, st
 {
     struct set *sets = NULL;
     size_t count = 0;
+    const char *route = NULL;
     source_site_choose_identity(admin, &site->source);
     const char *name = arena_format(&admin->arena, "sync_%.8s", site->source.identity);
-    if (!sets_read(site->control, name, name, &admin->arena, &sets, &count, err)) {
+    if (!servers_take_route(&admin->servers, request->route, &route, err) ||
+        !sets_read(site->control, name, name, &admin->arena, &sets, &count, err)) {
         return false;
     }
     site->is_new = count == 0;
@@ -23,18 +26,18 @@ static bool find_set(struct admin *admin, const struct sync_request *request, st
         site->set = (struct set){.qualifier = name,
                                  .name = name,
                                  .activate = SET_ACTIVE,
-                                 .route = request->route != NULL ? request->route : ROUTE_DIRECT,
+                                 .route = route != NULL ? route : ROUTE_DIRECT,
                                  .fire_triggers = request->fire_triggers,
                                  .replace_unfit = request->replace_unfit};
         return true;
     }
     site->set = sets[0];
-    if (request->route != NULL && !text_equal(request->route, site->set.route)) {
+    if (route != NULL && !text_equal(route, site->set.route)) {
         error_set(err, ERROR_STOP, "these two databases are already joined by the %s route", site->set.route);
         return error_hint(
             err,
             "leave --via out, or change the route, which reloads the tables: `spillway set alter TARGET %s --via %s`",
-            name, request->route);
+            name, route);
     }
     if (site->set.activate == SET_INACTIVE) {
         error_set(err, ERROR_STOP, "set %s is switched off", name);
@@ -155,7 +158,12 @@ static bool plan_sync(struct admin *admin, const struct sync_request *request, s
         }
     }
     *table_count = tables.count;
-    return set_plan(admin, site, err) && members_plan(admin, site, orders, tables.count, &request->options, err);
+    if (((site->is_new || request->options.check_all) && !queue_check(admin, site->set.route, err)) ||
+        !set_plan(admin, site, err) || !members_plan(admin, site, orders, tables.count, &request->options, err)) {
+        return false;
+    }
+    queue_plan_limits(admin, &site->source, request->route);
+    return true;
 }
 
 static bool open_pair(struct admin *admin, const struct sync_request *request, struct set_site *site, struct error *err)
@@ -202,8 +210,13 @@ static bool check_source_alone(struct admin *admin, const struct sync_request *r
 {
     struct source_site site;
     struct table_list tables;
-    if (!source_site_open(admin, request->source, &site, err)) {
+    const char *route = NULL;
+    if (!servers_take_route(&admin->servers, request->route, &route, err) ||
+        !source_site_open(admin, request->source, &site, err)) {
         return false;
+    }
+    if (!queue_check(admin, route, err)) {
+        findings_add_error(&admin->findings, err);
     }
     if (!select_tables(admin, &site, &request->tables, &request->excluded, &admin->findings, &tables, err)) {
         findings_add_error(&admin->findings, err);
@@ -212,8 +225,8 @@ static bool check_source_alone(struct admin *admin, const struct sync_request *r
     size_t count = 0;
     for (size_t i = 0; i < tables.count; i++) {
         if (table_is_logged(tables.items[i])) {
-            taps[count++] = text_equal(request->route, ROUTE_STAGED) ? cd_table_tap(site.data, tables.items[i])
-                                                                     : (struct tap){.table = tables.items[i]};
+            taps[count++] = route != NULL && !text_equal(route, ROUTE_DIRECT) ? cd_table_tap(site.data, tables.items[i])
+                                                                              : (struct tap){.table = tables.items[i]};
         }
     }
     *table_count = tables.count;

@@ -239,7 +239,7 @@ static size_t join_tap(struct binding *binding, const struct db *source, const s
     return number;
 }
 
-void binding_make_taps(struct binding *binding, const struct db *source, bool one_stream, struct arena *arena)
+void binding_make_taps(struct binding *binding, const struct db *source, enum encodings encodings, struct arena *arena)
 {
     binding->tap_of = ARENA_NEW(arena, size_t, binding->count);
     binding->taps = ARENA_NEW(arena, struct tap, binding->count);
@@ -259,7 +259,9 @@ void binding_make_taps(struct binding *binding, const struct db *source, bool on
     for (size_t i = 0; i < binding->count; i++) {
         if (member_is_logged(binding->outlines[i].member)) {
             struct tap *tap = &binding->taps[binding->tap_of[i]];
-            tap->encoding = one_stream && !uniform ? source->driver->dialect.own_encoding : tap->encoding;
+            bool is_offered = encodings == ENCODINGS_PORTABLE ? tap->encoding != ENCODING_ENGINE_BINARY
+                                                              : encodings == ENCODINGS_BY_TABLE || uniform;
+            tap->encoding = is_offered ? tap->encoding : source->driver->dialect.own_encoding;
             binding->mappings[i].encoding = tap->encoding;
         }
         chain(&binding->writers, binding->outlines[i].is_shaped ? binding_own_tap(binding, i) : binding->tap_of[i], i);

@@ -41,7 +41,14 @@ MUST_CHECK bool mapping_build(const struct db *source_db, const struct db *targe
                               struct error *err);
 /* Whether a primary key or a unique index of the target's lies within the mapping's key. */
 bool mapping_key_is_enforced(const struct mapping *mapping);
-/* Makes the taps for binding->mappings. With `one_stream`, all get the same encoding. */
-void binding_make_taps(struct binding *binding, const struct db *source, bool one_stream, struct arena *arena);
+/* What a reader can offer. */
+enum encodings {
+    ENCODINGS_BY_TABLE,
+    ENCODINGS_ALIKE,   /* the same for all tables */
+    ENCODINGS_PORTABLE /* any but the binary one */
+};
+
+/* Makes the taps for binding->mappings. */
+void binding_make_taps(struct binding *binding, const struct db *source, enum encodings encodings, struct arena *arena);
 
 #endif

@@ -121,7 +121,7 @@ bool definition_read(struct run *run, bool *found, struct error *err)
     run->statements = definition.statements;
     run->once = options->once || run->set.activate == SET_ONCE;
     run->is_bounded = run->once || !set_is_continuous(&run->set);
-    run->route = set_is_staged(&run->set) ? &staged_route : &direct_route;
+    run->route = set_is_staged(&run->set) ? &staged_route : set_is_captured(&run->set) ? &queue_route : &direct_route;
     run->members = definition.members;
     for (size_t i = 0; i < definition.member_count; i++) {
         if (definition.members[i].state != MEMBER_WAITING || !run->set.has_synchpoint) {
@@ -139,10 +139,11 @@ static bool check_route(const struct run *run, const struct outline *outline, st
 {
     const struct member *member = outline->member;
     if (!set_is_staged(&run->set) && member_is_logged(member) &&
-        (outline_has_sql(outline) || member->state == MEMBER_HANDED_OVER)) {
+        (outline_has_sql(outline) || (member->state == MEMBER_HANDED_OVER && !set_is_captured(&run->set)))) {
         error_set(err, ERROR_STOP,
-                  "the row of ibmsnap_subs_membr for target table %s has %s, which the direct route cannot serve",
-                  member->target_name, outline_has_sql(outline) ? "predicates or computed columns" : "member_state H");
+                  "the row of ibmsnap_subs_membr for target table %s has %s, which the %s route cannot serve",
+                  member->target_name, outline_has_sql(outline) ? "predicates or computed columns" : "member_state H",
+                  route_kind(run->set.route));
         return error_hint(err, "take that back, or run `spillway set alter CONTROL %s --via staged`", run->set.name);
     }
     return true;

@@ -62,4 +62,4 @@ static bool open_reader(struct run *run, struct sequence *until, struct reader *
     return source->open_log(run->source, &request, reader, err);
 }
 
-const struct route direct_route = {find_gaps, join, open_reader, .one_stream = true};
+const struct route direct_route = {find_gaps, join, open_reader, ENCODINGS_ALIKE};

@@ -22,7 +22,8 @@ bool handover_mark(const struct handover *handover, const struct member *member,
     struct restart_point restart;
     struct snapshot *snapshot = NULL;
     bool ok =
-        log_watch(handover->source, log, &tap, 1, err) && capture_start_log(handover->source, false, &restart, err) &&
+        log_watch(handover->source, log, &tap, 1, err) &&
+        capture_start_log(handover->source, handover->set->route, false, &restart, err) &&
         db_run(capture, err, "%R; UPDATE %C SET synchpoint = %P WHERE %R AND synchpoint IS NULL",
                member_pruncntl_sql(capture, handover->set, member, handover->control_server, &arena),
                "ibmsnap_pruncntl", &(struct sequence){0}, which_row(capture, handover->set, member, &arena)) &&
@@ -91,7 +92,7 @@ bool handover_honour_request(struct run *run, struct error *err)
 {
     struct db *control = run->control;
     struct sql sql = {.db = control};
-    bool ok = set_is_staged(&run->set) ||
+    bool ok = set_is_captured(&run->set) ||
               (error_set(err, ERROR_STOP, "the direct route takes no loads by hand"),
                error_hint(err, "to ask for a full refresh instead, set synchtime and lastsuccess to NULL too"));
     for (size_t i = 0; ok && i < run->binding.count; i++) {
@@ -158,7 +159,7 @@ bool handover_adopt(struct run *run, struct error *err)
     if (must_restart || !any) {
         return !must_restart || error_set(err, ERROR_RESTART, "a table was made ready");
     }
-    bool ok = restart_point_read(run->capture, &restart, err);
+    bool ok = restart_point_read(run->capture, run->set.route, &restart, err);
     for (size_t i = 0; ok && i < run->binding.count; i++) {
         ok = run->members[i].state != MEMBER_HANDED_OVER || !member_is_logged(&run->members[i]) ||
              adopt(run, i, &restart, err);

@@ -63,7 +63,8 @@ struct run {
     struct schema source_tables;
     struct binding binding;
     struct registrations registrations;
-    uint64_t digest; /* of the definition; 0 until that is read */
+    int64_t queue_revision; /* from before those, and the tables, were read */
+    uint64_t digest;        /* of the definition; 0 until that is read */
     int64_t next_digest_at;
 
     struct position position; /* its token is empty if the set has no place in any log */
@@ -94,11 +95,12 @@ struct route {
     /* *until is zero unless run->is_bounded or is_sliced. *reader stays NULL if there can be nothing to apply in this
      * run. */
     bool (*open_reader)(struct run *run, struct sequence *until, struct reader **reader, struct error *err);
-    bool one_stream; /* all tables come in the same encoding */
+    enum encodings encodings;
 };
 
 extern const struct route direct_route;
 extern const struct route staged_route;
+extern const struct route queue_route;
 
 /* A task function; its argument is a set_job. */
 MUST_CHECK bool set_job_run(void *argument, struct error *err);

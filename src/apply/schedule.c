@@ -25,10 +25,11 @@ static bool take_event(struct run *run, struct cycle *cycle, struct error *err)
     }
     arena_free(&arena);
     if (ok && cycle->end_of_period != 0 && !set_is_staged(&run->set)) {
-        error_set(err, ERROR_STOP,
-                  "column end_of_period is set in the row of ibmsnap_subs_event for event %s, but the direct route "
-                  "cannot stop at a time",
-                  run->set.timing.event);
+        error_set(
+            err, ERROR_STOP,
+            "column end_of_period is set in the row of ibmsnap_subs_event for event %s, but only the staged route "
+            "can stop at a time",
+            run->set.timing.event);
         return error_hint(err, "set it to NULL, or run `spillway set alter CONTROL %s --via staged`", run->set.name);
     }
     return ok;
@@ -78,7 +79,8 @@ static bool look_at_capture(struct run *run, bool *has_passed, bool *is_coming, 
 {
     struct cycle *cycle = &run->job->cycle;
     struct restart_point restart;
-    if (!restart_point_read(run->capture, &restart, err) || !capture_is_running(run->capture, is_coming, err)) {
+    if (!restart_point_read(run->capture, ROUTE_STAGED, &restart, err) ||
+        !capture_is_running(run->capture, ROUTE_STAGED, is_coming, err)) {
         return false;
     }
     struct sequence captured = restart.position.sequence;

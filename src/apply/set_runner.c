@@ -3,9 +3,21 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/retry.h"
+#include "catalog/queues.h"
 
 #define SET_LOCK_PATIENCE (5 * SECOND)
 #define GRACE (2 * SECOND)
+
+static bool read_registrations(struct run *run, struct error *err)
+{
+    struct queue_row queue = {0};
+    bool is_queued = route_is_queue(run->set.route);
+    bool ok = (!is_queued || queue_row_read(run->capture, run->set.route, &run->arena, &queue, err)) &&
+              registrations_read(run->capture, &run->arena, &run->registrations, err) &&
+              (!is_queued || queue_tables_read(run->capture, run->set.route, &run->arena, &run->registrations, err));
+    run->queue_revision = queue.revision;
+    return ok;
+}
 
 static bool connect_servers(struct run *run, struct error *err)
 {
@@ -32,7 +44,7 @@ static bool connect_servers(struct run *run, struct error *err)
     return db_lock(run->target, set_lock_name(run->set.id, &run->arena), SET_LOCK_PATIENCE, &taken, err) &&
            (taken ||
             error_set(err, ERROR_RETRY, "another process is still writing this set to %s", run->target->label)) &&
-           definition_check(run, true, err) && registrations_read(run->capture, &run->arena, &run->registrations, err);
+           definition_check(run, true, err) && read_registrations(run, err);
 }
 
 /* Tables that enforced foreign keys tie together can only be loaded together. */
@@ -112,7 +124,7 @@ static bool load_or_apply(struct run *run, struct error *err)
     }
     bool ok = choose_loads(run, target, err);
     bool loading = run_needs_loads(run);
-    binding_make_taps(&run->binding, run->source, run->route->one_stream && !loading, &run->arena);
+    binding_make_taps(&run->binding, run->source, loading ? ENCODINGS_BY_TABLE : run->route->encodings, &run->arena);
     ok = ok && report_start(run, err) && (run->binding.tap_count == 0 || run->route->join(run, err)) &&
          (loading ? load(run, target, err) : set_writer_run(run, target, err));
     target->close(target);

@@ -1,24 +1,11 @@
 /* The staged route: the set reads what Capture has written to the CD tables. */
+#include "apply/captured.h"
 #include "apply/run.h"
 #include "base/clock.h"
 #include "base/fail_point.h"
 #include "base/task.h"
 #include "capture/cd_reader.h"
 #include "capture/handshake.h"
-
-#define CAPTURE_POLL (20 * MILLISECOND)
-#define CAPTURE_PATIENCE (10 * SECOND)
-
-static bool has_synchpoint(const struct result *rows, const struct member *member)
-{
-    for (size_t i = 0; i < rows->row_count; i++) {
-        if (text_equal(result_text(rows, i, 1), member->target_name) &&
-            text_equal(result_text(rows, i, 0), member->target_schema)) {
-            return true;
-        }
-    }
-    return false;
-}
 
 /* Changes that are staged already lack them, so that can only serve a member that has yet to be loaded. */
 static bool ask_for_images(struct run *run, size_t member, struct error *err)
@@ -53,126 +40,13 @@ static bool check_registration(struct run *run, size_t member, struct error *err
         error_set(err, ERROR_STOP, "source table %s is not registered for staging as it is now", table->label);
         return error_hint(err, "run `spillway source add SOURCE %s`", table->label);
     }
-    for (size_t i = 0; i < table->column_count; i++) {
-        if (outline->used[i] && layout->after[i] == 0) {
-            error_set(err, ERROR_STOP, "target table %s needs column %s of table %s, which is not registered",
-                      outline->member->target_name, table->columns[i].name, table->label);
-            return error_hint(err, "run `spillway source alter SOURCE %s --add-columns %s`", table->label,
-                              table->columns[i].name);
-        }
-    }
-    return !outline->needs_images || registration->before_images != IMAGES_OF_KEY || ask_for_images(run, member, err);
+    return captured_check_columns(outline, table_match_signature(table, registration->signature, &run->arena), err) &&
+           (!outline->needs_images || registration->before_images != IMAGES_OF_KEY || ask_for_images(run, member, err));
 }
 
 static bool find_gaps(struct run *run, struct error *err)
 {
-    struct restart_point restart;
-    struct result known;
-    if (!restart_point_read(run->capture, &restart, err) ||
-        (run->source->driver->source->relocate != NULL && !sequence_is_zero(restart.position.sequence) &&
-         !capture_start_log(run->source, false, &restart, err)) ||
-        !db_query(run->capture, &run->arena, &known, err,
-                  "SELECT target_owner, target_table FROM %C WHERE set_id = %S AND synchpoint IS NOT NULL",
-                  "ibmsnap_pruncntl", run->set.id)) {
-        return false;
-    }
-    if (run->position.token[0] != '\0' && !text_equal(run->position.token, restart.history)) {
-        return error_set(err, ERROR_GAP, "Capture has made a cold start");
-    }
-    if (run->position.token[0] != '\0' && !state_check_move(run, restart.moved_from, err)) {
-        return false;
-    }
-    for (size_t i = 0; i < run->binding.count; i++) {
-        if (!member_is_logged(&run->members[i])) {
-            continue;
-        }
-        if (!check_registration(run, i, err)) {
-            return false;
-        }
-        bool pruned =
-            sequence_before(sequence_later(run->position.sequence, run->cuts[i]), run_registration(run, i)->oldest);
-        if (run_is_loaded(run, i) && (pruned || !has_synchpoint(&known, &run->members[i])) &&
-            !state_note_gap(run, i, err)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-/* The load need not wait for Capture's answer: Capture commits nothing past a request without having seen it. */
-static bool join(struct run *run, struct error *err)
-{
-    if (!run_needs_loads(run)) {
-        return true;
-    }
-    struct tap *taps = ARENA_NEW(&run->arena, struct tap, run->binding.tap_count);
-    size_t count = 0;
-    for (size_t i = 0; i < run->binding.tap_count; i++) {
-        count +=
-            cd_table_add_tap(run->source, run->binding.outlines[run->binding.readers.first[i]].source, taps, count);
-    }
-    struct restart_point restart;
-    if (!log_watch(run->source, set_log_name(&run->set, &run->arena), taps, count, err) ||
-        !capture_start_log(run->source, false, &restart, err) ||
-        !report_loads_to_source(run, &(struct sequence){0}, err)) {
-        return false;
-    }
-    fail_point("staged.after_request");
-    if (run_count_loaded(run) > 0) {
-        return true;
-    }
-    run->position.sequence = restart.position.sequence;
-    memcpy(run->position.token, restart.history, TOKEN_SIZE);
-    return state_store_position(run, err);
-}
-
-/* Gives up on a Capture that makes no progress, unless it is our own. */
-static bool await_capture(struct run *run, struct sequence goal, struct restart_point *restart, struct error *err)
-{
-    for (int64_t moved_at = clock_steady();
-         sequence_before(restart->position.sequence, goal) &&
-         (run->job->companion != NULL || clock_steady() < moved_at + CAPTURE_PATIENCE);) {
-        struct sequence earlier = restart->position.sequence;
-        if (!task_sleep(CAPTURE_POLL, err) || !restart_point_read(run->capture, restart, err)) {
-            return false;
-        }
-        moved_at = sequence_before(earlier, restart->position.sequence) ? clock_steady() : moved_at;
-    }
-    return true;
-}
-
-/* A cycle takes all that was committed before it, as far as a Capture is there to bring that. */
-static bool find_goal(struct run *run, struct sequence *goal, struct error *err)
-{
-    struct companion *companion = run->job->companion;
-    struct restart_point restart;
-    bool is_captured = companion != NULL;
-    bool behind_a_load = sequence_before(run->position.sequence, run_latest_cut(run));
-    struct sequence present =
-        companion != NULL && !behind_a_load ? companion_first_goal(companion) : (struct sequence){0};
-    if (!restart_point_read(run->capture, &restart, err) ||
-        (run->is_bounded && !is_captured && !capture_is_running(run->capture, &is_captured, err))) {
-        return false;
-    }
-    uint32_t epoch = sequence_epoch(restart.position.sequence);
-    bool under_way = !sequence_is_zero(present) && sequence_epoch(present) == epoch && run->statements.count == 0;
-    if ((is_captured || behind_a_load) && !under_way &&
-        !run->source->driver->source->mark_present(run->source, epoch, &present, err)) {
-        return false;
-    }
-    if (!run->is_bounded) {
-        return true;
-    }
-    if (companion != NULL && !under_way) {
-        companion_summon(companion);
-    }
-    /* Our own Capture is read while it writes, unless the cycle's end is to be found among what it has staged. */
-    bool reads_along = companion != NULL && run->set.timing.blocking == 0 && run->job->cycle.end_of_period == 0;
-    if (is_captured && !reads_along && !await_capture(run, present, &restart, err)) {
-        return false;
-    }
-    *goal = reads_along ? present : restart.position.sequence;
-    return true;
+    return captured_find_gaps(run, check_registration, err);
 }
 
 /* The first staged transaction after that point and after that time. Its sequence stays zero if there is none. */
@@ -211,7 +85,7 @@ static bool open_reader(struct run *run, struct sequence *until, struct reader *
     int64_t blocking = run->set.timing.blocking;
     struct transaction first = {0};
     bool ends_with_period = false;
-    if (!find_goal(run, until, err) ||
+    if (!captured_find_goal(run, until, err) ||
         (end_of_period != 0 && !cut_short(run, end_of_period, until, &ends_with_period, err)) ||
         (blocking > 0 &&
          !find_unit(run, sequence_later(run->position.sequence, run_latest_cut(run)), 0, &first, err)) ||
@@ -227,4 +101,4 @@ static bool open_reader(struct run *run, struct sequence *until, struct reader *
     return db_open_again(run->source, DB_CAPTURE, &own, err) && cd_reader_open(own, &request, reader, err);
 }
 
-const struct route staged_route = {find_gaps, join, open_reader, .one_stream = false};
+const struct route staged_route = {find_gaps, captured_join, open_reader, ENCODINGS_BY_TABLE};

@@ -1,263 +1,184 @@
+/* Runs a lane for each route that needs one, so that a broker which is away holds up no other. */
 #include "capture/capture.h"
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/retry.h"
-#include "capture/cd_writer.h"
-#include "capture/handshake.h"
+#include "base/task.h"
+#include "capture/lane.h"
 #include "capture/prune.h"
-#include "model/pump.h"
+#include "catalog/queues.h"
 
-#define SHORTEST_PRUNE_INTERVAL (200 * MILLISECOND)
+#define FAILURE_PAUSE MINUTE
 
-/* What lasts from one attempt to the next. */
-struct capture {
-    struct capture_options *options;
-    struct db *db; /* DB_CAPTURE; holds the lock */
-    struct task *pruner;
-    bool announced;
-    int64_t change_count;
+struct runner {
+    struct capture_options options;
+    struct task *task;
+    bool is_wanted;
+    bool has_ended;
+    bool has_failed;
+    bool told;
+    int64_t ended_at;
+    struct error error;
 };
 
-struct attempt {
+struct supervisor {
+    const struct capture_options *options;
     struct arena arena;
-    struct db *data;
-    struct capture_settings settings;
-    struct schema schema;
-    struct restart_point restart;
-    struct tap *taps;
-    const struct registration **registrations;
+    struct db *db;
+    struct runner **runners;
     size_t count;
-    int64_t digest;
+    int bell;
+    bool is_first_round;
 };
 
-static bool prune_for_ever(void *argument, struct error *err)
+static bool run_lane(void *argument, struct error *err)
 {
-    const struct capture_options *options = argument;
-    struct db *db = NULL;
-    struct capture_settings settings;
-    bool ok = db_open(options->url, options->schema, DB_CAPTURE, DB_DEFERRED, &db, err);
-    /* The settings are read often, so that a shorter interval takes effect at once. */
-    for (int64_t last = clock_steady(), rounds = 0; ok;) {
-        ok = capture_settings_read(db, &settings, err) &&
-             task_sleep(settings.prune_interval < SECOND ? SHORTEST_PRUNE_INTERVAL : SECOND, err);
-        if (ok && (settings.prune_now || clock_steady() >= last + settings.prune_interval)) {
-            ok = capture_prune(db, rounds++ % 360 == 0 || settings.prune_now, err);
-            last = clock_steady();
+    return lane_run(argument, err);
+}
+
+static void want(struct supervisor *supervisor, const char *route)
+{
+    for (size_t i = 0; i < supervisor->count; i++) {
+        if (text_equal(supervisor->runners[i]->options.route, route)) {
+            supervisor->runners[i]->is_wanted = true;
+            return;
         }
     }
-    db_close(db);
-    /* A CD table that was dropped under us, or a bad setting, must not end pruning for good. */
-    err->kind = err->kind == ERROR_CANCELLED ? ERROR_CANCELLED : ERROR_RETRY;
-    return false;
+    struct runner *runner = ARENA_NEW(&supervisor->arena, struct runner, 1);
+    *runner = (struct runner){.options = *supervisor->options, .is_wanted = true};
+    runner->options.route = arena_text(&supervisor->arena, route);
+    runner->options.cold &= supervisor->is_first_round;
+    *ARENA_PUSH(&supervisor->arena, supervisor->runners, supervisor->count) = runner;
 }
 
-static bool run_pruner(void *argument, struct error *err)
+/* A source that has only queues is not read for CD tables too. */
+static bool find_routes(struct supervisor *supervisor, struct error *err)
 {
-    return retry_run(prune_for_ever, argument, "Capture", true, err);
-}
-
-static bool take_lock(struct capture *capture, struct error *err)
-{
-    struct capture_options *options = capture->options;
-    bool taken = false;
-    if (!db_open(options->url, options->schema, DB_CAPTURE, DB_DEFERRED, &capture->db, err) ||
-        !db_lock(capture->db, CAPTURE_LOCK, options->lock_patience, &taken, err)) {
-        return false;
+    const struct capture_options *options = supervisor->options;
+    struct arena arena = {0};
+    struct result routes;
+    bool ok = (supervisor->db != NULL ||
+               db_open(options->url, options->schema, DB_CAPTURE, DB_DEFERRED, &supervisor->db, err)) &&
+              (!options->cold || !supervisor->is_first_round ||
+               db_run(supervisor->db, err, "UPDATE %C SET source_url = NULL", "spillway_queue")) &&
+              db_query(supervisor->db, &arena, &routes, err,
+                       "SELECT route FROM %C WHERE route NOT IN ('direct', 'polled')"
+                       " UNION SELECT 'staged' FROM %C WHERE commitseq IS NOT NULL",
+                       "ibmsnap_pruncntl", "ibmsnap_restart");
+    for (size_t i = 0; ok && i < supervisor->count; i++) {
+        supervisor->runners[i]->is_wanted = !route_is_queue(supervisor->runners[i]->options.route);
     }
-    options->found_another = !taken;
-    if (!taken) {
-        error_set(err, ERROR_STOP, "another Capture is already running for %s", capture->db->label);
-        return error_hint(err, "one Capture serves all staged sets: leave it running, or stop it first");
-    }
-    capture->pruner = options->once ? NULL : task_start(run_pruner, options, -1);
-    return true;
-}
-
-/* The stream comes in one encoding, so one table that needs text decides for all. */
-static void make_taps(struct attempt *attempt, const struct registrations *registrations)
-{
-    bool binary = true;
-    attempt->count = 0;
-    attempt->taps = ARENA_NEW(&attempt->arena, struct tap, registrations->count);
-    attempt->registrations = ARENA_NEW(&attempt->arena, const struct registration *, registrations->count);
-    for (const struct registration *item = registrations->items; item < registrations->items + registrations->count;
-         item++) {
-        const struct table *table = schema_find(&attempt->schema, item->schema, item->name);
-        if (table != NULL && item->cd_table != NULL && text_equal(item->state, "A") &&
-            table_match_signature(table, item->signature, &attempt->arena) != NULL) {
-            struct tap *tap = &attempt->taps[attempt->count];
-            *tap = cd_table_tap(attempt->data, table);
-            tap->since = item->oldest;
-            binary &= tap->encoding == ENCODING_ENGINE_BINARY;
-            attempt->registrations[attempt->count++] = item;
+    for (size_t i = 0; ok && i < routes.row_count; i++) {
+        if (route_is_valid(result_text(&routes, i, 0), &arena)) {
+            want(supervisor, result_text(&routes, i, 0));
         }
     }
-    for (size_t i = 0; !binary && i < attempt->count; i++) {
-        attempt->taps[i].encoding = attempt->data->driver->dialect.own_encoding;
+    if (ok && supervisor->count == 0) {
+        want(supervisor, ROUTE_STAGED);
     }
-}
-
-static bool read_taps(struct capture *capture, struct attempt *attempt, struct error *err)
-{
-    struct registrations registrations;
-    if (!db_number(capture->db, &attempt->digest, err, "SELECT %R",
-                   registrations_digest_sql(capture->db, &attempt->arena)) ||
-        !registrations_read(capture->db, &attempt->arena, &registrations, err)) {
-        return false;
+    if (!ok) {
+        db_close(supervisor->db);
+        supervisor->db = NULL;
     }
-    make_taps(attempt, &registrations);
-    return true;
-}
-
-static bool await_resumption(struct capture *capture, struct capture_settings *settings, struct error *err)
-{
-    if (!capture_settings_read(capture->db, settings, err)) {
-        return false;
-    }
-    if (!settings->suspended) {
-        return true;
-    }
-    if (capture->options->once) {
-        error_set(err, ERROR_STOP, "capturing is suspended at %s", capture->db->label);
-        return error_hint(err, "run `spillway resume SOURCE`");
-    }
-    log_notice("Capture is suspended; the source keeps its log until `spillway resume`");
-    bool ok = capture_trace(capture->db, "SUSPEND", "capturing is suspended", err);
-    while (ok && settings->suspended) {
-        ok = task_sleep(SECOND / 2, err) && capture_settings_read(capture->db, settings, err);
-    }
-    capture->announced = false;
-    return ok && capture_trace(capture->db, "RESUME", "capturing goes on", err);
-}
-
-static bool prepare(struct capture *capture, struct attempt *attempt, struct error *err)
-{
-    struct capture_options *options = capture->options;
-    const char *log = capture_log_name(capture->db, &attempt->arena);
-    int64_t digest = 0;
-    if (!await_resumption(capture, &attempt->settings, err) ||
-        !db_open_again(capture->db, DB_DATA, &attempt->data, err) ||
-        !db_number(capture->db, &digest, err, "SELECT sum(generation) FROM %C", "ibmsnap_register") ||
-        !db_describe(attempt->data, &attempt->arena, &attempt->schema, err) ||
-        !log_watch(attempt->data, log, NULL, 0, err) ||
-        !capture_start_log(attempt->data, options->cold, &attempt->restart, err)) {
-        return false;
-    }
-    options->cold = false;
-    /* A table that was registered after the description was read would pass for one that was dropped. */
-    int64_t digest_now = 0;
-    return db_number(capture->db, &digest_now, err, "SELECT sum(generation) FROM %C", "ibmsnap_register") &&
-           (digest == digest_now || error_set(err, ERROR_RESTART, "the registrations changed")) &&
-           handshake_answer(capture->db, &attempt->schema, attempt->restart.position.sequence, err) &&
-           read_taps(capture, attempt, err) && log_watch(attempt->data, log, attempt->taps, attempt->count, err);
-}
-
-static bool follow(struct capture *capture, struct attempt *attempt, struct error *err)
-{
-    const struct capture_options *options = capture->options;
-    const struct source_driver *source = attempt->data->driver->source;
-    struct log_request request = {.name = capture_log_name(capture->db, &attempt->arena),
-                                  .taps = attempt->taps,
-                                  .tap_count = attempt->count,
-                                  .from = attempt->restart.position,
-                                  .compare_interval = attempt->settings.compare_interval};
-    struct reader *reader = NULL;
-    int64_t started = clock_utc();
-    if ((options->once &&
-         !source->mark_present(attempt->data, sequence_epoch(request.from.sequence), &request.until, err)) ||
-        !source->open_log(attempt->data, &request, &reader, err)) {
-        return false;
-    }
-    if (!options->once && !options->quiet && !capture->announced) {
-        log_info("capturing %zu table%s of %s", attempt->count, text_plural((int64_t)attempt->count),
-                 capture->db->label);
-        capture->announced = true;
-    }
-    struct cd_writer writer;
-    cd_writer_init(&writer, capture->db, attempt->taps, attempt->registrations, attempt->count);
-    writer.digest = attempt->digest;
-    writer.committed = request.from.sequence;
-    writer.intent = attempt->restart.intent;
-    struct pump pump = {.reader = reader,
-                        .writer = &writer.writer,
-                        .taps = attempt->taps,
-                        .tap_count = attempt->count,
-                        .memory = options->memory != 0 ? options->memory : (size_t)attempt->settings.memory,
-                        .position = request.from,
-                        .until = request.until};
-    bool ok = pump_run(&pump, err) &&
-              db_run(capture->db, err, "UPDATE %C SET complete_until = %W", "ibmsnap_restart", started);
-    capture->db->driver->rollback(capture->db);
-    /* A CD table that went with its registration is no failure. */
-    struct error changed;
-    if (!ok && err->kind == ERROR_STOP && !cd_writer_check_requests(&writer, &changed) &&
-        changed.kind == ERROR_RESTART) {
-        *err = changed;
-    }
-    capture->change_count += writer.change_count;
-    cd_writer_free(&writer);
-    reader->close(reader);
+    arena_free(&arena);
     return ok;
 }
 
-static void let_go(struct capture *capture)
+static void tend(struct supervisor *supervisor, struct runner *runner)
 {
-    task_abandon(capture->pruner);
-    db_close(capture->db);
-    capture->pruner = NULL;
-    capture->db = NULL;
+    if (runner->task != NULL && !runner->is_wanted) {
+        task_abandon(runner->task);
+        runner->task = NULL;
+    }
+    if (runner->task != NULL && task_is_done(runner->task)) {
+        runner->has_failed = !task_join(runner->task, &runner->error);
+        runner->has_ended = true;
+        runner->ended_at = clock_steady();
+        runner->task = NULL;
+    }
+    int64_t pause = runner->options.found_another ? SECOND : FAILURE_PAUSE;
+    if (runner->task == NULL && runner->is_wanted &&
+        (!runner->has_ended || (!runner->options.once && clock_steady() > runner->ended_at + pause))) {
+        runner->has_failed = runner->told = false;
+        runner->task = task_start(run_lane, &runner->options, supervisor->bell);
+    }
 }
 
-static bool try_capturing(void *argument, struct error *err)
+/* Whether no lane runs any more. One that another Capture serves is a failure only if all are. */
+static bool is_over(struct supervisor *supervisor, bool *ok, struct error *err)
 {
-    struct capture *capture = argument;
-    struct attempt attempt = {0};
-    bool ok = (capture->db != NULL || take_lock(capture, err)) && prepare(capture, &attempt, err) &&
-              follow(capture, &attempt, err);
-    if (!ok && err->kind == ERROR_GAP) {
-        log_warning("Capture: %s; making a cold start, after which staged sets are refreshed", err->message);
-        capture->options->cold = true;
-        err->kind = ERROR_RESTART;
+    struct runner *worst = NULL;
+    bool is_running = false;
+    bool has_served = false;
+    for (size_t i = 0; i < supervisor->count; i++) {
+        struct runner *runner = supervisor->runners[i];
+        is_running |= runner->task != NULL;
+        has_served |= !runner->has_failed;
+        worst = runner->has_failed && (worst == NULL || !runner->options.found_another) ? runner : worst;
     }
-    db_close(attempt.data);
-    arena_free(&attempt.arena);
-    if (!ok && err->kind != ERROR_RESTART) {
-        let_go(capture);
+    bool has_ended = !is_running && (supervisor->options->once || worst != NULL);
+    for (size_t i = 0; i < supervisor->count; i++) {
+        struct runner *runner = supervisor->runners[i];
+        if (runner->has_failed && !runner->options.found_another && !runner->told &&
+            (has_ended ? runner != worst : !runner->options.once)) {
+            log_error(&runner->error);
+            runner->told = true;
+        }
     }
+    if (has_ended && worst != NULL && !(worst->options.found_another && has_served)) {
+        *err = worst->error;
+        *ok = false;
+    }
+    return has_ended;
+}
+
+bool capture_run(struct capture_options *options, struct error *err)
+{
+    if (options->route != NULL) {
+        return lane_run(options, err);
+    }
+    struct supervisor supervisor = {.options = options, .bell = bell_open(), .is_first_round = true};
+    struct error ignored;
+    bool ok = find_routes(&supervisor, err);
+    supervisor.is_first_round = false;
+    while (ok) {
+        for (size_t i = 0; i < supervisor.count; i++) {
+            tend(&supervisor, supervisor.runners[i]);
+        }
+        if (is_over(&supervisor, &ok, err)) {
+            break;
+        }
+        ok = task_await_bell(supervisor.bell, SECOND, err);
+        /* The lanes report a source that is away. */
+        (void)(ok && !options->once && find_routes(&supervisor, &ignored));
+    }
+    for (size_t i = 0; i < supervisor.count; i++) {
+        task_abandon(supervisor.runners[i]->task);
+    }
+    db_close(supervisor.db);
+    bell_close(supervisor.bell);
+    arena_free(&supervisor.arena);
     return ok;
 }
 
 bool capture_mark_present(struct capture_options *options, struct db *data, struct db *capture, struct error *err)
 {
     struct restart_point restart;
-    return restart_point_read(capture, &restart, err) &&
+    return restart_point_read(capture, options->route, &restart, err) &&
            (sequence_is_zero(restart.position.sequence) ||
             data->driver->source->mark_present(data, sequence_epoch(restart.position.sequence), &options->present,
                                                err));
 }
 
-bool capture_run(struct capture_options *options, struct error *err)
+bool capture_is_running(struct db *capture, const char *route, bool *running, struct error *err)
 {
-    struct capture capture = {.options = options};
-    bool ok = retry_run(try_capturing, &capture, "Capture", !options->once, err) &&
-              (options->leave_unpruned || capture_prune(capture.db, true, err));
-    if (ok && !options->quiet) {
-        log_info("captured %s change%s", text_of_count(capture.change_count).text, text_plural(capture.change_count));
-    }
-    let_go(&capture);
-    return ok;
-}
-
-bool capture_is_running(struct db *capture, bool *running, struct error *err)
-{
+    struct arena arena = {0};
     struct capture_settings settings;
-    if (!capture->driver->is_locked(capture, CAPTURE_LOCK, running, err) ||
-        !capture_settings_read(capture, &settings, err)) {
-        return false;
-    }
-    *running &= !settings.suspended;
-    return true;
+    bool ok = capture->driver->is_locked(capture, route_lock_name(route, &arena), running, err) &&
+              capture_settings_read(capture, &settings, err);
+    *running = ok && *running && !settings.suspended;
+    arena_free(&arena);
+    return ok;
 }
 
 bool capture_prune_if_idle(const struct capture_options *options, struct error *err)
@@ -265,7 +186,7 @@ bool capture_prune_if_idle(const struct capture_options *options, struct error *
     struct db *capture = NULL;
     bool taken = false;
     bool ok = db_open(options->url, options->schema, DB_CAPTURE, DB_DEFERRED, &capture, err) &&
-              db_lock(capture, CAPTURE_LOCK, 100 * MILLISECOND, &taken, err) &&
+              db_lock(capture, STAGING_LOCK, 100 * MILLISECOND, &taken, err) &&
               (!taken || capture_prune(capture, true, err));
     db_close(capture);
     return ok;

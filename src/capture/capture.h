@@ -1,21 +1,23 @@
-/* The Capture program: reads a source's log into its CD tables. */
+/* The Capture program: reads a source's log into its CD tables and its queues. */
 #ifndef SPILLWAY_CAPTURE_CAPTURE_H
 #define SPILLWAY_CAPTURE_CAPTURE_H
 
+#include "catalog/routes.h"
+#include "catalog/servers.h"
 #include "db/db.h"
-
-#define CAPTURE_LOCK "capture"
 
 struct capture_options {
     const char *url;
     const char *schema;
+    const char *route; /* the only one to serve; NULL for all */
+    const struct servers *servers;
     bool once;
     bool cold;
     size_t memory;           /* 0 takes memory_limit from ibmsnap_capparms */
     bool quiet;              /* Apply reports the progress */
     struct sequence present; /* with `once`: see capture_mark_present; or zero */
     bool leave_unpruned;     /* with `once`: the caller prunes, when Apply has run */
-    /* Set if another Capture holds the schema. That is a failure all the same. */
+    /* Set if another Capture serves the route. That is a failure all the same. */
     bool found_another;
     int64_t lock_patience;
 };
@@ -24,8 +26,8 @@ struct capture_options {
 MUST_CHECK bool capture_mark_present(struct capture_options *options, struct db *data, struct db *capture,
                                      struct error *err);
 MUST_CHECK bool capture_run(struct capture_options *options, struct error *err);
-/* Whether a Capture holds the schema, and is not suspended. */
-MUST_CHECK bool capture_is_running(struct db *capture, bool *running, struct error *err);
+/* Whether a Capture serves the route, and is not suspended. */
+MUST_CHECK bool capture_is_running(struct db *capture, const char *route, bool *running, struct error *err);
 /* Prunes, unless a Capture is running, which does so itself. */
 MUST_CHECK bool capture_prune_if_idle(const struct capture_options *options, struct error *err);
 

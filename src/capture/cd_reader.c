@@ -268,16 +268,6 @@ static bool wait_for_capture(struct reader *base, int bell, struct error *err)
     return db->driver->await_commit(db, bell, 2 * SECOND, err);
 }
 
-/* Apply reports its progress in ibmsnap_pruncntl, on every route. */
-static bool acknowledge(struct reader *base, const struct position *position, bool last, struct error *err)
-{
-    (void)base;
-    (void)position;
-    (void)last;
-    (void)err;
-    return true;
-}
-
 static void close_reader(struct reader *base)
 {
     db_close(((struct cd_reader *)base)->db);
@@ -317,7 +307,7 @@ static bool read_registrations(struct cd_reader *reader, struct error *err)
 bool cd_reader_open(struct db *capture, const struct cd_request *request, struct reader **opened, struct error *err)
 {
     struct cd_reader *reader = memory_zeroed(sizeof *reader);
-    *reader = (struct cd_reader){.reader = {read_changes, wait_for_capture, acknowledge, close_reader, false},
+    *reader = (struct cd_reader){.reader = {read_changes, wait_for_capture, NULL, close_reader, false},
                                  .db = capture,
                                  .taps = request->taps,
                                  .count = request->tap_count,

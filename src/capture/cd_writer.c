@@ -18,21 +18,6 @@ struct entries {
     size_t count;
 };
 
-bool cd_writer_check_requests(struct cd_writer *writer, struct error *err)
-{
-    struct arena arena = {0};
-    struct result row;
-    bool ok = db_query(writer->db, &arena, &row, err,
-                       "SELECT %R, (SELECT count(*) FROM %C WHERE synchpoint < %P AND route = 'staged')"
-                       " + (SELECT count(*) FROM %C WHERE suspended <> 0)",
-                       writer->digest_sql, "ibmsnap_pruncntl", &first_real_sequence, "ibmsnap_capparms");
-    if (ok && (result_integer(&row, 0, 0) != writer->digest || result_integer(&row, 0, 1) > 0)) {
-        ok = error_set(err, ERROR_RESTART, "the registrations changed");
-    }
-    arena_free(&arena);
-    return ok;
-}
-
 static size_t put_value(struct value *place, const struct value *value)
 {
     *place = value != NULL && value_has_data(value) ? *value : NULL_VALUE;
@@ -162,7 +147,7 @@ static void sort_changes(struct cd_writer *writer, const struct batch *batch, st
             operation = CD_CASCADE_TO;
         }
         *ARENA_PUSH(arena, entries->items, entries->count) = (struct entry){change, ++writer->intent, (char)operation};
-        writer->change_count++;
+        writer->lane->change_count++;
     }
 }
 
@@ -279,7 +264,7 @@ static bool commit(struct writer *base, const struct position *position, struct 
         sql_add(sql, ", complete_until = %W", writer->last_commit_time);
     }
     sql_add(sql, ";%R", writer->db->driver->dialect.announcement);
-    bool ok = begin(writer, err) && cd_writer_check_requests(writer, err) &&
+    bool ok = begin(writer, err) && lane_check_requests(writer->lane, "0", err) &&
               writer->db->driver->commit(writer->db, sql_text(sql), err);
     buffer_clear(&sql->text);
     writer->open = false;
@@ -292,27 +277,32 @@ static bool commit(struct writer *base, const struct position *position, struct 
 static bool tend(struct writer *base, struct error *err)
 {
     db_close_spares();
-    return cd_writer_check_requests((struct cd_writer *)base, err);
+    return lane_check_requests(((struct cd_writer *)base)->lane, "0", err);
 }
 
-void cd_writer_init(struct cd_writer *writer, struct db *capture, const struct tap *taps,
-                    const struct registration *const *registrations, size_t count)
+void cd_writer_init(struct cd_writer *writer, struct lane *lane)
 {
+    struct db *capture = lane->db;
+    const struct tap *taps = lane->taps;
+    size_t count = lane->count;
     const struct dialect *dialect = &capture->driver->dialect;
     *writer = (struct cd_writer){.writer = {write_batch, commit, tend, .awaited = true},
+                                 .lane = lane,
                                  .db = capture,
+                                 .committed = lane->restart.position.sequence,
+                                 .intent = lane->restart.intent,
                                  .taps = taps,
                                  .count = count,
                                  .segments = {.db = capture}};
     struct arena *arena = &writer->arena;
-    writer->digest_sql = registrations_digest_sql(capture, arena);
+
     writer->units =
         catalog_mapping(catalog_table(capture, "ibmsnap_uow", arena),
                         dialect->has_binary_encoding ? ENCODING_ENGINE_BINARY : dialect->own_encoding, arena);
     writer->tables = ARENA_NEW(arena, struct staged_table, count);
     for (size_t i = 0; i < count; i++) {
-        writer->tables[i].registration = registrations[i];
-        writer->tables[i].layout = cd_table_describe(capture, registrations[i], taps[i].table, arena);
+        writer->tables[i].registration = lane->registrations[i];
+        writer->tables[i].layout = cd_table_describe(capture, lane->registrations[i], taps[i].table, arena);
         writer->tables[i].mapping = catalog_mapping(&writer->tables[i].layout->table, taps[i].encoding, arena);
     }
 }

@@ -3,6 +3,7 @@
 #define SPILLWAY_CAPTURE_CD_WRITER_H
 
 #include "capture/cd_table.h"
+#include "capture/lane.h"
 
 struct staged_table {
     const struct registration *registration;
@@ -15,28 +16,23 @@ struct staged_table {
 
 struct cd_writer {
     struct writer writer;
+    struct lane *lane;
     struct db *db;
     struct arena arena;
     const struct tap *taps;
     struct staged_table *tables;
     size_t count;
     struct mapping units;
-    int64_t digest; /* of the registrations that the taps were made from */
-    const char *digest_sql;
+
     struct sequence committed;
     int64_t intent;
     struct sequence last_unit;
     int64_t last_commit_time;
     bool open;
     struct sql segments; /* sent with the commit */
-    int64_t change_count;
 };
 
-/* There is a registration for each tap. */
-void cd_writer_init(struct cd_writer *writer, struct db *capture, const struct tap *taps,
-                    const struct registration *const *registrations, size_t count);
-/* Fails with ERROR_RESTART if a member asks for capturing, Capture is suspended, or the registrations have changed. */
-MUST_CHECK bool cd_writer_check_requests(struct cd_writer *writer, struct error *err);
+void cd_writer_init(struct cd_writer *writer, struct lane *lane);
 void cd_writer_free(struct cd_writer *writer);
 
 #endif

@@ -3,27 +3,32 @@
 #include "base/clock.h"
 #include "base/fail_point.h"
 #include "base/log.h"
+#include "catalog/queues.h"
 
-bool restart_point_read(struct db *capture, struct restart_point *point, struct error *err)
+bool restart_point_read(struct db *capture, const char *route, struct restart_point *point, struct error *err)
 {
     struct arena arena = {0};
     struct result row;
+    bool is_queue = route_is_queue(route);
     *point = (struct restart_point){0};
     bool ok = db_query(
         capture, &arena, &row, err,
-        "SELECT commitseq, coalesce(token, ''), coalesce(history, ''), intentseq, moved_from, complete_until FROM %C",
-        "ibmsnap_restart");
-    if (ok && row.row_count != 1) {
+        "SELECT commitseq, coalesce(token, ''), coalesce(history, ''), moved_from, %R FROM %R",
+        is_queue ? "synchpoint, 0, NULL" : "commitseq, intentseq, complete_until",
+        is_queue ? sql_format(capture, &arena, "%C WHERE %R", "spillway_queue", queue_condition(capture, route, &arena))
+                 : sql_format(capture, &arena, "%C", "ibmsnap_restart"));
+    if (ok && row.row_count != 1 && !is_queue) {
         error_set(err, ERROR_STOP, "ibmsnap_restart at %s does not have exactly one row", capture->label);
         ok = error_hint(err, "run `spillway capture SOURCE --cold`");
     }
-    if (ok) {
+    if (ok && row.row_count == 1) {
         point->position.sequence = result_sequence(&row, 0, 0);
         (void)snprintf(point->position.token, TOKEN_SIZE, "%s", result_text(&row, 0, 1));
         (void)snprintf(point->history, TOKEN_SIZE, "%s", result_text(&row, 0, 2));
-        point->intent = result_integer(&row, 0, 3);
-        point->moved_from = result_sequence(&row, 0, 4);
-        point->complete_until = text_parse_time(result_text(&row, 0, 5));
+        point->moved_from = result_sequence(&row, 0, 3);
+        point->delivered = result_sequence(&row, 0, 4);
+        point->intent = result_integer(&row, 0, 5);
+        point->complete_until = text_parse_time(result_text(&row, 0, 6));
     }
     arena_free(&arena);
     return ok;
@@ -49,24 +54,58 @@ bool capture_trace(struct db *capture, const char *operation, const char *descri
 }
 
 /* The CD rows that are left behind belong to no segment, so nothing reads them, and the next pruning removes them. */
-static bool store_start(struct db *capture, const struct restart_point *point, bool first, struct error *err)
+static bool store_staging_start(struct db *capture, const struct restart_point *point, struct error *err)
 {
     const struct sequence *sequence = &point->position.sequence;
+    return db_run(capture, err,
+                  "UPDATE %C SET synchpoint = %P, synchtime = %W WHERE global_record = 'Y';"
+                  "UPDATE %C SET cd_old_synchpoint = %P, cd_old_synchtime = %W WHERE cd_old_synchpoint IS NOT NULL;"
+                  "DELETE FROM %C;"
+                  "UPDATE %C SET commitseq = %P, token = %S, history = %S, moved_from = NULL;%R",
+                  "ibmsnap_register", sequence, clock_utc(), "ibmsnap_register", sequence, clock_utc(),
+                  "spillway_segment", "ibmsnap_restart", sequence, point->position.token, point->history,
+                  capture->driver->dialect.announcement);
+}
+
+/* The stream is emptied by whoever publishes next. */
+static bool store_queue_start(struct db *capture, const char *route, const struct restart_point *point,
+                              struct error *err)
+{
+    struct arena arena = {0};
+    const struct sequence *sequence = &point->position.sequence;
+    const char *which = queue_condition(capture, route, &arena);
+    bool ok = db_run(capture, err,
+                     "%R; UPDATE %C SET commitseq = %P, token = %S, history = %S, moved_from = NULL, synchpoint = %P,"
+                     " synchtime = %W, last_message = 0 * last_message WHERE %R;"
+                     "UPDATE %C SET old_synchpoint = %P WHERE %R",
+                     queue_row_insert(capture, route, &arena), "spillway_queue", sequence, point->position.token,
+                     point->history, sequence, clock_utc(), which, "spillway_queue_table", sequence, which);
+    arena_free(&arena);
+    return ok;
+}
+
+static bool store_start(struct db *capture, const char *route, const struct restart_point *point, bool first,
+                        struct error *err)
+{
     bool ok = db_begin(capture, DB_WRITE, err) &&
-              db_run(capture, err,
-                     "UPDATE %C SET synchpoint = %P, synchtime = %W WHERE global_record = 'Y';"
-                     "UPDATE %C SET cd_old_synchpoint = %P, cd_old_synchtime = %W WHERE cd_old_synchpoint IS NOT NULL;"
-                     "DELETE FROM %C;"
-                     "UPDATE %C SET commitseq = %P, token = %S, history = %S, moved_from = NULL;%R",
-                     "ibmsnap_register", sequence, clock_utc(), "ibmsnap_register", sequence, clock_utc(),
-                     "spillway_segment", "ibmsnap_restart", sequence, point->position.token, point->history,
-                     capture->driver->dialect.announcement) &&
+              (route_is_queue(route) ? store_queue_start(capture, route, point, err)
+                                     : store_staging_start(capture, point, err)) &&
               capture_trace(capture, first ? "START" : "COLD",
-                            first ? "first start" : "cold start: staged changes were discarded", err);
+                            route_is_queue(route) ? route
+                            : first               ? "first start"
+                                                  : "cold start: staged changes were discarded",
+                            err);
     return db_end(capture, ok, err);
 }
 
-static bool relocate(struct db *data, struct db *capture, struct restart_point *point, struct error *err)
+void capture_warn_of_cold_start(const char *route, const struct error *reason)
+{
+    log_warning("Capture: %s; making a cold start, after which %s sets are refreshed", reason->message,
+                route_is_queue(route) ? "the queue's" : "staged");
+}
+
+static bool relocate(struct db *data, struct db *capture, const char *route, struct restart_point *point,
+                     struct arena *arena, struct error *err)
 {
     struct sequence from = point->position.sequence;
     if (!log_relocate(data, &point->position, err)) {
@@ -76,12 +115,14 @@ static bool relocate(struct db *data, struct db *capture, struct restart_point *
         return true;
     }
     point->moved_from = from;
-    return db_run(capture, err, "UPDATE %C SET commitseq = %P, token = %S, moved_from = %P WHERE commitseq = %P",
-                  "ibmsnap_restart", &point->position.sequence, point->position.token, &from, &from) &&
+    return db_run(capture, err, "UPDATE %C SET commitseq = %P, token = %S, moved_from = %P WHERE commitseq = %P AND %R",
+                  route_is_queue(route) ? "spillway_queue" : "ibmsnap_restart", &point->position.sequence,
+                  point->position.token, &from, &from,
+                  route_is_queue(route) ? queue_condition(capture, route, arena) : "1 = 1") &&
            capture_trace(capture, "MOVE", "the restart point was found again in another log", err);
 }
 
-bool capture_start_log(struct db *data, bool cold, struct restart_point *point, struct error *err)
+bool capture_start_log(struct db *data, const char *route, bool cold, struct restart_point *point, struct error *err)
 {
     struct arena arena = {0};
     struct db *capture = NULL;
@@ -89,25 +130,27 @@ bool capture_start_log(struct db *data, bool cold, struct restart_point *point, 
     bool ok = db_open_again(data, DB_CAPTURE, &capture, err) &&
               db_lock(capture, "capture start", MINUTE, &taken, err) &&
               (taken || error_set(err, ERROR_RETRY, "another process is starting Capture's log")) &&
-              (!cold || db_run(capture, err,
-                               "INSERT INTO %C (intentseq) SELECT coalesce((SELECT max(last_intentseq) FROM %C), 0)"
-                               " FROM (SELECT 1) one WHERE NOT EXISTS (SELECT 1 FROM %C)",
-                               "ibmsnap_restart", "spillway_segment", "ibmsnap_restart")) &&
-              restart_point_read(capture, point, err);
+              (!cold || route_is_queue(route) ||
+               db_run(capture, err,
+                      "INSERT INTO %C (intentseq) SELECT coalesce((SELECT max(last_intentseq) FROM %C), 0)"
+                      " FROM (SELECT 1) one WHERE NOT EXISTS (SELECT 1 FROM %C)",
+                      "ibmsnap_restart", "spillway_segment", "ibmsnap_restart")) &&
+              restart_point_read(capture, route, point, err);
     bool first = sequence_is_zero(point->position.sequence);
-    if (ok && !cold && !first && !relocate(data, capture, point, err)) {
+    if (ok && !cold && !first && !relocate(data, capture, route, point, &arena, err)) {
         ok = cold = err->kind == ERROR_GAP;
         if (cold) {
-            log_warning("Capture: %s; making a cold start, after which staged sets are refreshed", err->message);
+            capture_warn_of_cold_start(route, err);
         }
     }
     if (ok && (cold || first)) {
         point->moved_from = (struct sequence){0};
         (void)snprintf(point->history, TOKEN_SIZE, "%s", text_random(16).text);
-        ok = data->driver->source->start_log(data, capture_log_name(data, &arena),
+        ok = data->driver->source->start_log(data, route_log_name(route, data->control_schema, &arena),
                                              sequence_epoch(point->position.sequence) + 1, &point->position, err);
         fail_point("capture.after_log_start");
-        ok = ok && store_start(capture, point, first, err);
+        point->delivered = point->position.sequence;
+        ok = ok && store_start(capture, route, point, first, err);
     }
     db_close(capture);
     arena_free(&arena);
@@ -153,8 +196,9 @@ static bool answer_table(struct db *capture, const struct registration *registra
              capture_trace(capture, "GOCAPT", table->label, err))) &&
            (!asked ||
             db_run(capture, err,
-                   "UPDATE %C SET synchpoint = %P, synchtime = %W WHERE %R AND synchpoint < %P AND can_reload = 1;"
-                   "UPDATE %C SET synchpoint = %P, synchtime = %W WHERE %R AND synchpoint < %P",
+                   "UPDATE %C SET synchpoint = %P, synchtime = %W WHERE %R AND synchpoint < %P AND route = 'staged' "
+                   "AND can_reload = 1;"
+                   "UPDATE %C SET synchpoint = %P, synchtime = %W WHERE %R AND synchpoint < %P AND route = 'staged'",
                    "ibmsnap_pruncntl", &position, clock_utc(), which, &first_real_sequence, "ibmsnap_pruncntl",
                    active ? &registration->oldest : &oldest, clock_utc(), which, &first_real_sequence));
 }

@@ -5,21 +5,26 @@
 #include "capture/cd_table.h"
 
 struct restart_point {
-    struct position position; /* zero before the first start */
-    char history[TOKEN_SIZE]; /* new with each cold start */
+    struct position position;  /* zero before the first start */
+    char history[TOKEN_SIZE];  /* new with each cold start */
+    struct sequence delivered; /* how far readers can get */
     int64_t intent;
     struct sequence moved_from; /* where the previous epoch ended, if this one carries it on; or zero */
     int64_t complete_until;     /* all that was committed before this time has been captured; or 0 */
 };
 
-MUST_CHECK bool restart_point_read(struct db *capture, struct restart_point *point, struct error *err);
+/* Each route that Capture serves has its own log, and so its own point. */
+MUST_CHECK bool restart_point_read(struct db *capture, const char *route, struct restart_point *point,
+                                   struct error *err);
 /* Makes the source's changes to these tables reach the log, if they do not yet. */
 MUST_CHECK bool log_watch(struct db *data, const char *log, const struct tap *taps, size_t count, struct error *err);
 /*
  * Starts Capture's log at the present: if `cold`, and otherwise only if it has never been started. Apply calls this
  * too, so that a load need not wait for Capture's first run. A cold start discards all that is staged.
  */
-MUST_CHECK bool capture_start_log(struct db *data, bool cold, struct restart_point *point, struct error *err);
+MUST_CHECK bool capture_start_log(struct db *data, const char *route, bool cold, struct restart_point *point,
+                                  struct error *err);
+void capture_warn_of_cold_start(const char *route, const struct error *reason);
 
 /*
  * Starts capturing the tables that members ask for, and stops for those whose structure is no longer as registered.

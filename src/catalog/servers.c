@@ -6,6 +6,7 @@
 
 #include "base/text_file.h"
 #include "catalog/tables.h"
+#include "db/queue.h"
 
 enum {
     LARGEST_FILE = 1 << 20
@@ -27,9 +28,12 @@ static bool add_assignment(struct servers *servers, char *line, struct error *er
         url++;
     }
     entry.url = url;
-    if (!db_parse_url(entry.url, &servers->arena, &entry.label, err)) {
+    struct queue_address queue = {0};
+    if (queue_is_url(url) ? !queue_parse_url(url, &servers->arena, &queue, err)
+                          : !db_parse_url(url, &servers->arena, &entry.label, err)) {
         return false;
     }
+    entry.broker = queue.broker;
     *ARENA_PUSH(&servers->arena, servers->entries, servers->count) = entry;
     return true;
 }
@@ -134,6 +138,36 @@ const char *servers_locate(const struct servers *servers, const char *name, cons
 {
     const char *named = servers_expand(servers, name);
     return named != name ? named : servers_expand(servers, stored);
+}
+
+bool servers_take_route(struct servers *servers, const char *given, const char **route, struct error *err)
+{
+    struct queue_address address = {.label = given};
+    if (given != NULL && queue_is_url(given) && !queue_parse_url(given, &servers->arena, &address, err)) {
+        return false;
+    }
+    if (address.has_credentials) {
+        (void)ARENA_PUSH(&servers->arena, servers->entries, servers->count);
+        memmove(servers->entries + 1, servers->entries, (servers->count - 1) * sizeof *servers->entries);
+        servers->entries[0] = (struct server_entry){.url = given, .broker = address.broker};
+    }
+    *route = address.label;
+    return true;
+}
+
+bool servers_open_queue(const struct servers *servers, const char *route, const char *stream, struct queue **queue,
+                        struct error *err)
+{
+    struct arena arena = {0};
+    struct queue_address address;
+    bool ok = queue_parse_url(route, &arena, &address, err);
+    const struct server_entry *entry = servers->entries;
+    size_t left = servers->count;
+    for (; ok && left > 0 && !text_equal(entry->broker, address.broker); left--) {
+        entry++;
+    }
+    arena_free(&arena);
+    return ok && queue_open(left > 0 ? entry->url : route, stream, queue, err);
 }
 
 void servers_free(struct servers *servers)

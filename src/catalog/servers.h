@@ -6,12 +6,14 @@
 #define SPILLWAY_CATALOG_SERVERS_H
 
 #include "db/plan.h"
+#include "db/queue.h"
 
 struct server_entry {
     const char *name;     /* NULL for a database that the command line gave by its URL */
     const char *identity; /* known only for those */
     const char *url;
-    const char *label;
+    const char *label;  /* of a database */
+    const char *broker; /* or of the servers that hold queues */
 };
 
 /* A zeroed list is empty. It is filled before any thread starts, and only read after that. */
@@ -35,6 +37,10 @@ void servers_remember(struct servers *servers, const struct db *db, const char *
 const char *servers_expand(const struct servers *servers, const char *argument);
 /* The URL for a server of which a name and a URL were stored. */
 const char *servers_locate(const struct servers *servers, const char *name, const char *stored);
+/* Turns a route from the command line, which may be NULL, into its stored form. Remembers a queue's credentials. */
+MUST_CHECK bool servers_take_route(struct servers *servers, const char *given, const char **route, struct error *err);
+MUST_CHECK bool servers_open_queue(const struct servers *servers, const char *route, const char *stream,
+                                   struct queue **queue, struct error *err);
 void servers_free(struct servers *servers);
 
 /* A name for a server that people can recognise: that of its database or file, and the start of its identity. */

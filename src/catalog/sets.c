@@ -28,9 +28,23 @@ static void read_timing(struct record *row, struct set *set)
     }
 }
 
+static void read_route(struct record *row, struct set *set)
+{
+    static const char *const words[] = {ROUTE_DIRECT, ROUTE_STAGED, NULL};
+    if (!route_is_queue(result_text(row->rows, row->row, row->next))) {
+        set->route = words[record_word(row, "route", words)];
+    } else if (!route_is_valid(set->route = record_text(row, "route"), row->arena)) {
+        /* It is not shown, as it may hold a password. */
+        set->route = ROUTE_DIRECT;
+        *row->fault = (struct fault){
+            arena_format(row->arena, "column route in the row of %s is not a queue's plain URL", row->place),
+            "write nats://HOST:PORT, with no login and no parameter but stream"};
+    }
+}
+
 static void read_set(const struct result *rows, size_t i, struct arena *arena, struct set *set)
 {
-    static const char *const routes[] = {ROUTE_DIRECT, ROUTE_STAGED, NULL};
+
     struct record row = {
         rows, i, 0, arena_format(arena, "ibmsnap_subs_set for set %s", result_text(rows, i, 1)), arena, &set->fault};
     set->qualifier = record_text(&row, "apply_qual");
@@ -38,7 +52,7 @@ static void read_set(const struct result *rows, size_t i, struct arena *arena, s
     set->id = record_text(&row, "set_id");
     set->source_server = record_text(&row, "source_server");
     set->target_server = record_text(&row, "target_server");
-    set->route = routes[record_word(&row, "route", routes)];
+    read_route(&row, set);
     set->capture_schema = record_text(&row, "capture_schema");
     set->activate = (enum activation)record_integer(&row, "activate", SET_INACTIVE, SET_ONCE);
     set->status = (enum set_status)result_integer(rows, i, row.next++);
@@ -169,8 +183,8 @@ const char *set_condition(const struct db *db, const struct set *set, struct are
 
 const char *set_log_name(const struct set *set, struct arena *arena)
 {
-    return set_is_staged(set) ? arena_format(arena, "capture_%s", set->capture_schema)
-                              : arena_format(arena, "set_%s", set->id);
+    return set_is_captured(set) ? route_log_name(set->route, set->capture_schema, arena)
+                                : arena_format(arena, "set_%s", set->id);
 }
 
 const char *qualifier_lock_name(const char *qualifier, struct arena *arena)

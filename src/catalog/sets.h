@@ -3,9 +3,7 @@
 #define SPILLWAY_CATALOG_SETS_H
 
 #include "catalog/record.h"
-
-#define ROUTE_DIRECT "direct"
-#define ROUTE_STAGED "staged"
+#include "catalog/routes.h"
 
 enum activation {
     SET_INACTIVE = 0,
@@ -100,6 +98,12 @@ const char *set_lock_name(const char *set_id, struct arena *arena);
 static inline bool set_is_staged(const struct set *set)
 {
     return text_equal(set->route, ROUTE_STAGED);
+}
+
+/* Whether Capture reads the log for it. Its changes are then kept, and can be read again. */
+static inline bool set_is_captured(const struct set *set)
+{
+    return !text_equal(set->route, ROUTE_DIRECT);
 }
 
 static inline bool set_is_continuous(const struct set *set)

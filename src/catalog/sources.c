@@ -1,6 +1,7 @@
 #include "catalog/sources.h"
 
 #include "base/clock.h"
+#include "catalog/routes.h"
 
 const struct sequence first_real_sequence = {.high = UINT64_C(1) << 32};
 
@@ -114,5 +115,5 @@ bool capture_settings_read(struct db *capture, struct capture_settings *settings
 
 const char *capture_log_name(const struct db *db, struct arena *arena)
 {
-    return arena_format(arena, "capture_%s", db->control_schema);
+    return route_log_name(ROUTE_STAGED, db->control_schema, arena);
 }

@@ -35,6 +35,7 @@ struct registration {
     const char *state; /* I inactive, A being captured, S stopped */
     const char *state_info;
     struct sequence oldest; /* the CD table is complete only after this */
+    const char *published;  /* the signature of its columns in a queue; see queue_tables_read */
     bool disable_refresh;
     int64_t generation;  /* new with each CD table; segments name the table by it */
     int64_t pruned_time; /* the commit time of the last change that was pruned, or 0 */

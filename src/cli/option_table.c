@@ -8,8 +8,10 @@
 
 static const char *parse_route(const char *text, int64_t *number)
 {
-    *number = text_equal(text, ROUTE_STAGED);
-    return *number || text_equal(text, ROUTE_DIRECT) ? NULL : "direct or staged";
+    *number = 0;
+    return text_equal(text, ROUTE_STAGED) || text_equal(text, ROUTE_DIRECT) || route_is_queue(text)
+               ? NULL
+               : "direct, staged or nats://HOST:PORT";
 }
 
 static const char *parse_yes_no(const char *text, int64_t *number)
@@ -188,7 +190,8 @@ const struct option options[OPTION_COUNT] = {
                              "end those programs after this (default: 5m and 12h)"},
     [OPTION_TRACE] = {"--trace", NULL, NULL, false, "report the end of each cycle"},
     [OPTION_QUALIFIER] = {"--qualifier", "Q", NULL, false, "the name of the Apply process that runs the set"},
-    [OPTION_VIA] = {"--via", "ROUTE", parse_route, false, "direct, or staged through change tables at the source"},
+    [OPTION_VIA] = {"--via", "ROUTE", parse_route, false,
+                    "direct; staged, through change tables at the source; or nats://HOST:PORT"},
     [OPTION_ONCE] = {"--once", NULL, NULL, false, "handle what was committed before the start, then exit"},
     [OPTION_COLD] = {"--cold", NULL, NULL, false, "discard what is staged and start now; sets are refreshed"},
     [OPTION_REPLACE] = {"--replace", NULL, NULL, false, "take over tables that hold rows; redefine changed ones"},

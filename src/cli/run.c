@@ -31,6 +31,7 @@ static struct capture_options capture_options(struct invocation *invocation, con
     struct arena *arena = &invocation->admin.arena;
     return (struct capture_options){.url = arena_text(arena, source->url),
                                     .schema = arena_text(arena, source->control_schema),
+                                    .servers = &invocation->admin.servers,
                                     .once = option_given(invocation, OPTION_ONCE),
                                     .cold = option_given(invocation, OPTION_COLD),
                                     .memory = (size_t)option_number(invocation, OPTION_MEMORY, 0)};
@@ -103,11 +104,12 @@ static bool run_sync(struct invocation *invocation, struct error *err)
     struct capture_options capture = capture_options(invocation, site.source.data);
     /* Capture and Apply share the one budget. */
     capture.memory = (size_t)option_number(invocation, OPTION_MEMORY, DEFAULT_MEMORY) / 2;
-    bool staged = set_is_staged(&site.set) && set_site_reads_log(&site);
-    return (!staged || !capture.once || site.is_new ||
+    capture.route = site.set.route;
+    bool is_captured = set_is_captured(&site.set) && set_site_reads_log(&site);
+    return (!is_captured || !capture.once || site.is_new ||
             capture_mark_present(&capture, site.source.data, site.source.capture, err)) &&
-           run_apply(invocation, site.control, site.set.qualifier, staged ? &capture : NULL, err) &&
-           (!staged || capture_prune_if_idle(&capture, err));
+           run_apply(invocation, site.control, site.set.qualifier, is_captured ? &capture : NULL, err) &&
+           (!is_captured || !set_is_staged(&site.set) || capture_prune_if_idle(&capture, err));
 }
 
 bool command_sync(struct invocation *invocation, struct error *err)
@@ -133,13 +135,17 @@ static bool run_capture(struct invocation *invocation, struct error *err)
     if (!source_site_open(&invocation->admin, invocation->arguments.items[0], &site, err)) {
         return false;
     }
-    bool any = false;
-    int64_t polled = 0;
-    if (site.has_control_tables &&
-        !db_number(site.capture, &polled, err, "SELECT count(*) FROM %C WHERE route = 'polled'", "ibmsnap_pruncntl")) {
+    struct result routes = {0};
+    if (site.has_control_tables && !db_query(site.capture, &invocation->admin.arena, &routes, err,
+                                             "SELECT DISTINCT route FROM %C", "ibmsnap_pruncntl")) {
         return false;
     }
-    bool any_polled = polled > 0;
+    bool any = false;
+    bool any_polled = false;
+    for (size_t i = 0; i < routes.row_count; i++) {
+        any |= route_is_queue(result_text(&routes, i, 0));
+        any_polled |= text_equal(result_text(&routes, i, 0), "polled");
+    }
     for (size_t i = 0; i < site.registrations.count; i++) {
         any |= site.registrations.items[i].cd_table != NULL;
         any_polled |= !registration_is_of_log(&site.registrations.items[i]);

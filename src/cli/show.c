@@ -99,6 +99,8 @@ static void print_status(const json_t *report, struct arena *arena)
         printf("%sCapture is %s, as of %s, with %s staged\n", sections++ > 0 ? "\n" : "", cell(capture, "state", arena),
                cell(capture, "synchtime", arena), cell(capture, "staged_bytes", arena));
     }
+    print_section(report, "queues", "Queues", KEYS("route", "stream", "state", "synchtime", "error", "hint"), &sections,
+                  arena);
     print_section(report, "sources", "Registered tables", KEYS("table", "state", "error"), &sections, arena);
     print_section(report, "readers", "Sets that read this source",
                   KEYS("set", "target", "route", "members", "synchtime"), &sections, arena);
@@ -127,6 +129,7 @@ bool command_status(struct invocation *invocation, struct error *err)
         print_status(report, &invocation->admin.arena);
     }
     invocation->unhealthy = any_in_state(json_object_get(report, "sets"), "failed") ||
+                            any_in_state(json_object_get(report, "queues"), "failed") ||
                             any_in_state(json_object_get(report, "sources"), "stopped");
     json_decref(report);
     return ok;

@@ -123,6 +123,9 @@ struct snapshot {
     bool runs_queries; /* see struct tap */
 };
 
+/* The value is VALUE_TEXT. The result may borrow from it. */
+typedef struct value value_converter(enum column_kind kind, const char *text, size_t length, struct arena *arena);
+
 /* Each takes a DB_DATA connection. Readers and snapshots make connections of their own. */
 struct source_driver {
     /* False if a transaction is only a net effect: all its deletes, then its updates and inserts, one to a key. */
@@ -158,6 +161,8 @@ struct source_driver {
     /* The tables are watched by the log, which has been started. It must not block the application's writers. */
     bool (*open_snapshot)(struct db *db, const struct snapshot_request *request, struct snapshot **snapshot,
                           struct error *err);
+    /* Turns a value from the dialect's own_encoding into the model's. NULL if the two are the same. */
+    value_converter *to_model;
     /* All logs that are started, or that watch a table. */
     bool (*list_logs)(struct db *db, struct arena *arena, struct log_state **logs, size_t *count, struct error *err);
 };

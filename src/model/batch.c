@@ -65,15 +65,15 @@ static struct value *decode_row(struct cursor *in, size_t width, struct arena *a
     return row;
 }
 
-static bool has_its_rows(int operation, int parts)
+bool operation_has_its_rows(int operation, bool has_before, bool has_after)
 {
     switch (operation) {
     case CHANGE_INSERT:
     case CHANGE_UPDATE:
-        return (parts & HAS_AFTER) != 0;
+        return has_after;
     case CHANGE_DELETE:
     case CHANGE_CASCADE:
-        return (parts & HAS_BEFORE) != 0;
+        return has_before;
     default:
         return operation == CHANGE_TRUNCATE || operation == CHANGE_GAP || operation == CHANGE_RIPPLE ||
                operation == CHANGE_NEWS;
@@ -87,7 +87,7 @@ bool changes_decode(struct cursor *in, const struct tap *taps, size_t tap_count,
         int parts = cursor_u8(in);
         int operation = cursor_u8(in);
         uint64_t tap = cursor_varint(in);
-        if (tap >= tap_count || !has_its_rows(operation, parts)) {
+        if (tap >= tap_count || !operation_has_its_rows(operation, parts & HAS_BEFORE, parts & HAS_AFTER)) {
             return false;
         }
         if (parts & HAS_TRANSACTION) {

@@ -92,6 +92,8 @@ static inline bool batch_is_empty(const struct batch *batch)
 void batch_clear(struct batch *batch);
 void batch_free(struct batch *batch);
 
+/* For decoders: whether this is an operation, and one that needs no other rows. */
+bool operation_has_its_rows(int operation, bool has_before, bool has_after);
 void change_encode(const struct change *change, const struct change *previous, size_t width, struct buffer *out);
 /* Appends all that change_encode wrote. The rows point into the cursor's bytes. False if those are damaged. */
 MUST_CHECK bool changes_decode(struct cursor *in, const struct tap *taps, size_t tap_count, struct batch *batch);

@@ -26,3 +26,15 @@ struct short_text sequence_text(struct sequence sequence)
     (void)snprintf(out.text, sizeof out.text, "%016" PRIx64 "%016" PRIx64, sequence.high, sequence.low);
     return out;
 }
+
+void sequence_encode(struct sequence sequence, struct buffer *out)
+{
+    buffer_add_varint(out, sequence.high);
+    buffer_add_varint(out, sequence.low);
+}
+
+struct sequence sequence_decode(struct cursor *in)
+{
+    uint64_t high = cursor_varint(in);
+    return (struct sequence){high, cursor_varint(in)};
+}

@@ -52,6 +52,9 @@ void sequence_to_bytes(struct sequence sequence, char bytes[SEQUENCE_SIZE]);
 /* Zero unless the value is a blob of the stored form. */
 struct sequence sequence_from_value(const struct value *value);
 struct short_text sequence_text(struct sequence sequence);
+/* The short form, for messages. */
+void sequence_encode(struct sequence sequence, struct buffer *out);
+struct sequence sequence_decode(struct cursor *in);
 
 /* Covers every transaction whose sequence is at or before its own. */
 struct position {

@@ -141,7 +141,8 @@ static bool read_ahead(void *argument, struct error *err)
         }
         pthread_mutex_unlock(&prefetch->lock);
 
-        ok = ok && task_check(err) && (!tell || reader->acknowledge(reader, &acknowledged, finishing, err));
+        ok = ok && task_check(err) &&
+             (!tell || reader->acknowledge == NULL || reader->acknowledge(reader, &acknowledged, finishing, err));
         if (!ok || finishing) {
             free_parcel(parcel);
             return ok;

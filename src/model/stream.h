@@ -14,7 +14,10 @@ struct reader {
     bool (*read)(struct reader *reader, struct batch *batch, bool *drained, struct error *err);
     /* Returns when there may be more to read, or when the bell rings. It leaves the bell alone. */
     bool (*wait)(struct reader *reader, int bell, struct error *err);
-    /* The writer has made this position durable. The reader may tell the source later, unless this is the last. */
+    /*
+     * The writer has made this position durable. The reader may tell the source later, unless this is the last. NULL if
+     * the source need not hear of it.
+     */
     bool (*acknowledge)(struct reader *reader, const struct position *position, bool last, struct error *err);
     void (*close)(struct reader *reader);
     bool bursty; /* the source prepares changes in large bursts, so it pays to read far ahead of the writer */

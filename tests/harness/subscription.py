@@ -42,7 +42,7 @@ class Subscription:
 
     def capture(self, *scripts: str) -> None:
         self.source.execute(*scripts)
-        if self.route == "staged":
+        if self.route != "direct":
             self.program.run("capture", self.source, "--once")
 
     def start(self, *options: Argument) -> Process:

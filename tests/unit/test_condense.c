@@ -35,7 +35,7 @@ static void set_up(struct fixture *fixture, bool keyed, unsigned seed)
         (struct member){.type = target_type_numbered(STRUCTURE_COPY), .condensed = true, .complete = true};
     fixture->outline = (struct outline){.member = &fixture->member, .source = &fixture->table, .rows = &fixture->table};
     fixture->binding = (struct binding){.count = 1, .outlines = &fixture->outline, .mappings = &fixture->mapping};
-    binding_make_taps(&fixture->binding, &(struct db){.driver = &driver}, false, &fixture->batch.arena);
+    binding_make_taps(&fixture->binding, &(struct db){.driver = &driver}, ENCODINGS_BY_TABLE, &fixture->batch.arena);
 }
 
 static int roll(struct fixture *fixture, int sides)

@@ -269,8 +269,9 @@ static bool list_logs(struct db *db, struct arena *arena, struct log_state **log
         (is_source &&
          !db_query(db, arena, &rows, err,
                    "SELECT concat('set_', set_id), min(synchpoint) FROM %C WHERE route = 'direct' GROUP BY set_id"
-                   " UNION ALL SELECT concat('capture_', %S), commitseq FROM %C WHERE commitseq IS NOT NULL",
-                   "ibmsnap_pruncntl", db->control_schema, "ibmsnap_restart"))) {
+                   " UNION ALL SELECT concat('capture_', %S), commitseq FROM %C WHERE commitseq IS NOT NULL"
+                   " UNION ALL SELECT log_name, commitseq FROM %C WHERE commitseq IS NOT NULL",
+                   "ibmsnap_pruncntl", db->control_schema, "ibmsnap_restart", "spillway_queue"))) {
         return false;
     }
     /* A server whose log was switched off must still let itself be freed. */

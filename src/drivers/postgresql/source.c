@@ -141,5 +141,6 @@ const struct source_driver pg_source_driver = {
     .open_log = pg_open_log,
     .mark_present = mark_present,
     .open_snapshot = pg_open_snapshot,
+    .to_model = pg_value_from_text,
     .list_logs = list_logs,
 };

@@ -3,6 +3,6 @@ FROM (SELECT slot_name, active, (pg_catalog.pg_current_wal_lsn() - restart_lsn):
       FROM pg_catalog.pg_replication_slots WHERE database = pg_catalog.current_database() AND NOT temporary
       UNION ALL
       SELECT pubname, false, 0 FROM pg_catalog.pg_publication) AS object (name, active, retained)
-WHERE name ~ '^spillway_(set|capture)_.*_[0-9]+$'
+WHERE name ~ '^spillway_(set|capture|queue)_.*_[0-9]+$'
 GROUP BY 1
 ORDER BY 1

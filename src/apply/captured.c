@@ -1,0 +1,146 @@
+#include "apply/captured.h"
+
+#include "base/clock.h"
+#include "base/fail_point.h"
+#include "base/task.h"
+#include "capture/cd_table.h"
+#include "capture/handshake.h"
+
+#define CAPTURE_POLL (20 * MILLISECOND)
+#define CAPTURE_PATIENCE (10 * SECOND)
+
+static bool has_synchpoint(const struct result *rows, const struct member *member)
+{
+    for (size_t i = 0; i < rows->row_count; i++) {
+        if (text_equal(result_text(rows, i, 1), member->target_name) &&
+            text_equal(result_text(rows, i, 0), member->target_schema)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool captured_check_columns(const struct outline *outline, const bool *captured, struct error *err)
+{
+    const struct table *table = outline->source;
+    for (size_t i = 0; i < table->column_count; i++) {
+        if (outline->used[i] && !captured[i]) {
+            error_set(err, ERROR_STOP, "target table %s needs column %s of table %s, which is not registered",
+                      outline->member->target_name, table->columns[i].name, table->label);
+            return error_hint(err, "run `spillway source alter SOURCE %s --add-columns %s`", table->label,
+                              table->columns[i].name);
+        }
+    }
+    return true;
+}
+
+bool captured_find_gaps(struct run *run, member_check *check, struct error *err)
+{
+    struct restart_point restart;
+    struct result known;
+    if (!restart_point_read(run->capture, run->set.route, &restart, err) ||
+        (run->source->driver->source->relocate != NULL && !sequence_is_zero(restart.position.sequence) &&
+         !capture_start_log(run->source, run->set.route, false, &restart, err)) ||
+        !db_query(
+            run->capture, &run->arena, &known, err,
+            "SELECT target_owner, target_table FROM %C WHERE set_id = %S AND route = %S AND synchpoint IS NOT NULL",
+            "ibmsnap_pruncntl", run->set.id, run->set.route)) {
+        return false;
+    }
+    if (run->position.token[0] != '\0' && !text_equal(run->position.token, restart.history)) {
+        return error_set(err, ERROR_GAP, "Capture has made a cold start");
+    }
+    if (run->position.token[0] != '\0' && !state_check_move(run, restart.moved_from, err)) {
+        return false;
+    }
+    for (size_t i = 0; i < run->binding.count; i++) {
+        if (!member_is_logged(&run->members[i])) {
+            continue;
+        }
+        if (!check(run, i, err)) {
+            return false;
+        }
+        bool pruned =
+            sequence_before(sequence_later(run->position.sequence, run->cuts[i]), run_registration(run, i)->oldest);
+        if (run_is_loaded(run, i) && (pruned || !has_synchpoint(&known, &run->members[i])) &&
+            !state_note_gap(run, i, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* The load need not wait for Capture's answer: Capture commits nothing past a request without having seen it. */
+bool captured_join(struct run *run, struct error *err)
+{
+    if (!run_needs_loads(run)) {
+        return true;
+    }
+    struct tap *taps = ARENA_NEW(&run->arena, struct tap, run->binding.tap_count);
+    size_t count = 0;
+    for (size_t i = 0; i < run->binding.tap_count; i++) {
+        count +=
+            cd_table_add_tap(run->source, run->binding.outlines[run->binding.readers.first[i]].source, taps, count);
+    }
+    struct restart_point restart;
+    if (!log_watch(run->source, set_log_name(&run->set, &run->arena), taps, count, err) ||
+        !capture_start_log(run->source, run->set.route, false, &restart, err) ||
+        !report_loads_to_source(run, &(struct sequence){0}, err)) {
+        return false;
+    }
+    fail_point("staged.after_request");
+    if (run_count_loaded(run) > 0) {
+        return true;
+    }
+    run->position.sequence = restart.position.sequence;
+    memcpy(run->position.token, restart.history, TOKEN_SIZE);
+    return state_store_position(run, err);
+}
+
+/* Gives up on a Capture that makes no progress, unless it is our own. */
+static bool await_capture(struct run *run, struct sequence goal, struct restart_point *restart, struct error *err)
+{
+    for (int64_t moved_at = clock_steady();
+         sequence_before(restart->delivered, goal) &&
+         (run->job->companion != NULL || clock_steady() < moved_at + CAPTURE_PATIENCE);) {
+        struct sequence earlier = restart->delivered;
+        if (!task_sleep(CAPTURE_POLL, err) || !restart_point_read(run->capture, run->set.route, restart, err)) {
+            return false;
+        }
+        moved_at = sequence_before(earlier, restart->delivered) ? clock_steady() : moved_at;
+    }
+    return true;
+}
+
+bool captured_find_goal(struct run *run, struct sequence *goal, struct error *err)
+{
+    struct companion *companion = run->job->companion;
+    struct restart_point restart;
+    bool is_captured = companion != NULL;
+    bool behind_a_load = sequence_before(run->position.sequence, run_latest_cut(run));
+    struct sequence present =
+        companion != NULL && !behind_a_load ? companion_first_goal(companion) : (struct sequence){0};
+    if (!restart_point_read(run->capture, run->set.route, &restart, err) ||
+        (run->is_bounded && !is_captured && !capture_is_running(run->capture, run->set.route, &is_captured, err))) {
+        return false;
+    }
+    uint32_t epoch = sequence_epoch(restart.position.sequence);
+    bool under_way = !sequence_is_zero(present) && sequence_epoch(present) == epoch && run->statements.count == 0;
+    if ((is_captured || behind_a_load) && !under_way &&
+        !run->source->driver->source->mark_present(run->source, epoch, &present, err)) {
+        return false;
+    }
+    if (!run->is_bounded) {
+        return true;
+    }
+    if (companion != NULL && !under_way) {
+        companion_summon(companion);
+    }
+    /* Our own Capture is read while it writes, unless the cycle's end is to be found among what it has staged. */
+    bool reads_along = companion != NULL && run->set.timing.blocking == 0 && run->job->cycle.end_of_period == 0;
+    if (is_captured && !reads_along && !await_capture(run, present, &restart, err)) {
+        return false;
+    }
+    *goal = reads_along ? present : restart.delivered;
+    return true;
+}

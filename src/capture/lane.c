@@ -1,0 +1,228 @@
+#include "capture/lane.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/retry.h"
+#include "capture/prune.h"
+#include "catalog/queues.h"
+
+#define SHORTEST_PRUNE_INTERVAL (200 * MILLISECOND)
+#define READER_POLL (250 * MILLISECOND)
+
+/* What lasts from one attempt to the next. */
+struct capture {
+    struct capture_options *options;
+    const struct destination *destination;
+    struct db *db; /* DB_CAPTURE; holds the lock */
+    struct task *pruner;
+    bool announced;
+    bool has_readers;
+    int64_t change_count;
+};
+
+static bool prune_for_ever(void *argument, struct error *err)
+{
+    const struct capture_options *options = argument;
+    struct db *db = NULL;
+    struct capture_settings settings;
+    bool ok = db_open(options->url, options->schema, DB_CAPTURE, DB_DEFERRED, &db, err);
+    /* The settings are read often, so that a shorter interval takes effect at once. */
+    for (int64_t last = clock_steady(), rounds = 0; ok;) {
+        ok = capture_settings_read(db, &settings, err) &&
+             task_sleep(settings.prune_interval < SECOND ? SHORTEST_PRUNE_INTERVAL : SECOND, err);
+        if (ok && (settings.prune_now || clock_steady() >= last + settings.prune_interval)) {
+            ok = capture_prune(db, rounds++ % 360 == 0 || settings.prune_now, err);
+            last = clock_steady();
+        }
+    }
+    db_close(db);
+    /* A CD table that was dropped under us, or a bad setting, must not end pruning for good. */
+    err->kind = err->kind == ERROR_CANCELLED ? ERROR_CANCELLED : ERROR_RETRY;
+    return false;
+}
+
+static bool run_pruner(void *argument, struct error *err)
+{
+    return retry_run(prune_for_ever, argument, "Capture", true, err);
+}
+
+static bool take_lock(struct capture *capture, struct arena *arena, struct error *err)
+{
+    struct capture_options *options = capture->options;
+    bool taken = false;
+    if (!db_open(options->url, options->schema, DB_CAPTURE, DB_DEFERRED, &capture->db, err) ||
+        !db_lock(capture->db, route_lock_name(options->route, arena), options->lock_patience, &taken, err)) {
+        return false;
+    }
+    options->found_another = !taken;
+    if (!taken) {
+        error_set(err, ERROR_STOP, "another Capture is already running for %s", capture->db->label);
+        return error_hint(err, "one Capture serves all staged and queued sets: leave it running, or stop it first");
+    }
+    capture->pruner = options->once || route_is_queue(options->route) ? NULL : task_start(run_pruner, options, -1);
+    return true;
+}
+
+bool lane_read_registrations(struct lane *lane, struct registrations *registrations, struct error *err)
+{
+    lane->digest_sql = registrations_digest_sql(lane->db, &lane->arena);
+    if (!db_number(lane->db, &lane->digest, err, "SELECT %R", lane->digest_sql) ||
+        !registrations_read(lane->db, &lane->arena, registrations, err)) {
+        return false;
+    }
+    lane->taps = ARENA_NEW(&lane->arena, struct tap, registrations->count);
+    lane->registrations = ARENA_NEW(&lane->arena, const struct registration *, registrations->count);
+    return true;
+}
+
+bool lane_check_requests(struct lane *lane, const char *more, struct error *err)
+{
+    struct arena arena = {0};
+    struct result row;
+    bool ok = db_query(lane->db, &arena, &row, err,
+                       "SELECT %R, (SELECT count(*) FROM %C WHERE synchpoint < %P AND route = %S)"
+                       " + (SELECT count(*) FROM %C WHERE suspended <> 0) + %R",
+                       lane->digest_sql, "ibmsnap_pruncntl", &first_real_sequence, lane->options->route,
+                       "ibmsnap_capparms", more);
+    if (ok && (result_integer(&row, 0, 0) != lane->digest || result_integer(&row, 0, 1) != 0)) {
+        ok = error_set(err, ERROR_RESTART, "the registrations changed");
+    }
+    arena_free(&arena);
+    return ok;
+}
+
+static bool await_resumption(struct capture *capture, struct capture_settings *settings, struct error *err)
+{
+    if (!capture_settings_read(capture->db, settings, err)) {
+        return false;
+    }
+    if (!settings->suspended) {
+        return true;
+    }
+    if (capture->options->once) {
+        error_set(err, ERROR_STOP, "capturing is suspended at %s", capture->db->label);
+        return error_hint(err, "run `spillway resume SOURCE`");
+    }
+    log_notice("Capture is suspended; the source keeps its log until `spillway resume`");
+    bool ok = capture_trace(capture->db, "SUSPEND", "capturing is suspended", err);
+    while (ok && settings->suspended) {
+        ok = task_sleep(SECOND / 2, err) && capture_settings_read(capture->db, settings, err);
+    }
+    capture->announced = false;
+    return ok && capture_trace(capture->db, "RESUME", "capturing goes on", err);
+}
+
+static bool prepare(struct capture *capture, struct lane *lane, struct error *err)
+{
+    struct capture_options *options = capture->options;
+    const char *log = route_log_name(options->route, options->schema, &lane->arena);
+    int64_t digest = 0;
+    lane->db = capture->db;
+    if (!await_resumption(capture, &lane->settings, err) || !db_open_again(lane->db, DB_DATA, &lane->data, err) ||
+        !db_number(lane->db, &digest, err, "SELECT sum(generation) FROM %C", "ibmsnap_register") ||
+        !db_describe(lane->data, &lane->arena, &lane->schema, err) || !log_watch(lane->data, log, NULL, 0, err) ||
+        !capture_start_log(lane->data, options->route, options->cold, &lane->restart, err)) {
+        return false;
+    }
+    options->cold = false;
+    /* A table that was registered after the description was read would pass for one that was dropped. */
+    int64_t digest_now = 0;
+    return db_number(lane->db, &digest_now, err, "SELECT sum(generation) FROM %C", "ibmsnap_register") &&
+           (digest == digest_now || error_set(err, ERROR_RESTART, "the registrations changed")) &&
+           capture->destination->prepare(lane, err) && log_watch(lane->data, log, lane->taps, lane->count, err);
+}
+
+static bool follow(struct capture *capture, struct lane *lane, struct error *err)
+{
+    const struct capture_options *options = capture->options;
+    const struct source_driver *source = lane->data->driver->source;
+    struct log_request request = {.name = route_log_name(options->route, options->schema, &lane->arena),
+                                  .taps = lane->taps,
+                                  .tap_count = lane->count,
+                                  .from = lane->restart.position,
+                                  .compare_interval = lane->settings.compare_interval};
+    struct reader *reader = NULL;
+    lane->started = clock_utc();
+    if ((options->once &&
+         !source->mark_present(lane->data, sequence_epoch(request.from.sequence), &request.until, err)) ||
+        !source->open_log(lane->data, &request, &reader, err)) {
+        return false;
+    }
+    if (!options->once && !options->quiet && !capture->announced) {
+        bool is_queue = route_is_queue(options->route);
+        log_info("capturing %zu table%s of %s%s%s", lane->count, text_plural((int64_t)lane->count), lane->db->label,
+                 is_queue ? " for " : "", is_queue ? options->route : "");
+        capture->announced = true;
+    }
+    struct pump pump = {.reader = reader,
+                        .taps = lane->taps,
+                        .tap_count = lane->count,
+                        .memory = options->memory != 0 ? options->memory : (size_t)lane->settings.memory,
+                        .position = request.from,
+                        .until = request.until};
+    bool ok = capture->destination->deliver(lane, &pump, err);
+    reader->close(reader);
+    return ok;
+}
+
+static void let_go(struct capture *capture)
+{
+    task_abandon(capture->pruner);
+    db_close(capture->db);
+    capture->pruner = NULL;
+    capture->db = NULL;
+}
+
+/* Only a set starts a queue's log, and the last to leave ends it. So a queue that nobody reads holds nothing back. */
+static bool find_readers(struct capture *capture, bool *has_readers, struct error *err)
+{
+    struct restart_point restart;
+    *has_readers = !route_is_queue(capture->options->route);
+    if (*has_readers || !restart_point_read(capture->db, capture->options->route, &restart, err)) {
+        return *has_readers;
+    }
+    *has_readers = restart.history[0] != '\0';
+    return true;
+}
+
+static bool try_capturing(void *argument, struct error *err)
+{
+    struct capture *capture = argument;
+    struct lane lane = {.options = capture->options};
+    bool ok = (capture->db != NULL || take_lock(capture, &lane.arena, err)) &&
+              find_readers(capture, &capture->has_readers, err) &&
+              (!capture->has_readers || (prepare(capture, &lane, err) && follow(capture, &lane, err)));
+    if (lane.db != NULL && capture->destination->finish != NULL) {
+        capture->destination->finish(&lane, ok ? NULL : err);
+    }
+    if (!ok && err->kind == ERROR_GAP) {
+        capture_warn_of_cold_start(capture->options->route, err);
+        capture->options->cold = true;
+        err->kind = ERROR_RESTART;
+    }
+    capture->change_count += lane.change_count;
+    db_close(lane.data);
+    arena_free(&lane.arena);
+    if (!ok && err->kind != ERROR_RESTART) {
+        let_go(capture);
+    }
+    return ok;
+}
+
+bool lane_run(struct capture_options *options, struct error *err)
+{
+    bool is_queue = route_is_queue(options->route);
+    struct capture capture = {.options = options, .destination = is_queue ? &queue_destination : &cd_destination};
+    bool ok = retry_run(try_capturing, &capture, "Capture", !options->once, err);
+    while (ok && !options->once) {
+        let_go(&capture);
+        ok = task_sleep(READER_POLL, err) && retry_run(try_capturing, &capture, "Capture", true, err);
+    }
+    ok = ok && (is_queue || options->leave_unpruned || capture_prune(capture.db, true, err));
+    if (ok && !options->quiet) {
+        log_info("captured %s change%s%s%s", text_of_count(capture.change_count).text,
+                 text_plural(capture.change_count), is_queue ? " for " : "", is_queue ? options->route : "");
+    }
+    let_go(&capture);
+    return ok;
+}

@@ -1,0 +1,30 @@
+/* The ways by which changes reach a set. Any route but these two is the label of a queue. */
+#ifndef SPILLWAY_CATALOG_ROUTES_H
+#define SPILLWAY_CATALOG_ROUTES_H
+
+#include "base/text.h"
+#include "db/queue.h"
+
+#define ROUTE_DIRECT "direct"
+#define ROUTE_STAGED "staged"
+#define STAGING_LOCK "capture"
+
+static inline bool route_is_queue(const char *route)
+{
+    return route != NULL && queue_is_url(route);
+}
+
+/* For messages. */
+static inline const char *route_kind(const char *route)
+{
+    return route_is_queue(route) ? "queue" : route;
+}
+
+/* Whether the text is a route as the control tables hold it, and so without secrets. */
+bool route_is_valid(const char *text, struct arena *arena);
+/* The log that Capture reads for the staged route, or for a queue. */
+const char *route_log_name(const char *route, const char *capture_schema, struct arena *arena);
+/* The lock that the Capture which reads that log holds. */
+const char *route_lock_name(const char *route, struct arena *arena);
+
+#endif

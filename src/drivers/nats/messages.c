@@ -1,0 +1,253 @@
+/* Appends and fetches messages, many at a time. Each reply comes to a subject that ends with its message's number. */
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdatomic.h>
+
+#include "base/clock.h"
+#include "base/task.h"
+#include "base/text.h"
+#include "drivers/nats/connection.h"
+
+#define REPLY_PATIENCE (5 * SECOND)
+#define DIRECT_PATIENCE SECOND
+
+enum {
+    WAIT_SLICE_MILLISECONDS = 50,
+    MOST_UNANSWERED = 32,
+    BYTES_AHEAD = 2 << 20
+};
+
+/* It belongs to the library's thread, which may outlive the connection. */
+struct news {
+    int bell;
+    atomic_uint_fast64_t last;
+};
+
+struct subject {
+    char text[128];
+};
+
+static struct subject reply_subject(const struct broker *broker, uint64_t number)
+{
+    struct subject subject;
+    (void)snprintf(subject.text, sizeof subject.text, "%s.%" PRIu64, broker->inbox, number);
+    return subject;
+}
+
+static struct subject stream_subject(const struct broker *broker, const char *prefix, const char *suffix)
+{
+    struct subject subject;
+    (void)snprintf(subject.text, sizeof subject.text, "%s.%s%s", prefix, broker->queue.stream, suffix);
+    return subject;
+}
+
+/* *reply stays NULL if none comes in time. */
+static bool next_reply(struct broker *broker, int64_t patience, natsMsg **reply, natsStatus *status, struct error *err)
+{
+    int64_t deadline = clock_steady() + patience;
+    *reply = NULL;
+    while ((*status = natsSubscription_NextMsg(reply, broker->replies, WAIT_SLICE_MILLISECONDS)) == NATS_TIMEOUT &&
+           clock_steady() < deadline) {
+        if (!task_check(err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool take_answer(struct broker *broker, struct error *err)
+{
+    natsMsg *reply = NULL;
+    natsStatus status = NATS_OK;
+    if (!next_reply(broker, REPLY_PATIENCE, &reply, &status, err)) {
+        return false;
+    }
+    if (reply == NULL) {
+        return broker_fail(broker, status, 0, "store a message", err);
+    }
+    uint64_t number = strtoull(strrchr(natsMsg_GetSubject(reply), '.') + 1, NULL, 10);
+    json_t *answer = json_loadb(natsMsg_GetData(reply), (size_t)natsMsg_GetDataLength(reply), 0, NULL);
+    const char *refusal = json_string_value(json_object_get(json_object_get(answer, "error"), "description"));
+    bool ok = refusal == NULL && (uint64_t)json_integer_value(json_object_get(answer, "seq")) == number;
+    if (!ok) {
+        error_set(err, ERROR_RETRY, "stream %s at %s did not store message %" PRIu64 ": %s", broker->queue.stream,
+                  broker->queue.label, number, refusal != NULL ? refusal : "it gave no receipt");
+        error_hint(err,
+                   "if it is full, give it room or let it discard old messages; the source keeps its log meanwhile");
+    }
+    broker->unanswered--;
+    json_decref(answer);
+    natsMsg_Destroy(reply);
+    return ok;
+}
+
+bool broker_append(struct queue *queue, uint64_t number, const void *bytes, size_t length, struct error *err)
+{
+    struct broker *broker = broker_of(queue);
+    natsMsg *message = NULL;
+    if (broker->unanswered == MOST_UNANSWERED && !take_answer(broker, err)) {
+        return false;
+    }
+    natsStatus status =
+        natsMsg_Create(&message, broker->subject, reply_subject(broker, number).text, bytes, (int)length);
+    /* The library's own option would leave this check out for the first message. */
+    if (status == NATS_OK) {
+        status = natsMsgHeader_Set(message, "Nats-Expected-Last-Sequence", text_of_integer((int64_t)number - 1).text);
+    }
+    status = status == NATS_OK ? natsConnection_PublishMsg(broker->connection, message) : status;
+    natsMsg_Destroy(message);
+    broker->unanswered++;
+    broker->appended = number;
+    return status == NATS_OK || broker_fail(broker, status, 0, "send a message", err);
+}
+
+bool broker_flush(struct queue *queue, struct error *err)
+{
+    struct broker *broker = broker_of(queue);
+    while (broker->unanswered > 0) {
+        if (!take_answer(broker, err)) {
+            return false;
+        }
+    }
+    natsStatus status =
+        natsConnection_PublishString(broker->connection, stream_subject(broker, "spillway", ".news").text,
+                                     text_of_integer((int64_t)broker->appended).text);
+    return status == NATS_OK || broker_fail(broker, status, 0, "announce a message", err);
+}
+
+static void forget_requests(struct broker *broker, uint64_t next)
+{
+    for (size_t i = 0; i < MOST_IN_FLIGHT; i++) {
+        natsMsg_Destroy(broker->arrived[i]);
+        broker->arrived[i] = NULL;
+    }
+    broker->first_asked = broker->next_asked = next;
+}
+
+static natsStatus ask_ahead(struct broker *broker, uint64_t ahead, size_t usual_size)
+{
+    size_t window = BYTES_AHEAD / (usual_size + 1) + 2;
+    uint64_t end = broker->first_asked + (window < MOST_IN_FLIGHT ? window : MOST_IN_FLIGHT);
+    natsStatus status = NATS_OK;
+    for (; status == NATS_OK && broker->next_asked < end && broker->next_asked <= ahead; broker->next_asked++) {
+        char request[40];
+        (void)snprintf(request, sizeof request, "{\"seq\":%" PRIu64 "}", broker->next_asked);
+        status = natsConnection_PublishRequestString(broker->connection,
+                                                     stream_subject(broker, "$JS.API.DIRECT.GET", "").text,
+                                                     reply_subject(broker, broker->next_asked).text, request);
+    }
+    return status;
+}
+
+/* Any replica may answer, so the replies come in any order. Leaves broker->fetched NULL unless one has the message. */
+static bool collect(struct broker *broker, uint64_t number, struct error *err)
+{
+    natsMsg **wanted = &broker->arrived[number % MOST_IN_FLIGHT];
+    while (*wanted == NULL) {
+        natsMsg *reply = NULL;
+        natsStatus status = NATS_OK;
+        if (!next_reply(broker, DIRECT_PATIENCE, &reply, &status, err)) {
+            return false;
+        }
+        if (reply == NULL) {
+            forget_requests(broker, number + 1);
+            return true;
+        }
+        uint64_t found = strtoull(strrchr(natsMsg_GetSubject(reply), '.') + 1, NULL, 10);
+        natsMsg **place = &broker->arrived[found % MOST_IN_FLIGHT];
+        if (found >= broker->first_asked && found < broker->next_asked && *place == NULL) {
+            *place = reply;
+        } else {
+            natsMsg_Destroy(reply);
+        }
+    }
+    const char *stored_as = NULL;
+    if (natsMsgHeader_Get(*wanted, "Nats-Sequence", &stored_as) == NATS_OK) {
+        broker->fetched = *wanted;
+    } else {
+        natsMsg_Destroy(*wanted);
+    }
+    *wanted = NULL;
+    broker->first_asked++;
+    return true;
+}
+
+bool broker_fetch(struct queue *queue, uint64_t number, uint64_t ahead, struct cursor *message, struct error *err)
+{
+    struct broker *broker = broker_of(queue);
+    size_t last_size = broker->fetched != NULL ? (size_t)natsMsg_GetDataLength(broker->fetched) : BYTES_AHEAD;
+    jsErrCode code = 0;
+    natsMsg_Destroy(broker->fetched);
+    broker->fetched = NULL;
+    if (number != broker->first_asked) {
+        forget_requests(broker, number);
+    }
+    natsStatus status = ask_ahead(broker, ahead > number ? ahead : number, last_size);
+    if (status == NATS_OK && !collect(broker, number, err)) {
+        return false;
+    }
+    /* A replica may lag, so only the leader can say that a message is not there. */
+    if (status == NATS_OK && broker->fetched == NULL) {
+        status = js_GetMsg(&broker->fetched, broker->jetstream, queue->stream, number, NULL, &code);
+    }
+    *message = (struct cursor){0};
+    if (broker->fetched != NULL) {
+        size_t length = (size_t)natsMsg_GetDataLength(broker->fetched);
+        *message = cursor_over(length > 0 ? natsMsg_GetData(broker->fetched) : "", length);
+    }
+    return status == NATS_OK || code == JSNoMessageFoundErr || broker_fail(broker, status, code, "read a message", err);
+}
+
+static void take_news(natsConnection *connection, natsSubscription *subscription, natsMsg *message, void *closure)
+{
+    struct news *news = closure;
+    int64_t last = 0;
+    (void)connection;
+    (void)subscription;
+    if (natsMsg_GetDataLength(message) > 0 &&
+        text_parse_integer(natsMsg_GetData(message), (size_t)natsMsg_GetDataLength(message), &last) && last > 0) {
+        news->last = (uint64_t)last;
+        bell_ring(news->bell);
+    }
+    natsMsg_Destroy(message);
+}
+
+static void free_news(void *closure)
+{
+    bell_close(((struct news *)closure)->bell);
+    free(closure);
+}
+
+/* The first call returns at once, since it has missed what came before. */
+bool broker_await(struct queue *queue, int bell, int64_t timeout, uint64_t *last, struct error *err)
+{
+    struct broker *broker = broker_of(queue);
+    *last = 0;
+    if (broker->news == NULL) {
+        broker->news = memory_zeroed(sizeof *broker->news);
+        broker->news->bell = bell_open();
+        natsStatus status =
+            natsConnection_Subscribe(&broker->listener, broker->connection,
+                                     stream_subject(broker, "spillway", ".news").text, take_news, broker->news);
+        return status == NATS_OK || broker_fail(broker, status, 0, "listen for messages", err);
+    }
+    struct pollfd bells[] = {{.fd = broker->news->bell, .events = POLLIN}, {.fd = bell, .events = POLLIN}};
+    bool ok = task_wait(bells, COUNT_OF(bells), timeout, err);
+    bell_silence(broker->news->bell);
+    *last = atomic_exchange(&broker->news->last, 0);
+    return ok;
+}
+
+void broker_free_messages(struct broker *broker)
+{
+    forget_requests(broker, 0);
+    natsMsg_Destroy(broker->fetched);
+    /* That fails only if no more news can be delivered. */
+    if (broker->news != NULL &&
+        (broker->listener == NULL ||
+         natsSubscription_SetOnCompleteCB(broker->listener, free_news, broker->news) != NATS_OK)) {
+        free_news(broker->news);
+    }
+    natsSubscription_Destroy(broker->listener);
+    natsSubscription_Destroy(broker->replies);
+}
