@@ -16,6 +16,7 @@
 
 #ifdef SPILLWAY_WITH_NATS
 #include "drivers/nats/nats.h"
+#include <sys/resource.h>
 static const struct queue_driver *const queue_driver = &nats_driver;
 #else
 static const struct queue_driver *const queue_driver = NULL;
@@ -38,6 +39,12 @@ int main(int count, char **words)
     mallopt(M_TRIM_THRESHOLD, 48 << 20);
     /* One thread frees what another took. With a heap for each, every heap would keep its own peak. */
     mallopt(M_ARENA_MAX, 1);
+    /* Each set that runs takes about ten. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        (void)setrlimit(RLIMIT_NOFILE, &files);
+    }
     task_handle_signals();
     db_register_drivers(drivers, COUNT_OF(drivers));
     queue_register_driver(queue_driver);

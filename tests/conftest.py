@@ -89,9 +89,6 @@ def new_pair(spillway, new_database, use_server):
         source = new_database(source_engine)
         if source_engine == "sqlite":
             source.execute("PRAGMA journal_mode = wal")
-        import os
-        if os.environ.get("HACK") and route == "staged":
-            route = QUEUE
         via = use_server("nats", Broker).url if route == QUEUE else route
         return Pair(spillway, source, new_database(target_engine), via)
 

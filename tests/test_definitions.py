@@ -19,7 +19,7 @@ def define(pair, *tables):
 
 def cycle(pair, *options, control=None):
     """What cron would run."""
-    if pair.route == STAGED:
+    if pair.route != DIRECT:
         pair.program.run("capture", pair.source, "--once")
     pair.program.run("apply", control or pair.target, "--once", *options)
 
@@ -94,7 +94,7 @@ def test_a_running_apply_notices_new_and_dropped_members(pair, spillway):
     pair.source.execute(BIRDS, TREES)
     define(pair, "bird")
     spillway.run("source", "add", pair.source, "tree")
-    capture = spillway.start("capture", pair.source) if pair.route == STAGED else None
+    capture = spillway.start("capture", pair.source) if pair.route != DIRECT else None
     apply = spillway.start("apply", pair.target)
     apply.until(lambda: pair.member_states() == {"bird": "active"}, "the first member's load")
     spillway.run("member", "add", pair.target, "garden", "tree")

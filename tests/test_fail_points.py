@@ -7,11 +7,13 @@ import pytest
 
 from tests.harness.database import numbers
 from tests.harness.program import ROOT
-from tests.paths import ALL_PATHS, COVERING_PATHS, DIRECT, SQLITE, STAGED
+from tests.paths import ALL_PATHS, COVERING_PATHS, DIRECT, QUEUED_PATHS, SQLITE, STAGED
 from tests.samples import Depot
 
 FAIL_POINTS = sorted({name for file in (ROOT / "src").rglob("*.c")
                       for name in re.findall(r'\bfail_point\("([^"]+)"\)', file.read_text())})
+# No stage of the plain scenario reaches these. Each has a test in the file named like it.
+TESTED_ELSEWHERE = {"agents.after_share", "aside.before_joining"}
 
 
 class Scenario:
@@ -48,13 +50,13 @@ class Scenario:
         pair.source.execute(f"INSERT INTO shipment SELECT n, 0 FROM {numbers(1, 4000)}")  # This one spills.
         depot.ship(20)
         self.sync(after_kill=lambda: depot.audit(pair.target))
-        if pair.route == STAGED:
+        if pair.route != DIRECT:
             depot.ship(5)
             self.survive("capture", pair.source, "--once")
             self.sync()
         assert pair.loads() == loads, "a kill led to a fresh load"
 
-        if pair.route == STAGED:
+        if pair.route != DIRECT:
             self.survive("capture", pair.source, "--cold", "--once")
         else:
             self.survive("set", "alter", pair.target, pair.set_name(), "--refresh")
@@ -72,10 +74,12 @@ def can_reach(fail_point, path):
 
 
 def test_the_sweep_finds_fail_points():
-    assert FAIL_POINTS
+    assert TESTED_ELSEWHERE < set(FAIL_POINTS)
+    for point in TESTED_ELSEWHERE:
+        assert point in (ROOT / "tests" / f"test_{point.partition('.')[0]}.py").read_text()
 
 
-@pytest.mark.parametrize("fail_point", FAIL_POINTS)
+@pytest.mark.parametrize("fail_point", sorted(set(FAIL_POINTS) - TESTED_ELSEWHERE))
 def test_recovery_from_a_kill_at(new_pair, fail_point):
     def kills_on(path):
         print(f"--- {'-'.join(path)}")
@@ -85,4 +89,5 @@ def test_recovery_from_a_kill_at(new_pair, fail_point):
 
     other_paths = [path for path in ALL_PATHS if path not in COVERING_PATHS]
     paths = [path for path in COVERING_PATHS if can_reach(fail_point, path)]
+    paths = QUEUED_PATHS if fail_point.startswith("queue.") else paths
     assert sum(map(kills_on, paths)) or any(map(kills_on, other_paths)), "no scenario reaches this point"

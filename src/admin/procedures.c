@@ -82,6 +82,9 @@ bool admin_load_begin(struct admin *admin, const struct set_name *name, const st
                            sql_format(site->control, &admin->arena,
                                       "member_state = 'W', load_point = NULL, generation = %l", generation));
         member->generation = generation;
+        /* Those who read it as a CCD table wait from here on. */
+        plan_sql(&admin->plan, site->target, "UPDATE %C SET cut = NULL WHERE set_id = %S AND %R AND generation <> %l",
+                 "spillway_member", site->set.id, member_condition(site->target, member, &admin->arena), generation);
         plan_sql(&admin->plan, site->source.capture,
                  "UPDATE %C SET synchpoint = %P, generation = %l WHERE set_id = %S AND %R AND generation <> %l",
                  "ibmsnap_pruncntl", &(struct sequence){0}, generation, site->set.id,

@@ -97,12 +97,13 @@ static void plan_rows(struct admin *admin, const struct set_site *site)
     plan_insert(&admin->plan, site->control, "ibmsnap_subs_set",
                 "apply_qual, set_name, activate, source_server, target_server, set_id, route,\n    capture_schema, "
                 "fire_triggers, replace_unfit,"
-                " refresh_type, sleep_minutes, event_name, max_synch_minutes",
-                sql_format(site->control, arena, "%S, %S, %d, %S, %S, %S, %S, %S, %d, %d, %S, %R, %S, %R",
+                " refresh_type, sleep_minutes, event_name, max_synch_minutes, ccd_schema",
+                sql_format(site->control, arena, "%S, %S, %d, %S, %S, %S, %S, %S, %d, %d, %S, %R, %S, %R, %S",
                            set->qualifier, set->name, (int)set->activate, set->source_server, set->target_server,
                            set->id, set->route, set->capture_schema, set->fire_triggers, set->replace_unfit,
                            refresh_type(&set->timing), minutes_sql(set->timing.interval, arena), set->timing.event,
-                           minutes_sql(set->timing.blocking, arena)),
+                           minutes_sql(set->timing.blocking, arena),
+                           set->ccd_schema != NULL ? set->ccd_schema : DEFAULT_CONTROL_SCHEMA),
                 sql_format(site->control, arena, "set_id = %S", set->id));
     plan_insert(&admin->plan, site->target, "spillway_position", "set_id, source_id",
                 sql_format(site->target, arena, "%S, %S", set->id, site->source.identity),
@@ -162,6 +163,7 @@ bool set_plan_new(struct admin *admin, const char *control, const char *source, 
 
 static bool take_request(struct admin *admin, struct set *set, const struct set_request *request, struct error *err)
 {
+    set->ccd_schema = request->ccd_schema != NULL ? request->ccd_schema : set->ccd_schema;
     set->activate = request->activate >= 0 ? (enum activation)request->activate : set->activate;
     set->fire_triggers = request->fire_triggers >= 0 ? request->fire_triggers : set->fire_triggers;
     set->replace_unfit = request->replace_unfit >= 0 ? request->replace_unfit : set->replace_unfit;
@@ -346,6 +348,9 @@ static const char *assignments(const struct db *control, const struct set *set, 
     }
     if (request->blocking >= 0) {
         sql_add(&sql, ", max_synch_minutes = %R", minutes_sql(set->timing.blocking, arena));
+    }
+    if (request->ccd_schema != NULL) {
+        sql_add(&sql, ", ccd_schema = %S", set->ccd_schema);
     }
     if (request->refresh) {
         sql_add(&sql, ", lastsuccess = NULL, synchtime = NULL, synchpoint = NULL");

@@ -60,6 +60,7 @@ struct set_request {
     const char *source;
     const char *target;
     const char *route;
+    const char *ccd_schema;
     int activate;      /* -1 leaves it as it is */
     int fire_triggers; /* likewise */
     int replace_unfit; /* likewise */

@@ -59,9 +59,10 @@ static json_t *server_report(const struct result *servers, const char *name)
 
 static json_t *member_report(const struct member *member, struct arena *arena)
 {
-    const char *state = member->state == MEMBER_ACTIVE    ? "active"
-                        : member->state == MEMBER_WAITING ? "waiting"
-                                                          : "loading";
+    const char *state = member->state == MEMBER_ACTIVE        ? "active"
+                        : member->state == MEMBER_WAITING     ? "waiting"
+                        : member->state == MEMBER_CATCHING_UP ? "catching-up"
+                                                              : "loading";
     return json_pack("{s:o, s:o, s:s, s:s, s:b, s:b, s:s, s:o, s:o}", "source",
                      table_name(member->source_schema, member->source_name, arena), "target",
                      table_name(member->target_schema, member->target_name, arena), "state", state, "type",

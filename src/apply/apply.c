@@ -1,16 +1,20 @@
 /* Runs each active set on a task of its own, so that none holds up another, and follows what the DBA switches. */
 #include "apply/apply.h"
 
+#include "apply/rota.h"
 #include "apply/run.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/retry.h"
+#include <stdlib.h>
 
 #define LOCK_PATIENCE (2 * SECOND)
 #define POLL_INTERVAL SECOND
 #define FAILURE_PAUSE MINUTE
+#define SPARES_KEPT (15 * SECOND)
 
 struct worker {
+    struct shift shift; /* comes first */
     struct set_job job;
     struct task *task; /* NULL while the set does not run */
     bool active;
@@ -27,6 +31,12 @@ struct supervisor {
     struct arena arena;
     struct worker **workers;
     size_t count;
+    struct shift **shifts; /* of those */
+    size_t shift_count;
+    struct rota rota;
+    bool has_read;
+    int64_t next_reading;
+    int64_t last_turn;
     struct companion *companion;
     int bell;
 };
@@ -55,19 +65,34 @@ static struct worker *worker_for(struct supervisor *supervisor, const struct set
     worker->job = (struct set_job){.options = supervisor->options,
                                    .name = arena_text(&supervisor->arena, set->name),
                                    .companion = supervisor->companion};
+    worker->shift.job = &worker->job;
     *ARENA_PUSH(&supervisor->arena, supervisor->workers, supervisor->count) = worker;
+    *ARENA_PUSH(&supervisor->arena, supervisor->shifts, supervisor->shift_count) = &worker->shift;
     return worker;
 }
 
-static void reap(struct worker *worker)
+/* Tells whether the end of its task calls for a look at the sets. */
+static bool reap(struct worker *worker)
 {
-    if (worker->task != NULL && task_is_done(worker->task)) {
-        worker->failed = !task_join(worker->task, &worker->error);
-        worker->failed_at = clock_steady();
-        worker->finished = true;
-        worker->told = false;
-        worker->task = NULL;
+    if (worker->task == NULL || !task_is_done(worker->task)) {
+        return false;
     }
+    worker->failed = !task_join(worker->task, &worker->error);
+    worker->failed_at = clock_steady();
+    worker->finished = true;
+    worker->told = false;
+    worker->task = NULL;
+    bool had_turn = worker->shift.is_running;
+    worker->shift.is_running = false;
+    worker->shift.is_queued &= worker->job.rest.is_resting;
+    worker->shift.is_ailing = worker->failed || worker->job.rest.failures > 0;
+    return !had_turn;
+}
+
+static void start(struct supervisor *supervisor, struct worker *worker)
+{
+    worker->failed = false;
+    worker->task = task_start(set_job_run, &worker->job, supervisor->bell);
 }
 
 /* A set that failed is tried again after a pause, or as soon as someone has switched it. */
@@ -75,9 +100,14 @@ static void start_if_due(struct supervisor *supervisor, struct worker *worker, c
 {
     bool switched = set->status != STATUS_FAILED || !set->has_synchpoint;
     bool resting = worker->failed && clock_steady() < worker->failed_at + (switched ? POLL_INTERVAL : FAILURE_PAUSE);
-    if (worker->task == NULL && !resting && !(worker->finished && supervisor->options->once)) {
-        worker->failed = false;
-        worker->task = task_start(set_job_run, &worker->job, supervisor->bell);
+    if (worker->task != NULL || resting || (worker->finished && supervisor->options->once)) {
+        return;
+    }
+    worker->shift.is_queued = worker->shift.is_light;
+    if (!worker->shift.is_light) {
+        worker->job.options = supervisor->options;
+        worker->job.rota = NULL;
+        start(supervisor, worker);
     }
 }
 
@@ -87,24 +117,54 @@ static bool follow_sets(struct supervisor *supervisor, struct error *err)
     struct arena arena = {0};
     struct set *sets = NULL;
     size_t count = 0;
-    for (size_t i = 0; i < supervisor->count; i++) {
-        reap(supervisor->workers[i]);
-    }
     bool ok = sets_read(supervisor->control, supervisor->options->qualifier, NULL, &arena, &sets, &count, err);
+    struct shift **shifts = ARENA_NEW(&arena, struct shift *, count);
+    for (size_t i = 0; ok && i < count; i++) {
+        shifts[i] = &worker_for(supervisor, &sets[i])->shift;
+    }
+    ok = ok && rota_survey(&supervisor->rota, supervisor->control, sets, shifts, count, err);
     for (size_t i = 0; ok && i < supervisor->count; i++) {
         supervisor->workers[i]->active = false;
     }
     for (size_t i = 0; ok && i < count; i++) {
-        struct worker *worker = worker_for(supervisor, &sets[i]);
+        struct worker *worker = (struct worker *)shifts[i];
         worker->active = sets[i].activate != SET_INACTIVE;
         worker->failed &= worker->active || supervisor->options->once;
         if (worker->active) {
             start_if_due(supervisor, worker, &sets[i]);
         }
     }
+    for (size_t i = 0; ok && i < supervisor->count; i++) {
+        supervisor->workers[i]->shift.is_queued &= supervisor->workers[i]->active;
+    }
     arena_free(&arena);
+    supervisor->next_reading = clock_steady() + POLL_INTERVAL;
     /* A control server in a file can be kept busy for long by one of our own loads. */
-    return ok || (supervisor->count > 0 && error_has_code(err, "55P03"));
+    return ok || (supervisor->has_read && error_has_code(err, "55P03"));
+}
+
+static bool dispatch(struct supervisor *supervisor, struct error *err)
+{
+    bool must_read = clock_steady() >= supervisor->next_reading;
+    for (size_t i = 0; i < supervisor->count; i++) {
+        if (reap(supervisor->workers[i])) {
+            must_read = true;
+            supervisor->rota.next_survey = 0;
+        }
+    }
+    if (must_read && !follow_sets(supervisor, err)) {
+        return false;
+    }
+    supervisor->has_read = true;
+    for (struct shift *shift; (shift = rota_next(&supervisor->rota, supervisor->shifts, supervisor->count)) != NULL;) {
+        start(supervisor, (struct worker *)shift);
+        supervisor->last_turn = clock_steady();
+    }
+    if (supervisor->last_turn != 0 && clock_steady() > supervisor->last_turn + SPARES_KEPT) {
+        db_close_spares();
+        supervisor->last_turn = 0;
+    }
+    return true;
 }
 
 /* Whether nothing is left to wait for. The last failure becomes the result, and all others are logged. */
@@ -143,8 +203,10 @@ static bool supervise(void *argument, struct error *err)
     bool ok = supervisor->control != NULL ||
               (db_open(options->url, DEFAULT_CONTROL_SCHEMA, DB_DATA, DB_EXISTING, &supervisor->control, err) &&
                apply_lock(supervisor->control, options->qualifier, err));
-    while (ok && (ok = follow_sets(supervisor, err)) && !is_over(supervisor, &ok, err)) {
-        ok = task_await_bell(supervisor->bell, POLL_INTERVAL, err) &&
+    supervisor->next_reading = 0;
+    while (ok && (ok = dispatch(supervisor, err)) && !is_over(supervisor, &ok, err)) {
+        int64_t rest = supervisor->next_reading - clock_steady();
+        ok = task_await_bell(supervisor->bell, rest > 0 ? rest : 0, err) &&
              (supervisor->companion == NULL || !companion_has_failed(supervisor->companion) ||
               error_set(err, ERROR_STOP, "Capture stopped"));
     }
@@ -157,6 +219,7 @@ static bool supervise(void *argument, struct error *err)
     for (size_t i = 0; i < supervisor->count; i++) {
         task_abandon(supervisor->workers[i]->task);
         supervisor->workers[i]->task = NULL;
+        supervisor->workers[i]->shift.is_running = supervisor->workers[i]->shift.is_queued = false;
     }
     db_close(supervisor->control);
     supervisor->control = NULL;
@@ -167,8 +230,13 @@ bool apply_run(const struct apply_options *options, struct db *control, struct e
 {
     struct supervisor supervisor = {.options = options, .control = control, .bell = bell_open()};
     supervisor.companion = options->capture != NULL ? companion_start(options->capture, supervisor.bell) : NULL;
+    rota_init(&supervisor.rota, options, supervisor.bell);
     bool ok = retry_run(supervise, &supervisor, "Apply", !options->once, err);
     ok = supervisor.companion != NULL ? companion_finish(supervisor.companion, ok, err) : ok;
+    for (size_t i = 0; i < supervisor.count; i++) {
+        free(supervisor.workers[i]->job.rest.sightings);
+    }
+    rota_free(&supervisor.rota);
     bell_close(supervisor.bell);
     arena_free(&supervisor.arena);
     return ok;

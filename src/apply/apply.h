@@ -15,6 +15,7 @@ struct apply_options {
     const struct servers *servers;
     bool once;
     size_t memory;
+    size_t agents;
     size_t jobs;
     size_t ranges;     /* the most that one table is cut into */
     int64_t load_rate; /* bytes a second, or 0 */

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/fail_point.h"
-#include "base/task.h"
+
 #include "capture/cd_table.h"
 #include "capture/handshake.h"
 

@@ -7,12 +7,8 @@
 struct ccd {
     struct db *db;
     const struct table *table;
-    bool is_internal;
-    bool is_condensed;
-    bool is_ready;       /* its own load is over */
-    uint64_t history;    /* changes when it has been filled anew */
-    struct value oldest; /* rows up to here have been pruned; or NULL */
-    struct value newest; /* of those that may be read; NULL if there are none */
+    struct ccd_address address;
+    struct ccd_bounds bounds;
 };
 
 static bool find_table(const struct poll *poll, struct ccd *ccd, struct error *err)
@@ -20,9 +16,9 @@ static bool find_table(const struct poll *poll, struct ccd *ccd, struct error *e
     const struct run *run = poll->run;
     const struct registration *registration = run_registration(run, poll->member);
     const struct table *source = run->binding.outlines[poll->member].source;
-    ccd->is_internal = registration != NULL && registration->structure != SOURCE_CCD;
-    ccd->table = registration == NULL ? NULL
-                 : !ccd->is_internal  ? source
+    ccd->address.is_internal = registration != NULL && registration->structure != SOURCE_CCD;
+    ccd->table = registration == NULL        ? NULL
+                 : !ccd->address.is_internal ? source
                  : registration->ccd_table != NULL && registration->ccd_schema != NULL
                      ? schema_find(&run->source_tables, registration->ccd_schema, registration->ccd_table)
                      : NULL;
@@ -31,47 +27,24 @@ static bool find_table(const struct poll *poll, struct ccd *ccd, struct error *e
                   run->members[poll->member].source_name);
         return error_hint(err, "define the member anew, with `spillway member add --replace`");
     }
-    ccd->is_condensed = table_is_keyed(ccd->table);
+    const struct member *member = &run->members[poll->member];
+    ccd->address = (struct ccd_address){
+        member->source_schema,
+        member->source_name,
+        ccd->table->schema,
+        ccd->table->name,
+        ccd->address.is_internal,
+        table_is_keyed(ccd->table),
+        schema_find(&run->source_tables, ccd_notes_schema(run->source), "spillway_member") != NULL};
     return true;
 }
 
-/* Where Spillway maintains the table, its own notes tell of loads. Anyone else says so in ibmsnap_register. */
-static bool read_bounds(const struct poll *poll, struct ccd *ccd, const struct result *registered, struct arena *arena,
-                        struct error *err)
+bool ccd_feed_locate(const struct poll *poll, struct ccd_address *address, struct error *err)
 {
-    struct db *db = ccd->db;
-    struct result maintained = {0};
-    struct result newest;
-    const struct value *synchpoint = result_value(registered, 0, 0);
-    struct sql bound = {.db = db};
-    if (value_has_data(synchpoint)) {
-        sql_add(&bound, " WHERE ibmsnap_commitseq <= ");
-        db->driver->target->add_value(&bound, synchpoint, &(struct column){.kind = KIND_BLOB});
-    }
-    const char *condition = sql_finish(&bound, arena);
-    const struct table *notes =
-        schema_find(&poll->run->source_tables,
-                    db->driver->dialect.has_schemas ? DEFAULT_CONTROL_SCHEMA : db->driver->dialect.default_schema,
-                    "spillway_member");
-    if ((notes != NULL && !db_query(db, arena, &maintained, err,
-                                    "SELECT cut, polled, loader FROM %T WHERE target_owner = %S AND target_table = %S",
-                                    notes, ccd->table->schema, ccd->table->name)) ||
-        !db_query(db, arena, &newest, err, "SELECT ibmsnap_commitseq FROM %T%R ORDER BY 1 DESC LIMIT 1", ccd->table,
-                  condition)) {
-        return false;
-    }
-    if (ccd->is_internal && maintained.row_count == 0) {
-        error_set(err, ERROR_STOP, "no member maintains the internal CCD table %s any more", ccd->table->label);
-        return error_hint(err, "define this member anew, with `spillway member add --replace`");
-    }
-    ccd->is_ready = maintained.row_count == 0 || value_has_data(result_value(&maintained, 0, 0)) ||
-                    value_has_data(result_value(&maintained, 0, 1));
-    ccd->history = maintained.row_count > 0 && (ccd->is_condensed || ccd->is_internal)
-                       ? (uint64_t)result_integer(&maintained, 0, 2)
-                       : 0;
-    ccd->oldest = *result_value(registered, 0, 1);
-    ccd->newest = newest.row_count > 0 ? *result_value(&newest, 0, 0) : NULL_VALUE;
-    return true;
+    struct ccd ccd = {0};
+    bool ok = find_table(poll, &ccd, err);
+    *address = ccd.address;
+    return ok;
 }
 
 static struct value parse_mark(const char *hex, struct arena *arena)
@@ -99,7 +72,7 @@ static const char *changes_query(const struct poll *poll, const struct ccd *ccd,
             derivation_select_list(db, derivation, &origin, arena), derivation_from(db, derivation, &origin, arena));
     db->driver->target->add_value(&sql, from, &bytes);
     sql_add(&sql, " AND ibmsnap_commitseq <= ");
-    db->driver->target->add_value(&sql, &ccd->newest, &bytes);
+    db->driver->target->add_value(&sql, &ccd->bounds.newest, &bytes);
     sql_add(&sql, " ORDER BY ibmsnap_commitseq, ibmsnap_intentseq");
     return sql_finish(&sql, arena);
 }
@@ -108,7 +81,7 @@ static bool answer_gap(struct poll *poll, const struct ccd *ccd, struct error *e
 {
     const struct member *member = &poll->run->members[poll->member];
     bool is_first = poll->run->standings[poll->member].polled == NULL;
-    bool can_fill = ccd->is_internal || ccd->is_condensed || !value_has_data(&ccd->oldest);
+    bool can_fill = ccd->address.is_internal || ccd->address.is_condensed || !value_has_data(&ccd->bounds.oldest);
     if ((!is_first && !member_can_reload(member)) || (member->complete && !can_fill)) {
         error_set(err, ERROR_STOP, "CCD table %s was pruned or filled anew, so changes to it were missed",
                   ccd->table->label);
@@ -123,20 +96,22 @@ static bool read_rows(struct poll *poll, const struct ccd *ccd, struct arena *ar
     const struct outline *outline = &poll->run->binding.outlines[poll->member];
     const char *rest = NULL;
     uint64_t content = 0;
-    poll_start_token(poll, ccd->history, &rest);
+    poll_start_token(poll, ccd->bounds.history, &rest);
     struct value mark = parse_mark(rest, arena);
-    if (rest == NULL || (value_has_data(&ccd->oldest) && value_compare(&mark, &ccd->oldest) < 0)) {
+    if (rest == NULL || (value_has_data(&ccd->bounds.oldest) && value_compare(&mark, &ccd->bounds.oldest) < 0)) {
         mark = parse_mark(NULL, arena);
         if (!answer_gap(poll, ccd, err)) {
             return false;
         }
     }
-    bool has_news = value_has_data(&ccd->newest) && value_compare(&mark, &ccd->newest) < 0;
-    const struct value *reached = has_news ? &ccd->newest : &mark;
-    reached = value_has_data(&ccd->oldest) && value_compare(reached, &ccd->oldest) < 0 ? &ccd->oldest : reached;
+    bool has_news = value_has_data(&ccd->bounds.newest) && value_compare(&mark, &ccd->bounds.newest) < 0;
+    const struct value *reached = has_news ? &ccd->bounds.newest : &mark;
+    reached = value_has_data(&ccd->bounds.oldest) && value_compare(reached, &ccd->bounds.oldest) < 0
+                  ? &ccd->bounds.oldest
+                  : reached;
     buffer_add_hex(&poll->token, reached->bytes, reached->length);
     poll->is_pending = has_news || poll->starts_over;
-    poll->has_changes = !(poll->starts_over && ccd->is_internal && outline->member->complete);
+    poll->has_changes = !(poll->starts_over && ccd->address.is_internal && outline->member->complete);
     if (!poll->has_changes) {
         return poll_scan(
             poll, ccd->db,
@@ -152,9 +127,8 @@ bool poll_prepare(struct poll *poll, struct error *err)
     const struct member *member = &run->members[poll->member];
     arena_free(&poll->arena);
     return member->feed != FEED_CCD ||
-           (db_query(run->capture, &poll->arena, &poll->registered, err,
-                     "SELECT synchpoint, ccd_old_synchpoint FROM %C WHERE source_owner = %S AND source_table = %S",
-                     "ibmsnap_register", member->source_schema, member->source_name) &&
+           (ccd_read_registration(run->capture, member->source_schema, member->source_name, &poll->arena,
+                                  &poll->registered, err) &&
             (poll->registered.row_count > 0 || run_registration(run, poll->member) == NULL ||
              error_set(err, ERROR_RESTART, "the registrations changed")));
 }
@@ -162,8 +136,40 @@ bool poll_prepare(struct poll *poll, struct error *err)
 bool ccd_feed_look(struct poll *poll, struct arena *arena, struct error *err)
 {
     struct ccd ccd = {.db = poll->run->source};
-    return find_table(poll, &ccd, err) && read_bounds(poll, &ccd, &poll->registered, arena, err) &&
-           (!ccd.is_ready || read_rows(poll, &ccd, arena, err));
+    if (!find_table(poll, &ccd, err) ||
+        !ccd_read_bounds(ccd.db, &ccd.address, &poll->registered, arena, &ccd.bounds, err)) {
+        return false;
+    }
+    if (ccd.address.is_internal && !ccd.bounds.is_maintained) {
+        error_set(err, ERROR_STOP, "no member maintains the internal CCD table %s any more", ccd.table->label);
+        return error_hint(err, "define this member anew, with `spillway member add --replace`");
+    }
+    poll->stamp = ccd_bounds_stamp(&ccd.bounds);
+    return !ccd.bounds.is_ready || read_rows(poll, &ccd, arena, err);
+}
+
+/* A NULL is left alone: it says that the table is being loaded. */
+bool ccd_feed_report(struct run *run, struct error *err)
+{
+    struct arena arena = {0};
+    struct sql sql = {.db = run->capture};
+    for (size_t i = 0; i < run->binding.count; i++) {
+        const struct member *member = &run->members[i];
+        const char *token = member->feed == FEED_CCD && !member->type->aggregates ? run->standings[i].polled : NULL;
+        struct value mark =
+            parse_mark(token != NULL && strchr(token, ' ') != NULL ? strchr(token, ' ') + 1 : NULL, &arena);
+        struct sequence reached = sequence_from_value(&mark);
+        if (!sequence_is_zero(reached)) {
+            sql_add(&sql,
+                    "UPDATE %C SET synchpoint = %P, synchtime = %W WHERE set_id = %S AND %R AND synchpoint <> %P;",
+                    "ibmsnap_pruncntl", &reached, run->synchtime, run->set.id,
+                    member_condition(run->capture, member, &arena), &reached);
+        }
+    }
+    bool ok = sql.text.length == 0 || db_run(run->capture, err, "%R", sql_text(&sql));
+    sql_free(&sql);
+    arena_free(&arena);
+    return ok;
 }
 
 /* A row that fails the predicate may have met it before, which a CCD table does not show. */

@@ -56,15 +56,19 @@ static uint64_t hash_member(const struct member *member, uint64_t hash)
     return hash_all(texts, COUNT_OF(texts), numbers, COUNT_OF(numbers), member_hash_columns(member, hash));
 }
 
+uint64_t definition_hash_set(const struct set *set)
+{
+    const char *texts[] = {set->id,           set->route,         set->source_server, set->target_server,
+                           set->timing.event, set->fault.message, set->ccd_schema};
+    const int64_t numbers[] = {set->activate,       set->fire_triggers,   set->replace_unfit,  set->generation,
+                               set->has_synchpoint, set->timing.interval, set->timing.blocking};
+    return hash_all(texts, COUNT_OF(texts), numbers, COUNT_OF(numbers), 0);
+}
+
 /* Covers all that Apply does not write itself. */
 static uint64_t digest_of(const struct definition *definition)
 {
-    const struct set *set = &definition->set;
-    const char *texts[] = {set->id,           set->route,        set->source_server, set->target_server,
-                           set->timing.event, set->fault.message};
-    const int64_t numbers[] = {set->activate,       set->fire_triggers,   set->replace_unfit,  set->generation,
-                               set->has_synchpoint, set->timing.interval, set->timing.blocking};
-    uint64_t hash = hash_all(texts, COUNT_OF(texts), numbers, COUNT_OF(numbers), 0);
+    uint64_t hash = definition_hash_set(&definition->set);
     for (size_t i = 0; i < definition->member_count; i++) {
         hash = hash_member(&definition->members[i], hash);
     }
@@ -102,6 +106,30 @@ static bool require_sense(const struct definition *definition, struct error *err
     return ok;
 }
 
+static void take_members(struct run *run, const struct definition *definition)
+{
+    struct set_job *job = run->job;
+    if (job->aside.digest != run->digest) {
+        buffer_free(&job->aside.generations);
+    }
+    run->members = definition->members;
+    for (size_t i = 0; i < definition->member_count; i++) {
+        const struct member member = definition->members[i];
+        bool waits = member.state == MEMBER_WAITING && run->set.has_synchpoint;
+        if (job->serves != NULL ? aside_has(job->serves, &member) : !waits && !aside_has(&job->aside, &member)) {
+            run->members[run->binding.count++] = member;
+        }
+        if (job->serves == NULL && member.type->is_ccd) {
+            *ARENA_PUSH(&run->arena, run->ccd_members, run->ccd_member_count) = member;
+        }
+        if (job->serves == NULL && waits && job->told_digest != run->digest) {
+            log_notice("set %s: table %s waits to be loaded by hand; say when it is with `spillway load done`",
+                       run->set.name, member.target_name);
+        }
+    }
+    job->told_digest = run->digest;
+}
+
 bool definition_read(struct run *run, bool *found, struct error *err)
 {
     const struct apply_options *options = run->job->options;
@@ -111,7 +139,7 @@ bool definition_read(struct run *run, bool *found, struct error *err)
         !read_all(run, &run->arena, &definition, err)) {
         return false;
     }
-    *found = definition.found;
+    *found = definition.found && (run->job->serves == NULL || digest_of(&definition) == run->job->serves->digest);
     run->set = definition.set;
     if (!*found || !require_sense(&definition, err) || !report_honour_reset(run, err)) {
         return !*found;
@@ -119,19 +147,10 @@ bool definition_read(struct run *run, bool *found, struct error *err)
     definition.set = run->set;
     run->digest = digest_of(&definition);
     run->statements = definition.statements;
-    run->once = options->once || run->set.activate == SET_ONCE;
+    run->once = options->once || run->set.activate == SET_ONCE || run->job->serves != NULL;
     run->is_bounded = run->once || !set_is_continuous(&run->set);
     run->route = set_is_staged(&run->set) ? &staged_route : set_is_captured(&run->set) ? &queue_route : &direct_route;
-    run->members = definition.members;
-    for (size_t i = 0; i < definition.member_count; i++) {
-        if (definition.members[i].state != MEMBER_WAITING || !run->set.has_synchpoint) {
-            run->members[run->binding.count++] = definition.members[i];
-        } else if (run->job->told_digest != run->digest) {
-            log_notice("set %s: table %s waits to be loaded by hand; say when it is with `spillway load done`",
-                       run->set.name, definition.members[i].target_name);
-        }
-    }
-    run->job->told_digest = run->digest;
+    take_members(run, &definition);
     return true;
 }
 

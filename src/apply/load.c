@@ -14,6 +14,9 @@
 #include "base/task.h"
 #include "capture/derived_load.h"
 
+#define OWN_TURN (100 * MILLISECOND)
+#define OTHERS_TURN (20 * MILLISECOND)
+
 enum {
     SMALLEST_PART = 32 << 20,
     COUNTING_BYTES = 32 * 1024
@@ -61,6 +64,7 @@ struct worker {
     struct table_load *table;
     struct loader *loader;
     struct arena rows;
+    int64_t turn_ends;
     int64_t uncounted_rows;
     int64_t uncounted_bytes;
     int64_t replaced;
@@ -114,6 +118,48 @@ static bool write_row(struct worker *worker, enum operation operation, const str
     return worker->rows.used < run->job->options->memory / 4 || write_nets(worker, WRITE_PARTIAL, err);
 }
 
+/* Fails if a successor has taken the table over, which it does before it empties it. */
+static bool check_entitlement(struct worker *worker, const struct table_load *table, bool finished, struct error *err)
+{
+    const struct run *run = worker->load->run;
+    const struct member *member = &run->members[table->member];
+    int64_t loader = 0;
+    int64_t intent = worker->load->intent;
+    return (!member->type->is_ccd ||
+            db_run(worker->db, err, "UPDATE %C SET intentseq = %l WHERE set_id = %S AND intentseq < %l",
+                   "spillway_position", intent, run->set.id, intent)) &&
+           db_number(worker->db, &loader, err,
+                     "UPDATE %C SET filled = %d, cut = %P%R WHERE target_owner = %S AND target_table = %S;"
+                     "SELECT loader FROM %C WHERE target_owner = %S AND target_table = %S",
+                     "spillway_member", table->rows > 0, finished ? &worker->load->snapshot.sequence : NULL,
+                     finished ? sql_format(worker->db, &worker->rows,
+                                           ", loaded_at = %P, defined_at = coalesce(defined_at, %P), after_load = "
+                                           "NULL, by_hand = 0, gap = 0",
+                                           &worker->load->snapshot.sequence, &worker->load->snapshot.sequence)
+                              : "",
+                     member->target_schema, member->target_name, "spillway_member", member->target_schema,
+                     member->target_name) &&
+           (loader == run->loader || error_set(err, ERROR_RESTART, "another process has taken over the load"));
+}
+
+/* Where one connection writes at a time, a load beside other members commits often, so that those get their turns. */
+static bool make_way(struct worker *worker, struct error *err)
+{
+    struct db *db = worker->db;
+    if (worker->load->run->job->serves == NULL || db->driver->dialect.concurrent_writers || worker->table->keeps_rows ||
+        clock_steady() < worker->turn_ends) {
+        return count_rows(worker, err);
+    }
+    struct loader *loader = worker->loader;
+    worker->loader = NULL;
+    bool ok =
+        db_end(db, loader->finish(loader, true, err) && check_entitlement(worker, worker->table, false, err), err) &&
+        count_rows(worker, err) && task_sleep(OTHERS_TURN, err) && db_begin(db, DB_WRITE, err) &&
+        db->driver->open_loader(db, mapping_of(worker->load, worker->table), &worker->loader, err);
+    worker->turn_ends = clock_steady() + OWN_TURN;
+    return ok;
+}
+
 static bool take_row(struct row_sink *sink, const struct value *row, struct error *err)
 {
     struct worker *worker = (struct worker *)sink;
@@ -122,7 +168,7 @@ static bool take_row(struct row_sink *sink, const struct value *row, struct erro
         worker->uncounted_bytes += value_has_bytes(&row[i]) ? row[i].length + 1 : sizeof(int64_t);
     }
     worker->uncounted_rows++;
-    return (worker->uncounted_bytes < COUNTING_BYTES || count_rows(worker, err)) &&
+    return (worker->uncounted_bytes < COUNTING_BYTES || make_way(worker, err)) &&
            write_row(worker, CHANGE_INSERT, row, err);
 }
 
@@ -142,30 +188,6 @@ static bool read_part(struct worker *worker, struct table_load *table, size_t pa
                                 err)
                  : worker->snapshot->read(worker->snapshot, tap, part, table->part_count, &worker->sink, err)) &&
             count_rows(worker, err));
-}
-
-/* Fails if a successor has taken the table over, which it does before it empties it. */
-static bool check_entitlement(struct worker *worker, const struct table_load *table, bool finished, struct error *err)
-{
-    const struct run *run = worker->load->run;
-    const struct member *member = &run->members[table->member];
-    int64_t loader = 0;
-    int64_t intent = worker->load->intent;
-    return (!member->type->is_ccd ||
-            db_run(worker->db, err, "UPDATE %C SET intentseq = %l WHERE set_id = %S AND intentseq < %l",
-                   "spillway_position", intent, run->set.id, intent)) &&
-           db_number(
-               worker->db, &loader, err,
-               "UPDATE %C SET filled = %d, cut = %P%R WHERE target_owner = %S AND target_table = %S;"
-               "SELECT loader FROM %C WHERE target_owner = %S AND target_table = %S",
-               "spillway_member", table->rows > 0, finished ? &worker->load->snapshot.sequence : NULL,
-               finished ? sql_format(worker->db, &worker->rows,
-                                     ", defined_at = coalesce(defined_at, %P), after_load = NULL, by_hand = 0, gap = 0",
-                                     &worker->load->snapshot.sequence)
-                        : "",
-               member->target_schema, member->target_name, "spillway_member", member->target_schema,
-               member->target_name) &&
-           (loader == run->loader || error_set(err, ERROR_RESTART, "another process has taken over the load"));
 }
 
 /* Where they commit by themselves, the indexes may have been built by a predecessor that was then killed. */
@@ -198,7 +220,9 @@ static bool copy_part(struct worker *worker, struct table_load *table, size_t pa
     if (!worker->db->driver->open_loader(worker->db, mapping_of(worker->load, table), &worker->loader, err)) {
         return false;
     }
-    bool ok = worker->loader->finish(worker->loader, read_part(worker, table, part, err), err);
+    worker->turn_ends = clock_steady() + OWN_TURN;
+    bool ok = read_part(worker, table, part, err);
+    ok = worker->loader != NULL && worker->loader->finish(worker->loader, ok, err);
     worker->loader = NULL;
     return ok;
 }

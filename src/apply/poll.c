@@ -144,8 +144,11 @@ static bool look_at_changes(struct poll *poll, struct sequence end, struct arena
 
 static void poll_forget(struct poll *poll)
 {
-    spool_free(&poll->rows);
+    if (!poll->borrows_rows) {
+        spool_free(&poll->rows);
+    }
     poll->rows = EMPTY_SPOOL;
+    poll->borrows_rows = false;
     buffer_free(&poll->token);
     poll->is_pending = false;
     poll->starts_over = false;
@@ -164,6 +167,24 @@ bool poll_look(struct poll *poll, struct sequence end, struct error *err)
 
     arena_free(&arena);
     return ok || error_wrap(err, "reading the rows for target table %s", member->target_name);
+}
+
+bool polls_look(struct poll *polls, size_t count, struct error *err)
+{
+    struct db *source = NULL;
+    bool ok = true;
+    for (struct poll *poll = polls; ok && poll < polls + count; poll++) {
+        ok = poll_prepare(poll, err);
+    }
+    for (struct poll *poll = polls; ok && poll < polls + count; poll++) {
+        struct run *run = poll->run;
+        if (!member_is_logged(&run->members[poll->member])) {
+            ok = source != NULL || db_begin(run->source, DB_READ, err);
+            source = run->source;
+            ok = ok && poll_look(poll, run->position.sequence, err);
+        }
+    }
+    return source != NULL ? db_end(source, ok, err) : ok;
 }
 
 /* Engines spell times in their own ways. False if the row sums up no change. */

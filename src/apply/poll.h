@@ -5,6 +5,7 @@
 #ifndef SPILLWAY_APPLY_POLL_H
 #define SPILLWAY_APPLY_POLL_H
 
+#include "apply/ccd_bounds.h"
 #include "apply/outlet.h"
 #include "model/spool.h"
 
@@ -12,6 +13,7 @@ struct poll {
     struct run *run;
     size_t member;
     struct spool rows;
+    bool borrows_rows;
     bool is_pending;  /* rows are to be written */
     bool starts_over; /* they are all that there are, and what the table has does not count */
     bool has_changes; /* each starts with a commit sequence, an operation, a commit time and the predicate's verdict */
@@ -20,6 +22,7 @@ struct poll {
     struct buffer stored_token;
     struct arena arena;
     struct result registered; /* the bounds of a CCD table, from ibmsnap_register */
+    uint64_t stamp;           /* of that table, when it was read */
     int64_t looked_at;
     int64_t former_bytes; /* of the rows that a view had */
 };
@@ -37,6 +40,8 @@ enum {
  * read in the open transaction of run->source.
  */
 MUST_CHECK bool poll_look(struct poll *poll, struct sequence end, struct error *err);
+/* Looks for all that do not follow the log, in one snapshot, so that they agree with each other. */
+MUST_CHECK bool polls_look(struct poll *polls, size_t count, struct error *err);
 MUST_CHECK bool poll_write(struct poll *poll, struct outlet *outlet, struct error *err);
 void poll_free(struct poll *poll);
 
@@ -54,6 +59,9 @@ MUST_CHECK bool poll_clear(const struct poll *poll, struct outlet *outlet, const
 
 /* ccd_feed.c. The first comes before the snapshot, which must hold all that the registration promises. */
 MUST_CHECK bool poll_prepare(struct poll *poll, struct error *err);
+MUST_CHECK bool ccd_feed_locate(const struct poll *poll, struct ccd_address *address, struct error *err);
+/* Notes in ibmsnap_pruncntl how far the set has read CCD tables. */
+MUST_CHECK bool ccd_feed_report(struct run *run, struct error *err);
 MUST_CHECK bool ccd_feed_look(struct poll *poll, struct arena *arena, struct error *err);
 MUST_CHECK bool ccd_feed_write(const struct poll *poll, struct outlet *outlet, const struct value *row,
                                const struct transaction *otherwise, struct error *err);

@@ -1,8 +1,8 @@
+#include "apply/poll.h"
 #include "apply/run.h"
 #include "base/clock.h"
 #include "base/log.h"
 
-#define TRAIL_INTERVAL (10 * SECOND)
 #define TRAIL_AGE (MINUTE * 60 * 24 * 7)
 
 static const char *which_set(struct run *run, struct arena *arena)
@@ -29,21 +29,36 @@ const char *report_control_server(struct run *run)
 }
 
 /* A member is loading until the set has caught up with its load, unless no member stands at an earlier point. */
+static enum member_state state_of(const struct run *run, size_t member, struct sequence earliest,
+                                  struct sequence latest)
+{
+    enum member_state state = run->members[member].state;
+    if (!member_is_logged(&run->members[member])) {
+        return run->standings[member].polled != NULL ? MEMBER_ACTIVE : MEMBER_LOADING;
+    }
+    if (!run_is_loaded(run, member)) {
+        return MEMBER_LOADING;
+    }
+    if (run->job->serves != NULL || (state == MEMBER_CATCHING_UP && sequence_before(run->position.sequence, latest))) {
+        return MEMBER_CATCHING_UP;
+    }
+    bool is_ahead = sequence_before(sequence_later(run->position.sequence, earliest), run->cuts[member]);
+    return is_ahead && state != MEMBER_ACTIVE ? MEMBER_LOADING : MEMBER_ACTIVE;
+}
+
 static void add_member_states(struct run *run, struct sql *sql, struct arena *arena)
 {
-    struct sequence earliest = run_latest_cut(run);
+    struct sequence latest = run_latest_cut(run);
+    struct sequence earliest = latest;
     for (size_t i = 0; i < run->binding.count; i++) {
         earliest = !sequence_is_zero(run->cuts[i]) && sequence_before(run->cuts[i], earliest) ? run->cuts[i] : earliest;
     }
-    struct sequence reached = sequence_later(run->position.sequence, earliest);
     for (size_t i = 0; i < run->binding.count; i++) {
         struct member *member = &run->members[i];
-        bool is_active = member_is_logged(member) ? run_is_loaded(run, i) && !sequence_before(reached, run->cuts[i])
-                                                  : run->standings[i].polled != NULL;
-        enum member_state state = is_active ? MEMBER_ACTIVE : MEMBER_LOADING;
+        enum member_state state = state_of(run, i, earliest, latest);
         if (member->state != state) {
             sql_add(sql, "UPDATE %C SET member_state = %S, load_point = NULL WHERE %R AND %R AND generation = %l;",
-                    "ibmsnap_subs_membr", is_active ? "A" : "L", which_set(run, arena),
+                    "ibmsnap_subs_membr", (const char[]){(char)state, '\0'}, which_set(run, arena),
                     member_condition(run->control, member, arena), member->generation);
             member->state = state;
         }
@@ -104,11 +119,15 @@ bool report_start(struct run *run, struct error *err)
 {
     struct arena arena = {0};
     struct sql sql = {.db = run->control};
-    run->tally_since = clock_utc();
-    sql_add(&sql, "UPDATE %C SET status = %d, lastrun = %W, error = NULL, hint = NULL WHERE %R;", "ibmsnap_subs_set",
-            STATUS_RUNNING, run->tally_since, which_set(run, &arena));
+    /* A light set that is continuous runs on through its rests. */
+    bool goes_on = run->job->serves != NULL || (run->tally_since != 0 && run->set.status == STATUS_RUNNING);
+    run->tally_since = run->tally_since != 0 ? run->tally_since : clock_utc();
+    if (!goes_on) {
+        sql_add(&sql, "UPDATE %C SET status = %d, lastrun = %W, error = NULL, hint = NULL WHERE %R;",
+                "ibmsnap_subs_set", STATUS_RUNNING, run->tally_since, which_set(run, &arena));
+        add_trail_pruning(run, &sql, &arena);
+    }
     add_member_states(run, &sql, &arena);
-    add_trail_pruning(run, &sql, &arena);
     return send(run, &sql, &arena, err);
 }
 
@@ -153,7 +172,8 @@ static bool report_to_source(struct run *run, struct error *err)
     run->reported_to_source = run->position.sequence;
     run->reported_to_source_at = clock_steady();
     bool ok = db_run(run->capture, err,
-                     "UPDATE %C SET synchpoint = %P, synchtime = %W WHERE set_id = %S AND (synchpoint >= %P OR route = "
+                     "UPDATE %C SET synchpoint = %P, synchtime = %W WHERE set_id = %S AND route <> 'polled' AND "
+                     "(synchpoint >= %P OR route = "
                      "'direct') AND generation IN (%R)",
                      "ibmsnap_pruncntl", &run->position.sequence, run->synchtime, run->set.id, &first_real_sequence,
                      sql_text(&known));
@@ -168,7 +188,10 @@ bool report_progress(struct run *run, enum set_status status, struct error *err)
     struct sql sql = {.db = run->control};
     int64_t now = clock_utc();
     const char *which = which_set(run, &arena);
-    if (last || run->has_unreported_cycle || sequence_before(run->reported, run->position.sequence)) {
+    bool is_lead = run->job->serves == NULL;
+    bool trail_is_due =
+        last || now >= run->tally_since + TRAIL_INTERVAL || (run->job->rota != NULL && run->tally.refreshed);
+    if (is_lead && (last || run->has_unreported_cycle || sequence_before(run->reported, run->position.sequence))) {
         run->has_unreported_cycle = false;
         sql_add(&sql,
                 "UPDATE %C SET lastsuccess = %W, synchpoint = %P, synchtime = %W WHERE %R AND synchpoint IS NOT NULL;",
@@ -176,19 +199,19 @@ bool report_progress(struct run *run, enum set_status status, struct error *err)
         add_member_states(run, &sql, &arena);
         run->reported = run->position.sequence;
     }
-    if (last || now >= run->tally_since + TRAIL_INTERVAL) {
+    if (trail_is_due) {
         add_pending_trail(run, &sql, status);
     }
-    if (clock_steady() > run->trail_pruned_at + 60 * MINUTE) {
+    if (is_lead && clock_steady() > run->trail_pruned_at + 60 * MINUTE) {
         add_trail_pruning(run, &sql, &arena);
     }
-    if (last) {
+    if (is_lead && last) {
         sql_add(&sql, "UPDATE %C SET status = %d WHERE %R;", "ibmsnap_subs_set", status, which);
     }
     /* The source has a row for each member, so a large set writes there less often. */
     bool source_is_due =
         last || clock_steady() >= run->reported_to_source_at + 10 * MILLISECOND * (int64_t)run->binding.count;
-    return send(run, &sql, &arena, err) &&
+    return send(run, &sql, &arena, err) && (!trail_is_due || ccd_feed_report(run, err)) &&
            (!source_is_due || !sequence_before(run->reported_to_source, run->position.sequence) ||
             report_to_source(run, err));
 }

@@ -4,8 +4,12 @@
 
 #include "apply/apply.h"
 #include "apply/window.h"
+#include "base/clock.h"
+#include "base/task.h"
 #include "catalog/sources.h"
 #include "catalog/tables.h"
+
+#define TRAIL_INTERVAL (10 * SECOND)
 
 /* A cycle may take several attempts: one for its loads, and one for each slice. */
 struct cycle {
@@ -19,19 +23,48 @@ struct cycle {
     bool has_loaded;
 };
 
+/* Members that are loaded while the others flow: aside.c */
+struct aside {
+    struct buffer generations;
+    uint64_t digest; /* of the definition that they were chosen under */
+    int64_t writer;  /* the number that entitles their job to commit */
+    int interruptions;
+    struct task *task;
+};
+
+/* What a light set leaves for the rota when a turn ends: rota.h */
+struct rest {
+    bool is_resting;
+    int64_t wake_at; /* or 0 */
+    int failures;    /* in a row */
+    struct sighting *sightings;
+    size_t sighting_count;
+    struct tally tally;
+    int64_t tally_since;
+    int64_t trail_pruned_at;
+};
+
 /* What lasts from one attempt to the next. */
 struct set_job {
     const struct apply_options *options;
     const char *name;
     struct companion *companion;
+    int64_t started_at;
     int64_t applied;
+    bool has_run; /* this task has made an attempt */
     bool announced;
+    bool told_of_agents;
     uint64_t told_digest; /* of the definition whose notices were given */
     size_t told_columns;  /* how many were not copied when it last warned of those */
     char last_failure[256];
     struct cycle cycle;
     bool was_continuous;
     bool goes_on; /* another cycle or slice is to follow */
+    struct aside aside;
+    const struct aside *serves; /* set if this is the job of those members */
+    struct rota *rota;          /* set if this turn is a light set's */
+    int64_t due_since;          /* when the rota found it due */
+    struct rest rest;
 };
 
 /* What the target knows of a member, beside its cut. */
@@ -41,7 +74,9 @@ struct standing {
     const char *polled;         /* see poll.c; NULL before its first poll */
     struct sequence defined_at; /* where its first load with its present columns and predicate was; or zero */
     bool is_redefined;
+    bool is_behind;        /* it has the changes up to its cut, wherever the set's position is */
     const char *recovered; /* the predicate on commit times that it was last wound back for */
+    bool was_indexed;      /* in this attempt, for the next tier */
 };
 
 struct run {
@@ -58,8 +93,14 @@ struct run {
     bool once;
     bool is_bounded;        /* the cycle has an end */
     bool is_sliced;         /* and the blocking factor has put that short of its goal */
-    struct member *members; /* without those that wait to be loaded by hand */
+    struct member *members; /* without those that wait to be loaded by hand, or are another job's */
     struct set_statements statements;
+    struct member *ccd_members; /* with those */
+    size_t ccd_member_count;
+    struct db *next_tier; /* where they may be registered; NULL until that is needed */
+    const char *feeder;   /* what it says there that they are fed by */
+    bool chose_aside;
+    struct reading *reading; /* that its polls borrow from; or NULL */
     struct schema source_tables;
     struct binding binding;
     struct registrations registrations;
@@ -68,6 +109,7 @@ struct run {
     int64_t next_digest_at;
 
     struct position position; /* its token is empty if the set has no place in any log */
+    struct sequence ahead;    /* agents may have applied changes up to here; or zero */
     struct sequence *cuts;    /* for each member; zero until it is loaded */
     bool *filled;             /* for each member: its table is known to hold rows */
     struct standing *standings;
@@ -104,6 +146,8 @@ extern const struct route queue_route;
 
 /* A task function; its argument is a set_job. */
 MUST_CHECK bool set_job_run(void *argument, struct error *err);
+/* Likewise: one attempt at a cycle. */
+MUST_CHECK bool set_job_attempt(void *argument, struct error *err);
 
 static inline bool run_is_loaded(const struct run *run, size_t member)
 {
@@ -125,6 +169,20 @@ MUST_CHECK bool definition_read(struct run *run, bool *found, struct error *err)
 /* Fails with ERROR_RESTART if it has changed. Unless `at_once`, a large one is not read each time. */
 MUST_CHECK bool definition_check(struct run *run, bool at_once, struct error *err);
 MUST_CHECK bool definition_bind(struct run *run, struct error *err);
+/* Changes with all in the set's own row that Apply does not write itself. */
+uint64_t definition_hash_set(const struct set *set);
+
+/* Loading some members while the others flow: aside.c */
+bool aside_has(const struct aside *aside, const struct member *member);
+/* Fails with ERROR_RESTART if it takes the members that need a load. The next attempt then goes without them. */
+MUST_CHECK bool aside_choose(struct run *run, const struct target *target, struct error *err);
+MUST_CHECK bool aside_start(struct run *run, struct error *err);
+/* Fails once their job has ended: as that did, or with ERROR_RESTART. */
+MUST_CHECK bool aside_check(struct run *run, struct error *err);
+void aside_end(struct run *run);
+
+/* Tells the target's own ibmsnap_register and ibmsnap_pruncntl of its CCD tables: next_tier.c. Between transactions. */
+MUST_CHECK bool next_tier_inform(struct run *run, struct error *err);
 
 /* When a cycle may start: schedule.c. With `once` nothing waits, and job->cycle.is_due says whether it may. */
 MUST_CHECK bool schedule_await_turn(struct run *run, struct error *err);
@@ -166,6 +224,10 @@ MUST_CHECK bool state_start_at(struct run *run, size_t member, struct sequence p
 MUST_CHECK bool state_update_member(struct run *run, size_t member, const char *assignments, struct error *err);
 /* The statements that commit with the rows. Notes in the run that they will. */
 const char *state_commit_sql(struct run *run, const struct position *position, const bool *filled, struct arena *arena);
+/* Entitles other connections to commit for the set, until the next attempt of anyone's reads the state. */
+MUST_CHECK bool state_admit_helpers(struct run *run, struct error *err);
+/* Comes last in such a connection's transaction: updates the set's row, and fails unless it is still entitled. */
+MUST_CHECK bool state_check_helper(struct db *db, const struct run *run, const char *assignments, struct error *err);
 /* Answers a gap in the set's log, which err describes. Always false. */
 bool state_answer_gap(struct run *run, struct error *err);
 

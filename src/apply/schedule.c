@@ -15,13 +15,17 @@ static bool take_event(struct run *run, struct cycle *cycle, struct error *err)
     struct event *events = NULL;
     size_t count = 0;
     bool ok = events_read(run->control, run->set.timing.event, run->set.last_event, &arena, &events, &count, err);
-    for (size_t i = 0; ok && i < count && events[i].time <= clock_utc(); i++) {
+    int64_t now = clock_utc();
+    for (size_t i = 0; ok && i < count && events[i].time <= now; i++) {
         if (cycle->is_due && (cycle->end_of_period != 0 || events[i].end_of_period != 0)) {
             cycle->has_later_event = true;
             break;
         }
         ok = fault_require_none(&events[i].fault, err);
         *cycle = (struct cycle){.is_due = true, .event_time = events[i].time, .end_of_period = events[i].end_of_period};
+    }
+    for (size_t i = count; ok && i-- > 0 && events[i].time > now;) {
+        run->job->rest.wake_at = events[i].time;
     }
     arena_free(&arena);
     if (ok && cycle->end_of_period != 0 && !set_is_staged(&run->set)) {
@@ -61,6 +65,12 @@ bool schedule_await_turn(struct run *run, struct error *err)
         cycle->is_due |= wait == 0;
         if (cycle->is_due || run->once) {
             break;
+        }
+        if (run->job->rota != NULL) {
+            int64_t *wake_at = &run->job->rest.wake_at;
+            *wake_at =
+                wait != FOREVER && (*wake_at == 0 || clock_utc() + wait < *wake_at) ? clock_utc() + wait : *wake_at;
+            return true;
         }
         db_close_spares();
         if (!task_sleep(wait != FOREVER && wait < EVENT_POLL ? wait : EVENT_POLL, err) ||

@@ -1,4 +1,5 @@
 /* A set's cycles: read its definition, wait for its turn, find where its target stands, load, then apply. */
+#include "apply/rota.h"
 #include "apply/run.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -23,7 +24,7 @@ static bool connect_servers(struct run *run, struct error *err)
 {
     const struct apply_options *options = run->job->options;
     const char *target_id = NULL;
-    bool taken = false;
+    bool taken = run->job->serves != NULL;
     bool registered = false;
     if (!server_open(options->servers, run->control, run->set.source_server, run->set.capture_schema, &run->source,
                      &run->source_id, err) ||
@@ -41,7 +42,7 @@ static bool connect_servers(struct run *run, struct error *err)
      * Held where the rows are written, so that a killed predecessor's last commit has ended before we read the
      * position. Whoever found it free a moment ago may count on a change to the definition.
      */
-    return db_lock(run->target, set_lock_name(run->set.id, &run->arena), SET_LOCK_PATIENCE, &taken, err) &&
+    return (taken || db_lock(run->target, set_lock_name(run->set.id, &run->arena), SET_LOCK_PATIENCE, &taken, err)) &&
            (taken ||
             error_set(err, ERROR_RETRY, "another process is still writing this set to %s", run->target->label)) &&
            definition_check(run, true, err) && read_registrations(run, err);
@@ -125,8 +126,10 @@ static bool load_or_apply(struct run *run, struct error *err)
     bool ok = choose_loads(run, target, err);
     bool loading = run_needs_loads(run);
     binding_make_taps(&run->binding, run->source, loading ? ENCODINGS_BY_TABLE : run->route->encodings, &run->arena);
-    ok = ok && report_start(run, err) && (run->binding.tap_count == 0 || run->route->join(run, err)) &&
-         (loading ? load(run, target, err) : set_writer_run(run, target, err));
+    ok = ok && report_start(run, err) && next_tier_inform(run, err) && (!loading || aside_choose(run, target, err)) &&
+         (run->binding.tap_count == 0 || run->route->join(run, err)) &&
+         (loading ? load(run, target, err) : aside_start(run, err) && set_writer_run(run, target, err));
+    aside_end(run);
     target->close(target);
     return ok;
 }
@@ -150,7 +153,8 @@ static bool make_cycle(struct run *run, struct error *err)
         return connect_servers(run, err) && handover_honour_request(run, err);
     }
     if (run->binding.count + run->statements.count == 0) {
-        return await_members(run, err);
+        return (run->ccd_member_count == 0 || (connect_servers(run, err) && next_tier_inform(run, err))) &&
+               await_members(run, err);
     }
     return schedule_await_turn(run, err) &&
            (!cycle->is_due || (connect_servers(run, err) && find_standing(run, err) &&
@@ -161,10 +165,16 @@ static bool end_cycle(struct run *run, struct error *err)
 {
     struct set_job *job = run->job;
     enum set_status status = run->is_sliced ? STATUS_MORE : STATUS_DONE;
+    if (job->serves != NULL || (job->rota != NULL && !run->is_bounded)) {
+        job->rest.is_resting = job->rota != NULL;
+        return !job->cycle.is_due || report_progress(run, job->serves != NULL ? STATUS_DONE : STATUS_RUNNING, err);
+    }
     if (!job->cycle.is_due) {
+        job->rest.is_resting = job->rota != NULL && !run->once;
         return run->set.activate != SET_ONCE || report_cycle(run, err);
     }
-    if (!report_progress(run, status, err) || (!run->is_sliced && !report_cycle(run, err))) {
+    if (!next_tier_inform(run, err) || !report_progress(run, status, err) ||
+        (!run->is_sliced && !report_cycle(run, err))) {
         return false;
     }
     exit_notify(run, status);
@@ -206,12 +216,19 @@ static void wind_up(struct run *run, struct error *err)
     }
 }
 
-static bool attempt(void *argument, struct error *err)
+bool set_job_attempt(void *argument, struct error *err)
 {
     struct run run = {.job = argument, .synchtime = clock_utc()};
     bool found = false;
     run.job->goes_on = false;
     bool ok = definition_read(&run, &found, err);
+    if (ok && found && run.job->rota != NULL) {
+        rota_begin_attempt(&run);
+    } else if (ok && found && !run.once && run.job->has_run && run_is_light(&run)) {
+        /* It has become light, and starts again on the rota. */
+        found = false;
+    }
+    run.job->has_run = true;
     if (found) {
         /* Its schedule may be another than when it became due. */
         if (run.job->cycle.is_due && run.job->was_continuous && !set_is_continuous(&run.set)) {
@@ -219,10 +236,13 @@ static bool attempt(void *argument, struct error *err)
         }
         run.job->was_continuous = set_is_continuous(&run.set);
         ok = ok && make_cycle(&run, err) && end_cycle(&run, err);
-        if (!ok) {
+        if (!ok && run.job->serves == NULL) {
             wind_up(&run, err);
         }
     }
+    aside_end(&run);
+    ok = run.job->rota != NULL ? rota_end_attempt(&run, ok, err) : ok;
+    db_close(run.next_tier != run.target ? run.next_tier : NULL);
     db_close(run.target);
     db_close(run.capture);
     db_close(run.source);
@@ -236,18 +256,22 @@ bool set_job_run(void *argument, struct error *err)
     struct set_job *job = argument;
     char name[128];
     (void)snprintf(name, sizeof name, "set %s", job->name);
-    int64_t start = clock_steady();
-    job->applied = 0;
-    job->announced = false;
+    if (!job->rest.is_resting) {
+        job->started_at = clock_steady();
+        job->applied = 0;
+        job->announced = false;
+    }
+    job->rest.is_resting = job->has_run = false;
     job->cycle = (struct cycle){0};
     job->goes_on = true;
     bool ok = true;
     while (ok && job->goes_on) {
-        ok = retry_run(attempt, job, name, !job->options->once, err);
+        ok = retry_run(set_job_attempt, job, name, !job->options->once, err);
     }
-    if (ok || err->kind == ERROR_CANCELLED) {
+    buffer_free(&job->aside.generations);
+    if (ok ? !job->rest.is_resting : err->kind == ERROR_CANCELLED) {
         log_info("%s: applied %s change%s in %s", name, text_of_count(job->applied).text, text_plural(job->applied),
-                 text_of_duration(clock_steady() - start).text);
+                 text_of_duration(clock_steady() - job->started_at).text);
     }
     return ok || error_wrap(err, "%s stopped", name);
 }

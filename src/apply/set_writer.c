@@ -2,7 +2,9 @@
  * The writer of a set. In a continuous set each transaction at the target that has news is a cycle. A cycle that has
  * an end may take several, unless the set has statements or polled members, which must come once in it.
  */
+#include "apply/agents.h"
 #include "apply/poll.h"
+#include "apply/rota.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/task.h"
@@ -17,6 +19,7 @@ struct set_writer {
     struct writer writer;
     struct run *run;
     struct outlet outlet;
+    struct agents *agents; /* or NULL */
     struct poll *polls;
     size_t poll_count;
     bool is_bounded;
@@ -56,28 +59,21 @@ static bool write_batch(struct writer *base, const struct batch *batch, struct e
         writer->commit_time = batch->changes[batch->count - 1].transaction->commit_time;
     }
     note_news(writer, batch);
-    return begin(writer, true, err) && outlet_write(&writer->outlet, batch, err);
+    if (writer->agents == NULL || writer->open) {
+        return begin(writer, true, err) && outlet_write(&writer->outlet, batch, err);
+    }
+    const struct batch *rest = agents_deal(writer->agents, batch);
+    base->awaited = rest != batch;
+    return agents_await(writer->agents, begin(writer, true, err) && outlet_write(&writer->outlet, rest, err), err);
 }
 
-/* In one snapshot, so that these members agree with each other. */
 static bool look_at_source(struct set_writer *writer, struct error *err)
 {
-    struct run *run = writer->run;
-    struct poll *end = writer->polls + writer->poll_count;
     int64_t start = clock_steady();
-    bool is_open = false;
-    bool ok = true;
-    for (struct poll *poll = writer->polls; ok && poll < end; poll++) {
-        ok = poll_prepare(poll, err);
-    }
-    for (struct poll *poll = writer->polls; ok && poll < end; poll++) {
-        if (!member_is_logged(&run->members[poll->member])) {
-            ok = is_open = is_open || db_begin(run->source, DB_READ, err);
-            ok = ok && poll_look(poll, run->position.sequence, err);
-        }
-    }
+    bool ok = writer->run->job->rota != NULL ? rota_look(writer->run, writer->polls, err)
+                                             : polls_look(writer->polls, writer->poll_count, err);
     writer->next_look = start + REST_PER_LOOK * (clock_steady() - start);
-    return is_open ? db_end(run->source, ok, err) : ok;
+    return ok;
 }
 
 /* A continuous set has looked at its source already, in its own time. */
@@ -116,6 +112,7 @@ static bool commit(struct writer *base, const struct position *position, struct 
     bool ok =
         begin(writer, writer->is_bounded, err) && (!writer->in_cycle || finish_cycle(writer, position->sequence, err));
     run->intent = writer->outlet.shaper.intent;
+    ok = ok && (run->job->serves == NULL || state_check_helper(run->target, run, "writer = writer", err));
     ok = ok && run->target->driver->commit(run->target,
                                            state_commit_sql(run, position, writer->outlet.window.filled, &arena), err);
     arena_free(&arena);
@@ -168,8 +165,9 @@ static bool tend(struct writer *base, struct error *err)
             return false;
         }
     }
-    return definition_check(run, false, err) && (writer->is_bounded || look_at_polls(writer, &has_news, err)) &&
-           (!has_news || make_cycle(writer, err)) && report_progress(run, STATUS_RUNNING, err);
+    return aside_check(run, err) && definition_check(run, false, err) &&
+           (writer->is_bounded || look_at_polls(writer, &has_news, err)) && (!has_news || make_cycle(writer, err)) &&
+           next_tier_inform(run, err) && report_progress(run, STATUS_RUNNING, err);
 }
 
 static void set_starts(struct run *run)
@@ -198,6 +196,9 @@ static bool run_for_ever(struct set_writer *writer, struct pump *pump, struct er
     run->job->cycle.has_loaded = false;
     bool ok = (writer->poll_count == 0 || statements_run_at_source(run, err)) &&
               look_at_polls(writer, &has_news, err) && (!has_news || make_cycle(writer, err));
+    if (run->job->rota != NULL) {
+        return ok && next_tier_inform(run, err);
+    }
     while (ok && pump->reader == NULL) {
         ok = task_sleep(SECOND, err) && tend(&writer->writer, err);
     }
@@ -235,12 +236,16 @@ bool set_writer_run(struct run *run, struct target *target, struct error *err)
     bool ok = (!run->is_bounded || statements_run_at_source(run, err)) &&
               (binding->tap_count == 0 || run->route->open_reader(run, &pump.until, &pump.reader, err));
     writer.is_bounded = run->is_bounded || run->is_sliced;
-    ok = ok && (writer.is_bounded ? run_one_cycle(&writer, &pump, err) : run_for_ever(&writer, &pump, err));
+    ok = ok && (pump.reader == NULL || agents_open(run, &writer.outlet.window, &writer.agents, err)) &&
+         (writer.is_bounded ? run_one_cycle(&writer, &pump, err) : run_for_ever(&writer, &pump, err));
     run->target->driver->rollback(run->target);
+    agents_close(writer.agents);
     if (pump.reader != NULL) {
         pump.reader->close(pump.reader);
     }
     for (size_t i = 0; i < writer.poll_count; i++) {
+        struct standing *standing = &run->standings[writer.polls[i].member];
+        standing->polled = arena_text(&run->arena, standing->polled);
         poll_free(&writer.polls[i]);
     }
     shaper_free(&writer.outlet.shaper);

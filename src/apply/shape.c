@@ -106,27 +106,13 @@ static enum key_holder holder_of(const struct passage *passage, const struct val
                                                      hash_identity(passage->outline, row));
 }
 
-static bool has_loose_key(const struct mapping *mapping)
-{
-    bool is_loose = false;
-    for (const struct mapped_column *column = mapping->columns; column < mapping->columns + mapping->column_count;
-         column++) {
-        const struct column *key = column->target;
-        is_loose |= column->is_key && (key->loose_equality || !key->built_in || key->kind == KIND_REAL ||
-                                       key->form == FORM_DURATION || (key->kind == KIND_DECIMAL && !key->bounded) ||
-                                       (key->kind == KIND_OTHER && key->form != FORM_UUID) ||
-                                       (key->collation != NULL && key->charset == NULL));
-    }
-    return is_loose;
-}
-
 /* A net orders only the rows whose keys have equal bytes. A D row must not land on a live one that is spelled
  * otherwise. */
 static void keep_order(const struct passage *passage, bool is_delete)
 {
     struct shaper *shaper = passage->shaper;
     if (shaper->was_delete[passage->member] != is_delete &&
-        has_loose_key(&shaper->binding->mappings[passage->member])) {
+        mapping_has_loose_key(&shaper->binding->mappings[passage->member])) {
         *ARENA_PUSH(&shaper->shaped.arena, shaper->barriers, shaper->barrier_count) = shaper->shaped.count;
     }
     shaper->was_delete[passage->member] = is_delete;

@@ -52,7 +52,7 @@ bool run_check_refresh(const struct run *run, size_t member, struct error *err)
 
 struct sequence run_latest_cut(const struct run *run)
 {
-    struct sequence latest = {0};
+    struct sequence latest = run->ahead;
     for (size_t i = 0; i < run->binding.count; i++) {
         latest = sequence_later(latest, run->cuts[i]);
     }
@@ -69,8 +69,17 @@ const char *state_commit_sql(struct run *run, const struct position *position, c
             run->filled[i] = filled[i];
         }
     }
-    sql_add(&sql, "UPDATE %C SET commitseq = %P, token = %S, source_url = %S, intentseq = %l WHERE set_id = %S",
-            "spillway_position", &position->sequence, position->token, run->source->label, run->intent, run->set.id);
+    sql_add(&sql, "UPDATE %C SET intentseq = CASE WHEN intentseq < %l THEN %l ELSE intentseq END", "spillway_position",
+            run->intent, run->intent);
+    if (run->job->serves == NULL) {
+        sql_add(&sql, ", commitseq = %P, token = %S, source_url = %S", &position->sequence, position->token,
+                run->source->label);
+    }
+    sql_add(&sql, " WHERE set_id = %S", run->set.id);
+    for (size_t i = 0; run->job->serves != NULL && i < run->binding.count; i++) {
+        sql_add(&sql, "; UPDATE %C SET cut = %P WHERE %R AND cut < %P", "spillway_member", &position->sequence,
+                member_condition(run->target, &run->members[i], arena), &position->sequence);
+    }
     return sql_finish(&sql, arena);
 }
 
@@ -80,11 +89,27 @@ bool state_store_position(struct run *run, struct error *err)
     return db_run(run->target, err, "%R", state_commit_sql(run, &run->position, run->filled, &run->arena));
 }
 
+bool state_admit_helpers(struct run *run, struct error *err)
+{
+    return db_run(run->target, err, "UPDATE %C SET writer = %l WHERE set_id = %S", "spillway_position", run->loader,
+                  run->set.id);
+}
+
+bool state_check_helper(struct db *db, const struct run *run, const char *assignments, struct error *err)
+{
+    int64_t writer = 0;
+    return db_number(db, &writer, err, "UPDATE %C SET %R WHERE set_id = %S; SELECT writer FROM %C WHERE set_id = %S",
+                     "spillway_position", assignments, run->set.id, "spillway_position", run->set.id) &&
+           (writer == (run->job->serves != NULL ? run->job->serves->writer : run->loader) ||
+            error_set(err, ERROR_RETRY, "another process has taken over the set"));
+}
+
 /* Gives up the position and all loads. The sequence stays, since the next history must have a later epoch. */
 static bool reset(struct run *run, bool for_a_gap, struct error *err)
 {
     struct db *db = run->target;
     run->position.token[0] = '\0';
+    run->ahead = (struct sequence){0};
     for (size_t i = 0; i < run->binding.count; i++) {
         run->standings[i].has_gap |= for_a_gap && !sequence_is_zero(run->cuts[i]);
         run->cuts[i] = (struct sequence){0};
@@ -92,7 +117,7 @@ static bool reset(struct run *run, bool for_a_gap, struct error *err)
     return db_end(db,
                   db_begin(db, DB_WRITE, err) &&
                       db_run(db, err,
-                             "UPDATE %C SET token = NULL, generation = %l WHERE set_id = %S;"
+                             "UPDATE %C SET token = NULL, ahead = NULL, generation = %l WHERE set_id = %S;"
                              "UPDATE %C SET gap = %d, cut = NULL, loader = %l WHERE set_id = %S AND cut IS NOT NULL",
                              "spillway_position", run->set.generation, run->set.id, "spillway_member", for_a_gap,
                              run->loader, run->set.id),
@@ -125,11 +150,12 @@ static bool unload(struct run *run, size_t member, bool has_gap, struct error *e
     run->cuts[member] = (struct sequence){0};
     run->standings[member].has_gap = has_gap;
     run->standings[member].polled = NULL;
-    return state_update_member(run, member,
-                               sql_format(run->target, &run->arena,
-                                          "cut = NULL, polled = NULL, gap = %d, generation = %l, loader = %l", has_gap,
-                                          run->members[member].generation, run->loader),
-                               err);
+    return state_update_member(
+        run, member,
+        sql_format(run->target, &run->arena,
+                   "cut = NULL, loaded_at = NULL, polled = NULL, gap = %d, generation = %l, loader = %l", has_gap,
+                   run->members[member].generation, run->loader),
+        err);
 }
 
 bool state_unload(struct run *run, size_t member, struct error *err)
@@ -137,33 +163,70 @@ bool state_unload(struct run *run, size_t member, struct error *err)
     return unload(run, member, false, err);
 }
 
+/* In a transaction. The members that have what lies before the position keep their places, by their cuts. */
+static bool wind_back(struct run *run, struct sequence point, struct error *err)
+{
+    struct sequence position = run->position.sequence;
+    if (!sequence_before(point, position)) {
+        return true;
+    }
+    for (size_t i = 0; i < run->binding.count; i++) {
+        if (!sequence_is_zero(run->cuts[i]) && !run->standings[i].is_behind) {
+            run->cuts[i] = sequence_later(run->cuts[i], position);
+        }
+    }
+    run->position.sequence = point;
+    return db_run(run->target, err, "UPDATE %C SET cut = %P WHERE set_id = %S AND cut < %P AND behind = 0",
+                  "spillway_member", &position, run->set.id, &position);
+}
+
 bool state_start_at(struct run *run, size_t member, struct sequence point, struct error *err)
 {
     struct db *db = run->target;
-    struct sequence *position = &run->position.sequence;
-    bool winds_back = sequence_before(point, *position);
-    bool ok = db_begin(db, DB_WRITE, err) &&
-              (!winds_back || db_run(db, err, "UPDATE %C SET cut = %P WHERE set_id = %S AND cut < %P",
-                                     "spillway_member", position, run->set.id, position));
-    for (size_t i = 0; winds_back && i < run->binding.count; i++) {
-        run->cuts[i] = sequence_is_zero(run->cuts[i]) ? run->cuts[i] : sequence_later(run->cuts[i], *position);
-    }
-    *position = winds_back ? point : *position;
+    bool ok = db_begin(db, DB_WRITE, err) && wind_back(run, point, err);
     run->cuts[member] = point;
     run->filled[member] = false;
     run->standings[member].has_gap = false;
+    run->standings[member].is_behind = run->job->serves != NULL;
     run->binding.mappings[member].overlaps = true;
     return db_end(
         db,
         ok &&
             state_update_member(
                 run, member,
-                sql_format(db, &run->arena,
-                           "cut = %P, defined_at = coalesce(defined_at, %P), by_hand = 1, gap = 0, filled = 0", &point,
-                           &point),
+                sql_format(
+                    db, &run->arena,
+                    "cut = %P, defined_at = coalesce(defined_at, %P), by_hand = 1, gap = 0, filled = 0, behind = %d",
+                    &point, &point, run->standings[member].is_behind),
                 err) &&
             state_store_position(run, err),
         err);
+}
+
+/* Their own job starts where they stand. Any other takes them back in. */
+static bool meet_members_behind(struct run *run, struct error *err)
+{
+    struct db *db = run->target;
+    struct sequence earliest = {0};
+    for (size_t i = 0; i < run->binding.count; i++) {
+        if (run->standings[i].is_behind && !sequence_is_zero(run->cuts[i]) &&
+            (sequence_is_zero(earliest) || sequence_before(run->cuts[i], earliest))) {
+            earliest = run->cuts[i];
+        }
+    }
+    if (sequence_is_zero(earliest)) {
+        return true;
+    }
+    if (run->job->serves != NULL) {
+        run->position.sequence = earliest;
+        return true;
+    }
+    bool ok = db_begin(db, DB_WRITE, err) && wind_back(run, earliest, err);
+    for (size_t i = 0; ok && i < run->binding.count; i++) {
+        ok = !run->standings[i].is_behind || state_update_member(run, i, "behind = 0", err);
+        run->standings[i].is_behind = false;
+    }
+    return db_end(db, ok && state_store_position(run, err), err);
 }
 
 bool state_note_gap(struct run *run, size_t member, struct error *err)
@@ -183,7 +246,8 @@ static bool was_left_behind(struct sequence sequence, struct sequence end)
 
 bool state_check_move(struct run *run, struct sequence end, struct error *err)
 {
-    if (was_left_behind(run->position.sequence, end)) {
+    if (was_left_behind(run->position.sequence, end) ||
+        (!sequence_is_zero(run->ahead) && was_left_behind(run->ahead, end))) {
         return error_set(err, ERROR_GAP, "the source has moved to a log that lacks changes which were applied");
     }
     for (size_t i = 0; i < run->binding.count; i++) {
@@ -206,7 +270,8 @@ enum {
     ROW_POLLED,
     ROW_RECOVERED,
     ROW_DEFINED_AT,
-    ROW_REDEFINED
+    ROW_REDEFINED,
+    ROW_BEHIND
 };
 
 static bool read_members(struct run *run, struct result *rows, struct error *err)
@@ -214,7 +279,7 @@ static bool read_members(struct run *run, struct result *rows, struct error *err
     return db_query(
         run->target, &run->arena, rows, err,
         "SELECT target_owner, target_table, generation, cut, after_load, filled, by_hand, gap, definition, polled,"
-        " recovered, defined_at, redefined FROM %C WHERE set_id = %S ORDER BY 1, 2",
+        " recovered, defined_at, redefined, behind FROM %C WHERE set_id = %S ORDER BY 1, 2",
         "spillway_member", run->set.id);
 }
 
@@ -230,13 +295,13 @@ static bool find_row(const struct result *rows, const struct member *member, siz
     return false;
 }
 
-/* As by a migration tool that drops and creates it. Triggers that fire may rightly leave it empty. */
+/* As by a migration tool that drops and creates it. Triggers that fire, and agents, may rightly leave it empty. */
 static bool check_not_emptied(struct run *run, size_t member, struct error *err)
 {
     const struct table *table = run->binding.mappings[member].target;
     bool has_rows = true;
     if (run_is_loaded(run, member) && member_can_reload(&run->members[member]) && run->filled[member] &&
-        !run->set.fire_triggers && !db_has_rows(run->target, table, &has_rows, err)) {
+        !run->set.fire_triggers && sequence_is_zero(run->ahead) && !db_has_rows(run->target, table, &has_rows, err)) {
         return false;
     }
     if (!has_rows) {
@@ -282,13 +347,16 @@ static bool take_member(struct run *run, size_t member, const struct result *row
     run->cuts[member] =
         defined->state == MEMBER_HANDED_OVER ? (struct sequence){0} : result_sequence(rows, row, ROW_CUT);
     run->filled[member] = result_integer(rows, row, ROW_FILLED) != 0;
-    run->binding.mappings[member].overlaps |= result_integer(rows, row, ROW_BY_HAND) != 0;
+    run->binding.mappings[member].overlaps |=
+        result_integer(rows, row, ROW_BY_HAND) != 0 || !sequence_is_zero(run->ahead);
     run->standings[member] = (struct standing){result_text(rows, row, ROW_AFTER_LOAD),
                                                result_integer(rows, row, ROW_GAP) != 0,
                                                result_text(rows, row, ROW_POLLED),
                                                result_sequence(rows, row, ROW_DEFINED_AT),
                                                result_integer(rows, row, ROW_REDEFINED) != 0,
-                                               result_text(rows, row, ROW_RECOVERED)};
+                                               result_integer(rows, row, ROW_BEHIND) != 0,
+                                               result_text(rows, row, ROW_RECOVERED),
+                                               false};
 
     bool is_same = result_integer(rows, row, ROW_GENERATION) == defined->generation;
     if (is_same && defined->state == MEMBER_HANDED_OVER && sequence_is_zero(defined->load_point) &&
@@ -358,6 +426,27 @@ static bool refresh_all(struct run *run, struct error *err)
                : reset(run, false, err);
 }
 
+/* The update waits for a helper's commit that is under way, and voids any that would follow. */
+static bool dismiss_helpers(struct run *run, struct error *err)
+{
+    struct result row;
+    if (!db_query(run->target, &run->arena, &row, err, "SELECT writer, commitseq, ahead FROM %C WHERE set_id = %S",
+                  "spillway_position", run->set.id) ||
+        (row.row_count > 0 && result_integer(&row, 0, 0) != 0 &&
+         !db_query(
+             run->target, &run->arena, &row, err,
+             "UPDATE %C SET writer = %R WHERE set_id = %S; SELECT writer, commitseq, ahead FROM %C WHERE set_id = %S",
+             "spillway_position", run->job->serves != NULL ? "writer" : "NULL", run->set.id, "spillway_position",
+             run->set.id))) {
+        return false;
+    }
+    if (row.row_count > 0 && run->job->serves == NULL &&
+        sequence_before(result_sequence(&row, 0, 1), result_sequence(&row, 0, 2))) {
+        run->ahead = result_sequence(&row, 0, 2);
+    }
+    return true;
+}
+
 bool state_read(struct run *run, struct error *err)
 {
     struct result row;
@@ -365,10 +454,11 @@ bool state_read(struct run *run, struct error *err)
     run->cuts = ARENA_NEW(&run->arena, struct sequence, run->binding.count);
     run->filled = ARENA_NEW(&run->arena, bool, run->binding.count);
     run->standings = ARENA_NEW(&run->arena, struct standing, run->binding.count);
-    if (!take_members(run, err) || !db_query(run->target, &run->arena, &row, err,
-                                             "SELECT commitseq, coalesce(token, ''), generation, source_id, "
-                                             "source_url, intentseq FROM %C WHERE set_id = %S",
-                                             "spillway_position", run->set.id)) {
+    if (!dismiss_helpers(run, err) || !take_members(run, err) ||
+        !db_query(run->target, &run->arena, &row, err,
+                  "SELECT commitseq, coalesce(token, ''), generation, source_id, "
+                  "source_url, intentseq FROM %C WHERE set_id = %S",
+                  "spillway_position", run->set.id)) {
         return false;
     }
     if (row.row_count == 0) {
@@ -387,5 +477,6 @@ bool state_read(struct run *run, struct error *err)
         return reset(run, true, err) && db_run(run->target, err, "UPDATE %C SET source_id = %S WHERE set_id = %S",
                                                "spillway_position", run->source_id, run->set.id);
     }
-    return run->position.token[0] != '\0' || run_count_loaded(run) == 0 || reset(run, true, err);
+    return run->position.token[0] != '\0' ? meet_members_behind(run, err)
+                                          : run_count_loaded(run) == 0 || reset(run, true, err);
 }

@@ -114,26 +114,26 @@ static bool has_cascading_move(const struct window *window, const struct batch *
     return false;
 }
 
-static void count_changes(struct window *window, const struct batch *batch)
+void window_count(struct window *window, const struct change *change)
 {
     const struct binding *binding = window->binding;
-    for (const struct change *change = batch->changes; change < batch->changes + batch->count; change++) {
-        for (size_t member = binding->writers.first[change->tap]; member < binding->count;
-             member = binding->writers.next[member]) {
-            bool news = change_follows(change, window->cuts[member]);
-            window->filled[member] =
-                news ? change->after != NULL && change->operation != CHANGE_CASCADE : window->filled[member];
-            window->tally.inserted += news && change->operation == CHANGE_INSERT;
-            window->tally.updated += news && change->operation == CHANGE_UPDATE;
-            window->tally.deleted += news && change->operation == CHANGE_DELETE;
-        }
+    for (size_t member = binding->writers.first[change->tap]; member < binding->count;
+         member = binding->writers.next[member]) {
+        bool news = change_follows(change, window->cuts[member]);
+        window->filled[member] =
+            news ? change->after != NULL && change->operation != CHANGE_CASCADE : window->filled[member];
+        window->tally.inserted += news && change->operation == CHANGE_INSERT;
+        window->tally.updated += news && change->operation == CHANGE_UPDATE;
+        window->tally.deleted += news && change->operation == CHANGE_DELETE;
     }
 }
 
 static bool write_changes(struct window *window, const struct batch *batch, struct error *err)
 {
     const struct target *target = window->target;
-    count_changes(window, batch);
+    for (size_t i = 0; i < batch->count; i++) {
+        window_count(window, &batch->changes[i]);
+    }
     if (!window->ordered) {
         return write_condensed(window, batch->changes, batch->count, batch->unfinished ? WRITE_PARTIAL : WRITE_NET,
                                err);

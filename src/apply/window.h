@@ -16,5 +16,7 @@ struct window {
 };
 
 MUST_CHECK bool window_write(struct window *window, const struct batch *batch, struct error *err);
+/* Notes a change in the tally and in `filled`, as writing it does. */
+void window_count(struct window *window, const struct change *change);
 
 #endif

@@ -146,10 +146,10 @@ static bool commit(struct writer *base, const struct position *position, struct 
     fail_point("queue.after_flush");
     bool ok = db_run(db, err,
                      "UPDATE %C SET commitseq = %P, token = %S, synchpoint = %P, synchtime = %W, last_message = %l,"
-                     " error = NULL, hint = NULL WHERE %R AND history = %S",
+                     " source_url = %S, error = NULL, hint = NULL WHERE %R AND history = %S",
                      "spillway_queue", &position->sequence, position->token, &next->from,
                      publisher->commit_time != 0 ? publisher->commit_time : clock_utc(), (int64_t)next->number - 1,
-                     publisher->which, publisher->history);
+                     db->label, publisher->which, publisher->history);
     next->base = next->from;
     next->is_prompt = publisher->is_checked = false;
     publisher->commit_time = 0;

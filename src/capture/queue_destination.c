@@ -40,7 +40,8 @@ static void answer_table(struct answer *answer, const struct registration *regis
     bool is_published = goes_on || (columns != NULL && is_asked_for);
     struct sequence oldest = goes_on ? registration->oldest : answer->position;
     if (!goes_on || !text_equal(signature, registration->published)) {
-        answer->concerns_readers |= is_followed || !is_published;
+        /* Even a member that has only just asked may have looked at the table before it changed. */
+        answer->concerns_readers |= is_followed || !is_published || !text_equal(signature, registration->signature);
         sql_add(&answer->sql, "DELETE FROM %C WHERE %R AND %R;", "spillway_queue_table", lane->publisher->which,
                 which_table);
         if (is_published) {
@@ -117,10 +118,9 @@ static bool prepare(struct lane *lane, struct error *err)
                             .position = sequence_later(lane->restart.position.sequence, publisher->next.from),
                             .sql = {.db = db},
                             .concerns_readers = row.source_url != NULL && !text_equal(row.source_url, db->label)};
-    bool ok =
-        answer_all(&answer, &row, err) && db_begin(db, DB_WRITE, err) &&
-        db_run(db, err, "%RUPDATE %C SET revision = revision + %d, source_url = %S, error = NULL, hint = NULL WHERE %R",
-               sql_text(&answer.sql), "spillway_queue", answer.concerns_readers, db->label, publisher->which);
+    bool ok = answer_all(&answer, &row, err) && db_begin(db, DB_WRITE, err) &&
+              db_run(db, err, "%RUPDATE %C SET revision = revision + %d, error = NULL, hint = NULL WHERE %R",
+                     sql_text(&answer.sql), "spillway_queue", answer.concerns_readers, publisher->which);
     sql_free(&answer.sql);
     publisher->next.revision += answer.concerns_readers;
     publisher->body = (struct body_writer){.headings = answer.headings, .tap_count = lane->count};

@@ -48,7 +48,7 @@ static void read_member(const struct result *rows, size_t i, const struct set *s
     }
     member->choice = (enum column_choice)record_word(&row, "column_choice", column_choice_names);
     member->signature = result_text(rows, i, row.next++);
-    member->state = (enum member_state)record_letter(&row, "member_state", "NLAWH");
+    member->state = (enum member_state)record_letter(&row, "member_state", "NLFAWH");
     member->load_point = sequence_from_value(record_value(&row));
     member->generation = record_integer(&row, "generation", 0, INT64_MAX);
 }

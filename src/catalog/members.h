@@ -9,6 +9,7 @@
 enum member_state {
     MEMBER_NEW = 'N',
     MEMBER_LOADING = 'L',
+    MEMBER_CATCHING_UP = 'F', /* it was loaded beside the others, and takes the changes that waited */
     MEMBER_ACTIVE = 'A',
     MEMBER_WAITING = 'W',    /* for someone to load it by hand */
     MEMBER_HANDED_OVER = 'H' /* its table is right as of load_point, and Apply is to take it from there */

@@ -9,7 +9,7 @@
 #define SET_COLUMNS                                                                                                    \
     "apply_qual, set_name, set_id, source_server, target_server, route, capture_schema, activate, status,"             \
     " fire_triggers, replace_unfit, generation, synchpoint, synchtime, lastrun, lastsuccess, last_event, error, hint," \
-    " whos_on_first, refresh_type, sleep_minutes, event_name, max_synch_minutes"
+    " whos_on_first, refresh_type, sleep_minutes, event_name, max_synch_minutes, ccd_schema"
 
 static void read_timing(struct record *row, struct set *set)
 {
@@ -70,6 +70,7 @@ static void read_set(const struct result *rows, size_t i, struct arena *arena, s
     set->hint = record_optional_text(&row);
     record_letter(&row, "whos_on_first", "S");
     read_timing(&row, set);
+    set->ccd_schema = record_text(&row, "ccd_schema");
 }
 
 bool sets_read(struct db *control, const char *qualifier, const char *name, struct arena *arena, struct set **sets,

@@ -32,6 +32,7 @@ struct set {
     const char *target_server;
     const char *route;
     const char *capture_schema;
+    const char *ccd_schema; /* the Capture schema at the target in which its CCD tables may be registered */
     enum activation activate;
     enum set_status status;
     bool fire_triggers;

@@ -10,6 +10,10 @@ const struct sequence first_real_sequence = {.high = UINT64_C(1) << 32};
     " source_condensed, source_complete, refresh_only, before_images, chg_upd_to_del_ins, chgonly, ccd_owner,"         \
     " ccd_table, state, state_info, cd_old_synchpoint, disable_refresh, generation, cd_old_synchtime"
 
+enum {
+    STRUCTURE_COLUMN = 6
+};
+
 static void read_registration(const struct result *rows, size_t i, struct arena *arena, struct registration *item)
 {
     struct record row = {
@@ -17,10 +21,14 @@ static void read_registration(const struct result *rows, size_t i, struct arena 
     item->schema = record_text(&row, "source_owner");
     item->name = record_text(&row, "source_table");
     item->cd_table = record_optional_text(&row);
-    item->before_prefix = item->cd_table != NULL ? record_text(&row, "before_img_prefix") : record_optional_text(&row);
+    item->before_prefix = item->cd_table != NULL && result_integer(rows, i, STRUCTURE_COLUMN) != SOURCE_CCD
+                              ? record_text(&row, "before_img_prefix")
+                              : record_optional_text(&row);
     item->signature = record_optional_text(&row);
     item->choice = (enum column_choice)record_word(&row, "column_choice", column_choice_names);
     item->structure = (enum source_structure)record_integer(&row, "source_structure", SOURCE_TABLE, SOURCE_CCD);
+    /* For a CCD table, that column names what feeds it. */
+    item->cd_table = item->structure == SOURCE_CCD ? NULL : item->cd_table;
     item->condensed = record_flag(&row, "source_condensed");
     item->complete = record_flag(&row, "source_complete");
     item->refresh_only = record_flag(&row, "refresh_only");

@@ -7,10 +7,10 @@
         OPTION_FIRE_TRIGGERS, OPTION_REPLACE_UNFIT, OPTION_ALLOW_KEYLESS_PARTITIONS, OPTION_SCHEMA
 #define APPLIES                                                                                                        \
     OPTION_ONCE, OPTION_ON_DONE, OPTION_LOADER, OPTION_EXIT_TIMEOUT, OPTION_TRACE, OPTION_JOBS, OPTION_MAX_LOAD_RATE,  \
-        OPTION_MEMORY, OPTION_SERVER
+        OPTION_AGENTS, OPTION_MEMORY, OPTION_SERVER
 #define ALTERS_SET                                                                                                     \
     OPTION_ACTIVATE, OPTION_REFRESH, TIMES, OPTION_NO_EVENT, OPTION_VIA, OPTION_FIRE_TRIGGERS,                         \
-        OPTION_NO_FIRE_TRIGGERS, OPTION_REPLACE_UNFIT, OPTION_NO_REPLACE_UNFIT
+        OPTION_NO_FIRE_TRIGGERS, OPTION_REPLACE_UNFIT, OPTION_NO_REPLACE_UNFIT, OPTION_CCD_SCHEMA
 #define TIMES OPTION_EVERY, OPTION_EVENT, OPTION_CONTINUOUS, OPTION_BLOCKING
 #define REGISTERS                                                                                                      \
     OPTION_BEFORE_IMAGES, OPTION_SPLIT_UPDATES, OPTION_CHANGES_ONLY, OPTION_REFRESH_ONLY, OPTION_CCD, OPTION_COMPLETE, \
@@ -83,7 +83,7 @@ const struct command commands[] = {
      "postgresql://app@db1/shop postgresql://app@db7/shop"},
     {"set add", "CONTROL SET", 2, 2,
      OPTIONS(PLANS, OPTION_SOURCE, OPTION_TARGET, OPTION_QUALIFIER, OPTION_VIA, TIMES, OPTION_ACTIVATE,
-             OPTION_FIRE_TRIGGERS, OPTION_REPLACE_UNFIT, OPTION_SCHEMA),
+             OPTION_FIRE_TRIGGERS, OPTION_REPLACE_UNFIT, OPTION_SCHEMA, OPTION_CCD_SCHEMA),
      OPTIONS(OPTION_SOURCE), command_set_add,
      "Define a set: tables that are applied together",
      "The route is staged, the qualifier `default` and the set continuous, unless options say otherwise.\n",

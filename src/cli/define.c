@@ -90,6 +90,7 @@ static struct set_request set_request(const struct invocation *invocation)
         .source = option_text(invocation, OPTION_SOURCE),
         .target = option_text(invocation, OPTION_TARGET),
         .route = option_text(invocation, OPTION_VIA),
+        .ccd_schema = option_text(invocation, OPTION_CCD_SCHEMA),
         .activate = (int)option_number(invocation, OPTION_ACTIVATE, -1),
         .fire_triggers = option_switch(invocation, OPTION_FIRE_TRIGGERS, OPTION_NO_FIRE_TRIGGERS),
         .replace_unfit = option_switch(invocation, OPTION_REPLACE_UNFIT, OPTION_NO_REPLACE_UNFIT),

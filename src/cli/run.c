@@ -74,6 +74,7 @@ static bool run_apply(struct invocation *invocation, struct db *control, const c
         /* Each range keeps a core busy at either end, and rows that arrive out of order make the key dearer to build.
          */
         .ranges = (size_t)option_number(invocation, OPTION_JOBS, clamp(cores / 2, 1, USUAL_MOST_JOBS)),
+        .agents = (size_t)option_number(invocation, OPTION_AGENTS, 1),
         .load_rate = option_number(invocation, OPTION_MAX_LOAD_RATE, 0),
         .trace = option_given(invocation, OPTION_TRACE),
         .on_done = option_text(invocation, OPTION_ON_DONE),

@@ -9,7 +9,7 @@
 static const struct driver *const *drivers;
 static size_t driver_count;
 
-static struct db *spares[4];
+static struct db *spares[16];
 static pthread_mutex_t spares_lock = PTHREAD_MUTEX_INITIALIZER;
 
 void db_register_drivers(const struct driver *const *list, size_t count)

@@ -188,6 +188,8 @@ struct target {
                    int64_t *reworked, struct error *err);
     /* Whether enforced foreign keys tie the table to others, so that it can only be loaded together with them. */
     bool (*is_linked)(const struct target *target, size_t mapping);
+    /* Whether a unique index finds rows by their key, and no other ties them. Only with concurrent_writers. */
+    bool (*rows_stand_alone)(const struct target *target, size_t mapping);
     /* Whether an enforced foreign key acts on a new key in the table, so that it must arrive as an update. Only if
      * enforces_references. */
     bool (*cascades_updates)(const struct target *target, size_t mapping);

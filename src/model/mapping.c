@@ -30,3 +30,17 @@ bool mapping_reject_value(const struct mapping *mapping, const struct mapped_col
                           ? ""
                           : "; or have such values replaced and counted, with --replace-unfit");
 }
+
+bool mapping_has_loose_key(const struct mapping *mapping)
+{
+    bool is_loose = false;
+    for (const struct mapped_column *column = mapping->columns; column < mapping->columns + mapping->column_count;
+         column++) {
+        const struct column *key = column->target;
+        is_loose |= column->is_key && (key->loose_equality || !key->built_in || key->kind == KIND_REAL ||
+                                       key->form == FORM_DURATION || (key->kind == KIND_DECIMAL && !key->bounded) ||
+                                       (key->kind == KIND_OTHER && key->form != FORM_UUID) ||
+                                       (key->collation != NULL && key->charset == NULL));
+    }
+    return is_loose;
+}

@@ -29,6 +29,8 @@ static inline bool mapped_column_identifies(const struct mapped_column *column)
     return !column->source->generated && !column->source->bookkeeping && !column->source->recomputed;
 }
 
+/* Whether the target may take keys with different bytes for equal. */
+bool mapping_has_loose_key(const struct mapping *mapping);
 /* Fails with a message that names the table, the column, the row's key and the value. */
 bool mapping_reject_value(const struct mapping *mapping, const struct mapped_column *column, const struct value *row,
                           const char *reason, struct error *err);

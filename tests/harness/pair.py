@@ -45,7 +45,7 @@ class Pair:
         """Starts a continuous sync, and returns once it is running and has caught up."""
         process = self.start(*options)
         self.await_equal(process)
-        process.until(lambda: self.state() == "running" and "loading" not in self.member_states().values(),
+        process.until(lambda: self.state() == "running" and set(self.member_states().values()) == {"active"},
                       "the set to run")
         return process
 

@@ -322,6 +322,12 @@ static bool update_in_place(struct target *base, size_t mapping, const struct va
     return ok;
 }
 
+static bool rows_stand_alone(const struct target *base, size_t mapping)
+{
+    const struct my_traits *traits = &((const struct my_target *)base)->tables[mapping].traits;
+    return traits->enforces_key && !traits->constrained;
+}
+
 static bool is_linked(const struct target *target, size_t mapping)
 {
     (void)target;
@@ -374,6 +380,7 @@ static bool open_target(struct db *db, const struct mapping *mappings, size_t co
     *target = (struct my_target){.target = {.write = write_nets,
                                             .update = update_in_place,
                                             .is_linked = is_linked,
+                                            .rows_stand_alone = rows_stand_alone,
                                             .revalidate = revalidate,
                                             .close = close_target},
                                  .db = db,

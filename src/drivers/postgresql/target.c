@@ -161,6 +161,12 @@ static bool is_linked(const struct target *base, size_t mapping)
     return ((const struct pg_target *)base)->tables[mapping].linked;
 }
 
+static bool rows_stand_alone(const struct target *base, size_t mapping)
+{
+    const struct pg_table *table = &((const struct pg_target *)base)->tables[mapping];
+    return table->indexed && !table->constrained;
+}
+
 static bool cascades_updates(const struct target *base, size_t mapping)
 {
     return ((const struct pg_target *)base)->tables[mapping].cascades_updates;
@@ -227,6 +233,7 @@ static bool open_target(struct db *db, const struct mapping *mappings, size_t co
         *target = (struct pg_target){.target = {.write = write_nets,
                                                 .update = update_row,
                                                 .is_linked = is_linked,
+                                                .rows_stand_alone = rows_stand_alone,
                                                 .cascades_updates = cascades_updates,
                                                 .revalidate = revalidate,
                                                 .close = close_target},

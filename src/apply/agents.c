@@ -1,0 +1,302 @@
+#include "apply/agents.h"
+
+#include "base/fail_point.h"
+#include "base/log.h"
+
+enum {
+    FEWEST_TO_SHARE = 256 /* changes; for fewer, the extra commits cost more than they gain */
+};
+
+enum dealing {
+    TO_THE_LEAD,
+    WHOLE,
+    BY_KEY
+};
+
+/* One for each tap. */
+struct hand {
+    enum dealing at_best;
+    enum dealing dealing; /* of the present batch */
+    size_t count;
+    size_t agent; /* that has it whole */
+};
+
+struct agent {
+    struct agents *all;
+    struct window window;
+    struct batch share;
+    size_t load;
+    struct task *task;
+};
+
+struct agents {
+    struct run *run;
+    struct window *lead;
+    struct agent *items;
+    size_t count;
+    struct hand *hands;
+    struct batch rest;
+    struct sequence end;
+    int bell;
+};
+
+static enum dealing best_dealing(const struct binding *binding, const struct target *target, size_t tap)
+{
+    enum dealing dealing = BY_KEY;
+    for (size_t member = binding->readers.first[tap]; member < binding->count; member = binding->readers.next[member]) {
+        const struct mapping *mapping = &binding->mappings[member];
+        if (binding->outlines[member].is_shaped || target->is_linked(target, member)) {
+            return TO_THE_LEAD;
+        }
+        if (!mapping->keyed || mapping->keys_may_collide || mapping_has_loose_key(mapping) ||
+            !target->rows_stand_alone(target, member)) {
+            dealing = WHOLE;
+        }
+    }
+    return dealing;
+}
+
+/* Statements, polled members and triggers expect to see each cycle whole. */
+static const char *objection_to_agents(const struct run *run, const struct target *target)
+{
+    bool polls = false;
+    for (size_t i = 0; i < run->binding.count; i++) {
+        polls |= member_is_polled(&run->members[i]);
+    }
+    return !run->target->driver->dialect.concurrent_writers ? "its target takes one writer at a time"
+           : target->fires_triggers                         ? "its target's triggers fire"
+           : run->statements.count > 0                      ? "it has statements"
+           : run->set.timing.blocking > 0                   ? "its slices commit whole"
+           : polls                                          ? "some of its members do not follow the log"
+                                                            : NULL;
+}
+
+bool agents_open(struct run *run, struct window *lead, struct agents **opened, struct error *err)
+{
+    size_t count = run->job->options->agents;
+    const char *objection = count > 1 ? objection_to_agents(run, lead->target) : NULL;
+    if (objection != NULL && !run->job->told_of_agents) {
+        log_notice("set %s: --agents does not apply, since %s", run->set.name, objection);
+        run->job->told_of_agents = true;
+    }
+    if (count < 2 || objection != NULL) {
+        return true;
+    }
+    const struct binding *binding = &run->binding;
+    struct agents *agents = *opened = ARENA_NEW(&run->arena, struct agents, 1);
+    *agents = (struct agents){run,
+                              lead,
+                              ARENA_NEW(&run->arena, struct agent, count),
+                              count,
+                              ARENA_NEW(&run->arena, struct hand, binding->tap_count),
+                              .bell = bell_open()};
+    for (size_t i = 0; i < count; i++) {
+        agents->items[i] = (struct agent){.all = agents, .window = *lead};
+        agents->items[i].window.db = NULL;
+        agents->items[i].window.target = NULL;
+        agents->items[i].window.filled = ARENA_NEW(&run->arena, bool, binding->count);
+    }
+    for (size_t tap = 0; tap < binding->tap_count; tap++) {
+        agents->hands[tap].at_best = best_dealing(binding, lead->target, tap);
+    }
+    return state_admit_helpers(run, err);
+}
+
+/* Whether it says all about its rows, so that it could be applied a second time. */
+static bool stands_alone(const struct change *change, const struct table *table)
+{
+    const struct value *keyed = change->before != NULL ? change->before : change->after;
+    bool is_whole = keyed != NULL;
+    for (size_t i = 0; is_whole && i < table->key_count; i++) {
+        size_t key = table->key[i];
+        is_whole = value_has_data(&keyed[key]) && (change->after == NULL || value_has_data(&change->after[key]));
+    }
+    for (size_t i = 0; is_whole && change->operation == CHANGE_UPDATE && i < table->column_count; i++) {
+        is_whole = change->after[i].tag != VALUE_ABSENT || table->columns[i].generated;
+    }
+    return is_whole;
+}
+
+static size_t least_loaded(const struct agents *agents)
+{
+    size_t least = 0;
+    for (size_t i = 1; i < agents->count; i++) {
+        least = agents->items[i].load < agents->items[least].load ? i : least;
+    }
+    return least;
+}
+
+/* False unless more than one connection would have work. A cascade is traced through several tables at one point. */
+static bool choose_dealings(struct agents *agents, const struct batch *batch)
+{
+    const struct binding *binding = &agents->run->binding;
+    struct hand *end = agents->hands + binding->tap_count;
+    size_t parties = 0;
+    bool lead_has_work = false;
+    for (struct hand *hand = agents->hands; hand < end; hand++) {
+        *hand = (struct hand){hand->at_best, hand->at_best, 0, 0};
+    }
+    for (const struct change *change = batch->changes; change < batch->changes + batch->count; change++) {
+        struct hand *hand = &agents->hands[change->tap];
+        if (change->operation == CHANGE_CASCADE || change->operation == CHANGE_RIPPLE ||
+            change->operation == CHANGE_GAP) {
+            return false;
+        }
+        hand->count++;
+        if (hand->dealing == BY_KEY &&
+            !stands_alone(change, binding->mappings[binding->readers.first[change->tap]].source)) {
+            hand->dealing = WHOLE;
+        }
+    }
+    for (size_t i = 0; i < agents->count; i++) {
+        agents->items[i].load = 0;
+    }
+    for (struct hand *hand = agents->hands; hand < end; hand++) {
+        if (hand->count > 0 && hand->dealing == WHOLE) {
+            hand->agent = least_loaded(agents);
+            agents->items[hand->agent].load += hand->count;
+        }
+        parties += hand->count == 0 || hand->dealing == TO_THE_LEAD ? 0 : hand->dealing == WHOLE ? 1 : agents->count;
+        lead_has_work |= hand->count > 0 && hand->dealing == TO_THE_LEAD;
+    }
+    return parties + lead_has_work > 1;
+}
+
+static void give(struct batch *share, const struct change *change, enum operation operation)
+{
+    struct change *given = batch_add(share, change->transaction, change->tap, operation);
+    given->before = operation == CHANGE_INSERT ? NULL : change->before;
+    given->after = operation == CHANGE_DELETE ? NULL : change->after;
+}
+
+static struct batch *share_of(const struct agents *agents, const struct table *table, const struct value *row)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < table->key_count; i++) {
+        hash = value_hash(&row[table->key[i]], hash);
+    }
+    return &agents->items[hash % agents->count].share;
+}
+
+/* A row that gets another agent's key leaves the one and comes to the other. */
+static void deal_by_key(const struct agents *agents, const struct change *change)
+{
+    const struct binding *binding = &agents->run->binding;
+    const struct table *table = binding->mappings[binding->readers.first[change->tap]].source;
+    struct batch *from = share_of(agents, table, change->before != NULL ? change->before : change->after);
+    struct batch *to = change->before != NULL && change->after != NULL ? share_of(agents, table, change->after) : from;
+    if (from != to) {
+        give(from, change, CHANGE_DELETE);
+    }
+    give(to, change, from != to ? CHANGE_INSERT : change->operation);
+}
+
+static bool has_whole(const struct agent *agent, size_t member)
+{
+    const struct agents *agents = agent->all;
+    const struct hand *hand = &agents->hands[agents->run->binding.tap_of[member]];
+    return hand->count > 0 && hand->dealing == WHOLE && &agents->items[hand->agent] == agent;
+}
+
+static bool note_share(const struct agent *agent, struct error *err)
+{
+    const struct run *run = agent->all->run;
+    const struct sequence *end = &agent->all->end;
+    struct db *db = agent->window.db;
+    struct arena arena = {0};
+    struct sql cuts = {.db = db};
+    for (size_t i = 0; i < run->binding.count; i++) {
+        if (has_whole(agent, i)) {
+            sql_add(&cuts, "UPDATE %C SET cut = %P, filled = 0 WHERE %R;", "spillway_member", end,
+                    member_condition(db, &run->members[i], &arena));
+        }
+    }
+    bool ok = (cuts.text.length == 0 || db_run(db, err, "%R", sql_text(&cuts))) &&
+              state_check_helper(db, run, sql_format(db, &arena, "ahead = %P", end), err);
+    sql_free(&cuts);
+    arena_free(&arena);
+    return ok;
+}
+
+static bool write_share(void *argument, struct error *err)
+{
+    struct agent *agent = argument;
+    struct window *window = &agent->window;
+    const struct run *run = agent->all->run;
+    if (window->db == NULL && !(db_open_again(run->target, DB_DATA, &window->db, err) &&
+                                window->db->driver->target->open(window->db, run->binding.mappings, run->binding.count,
+                                                                 run->set.fire_triggers, &window->target, err))) {
+        return false;
+    }
+    bool ok = db_begin(window->db, DB_WRITE, err) && window_write(window, &agent->share, err) && note_share(agent, err);
+    ok = db_end(window->db, ok, err);
+    fail_point("agents.after_share");
+    return ok;
+}
+
+const struct batch *agents_deal(struct agents *agents, const struct batch *batch)
+{
+    struct run *run = agents->run;
+    agents->end = batch->position.sequence;
+    if (batch->count < FEWEST_TO_SHARE || batch->continuation || batch->unfinished ||
+        sequence_before(agents->end, run_latest_cut(run)) ||
+        sequence_before(agents->end, batch->changes[batch->count - 1].transaction->sequence) ||
+        !choose_dealings(agents, batch)) {
+        return batch;
+    }
+    for (const struct change *change = batch->changes; change < batch->changes + batch->count; change++) {
+        const struct hand *hand = &agents->hands[change->tap];
+        if (hand->dealing == BY_KEY) {
+            deal_by_key(agents, change);
+        } else {
+            give(hand->dealing == WHOLE ? &agents->items[hand->agent].share : &agents->rest, change, change->operation);
+        }
+        if (hand->dealing != TO_THE_LEAD) {
+            window_count(agents->lead, change);
+        }
+    }
+    for (struct agent *agent = agents->items; agent < agents->items + agents->count; agent++) {
+        for (size_t i = 0; i < run->binding.count; i++) {
+            run->filled[i] &= !has_whole(agent, i);
+        }
+        agent->task = agent->share.count > 0 ? task_start(write_share, agent, agents->bell) : NULL;
+    }
+    return &agents->rest;
+}
+
+bool agents_await(struct agents *agents, bool ok, struct error *err)
+{
+    for (struct agent *agent = agents->items; agent < agents->items + agents->count; agent++) {
+        while (ok && agent->task != NULL && !task_is_done(agent->task)) {
+            ok = task_await_bell(agents->bell, FOREVER, err);
+        }
+        if (ok && agent->task != NULL) {
+            ok = task_join(agent->task, err);
+        } else {
+            task_abandon(agent->task);
+        }
+        agent->task = NULL;
+        agents->lead->tally.reworked += agent->window.tally.reworked;
+        agents->lead->tally.replaced += agent->window.tally.replaced;
+        agent->window.tally = (struct tally){0};
+        batch_clear(&agent->share);
+    }
+    batch_clear(&agents->rest);
+    return ok;
+}
+
+void agents_close(struct agents *agents)
+{
+    for (size_t i = 0; agents != NULL && i < agents->count; i++) {
+        struct window *window = &agents->items[i].window;
+        if (window->target != NULL) {
+            window->target->close(window->target);
+        }
+        db_close(window->db);
+        batch_free(&agents->items[i].share);
+    }
+    if (agents != NULL) {
+        batch_free(&agents->rest);
+        bell_close(agents->bell);
+    }
+}

@@ -1,0 +1,177 @@
+#include "apply/lookout.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/task.h"
+#include "base/text.h"
+
+#define SHORTEST_REST (200 * MILLISECOND)
+#define INTEREST (5 * SECOND)
+
+enum {
+    REST_PER_LOOK = 20,
+    UNSEEN = 0
+};
+
+struct watch {
+    struct ccd_address address;
+    _Atomic uint64_t stamp;
+    _Atomic int64_t looked_at; /* when the look began; it is stored after its stamp */
+    _Atomic int64_t asked_at;
+    struct watch *next;
+};
+
+struct lookout {
+    const char *url;
+    const char *schema;
+    int bell;
+    struct watch *_Atomic watches;
+    struct db *data;
+    struct db *capture;
+    struct task *task;
+    struct lookout *next;
+};
+
+struct lookouts {
+    pthread_mutex_t lock;
+    struct arena arena;
+    int bell;
+    struct lookout *first;
+};
+
+static void disconnect(struct lookout *lookout)
+{
+    db_close(lookout->data);
+    db_close(lookout->capture);
+    lookout->data = lookout->capture = NULL;
+}
+
+/* What fails here fails in the sets too, which report it. */
+static uint64_t look(struct lookout *lookout, const struct ccd_address *address)
+{
+    struct arena arena = {0};
+    struct result registered;
+    struct ccd_bounds bounds;
+    struct error err = {0};
+    bool ok = (lookout->capture != NULL ||
+               (db_open(lookout->url, lookout->schema, DB_DATA, DB_EXISTING, &lookout->data, &err) &&
+                db_open_again(lookout->data, DB_CAPTURE, &lookout->capture, &err))) &&
+              ccd_read_registration(lookout->capture, address->source_schema, address->source_name, &arena, &registered,
+                                    &err) &&
+              registered.row_count > 0 &&
+              db_end(lookout->data,
+                     db_begin(lookout->data, DB_READ, &err) &&
+                         ccd_read_bounds(lookout->data, address, &registered, &arena, &bounds, &err),
+                     &err);
+    uint64_t stamp = ok ? ccd_bounds_stamp(&bounds) : UNSEEN;
+    if (!ok) {
+        disconnect(lookout);
+    }
+    arena_free(&arena);
+    return stamp;
+}
+
+static bool keep_watch(void *argument, struct error *err)
+{
+    struct lookout *lookout = argument;
+    for (int64_t rest = SHORTEST_REST; task_sleep(rest < SHORTEST_REST ? SHORTEST_REST : rest, err);) {
+        int64_t start = clock_steady();
+        bool is_needed = false;
+        for (struct watch *watch = lookout->watches; watch != NULL; watch = watch->next) {
+            if (start < watch->asked_at + INTEREST) {
+                int64_t time = clock_steady();
+                uint64_t stamp = look(lookout, &watch->address);
+                bool is_news = atomic_exchange(&watch->stamp, stamp) != stamp;
+                watch->looked_at = time;
+                is_needed = true;
+                if (is_news) {
+                    bell_ring(lookout->bell);
+                }
+            }
+        }
+        if (!is_needed) {
+            disconnect(lookout);
+        }
+        rest = REST_PER_LOOK * (clock_steady() - start);
+        rest = rest < INTEREST ? rest : INTEREST;
+    }
+    disconnect(lookout);
+    return false;
+}
+
+struct lookouts *lookouts_start(int bell)
+{
+    struct lookouts *lookouts = memory_zeroed(sizeof *lookouts);
+    pthread_mutex_init(&lookouts->lock, NULL);
+    lookouts->bell = bell;
+    return lookouts;
+}
+
+static struct lookout *lookout_for(struct lookouts *lookouts, const struct db *source)
+{
+    struct lookout *lookout = lookouts->first;
+    while (lookout != NULL &&
+           !(text_equal(lookout->url, source->url) && text_equal(lookout->schema, source->control_schema))) {
+        lookout = lookout->next;
+    }
+    if (lookout == NULL) {
+        lookout = ARENA_NEW(&lookouts->arena, struct lookout, 1);
+        lookout->url = arena_text(&lookouts->arena, source->url);
+        lookout->schema = arena_text(&lookouts->arena, source->control_schema);
+        lookout->bell = lookouts->bell;
+        lookout->next = lookouts->first;
+        lookouts->first = lookout;
+        lookout->task = task_start(keep_watch, lookout, -1);
+    }
+    return lookout;
+}
+
+static bool is_same_address(const struct ccd_address *a, const struct ccd_address *b)
+{
+    return text_equal(a->name, b->name) && text_equal(a->schema, b->schema) &&
+           text_equal(a->source_name, b->source_name) && text_equal(a->source_schema, b->source_schema) &&
+           a->is_condensed == b->is_condensed && a->has_notes == b->has_notes;
+}
+
+struct watch *lookouts_watch(struct lookouts *lookouts, const struct db *source, const struct ccd_address *address)
+{
+    struct arena *arena = &lookouts->arena;
+    pthread_mutex_lock(&lookouts->lock);
+    struct lookout *lookout = lookout_for(lookouts, source);
+    struct watch *watch = lookout->watches;
+    while (watch != NULL && !is_same_address(&watch->address, address)) {
+        watch = watch->next;
+    }
+    if (watch == NULL) {
+        watch = ARENA_NEW(arena, struct watch, 1);
+        watch->address = *address;
+        watch->address.source_schema = arena_text(arena, address->source_schema);
+        watch->address.source_name = arena_text(arena, address->source_name);
+        watch->address.schema = arena_text(arena, address->schema);
+        watch->address.name = arena_text(arena, address->name);
+        watch->next = lookout->watches;
+        lookout->watches = watch;
+    }
+    pthread_mutex_unlock(&lookouts->lock);
+    return watch;
+}
+
+bool sighting_is_stale(const struct sighting *sighting)
+{
+    struct watch *watch = sighting->watch;
+    watch->asked_at = clock_steady();
+    return watch->looked_at > sighting->time && watch->stamp != sighting->stamp;
+}
+
+void lookouts_end(struct lookouts *lookouts)
+{
+    for (struct lookout *lookout = lookouts->first; lookout != NULL; lookout = lookout->next) {
+        task_abandon(lookout->task);
+    }
+    pthread_mutex_destroy(&lookouts->lock);
+    arena_free(&lookouts->arena);
+    free(lookouts);
+}
