@@ -121,7 +121,7 @@ class BuiltIn(Replicator):
 
 class Spillway(Replicator):
     def __init__(self, pair: Pair, options: tuple[str, ...] = ()) -> None:
-        super().__init__(pair.route, pair.source, pair.target)
+        super().__init__(pair.route.partition(":")[0], pair.source, pair.target)
         self._pair, self._options = pair, options
         self._follower: Process | None = None
         self._peak_bytes = 0

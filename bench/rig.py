@@ -10,12 +10,14 @@ from functools import cached_property
 from pathlib import Path
 
 from tests.harness.database import Row
+from tests.harness.nats import Broker
 from tests.harness.pair import Pair
 from tests.harness.postgresql import PostgreSQL, Server, program_path
 from tests.harness.program import Program, binary_path
 
 from .replicators import BUILT_IN, BuiltIn, Replicator, Spillway
 
+QUEUE = "nats"
 # Built-in replication would otherwise spend up to five seconds of its measured time waiting to start a worker.
 SERVER_SETTINGS = {"shared_buffers": "1GB", "max_wal_size": "8GB", "wal_retrieve_retry_interval": "10ms"}
 
@@ -58,12 +60,18 @@ class Rig(ExitStack):
             yield source, target
 
     @contextmanager
+    def route(self, contender: str) -> Iterator[str]:
+        """What --via takes. A queue gets a broker of its own."""
+        with ExitStack() as stack:
+            yield stack.enter_context(Broker()).url if contender == QUEUE else contender
+
+    @contextmanager
     def replicator(self, contender: str, source: PostgreSQL, target: PostgreSQL, options: tuple[str, ...] = (),
                    equal_durability: bool = False) -> Iterator[Replicator]:
         """Joins the databases, and checks at the end that they hold the same rows."""
-        with self.workspace() as program:
+        with self.route(contender) as route, self.workspace() as program:
             replicator = (BuiltIn(source, target, equal_durability) if contender == BUILT_IN
-                          else Spillway(Pair(program, source, target, contender), options))
+                          else Spillway(Pair(program, source, target, route), options))
             with closing(replicator):
                 yield replicator
         assert digest(source, source) == digest(target, source), f"{contender}: the target differs from the source"

@@ -31,16 +31,16 @@ class Tiers:
 @pytest.fixture
 def tiers(garden, new_database):
     garden.add("bird", "--type", "ccd")
-    garden.apply()
     return Tiers(garden, new_database(SQLITE), new_database)
 
 
 @queued
 def test_apply_maintains_the_registration_and_a_reload_refreshes_the_third_tier(tiers, broker):
     middle = tiers.middle
-    middle.cycle(BIRD_CHANGES)
     branch = tiers.branch("north", middle.source.engine)
-    middle.cycle()
+    branch.apply()
+    middle.apply()
+    middle.cycle(BIRD_CHANGES)
     branch.apply()
     assert tiers.is_equal(branch) and middle.target.count("bird WHERE ibmsnap_operation = 'D'") == 1
     registry = middle.target.capture
@@ -87,6 +87,7 @@ def test_many_targets_share_each_window_and_rest_without_connections(tiers, spil
         branches.append(Subscription(spillway, middle.target, tiers.new_database(SQLITE), tiers.control,
                                      name=f"branch{number}"))
         branches[0].command("set clone", branches[-1].name, "--target", branches[-1].target)
+    middle.apply()
     apply = branches[0].start("--trace")
     apply.until(lambda: tiers.is_equal(*branches), "all to be loaded")
     middle.cycle(BIRD_CHANGES)
@@ -104,6 +105,7 @@ def test_a_dead_or_stuck_target_holds_up_no_other(tiers, second_server):
     stuck = [tiers.branch(f"locked{number}") for number in range(4)]
     well = tiers.branch("well", MYSQL)
     apply = well.start()
+    middle.apply()
     apply.until(lambda: tiers.is_equal(dead, well, *stuck), "all to be loaded")
     second_server.stop(crash=True)
     blockers = [branch.target.connect() for branch in stuck]
@@ -125,6 +127,7 @@ def test_targets_follow_in_batches_and_a_new_one_joins_a_running_apply(tiers, sp
     nightly = tiers.branch("nightly", SQLITE, "--event", "closing")
     timed = tiers.branch("timed", SQLITE, "--every", "1s")
     apply = nightly.start()
+    tiers.middle.apply()
     tiers.middle.cycle(BIRD_CHANGES)
     late = tiers.branch("late")
     apply.until(lambda: tiers.is_equal(timed, late), "the timer and the new set")

@@ -51,3 +51,12 @@ def test_a_page_of_the_manual(spillway, server, page):
         if script == LATER or page != "target-types":
             spillway.run("apply", databases["REPORTS"], "--once")
     assert {query: databases["REPORTS"].query(query) for query in OUTCOMES[page]} == OUTCOMES[page]
+
+
+def test_the_three_tier_example(spillway):
+    (spillway.home / "spillway").symlink_to(spillway.binary)
+    environment = spillway.environment | {"PATH": f"{spillway.home}:{spillway.environment['PATH']}:/usr/sbin"}
+    shown = subprocess.run([ROOT / "examples/three-tier.sh"], env=environment, check=True, stdin=subprocess.DEVNULL,
+                           stdout=subprocess.PIPE, text=True, timeout=120).stdout
+    hub, branch = shown.split("The hub:")[1].split("Each branch:")
+    assert "rake" in hub and "rake" not in branch and "trowel" in branch

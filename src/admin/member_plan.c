@@ -317,9 +317,11 @@ static bool plan_control_and_target(struct planner *planner, struct error *err)
         const struct draft *draft = &planner->additions[i]->draft;
         member_plan_listing(admin, site, &draft->member, planner->additions[i]->old);
         if (planner->additions[i]->table == NULL) {
+            /* The next tier may be defined before the load, and goes by the key. */
+            bool is_condensed_ccd = draft->member.type->is_ccd && draft->member.condensed;
             creations[count++] =
                 (struct table_request){draft->outline.is_whole ? draft->outline.source : &draft->outline.layout,
-                                       draft->member.target_schema, draft->member.target_name, NULL};
+                                       draft->member.target_schema, draft->member.target_name, is_condensed_ccd, NULL};
         }
     }
     if (!target->driver->target->check(target, planner->mappings, planner->mapping_count, site->set.fire_triggers,

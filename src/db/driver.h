@@ -203,6 +203,7 @@ struct table_request {
     const struct table *source;
     const char *schema;
     const char *name;
+    bool keyed_at_once;     /* its primary key may not wait for the load */
     const char *after_load; /* out: statements to run after its first load, or ""; in the plan's arena */
 };
 

@@ -3,14 +3,18 @@
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
-from tests.harness import mysql, postgresql
+from tests.harness import mysql, nats, postgresql
+from tests.harness.pair import Pair
+from tests.harness.program import Program, binary_path
 
 ROW = """({}, {}, 18446744073709551615, -1.5, 0.1, 5, 2020, '2020-01-02', '-01:02:03.5', '2020-01-02 03:04:05',
     '2020-01-02 03:04:05', '𝄞', repeat('é', 200), x'01', x'00', 'b', 'a,b',
     json_object('a', json_array(1, 70000, 0.5e0, 1.5, 'x', NULL, date'2020-01-02', x'00')))"""
 INSERT = f"INSERT INTO sample VALUES {ROW.format(1, 'NULL')}, {ROW.format(2, 1)}"
+SAMPLE = "CREATE TABLE sample(id integer PRIMARY KEY, body text, image bytea, weight float8, done boolean)"
 SCRIPTS = [
     f"{INSERT}; UPDATE sample SET c0 = c0 + 2; DELETE FROM sample",
     f"BEGIN; SAVEPOINT s; {INSERT}; CREATE TEMPORARY TABLE t(n int); ROLLBACK TO s; COMMIT",
@@ -37,9 +41,7 @@ def write_binlogs(fuzzer, folder):
 def write_messages(folder):
     with postgresql.Server() as server:
         database = server.create_database()
-        database.execute("CREATE TABLE sample(id integer PRIMARY KEY, body text, image bytea, weight float8,"
-                         " done boolean)",
-                         "CREATE PUBLICATION fuzz FOR TABLE sample",
+        database.execute(SAMPLE, "CREATE PUBLICATION fuzz FOR TABLE sample",
                          "SELECT pg_create_logical_replication_slot('fuzz', 'pgoutput')",
                          "INSERT INTO sample VALUES (1, 'é', 'a', 0.5, true); UPDATE sample SET id = 2",
                          "ALTER TABLE sample REPLICA IDENTITY FULL; DELETE FROM sample; TRUNCATE sample",
@@ -54,9 +56,22 @@ def write_messages(folder):
             (folder / f"seed-{choice}").write_bytes(bytes([choice]) + framed)
 
 
+def write_queue_messages(folder):
+    with postgresql.Server() as server, nats.Broker() as broker, tempfile.TemporaryDirectory() as home:
+        with Program(binary_path("release"), Path(home)) as program:
+            pair = Pair(program, server.create_database(), server.create_database(), broker.url)
+            pair.converge(SAMPLE)
+            for script in ("INSERT INTO sample VALUES (1, 'é', 'a', 0.5, true)", "UPDATE sample SET id = 2",
+                           "UPDATE sample SET body = repeat('x', 500); DELETE FROM sample; TRUNCATE sample"):
+                pair.converge(script)
+        for number, message in broker.messages().items():
+            (folder / f"seed-{number}").write_bytes(bytes([0]) + message)
+
+
 if __name__ == "__main__":
     build = Path(sys.argv[1])
-    for name in ("binlog", "pgoutput"):
+    for name in ("binlog", "pgoutput", "message"):
         (build / "corpus" / name).mkdir(parents=True, exist_ok=True)
     write_binlogs(build / "fuzz_binlog", build / "corpus/binlog")
     write_messages(build / "corpus/pgoutput")
+    write_queue_messages(build / "corpus/message")

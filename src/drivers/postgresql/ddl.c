@@ -179,7 +179,7 @@ static const char *after_load(struct planner *planner, const struct table_reques
 {
     const struct table *source = request->source;
     struct sql sql = {.db = planner->db};
-    if (source->key_count > 0) {
+    if (source->key_count > 0 && !request->keyed_at_once) {
         sql_add(&sql, "ALTER TABLE %Q ADD PRIMARY KEY ", request->schema, request->name);
         add_columns(&sql, source, source->key, source->key_count);
         sql_add(&sql, "%R;\n", source->key_is_loose ? " DEFERRABLE" : "");
@@ -234,6 +234,10 @@ static void plan_table(struct planner *planner, const struct table_request *requ
             sql_add(&create, "%R", pg_target_type(planner->db, source_db, column, planner->arena));
         }
         sql_add(&create, "%R", column->not_null || table_key_includes(source, i) ? " NOT NULL" : "");
+    }
+    if (request->keyed_at_once) {
+        sql_add(&create, ",\n    PRIMARY KEY ");
+        add_columns(&create, source, source->key, source->key_count);
     }
     /* A window updates several rows of a page at once. With room beside them, their indexes need no new entries. */
     sql_add(&create, "\n)%R%R", table_is_keyed(source) ? " WITH (fillfactor = 90)" : "",
