@@ -70,7 +70,7 @@ def change_and_await(source: Database, branches: list[Subscription]) -> None:
     source.execute(*(f"UPDATE event SET kind = kind + 1 WHERE id % 20 = {part}" for part in range(20)))
     wanted = [tuple(map(int, row)) for row in source.query(SUMS)]
     for branch in branches:
-        poll_until(partial(lambda target: target.query(SUMS) == wanted, branch.target), f"set {branch.name}")
+        poll_until(lambda: branch.target.query(SUMS) == wanted, f"set {branch.name}")
 
 
 def fan_out_to(rig: Rig, count: int) -> Iterator[Figure]:

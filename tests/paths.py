@@ -45,8 +45,8 @@ staged_postgresql = on((POSTGRESQL, POSTGRESQL, STAGED))
 staged_sqlite = on((SQLITE, SQLITE, STAGED))
 
 # Every engine is a source and a target.
-QUEUED_PATHS = [(source, target, QUEUE) for source, target in (
-    itertools.product(ENGINES, ENGINES) if IS_THOROUGH else ((POSTGRESQL, MYSQL), (MYSQL, SQLITE), (SQLITE, POSTGRESQL)))]
+QUEUED_PATHS = list(itertools.product(ENGINES, ENGINES, [QUEUE])) if IS_THOROUGH else [
+    (POSTGRESQL, MYSQL, QUEUE), (MYSQL, SQLITE, QUEUE), (SQLITE, POSTGRESQL, QUEUE)]
 queued = on(*QUEUED_PATHS)
 queued_postgresql = on((POSTGRESQL, POSTGRESQL, QUEUE))
 queued_sqlite = on((SQLITE, SQLITE, QUEUE))

@@ -198,7 +198,8 @@ def make_certificate(folder, name, host):
 def test_tls_checks_the_server_and_shows_our_certificate(new_pair, spillway, tmp_path):
     server, server_key = make_certificate(tmp_path, "server", "DNS:localhost")
     client, client_key = make_certificate(tmp_path, "client", "DNS:client")
-    with Broker(f'tls {{ cert_file: "{server}", key_file: "{server_key}", ca_file: "{client}", verify: true }}') as broker:
+    settings = f'tls {{ cert_file: "{server}", key_file: "{server_key}", ca_file: "{client}", verify: true }}'
+    with Broker(settings) as broker:
         pair = new_pair(SQLITE, SQLITE, "")
         pair.source.execute(BIRDS)
         ours = f"cert={client}&key={client_key}"

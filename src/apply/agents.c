@@ -111,7 +111,7 @@ static bool stands_alone(const struct change *change, const struct table *table)
         size_t key = table->key[i];
         is_whole = value_has_data(&keyed[key]) && (change->after == NULL || value_has_data(&change->after[key]));
     }
-    for (size_t i = 0; is_whole && change->operation == CHANGE_UPDATE && i < table->column_count; i++) {
+    for (size_t i = 0; is_whole && change->after != NULL && i < table->column_count; i++) {
         is_whole = change->after[i].tag != VALUE_ABSENT || table->columns[i].generated;
     }
     return is_whole;

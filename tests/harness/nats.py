@@ -120,7 +120,7 @@ class Cluster:
     def __enter__(self) -> Cluster:
         try:
             self._started.extend(broker.__enter__() for broker in self.brokers)
-            wait_until(lambda: self._ask("STREAM.NAMES"), "the cluster to elect a leader")
+            wait_until(lambda: bool(self._ask("STREAM.NAMES")), "the cluster to elect a leader")
         except BaseException:
             self.__exit__()
             raise
