@@ -60,8 +60,9 @@ uint64_t definition_hash_set(const struct set *set)
 {
     const char *texts[] = {set->id,           set->route,         set->source_server, set->target_server,
                            set->timing.event, set->fault.message, set->ccd_schema};
-    const int64_t numbers[] = {set->activate,       set->fire_triggers,   set->replace_unfit,  set->generation,
-                               set->has_synchpoint, set->timing.interval, set->timing.blocking};
+    const int64_t numbers[] = {set->activate,       set->fire_triggers,   set->replace_unfit,   set->generation,
+                               set->has_synchpoint, set->timing.interval, set->timing.blocking, set->on_conflict,
+                               set->on_ddl,         set->structure};
     return hash_all(texts, COUNT_OF(texts), numbers, COUNT_OF(numbers), 0);
 }
 

@@ -9,7 +9,12 @@
 #define SET_COLUMNS                                                                                                    \
     "apply_qual, set_name, set_id, source_server, target_server, route, capture_schema, activate, status,"             \
     " fire_triggers, replace_unfit, generation, synchpoint, synchtime, lastrun, lastsuccess, last_event, error, hint," \
-    " whos_on_first, refresh_type, sleep_minutes, event_name, max_synch_minutes, ccd_schema"
+    " whos_on_first, refresh_type, sleep_minutes, event_name, max_synch_minutes, ccd_schema, on_conflict, on_ddl, "    \
+    "structure"
+
+const char *const conflict_policy_names[] = {"force", "skip", "stop", "exit", NULL};
+const char *const ddl_policy_names[] = {"follow", "stop", "ignore", NULL};
+const char *const structure_rule_names[] = {"identical", "compatible", NULL};
 
 static void read_timing(struct record *row, struct set *set)
 {
@@ -71,6 +76,9 @@ static void read_set(const struct result *rows, size_t i, struct arena *arena, s
     record_letter(&row, "whos_on_first", "S");
     read_timing(&row, set);
     set->ccd_schema = record_text(&row, "ccd_schema");
+    set->on_conflict = (enum conflict_policy)record_word(&row, "on_conflict", conflict_policy_names);
+    set->on_ddl = (enum ddl_policy)record_word(&row, "on_ddl", ddl_policy_names);
+    set->structure = (enum structure_rule)record_word(&row, "structure", structure_rule_names);
 }
 
 bool sets_read(struct db *control, const char *qualifier, const char *name, struct arena *arena, struct set **sets,

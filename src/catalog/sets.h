@@ -17,6 +17,32 @@ enum set_status {
     STATUS_MORE = 2
 };
 
+/* What to do about a change that does not fit the target's row. */
+enum conflict_policy {
+    CONFLICT_FORCE,
+    CONFLICT_SKIP,
+    CONFLICT_STOP,
+    CONFLICT_EXIT /* ask the user's program */
+};
+
+/* What to do when a source table's structure changes. */
+enum ddl_policy {
+    DDL_FOLLOW,
+    DDL_STOP,
+    DDL_IGNORE
+};
+
+/* How closely a target table must resemble its source. */
+enum structure_rule {
+    STRUCTURE_IDENTICAL,
+    STRUCTURE_COMPATIBLE
+};
+
+/* Each ends with NULL. */
+extern const char *const conflict_policy_names[];
+extern const char *const ddl_policy_names[];
+extern const char *const structure_rule_names[];
+
 /* Durations and times are in microseconds. With no interval and no event a set is continuous. */
 struct timing {
     int64_t interval;  /* or 0 */
@@ -37,6 +63,9 @@ struct set {
     enum set_status status;
     bool fire_triggers;
     bool replace_unfit;
+    enum conflict_policy on_conflict;
+    enum ddl_policy on_ddl;
+    enum structure_rule structure;
     struct timing timing;
     int64_t generation; /* rises with each request for a full refresh */
     bool has_synchpoint;
