@@ -4,6 +4,7 @@
 #include "cli/cli.h"
 #include "db/db.h"
 #include "db/queue.h"
+#include "drivers/feed/feed.h"
 #include "drivers/sqlite/sqlite.h"
 
 #ifdef SPILLWAY_WITH_POSTGRESQL
@@ -30,6 +31,7 @@ static const struct driver *const drivers[] = {
     &mysql_driver,
 #endif
     &sqlite_driver,
+    &feed_driver,
 };
 
 int main(int count, char **words)
@@ -46,6 +48,7 @@ int main(int count, char **words)
         (void)setrlimit(RLIMIT_NOFILE, &files);
     }
     task_handle_signals();
+    feed_keep_tables_with(&sqlite_driver);
     db_register_drivers(drivers, COUNT_OF(drivers));
     queue_register_driver(queue_driver);
 

@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from tests.harness import mysql
+from tests.harness.feed import Feed, Follower
 from tests.harness.nats import Broker
 from tests.harness.pair import Pair
 from tests.harness.postgresql import Server
@@ -106,3 +107,11 @@ def garden(pair):
     """A set with no members, whose source has the table of birds."""
     pair.source.execute(BIRDS)
     return Subscription(pair.program, pair.source, pair.target, pair.target, pair.route).define()
+
+
+@pytest.fixture
+def follower(request, spillway, new_database, use_server, tmp_path):
+    """A feed and a target. A mark may choose the target's engine and the route."""
+    engine, route = getattr(request, "param", ("sqlite", "direct"))
+    via = use_server("nats", Broker).url if route == QUEUE else route
+    return Follower(spillway, Feed(tmp_path / "feed"), new_database(engine), via)

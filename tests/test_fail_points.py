@@ -12,8 +12,9 @@ from tests.samples import Depot
 
 FAIL_POINTS = sorted({name for file in (ROOT / "src").rglob("*.c")
                       for name in re.findall(r'\bfail_point\("([^"]+)"\)', file.read_text())})
-# No stage of the plain scenario reaches these. Each has a test in the file named like it.
-TESTED_ELSEWHERE = {"agents.after_share", "aside.before_joining"}
+# No stage of the plain scenario reaches these. Each has a test in the file named like it, or in test_feed.py.
+TESTED_ELSEWHERE = {"agents.after_share", "aside.before_joining", "feed.before_merge_commit",
+                    "history.before_commit"}
 
 
 class Scenario:

@@ -108,7 +108,11 @@ void outline_warn_of_cascades(const struct outline *outline, const struct set_si
                 findings_fix(findings, "give that column and its parent's a binary collation that does not pad");
             }
         }
-        if (!is_plain) {
+        if (!is_plain && site->source.data->driver->source->has_only_history) {
+            findings_add(findings, FINDING_PROBLEM, "target table %s could not follow a delete from %s",
+                         outline->member->target_name, parent != NULL ? parent->label : reference->name);
+            findings_fix(findings, "make it a plain copy that has its parents' keys");
+        } else if (!is_plain) {
             findings_add(findings, FINDING_WARNING,
                          "target table %s will be reloaded whenever foreign key %s acts, since the log does not say on "
                          "which rows",

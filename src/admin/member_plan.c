@@ -161,6 +161,11 @@ static bool check_adoptable(struct planner *planner, const struct addition *addi
     }
     if (has_rows) {
         error_set(err, ERROR_STOP, "target table %s already holds rows", table->label);
+        if (planner->site->source.data->driver->source->has_only_history) {
+            return error_hint(err,
+                              "give --replace to take it over: the rows stay, since this source has none to put in "
+                              "their place, and all its changes are applied to them");
+        }
         return error_hint(err, "give --replace to have them deleted and the source's rows put in their place; `member "
                                "add --load none` keeps them");
     }

@@ -3,6 +3,7 @@
  * the CD tables or the stream, moving only their cuts. Once it is close, the set winds back for the rest and takes them
  * in. That job lives within one attempt of the set's, and so under its lock.
  */
+#include "apply/history.h"
 #include "apply/run.h"
 #include "base/clock.h"
 #include "base/fail_point.h"
@@ -50,7 +51,8 @@ static bool can_choose(const struct run *run, const struct target *target)
     const struct set_job *job = run->job;
     bool can = set_is_captured(&run->set) && !run->is_bounded && run->set.timing.blocking == 0 &&
                run->statements.count == 0 && !target->fires_triggers && run_count_loaded(run) > 0 &&
-               job->aside.generations.length == 0 && job->aside.interruptions < MOST_INTERRUPTIONS;
+               job->aside.generations.length == 0 && job->aside.interruptions < MOST_INTERRUPTIONS &&
+               !run_has_only_history(run);
     for (size_t i = 0; can && i < run->binding.count; i++) {
         can = run_is_loaded(run, i) || (!target->is_linked(target, i) && !is_tied_by_cascades(run, i));
         /* Generations that were edited to be equal could not tell the members apart. */

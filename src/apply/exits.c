@@ -1,4 +1,5 @@
 /* The user's programs: one that hears of each cycle, and one that loads tables in our place. */
+#include "apply/history.h"
 #include "apply/run.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -72,7 +73,8 @@ static bool load_one(struct run *run, struct target *target, size_t member, stru
                                      NULL};
     int64_t started = clock_utc();
     int ending = 0;
-    if (!empty_table(run, target, member, err) ||
+    /* If the program declined, history alone could not bring all the rows back. */
+    if ((!run_has_only_history(run) && !empty_table(run, target, member, err)) ||
         !program_run(arguments, options->exit_limit != 0 ? options->exit_limit : LOADING_LIMIT, &ending, err)) {
         return false;
     }

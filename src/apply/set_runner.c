@@ -1,4 +1,5 @@
 /* A set's cycles: read its definition, wait for its turn, find where its target stands, load, then apply. */
+#include "apply/history.h"
 #include "apply/rota.h"
 #include "apply/run.h"
 #include "base/clock.h"
@@ -53,7 +54,7 @@ static bool choose_loads(struct run *run, const struct target *target, struct er
 {
     bool linked = false;
     for (size_t i = 0; i < run->binding.count; i++) {
-        linked |= !run_is_loaded(run, i) && target->is_linked(target, i);
+        linked |= !run_is_loaded(run, i) && target->is_linked(target, i) && !run_has_only_history(run);
     }
     for (size_t i = 0; i < run->binding.count; i++) {
         if ((linked && target->is_linked(target, i) && member_can_reload(&run->members[i]) &&
@@ -113,7 +114,8 @@ static bool load(struct run *run, struct target *target, struct error *err)
 {
     run->job->cycle.has_loaded = true;
     return statements_run_before_load(run, err) && exit_load(run, target, err) &&
-           (!run_needs_loads(run) || load_members(run, target, err)) && error_set(err, ERROR_RESTART, "loaded");
+           (!run_needs_loads(run) || (run_has_only_history(run) ? history_replay : load_members)(run, target, err)) &&
+           error_set(err, ERROR_RESTART, "loaded");
 }
 
 static bool load_or_apply(struct run *run, struct error *err)

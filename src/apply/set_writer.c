@@ -3,6 +3,7 @@
  * an end may take several, unless the set has statements or polled members, which must come once in it.
  */
 #include "apply/agents.h"
+#include "apply/doubt.h"
 #include "apply/poll.h"
 #include "apply/rota.h"
 #include "base/clock.h"
@@ -227,7 +228,7 @@ bool set_writer_run(struct run *run, struct target *target, struct error *err)
         }
     }
     set_starts(run);
-    struct pump pump = {.writer = &writer.writer,
+    struct pump pump = {.writer = doubt_guard(run, &writer.writer),
                         .taps = binding->taps,
                         .tap_count = binding->tap_count,
                         .memory = run->job->options->memory,

@@ -1,3 +1,4 @@
+#include "apply/history.h"
 #include "apply/run.h"
 #include "base/log.h"
 #include "db/fragment.h"
@@ -39,6 +40,9 @@ bool run_check_refresh(const struct run *run, size_t member, struct error *err)
                           "to accept the gap and go on, run `spillway member alter CONTROL %s %s --refresh`; the table "
                           "keeps its rows",
                           run->set.name, defined->target_name);
+    }
+    if (run->standings[member].has_gap && run_has_only_history(run)) {
+        return history_fail_at_gap(run, member, err);
     }
     if (defined->complete && registration != NULL && registration->disable_refresh) {
         error_set(err, ERROR_STOP, "table %s needs a full refresh, but disable_refresh is set for it", label);
@@ -308,13 +312,15 @@ static bool check_not_emptied(struct run *run, size_t member, struct error *err)
         log_warning("set %s: target table %s was emptied behind our back, so it needs a full refresh", run->set.name,
                     table->label);
     }
-    return has_rows || state_unload(run, member, err);
+    return has_rows || unload(run, member, run_has_only_history(run), err);
 }
 
 /* A member with nothing to load would only lose the changes that it has yet to apply. */
 static bool has_nothing_to_refresh(const struct run *run, size_t member)
 {
-    return !run->members[member].complete && !sequence_is_zero(run->cuts[member]);
+    const struct member *defined = &run->members[member];
+    return (!defined->complete || (member_appends(defined) && run_has_only_history(run))) &&
+           !sequence_is_zero(run->cuts[member]);
 }
 
 /* An edit of what a copy holds is for its present rows too. A window of commit times is for changes alone. */

@@ -23,6 +23,7 @@ static void print_overview(const char *group, FILE *out)
     (void)fprintf(
         out,
         "\nA database is a postgresql:// or mysql:// URL, the path of a SQLite file, or a name from the servers file.\n"
+        "A source can also be feed:FOLDER, a folder of JSON Lines logs.\n"
         "Exit status: 0 done, 1 failed or stopped, 2 wrong usage, 3 ran and found ill health.\n"
         "`spillway COMMAND --help` shows a command's options.\n");
     if (first != NULL) {

@@ -123,6 +123,12 @@ struct snapshot {
     bool runs_queries; /* see struct tap */
 };
 
+/* A point in a log after which the source may hold changes that the log does not commit. */
+struct doubt {
+    struct sequence sequence; /* no change has it; zero if there is no such point */
+    struct error reason;
+};
+
 /* The value is VALUE_TEXT. The result may borrow from it. */
 typedef struct value value_converter(enum column_kind kind, const char *text, size_t length, struct arena *arena);
 
@@ -130,6 +136,11 @@ typedef struct value value_converter(enum column_kind kind, const char *text, si
 struct source_driver {
     /* False if a transaction is only a net effect: all its deletes, then its updates and inserts, one to a key. */
     bool ordered;
+    /*
+     * It has no rows for a snapshot or a query to read, but keeps every change. A request with no name reads those
+     * after `from`, which may be place 0 of an epoch, up to exactly `until`.
+     */
+    bool has_only_history;
     /* Adds what stands in the way of following these tables. Changes nothing. */
     bool (*check)(struct db *db, const struct tap *taps, size_t count, struct findings *findings, struct error *err);
     /* Plans the driver's own control tables at a source, whether or not they exist. May be NULL. */
@@ -165,6 +176,8 @@ struct source_driver {
     value_converter *to_model;
     /* All logs that are started, or that watch a table. */
     bool (*list_logs)(struct db *db, struct arena *arena, struct log_state **logs, size_t *count, struct error *err);
+    /* The first after that sequence which the source has not settled since. May be NULL. */
+    bool (*find_doubt)(struct db *db, struct sequence after, struct doubt *doubt, struct error *err);
 };
 
 enum write_mode {

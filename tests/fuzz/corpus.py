@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.harness import mysql, nats, postgresql
 from tests.harness.pair import Pair
-from tests.harness.program import Program, binary_path
+from tests.harness.program import ROOT, Program, binary_path
 
 ROW = """({}, {}, 18446744073709551615, -1.5, 0.1, 5, 2020, '2020-01-02', '-01:02:03.5', '2020-01-02 03:04:05',
     '2020-01-02 03:04:05', '𝄞', repeat('é', 200), x'01', x'00', 'b', 'a,b',
@@ -68,10 +68,23 @@ def write_queue_messages(folder):
             (folder / f"seed-{number}").write_bytes(bytes([0]) + message)
 
 
+def write_feeds(folder):
+    example = ROOT / "examples/feed"
+    logs = [log.read_bytes() for log in sorted(example.glob("*.jsonl"))]
+    every_type = (b'{"op": "insert", "unit": 1, "segment": "sample", "after": {"id": 1, "r": 0.5, "n": 1.25, "b": true,'
+                  b' "x": "00ff", "t": "23:59:59.5", "l": "2024-02-29 01:02:03", "z": "2024-02-29T01:02:03.25+01:00"}}')
+    (folder / "description").write_bytes(b"\0" + (example / "feed.json").read_bytes())
+    (folder / "logs").write_bytes(b"\1" + b"\f".join(logs))
+    (folder / "abend").write_bytes(b"\1" + every_type + b'\n{"op": "abend", "time": "2026-01-01"}\n{"op": "backout"}')
+    for number, line in enumerate([every_type, *b"".join(logs).splitlines()]):
+        (folder / f"record-{number}").write_bytes(b"\2" + line)
+
+
 if __name__ == "__main__":
     build = Path(sys.argv[1])
-    for name in ("binlog", "pgoutput", "message"):
+    for name in ("binlog", "pgoutput", "message", "feed"):
         (build / "corpus" / name).mkdir(parents=True, exist_ok=True)
     write_binlogs(build / "fuzz_binlog", build / "corpus/binlog")
     write_messages(build / "corpus/pgoutput")
     write_queue_messages(build / "corpus/message")
+    write_feeds(build / "corpus/feed")

@@ -1,0 +1,125 @@
+#include "apply/doubt.h"
+
+#include "base/log.h"
+
+struct guard {
+    struct writer writer;
+    struct run *run;
+    struct writer *guarded;
+};
+
+/* Leaves the doubt's sequence zero unless it lies in that stretch. */
+static bool find_doubt(const struct run *run, struct sequence after, struct sequence last, struct doubt *doubt,
+                       struct error *err)
+{
+    const struct source_driver *source = run->source->driver->source;
+    doubt->sequence = (struct sequence){0};
+    if (source->find_doubt != NULL && sequence_before(after, last) &&
+        !source->find_doubt(run->source, after, doubt, err)) {
+        return false;
+    }
+    doubt->sequence = sequence_before(last, doubt->sequence) ? (struct sequence){0} : doubt->sequence;
+    return true;
+}
+
+static bool stops_the_set(const struct run *run, const struct doubt *doubt)
+{
+    return !sequence_is_zero(doubt->sequence) && run->set.on_conflict != CONFLICT_EXIT;
+}
+
+static void warn_of_passing(const struct run *run, const struct doubt *doubt)
+{
+    if (!sequence_is_zero(doubt->sequence)) {
+        log_warning("set %s: %s; going on, since the set has a conflict exit", run->set.name, doubt->reason.message);
+    }
+}
+
+static bool fail(const struct doubt *doubt, struct error *err)
+{
+    *err = doubt->reason;
+    return error_hint(err,
+                      "%s; or reload the target, between `spillway load begin` and `spillway load done`; or give the "
+                      "set a conflict exit that absorbs the rerun",
+                      doubt->reason.hint);
+}
+
+bool doubt_require_none(struct run *run, struct sequence after, struct sequence last, struct error *err)
+{
+    struct doubt doubt;
+    if (!find_doubt(run, after, last, &doubt, err) || (stops_the_set(run, &doubt) && !fail(&doubt, err))) {
+        return false;
+    }
+    warn_of_passing(run, &doubt);
+    return true;
+}
+
+/* A table that was loaded after that point shows what became of those changes. */
+static struct sequence earliest_need(const struct run *run)
+{
+    struct sequence earliest = run_latest_cut(run);
+    for (size_t i = 0; i < run->binding.count; i++) {
+        earliest = !sequence_is_zero(run->cuts[i]) && sequence_before(run->cuts[i], earliest) ? run->cuts[i] : earliest;
+    }
+    return sequence_later(earliest, run->position.sequence);
+}
+
+static bool stop_before(struct guard *guard, const struct doubt *doubt, struct error *err)
+{
+    const struct run *run = guard->run;
+    struct position position = run->position;
+    position.sequence = sequence_just_before(doubt->sequence);
+    bool is_worth_keeping = sequence_before(run->position.sequence, position.sequence) &&
+                            !sequence_before(position.sequence, run_latest_cut(run));
+    return (!is_worth_keeping || guard->guarded->commit(guard->guarded, &position, err)) && fail(doubt, err);
+}
+
+static bool write_batch(struct writer *base, const struct batch *batch, struct error *err)
+{
+    struct guard *guard = (struct guard *)base;
+    struct batch before = *batch;
+    struct doubt doubt;
+    struct sequence last =
+        batch->count > 0 ? batch->changes[batch->count - 1].transaction->sequence : (struct sequence){0};
+    if (!find_doubt(guard->run, earliest_need(guard->run), last, &doubt, err)) {
+        return false;
+    }
+    bool stops = stops_the_set(guard->run, &doubt);
+    while (stops && before.count > 0 &&
+           !sequence_before(before.changes[before.count - 1].transaction->sequence, doubt.sequence)) {
+        before.count--;
+        before.unfinished = false;
+    }
+    bool ok = guard->guarded->write(guard->guarded, &before, err);
+    base->awaited = guard->guarded->awaited;
+    return ok && (!stops || stop_before(guard, &doubt, err));
+}
+
+static bool commit(struct writer *base, const struct position *position, struct error *err)
+{
+    struct guard *guard = (struct guard *)base;
+    struct doubt doubt;
+    if (!find_doubt(guard->run, earliest_need(guard->run), position->sequence, &doubt, err)) {
+        return false;
+    }
+    if (stops_the_set(guard->run, &doubt)) {
+        return stop_before(guard, &doubt, err);
+    }
+    warn_of_passing(guard->run, &doubt);
+    return guard->guarded->commit(guard->guarded, position, err);
+}
+
+static bool tend(struct writer *base, struct error *err)
+{
+    struct writer *guarded = ((struct guard *)base)->guarded;
+    return guarded->tend(guarded, err);
+}
+
+struct writer *doubt_guard(struct run *run, struct writer *writer)
+{
+    if (run->source->driver->source->find_doubt == NULL) {
+        return writer;
+    }
+    struct guard *guard = ARENA_NEW(&run->arena, struct guard, 1);
+    *guard = (struct guard){{write_batch, commit, tend, writer->awaited}, run, writer};
+    return &guard->writer;
+}

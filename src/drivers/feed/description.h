@@ -1,0 +1,40 @@
+/* feed.json: a feed's segments, as the tables that they become. */
+#ifndef SPILLWAY_DRIVERS_FEED_DESCRIPTION_H
+#define SPILLWAY_DRIVERS_FEED_DESCRIPTION_H
+
+#include "model/table.h"
+
+#define FEED_DESCRIPTION "feed.json"
+#define FEED_SCHEMA "main"
+
+/* Its table starts with its parent's key, which holds the keys of all above it, and goes on with its own fields. */
+struct feed_segment {
+    struct table *table;
+    const struct feed_segment *parent; /* or NULL */
+    size_t inherited;                  /* how many columns come from above */
+    bool *is_optional;                 /* for each column: an update may leave it out */
+};
+
+struct feed_names {
+    const char **items;
+    size_t count;
+};
+
+struct feed_description {
+    struct table *tables;
+    struct feed_segment *segments; /* one for each table; parents come first */
+    size_t count;
+    struct feed_names awaited; /* logs that the merge waits for */
+    struct feed_names retired; /* logs that are read no further, and may be gone */
+};
+
+MUST_CHECK bool feed_description_read(const char *folder, struct arena *arena, struct feed_description *description,
+                                      struct error *err);
+MUST_CHECK bool feed_description_parse(const char *text, struct arena *arena, struct feed_description *description,
+                                       struct error *err);
+/* NULL if there is none. */
+const struct feed_segment *feed_segment_named(const struct feed_description *description, const char *name);
+bool feed_segment_depends_on(const struct feed_segment *segment, const struct feed_segment *above);
+bool feed_names_have(const struct feed_names *names, const char *name);
+
+#endif

@@ -1,0 +1,199 @@
+/* A feed describes its own tables. All else that a source must do in SQL, it passes on to its store. */
+#include "drivers/feed/feed.h"
+
+#include <errno.h>
+#include <limits.h>
+
+#include "drivers/feed/description.h"
+#include "drivers/feed/folder.h"
+#include "drivers/feed/source.h"
+
+#define PREFIX "feed:"
+#define STORE_FILE "spillway.db"
+
+static struct db *store_of(struct db *db)
+{
+    return feed_of(db)->store;
+}
+
+static bool parse_url(const char *url, struct arena *arena, const char **label, struct error *err)
+{
+    const char *folder = url + strlen(PREFIX);
+    char real[PATH_MAX];
+    folder += text_starts_with(folder, "//") ? 2 : 0;
+    if (folder[0] == '\0') {
+        error_set(err, ERROR_USAGE, "\"%s\" names no folder", url);
+        return error_hint(err, "write feed:FOLDER, such as feed:/var/spool/orders");
+    }
+    /* Whether it exists is for `open` to say. */
+    *label = arena_format(arena, PREFIX "%s", realpath(folder, real) != NULL ? real : folder);
+    return true;
+}
+
+/* Only a target or a control server is opened so that it may be created. */
+static bool open_feed(struct db *db, enum db_access access, struct error *err)
+{
+    struct feed_db *feed = feed_of(db);
+    feed->folder = db->label + strlen(PREFIX);
+    if (db->part == DB_DATA && access == DB_DEFERRED) {
+        error_set(err, ERROR_USAGE, "%s is a feed, which can only be a source", db->label);
+        return error_hint(err, "give a database as the target and as the control server");
+    }
+    if (feed_stamp_of(feed->folder, FEED_DESCRIPTION) == 0) {
+        error_set(err, ERROR_STOP, "cannot find %s/" FEED_DESCRIPTION ": %s", feed->folder, strerror(errno));
+        return error_hint(err,
+                          "give the folder that holds a feed's description and logs; docs/feeds.md has the format");
+    }
+    if (!db_open(arena_format(&db->arena, "%s/" STORE_FILE, feed->folder), db->control_schema, db->part, DB_DEFERRED,
+                 &feed->store, err)) {
+        return false;
+    }
+    db->location = db->part == DB_DATA ? db->label : feed->store->location;
+    db->fingerprint = arena_format(&db->arena, "%d %s", (int)db->part, db->label);
+    return true;
+}
+
+static void close_feed(struct db *db)
+{
+    db_close(store_of(db));
+}
+
+static bool describe(struct db *db, struct arena *arena, struct schema *schema, struct error *err)
+{
+    struct feed_description description = {0};
+    struct schema own;
+    if ((db->part == DB_DATA && !feed_description_read(feed_of(db)->folder, arena, &description, err)) ||
+        !db_describe(store_of(db), arena, &own, err)) {
+        return false;
+    }
+    schema->count = description.count + own.count;
+    schema->tables = ARENA_NEW(arena, struct table, schema->count);
+    for (size_t i = 0; i < description.count; i++) {
+        struct table *table = &schema->tables[i];
+        *table = description.tables[i];
+        for (size_t j = 0; j < table->reference_count; j++) {
+            table->references[j].parent = schema->tables + (table->references[j].parent - description.tables);
+        }
+    }
+    for (size_t i = 0; i < own.count; i++) {
+        own.tables[i].kind = db->part == DB_DATA ? TABLE_INTERNAL : own.tables[i].kind;
+        schema->tables[description.count + i] = own.tables[i];
+    }
+    return true;
+}
+
+bool feed_fail_without_rows(struct error *err)
+{
+    error_set(err, ERROR_USAGE, "a feed has only changes, and no rows to read or to run SQL on");
+    return error_hint(err, "copy its segments to a database, and make that the source for this");
+}
+
+static bool describe_results(struct db *db, const char *const *expressions, size_t count, const char *from,
+                             struct arena *arena, struct column *columns, struct error *err)
+{
+    return db->part == DB_DATA
+               ? feed_fail_without_rows(err)
+               : store_of(db)->driver->describe_results(store_of(db), expressions, count, from, arena, columns, err);
+}
+
+static bool scan(struct db *db, const char *select, const struct column *columns, size_t count, enum encoding encoding,
+                 struct row_sink *sink, struct error *err)
+{
+    return db->part == DB_DATA ? feed_fail_without_rows(err)
+                               : store_of(db)->driver->scan(store_of(db), select, columns, count, encoding, sink, err);
+}
+
+/* The store plans nothing while another Capture schema uses it. Once it has, its own file can go too. */
+static bool plan_vacate(struct db *db, struct plan *plan, struct error *err)
+{
+    static const char *const endings[] = {"", "-wal", "-shm"};
+    struct db *store = store_of(db);
+    size_t planned = plan->count;
+    bool ok = store->driver->plan_vacate(store, plan, err);
+    bool is_vacant = ok && db->part == DB_DATA && plan->count > planned;
+    for (size_t i = 0; is_vacant && i < COUNT_OF(endings); i++) {
+        plan_add(plan, STEP_DELETE_FILE, store, endings[i]);
+    }
+    return ok;
+}
+
+static bool execute(struct db *db, const char *sql, struct arena *arena, struct result *result, struct error *err)
+{
+    return store_of(db)->driver->execute(store_of(db), sql, arena, result, err);
+}
+
+static bool begin(struct db *db, enum db_transaction kind, struct error *err)
+{
+    return db_begin(store_of(db), kind, err);
+}
+
+static bool commit(struct db *db, const char *last_sql, struct error *err)
+{
+    return store_of(db)->driver->commit(store_of(db), last_sql, err);
+}
+
+static void rollback(struct db *db)
+{
+    store_of(db)->driver->rollback(store_of(db));
+}
+
+static bool try_lock(struct db *db, const char *name, bool *taken, struct error *err)
+{
+    return store_of(db)->driver->try_lock(store_of(db), name, taken, err);
+}
+
+static bool is_locked(struct db *db, const char *name, bool *locked, struct error *err)
+{
+    return store_of(db)->driver->is_locked(store_of(db), name, locked, err);
+}
+
+static bool await_commit(struct db *db, int bell, int64_t timeout, struct error *err)
+{
+    return store_of(db)->driver->await_commit(store_of(db), bell, timeout, err);
+}
+
+static bool has_control_table(struct db *db, const char *name, bool *found, struct error *err)
+{
+    return store_of(db)->driver->has_control_table(store_of(db), name, found, err);
+}
+
+static bool open_loader(struct db *db, const struct mapping *mapping, struct loader **loader, struct error *err)
+{
+    return store_of(db)->driver->open_loader(store_of(db), mapping, loader, err);
+}
+
+static bool prune(struct db *db, const char *control_table, const char *condition, struct error *err)
+{
+    return store_of(db)->driver->prune(store_of(db), control_table, condition, err);
+}
+
+struct driver feed_driver = {
+    .name = "feed",
+    .prefixes = (const char *const[]){PREFIX, NULL},
+    .url_form = PREFIX "FOLDER",
+    .connection_size = sizeof(struct feed_db),
+    .source = &feed_source,
+    .parse_url = parse_url,
+    .open = open_feed,
+    .close = close_feed,
+    .execute = execute,
+    .begin = begin,
+    .commit = commit,
+    .rollback = rollback,
+    .try_lock = try_lock,
+    .is_locked = is_locked,
+    .await_commit = await_commit,
+    .describe = describe,
+    .describe_results = describe_results,
+    .has_control_table = has_control_table,
+    .scan = scan,
+    .open_loader = open_loader,
+    .prune = prune,
+    .plan_vacate = plan_vacate,
+};
+
+void feed_keep_tables_with(const struct driver *store)
+{
+    feed_driver.dialect = store->dialect;
+    feed_driver.add_staged = store->add_staged;
+}

@@ -1,0 +1,172 @@
+#include "drivers/feed/journal.h"
+
+#define SELECT_STEPS                                                                                                   \
+    "SELECT number, start, length, step.line, digest, time, name "                                                     \
+    "FROM spillway_feed_order step CROSS JOIN spillway_feed_log log ON log.id = step.log "
+
+enum {
+    STEPS_AT_ONCE = 256
+};
+
+static const char journal_sql[] = {
+#include "drivers/feed/sql/journal.sql.inc"
+};
+
+void feed_journal_create(struct sql *sql)
+{
+    sql_add_template(sql, journal_sql);
+    sql_add(sql, ";");
+}
+
+void feed_journal_store_place(struct sql *sql, const struct feed_place *place)
+{
+    sql_add(sql, "REPLACE INTO spillway_feed_log VALUES (%l, %S, %l, %l, %l, %l, %l, %l, %l);", place->id, place->name,
+            place->bytes, place->line, place->latest, place->merged, place->abend_line, place->seal, place->stamp);
+}
+
+void feed_journal_hold(struct sql *sql, int64_t log, const char *unit, const struct feed_extent *extent)
+{
+    sql_add(sql, "INSERT INTO spillway_feed_held VALUES (%l, %S, %l, %l, %l, %l);", log, unit, extent->start,
+            extent->length, extent->line, extent->digest);
+}
+
+void feed_journal_drop(struct sql *sql, int64_t log, const char *unit)
+{
+    sql_add(sql, "DELETE FROM spillway_feed_held WHERE log = %l", log);
+    if (unit != NULL) {
+        sql_add(sql, " AND unit = %S", unit);
+    }
+    sql_add(sql, ";");
+}
+
+static void add_end(struct sql *sql, int64_t log, const struct feed_unit *unit, const struct feed_extent *record,
+                    const char *ending)
+{
+    sql_add(sql, "INSERT INTO spillway_feed_order VALUES (%l, %l, 0, %l, %l, %l, %l, %S);", unit->number, record->start,
+            record->line, unit->chain, log, unit->time, ending);
+}
+
+void feed_journal_commit(struct sql *sql, int64_t log, const char *name, const struct feed_unit *unit,
+                         const struct feed_extent *record)
+{
+    sql_add(sql,
+            "INSERT INTO spillway_feed_order SELECT %l, start, length, line, digest, log, %l, NULL"
+            " FROM spillway_feed_held WHERE log = %l AND unit = %S;",
+            unit->number, unit->time, log, name);
+    feed_journal_drop(sql, log, name);
+    add_end(sql, log, unit, record, "commit");
+}
+
+void feed_journal_abend(struct sql *sql, int64_t log, const struct feed_unit *unit, const struct feed_extent *record)
+{
+    feed_journal_drop(sql, log, NULL);
+    add_end(sql, log, unit, record, "abend");
+}
+
+void feed_journal_back_out(struct sql *sql, int64_t log)
+{
+    sql_add(sql, "UPDATE spillway_feed_order SET ending = 'backout' WHERE ending = 'abend' AND log = %l;", log);
+}
+
+bool feed_journal_exists(struct db *store, bool *exists, struct error *err)
+{
+    int64_t found = 0;
+    bool ok = db_number(store, &found, err, "SELECT 1 FROM sqlite_schema WHERE name = 'spillway_feed_order'");
+    *exists = found != 0;
+    return ok;
+}
+
+bool feed_journal_places(struct db *store, struct arena *arena, struct feed_place **places, size_t *count,
+                         struct error *err)
+{
+    struct result rows;
+    if (!db_query(store, arena, &rows, err,
+                  "SELECT id, name, bytes, line, latest, merged, abend_line, seal, stamp FROM spillway_feed_log"
+                  " ORDER BY id")) {
+        return false;
+    }
+    *count = rows.row_count;
+    *places = ARENA_NEW(arena, struct feed_place, *count);
+    for (size_t i = 0; i < *count; i++) {
+        (*places)[i] =
+            (struct feed_place){result_integer(&rows, i, 0), result_text(&rows, i, 1),    result_integer(&rows, i, 2),
+                                result_integer(&rows, i, 3), result_integer(&rows, i, 4), result_integer(&rows, i, 5),
+                                result_integer(&rows, i, 6), result_integer(&rows, i, 7), result_integer(&rows, i, 8)};
+    }
+    return true;
+}
+
+/* At a unit's end, the place of the digest has its chain. */
+static struct feed_step step_in(const struct result *rows, size_t row)
+{
+    if (row >= rows->row_count) {
+        return (struct feed_step){0};
+    }
+    const struct feed_extent extent = {result_integer(rows, row, 1), result_integer(rows, row, 2),
+                                       result_integer(rows, row, 3), result_integer(rows, row, 4)};
+    return (struct feed_step){
+        {result_integer(rows, row, 0), extent.digest, result_integer(rows, row, 5)}, result_text(rows, row, 6), extent};
+}
+
+bool feed_journal_unit(struct db *store, int64_t number, struct feed_unit *unit, struct error *err)
+{
+    struct arena arena = {0};
+    struct result rows = {0};
+    bool ok = db_query(store, &arena, &rows, err,
+                       SELECT_STEPS "WHERE number <= %l ORDER BY number DESC, start DESC LIMIT 1", number);
+    *unit = ok ? step_in(&rows, 0).unit : (struct feed_unit){0};
+    arena_free(&arena);
+    return ok;
+}
+
+bool feed_journal_steps(struct db *store, int64_t number, int64_t start, struct arena *arena, struct feed_step **steps,
+                        size_t *count, struct error *err)
+{
+    struct result rows;
+    if (!db_query(store, arena, &rows, err,
+                  SELECT_STEPS "WHERE (number, start) > (%l, %l) ORDER BY number, start LIMIT %d", number, start,
+                  STEPS_AT_ONCE)) {
+        return false;
+    }
+    *count = rows.row_count;
+    *steps = ARENA_NEW(arena, struct feed_step, *count);
+    for (size_t i = 0; i < *count; i++) {
+        (*steps)[i] = step_in(&rows, i);
+    }
+    return true;
+}
+
+bool feed_journal_next_abend(struct db *store, int64_t number, struct arena *arena, struct feed_step *abend,
+                             struct error *err)
+{
+    struct result rows = {0};
+    bool ok = db_query(store, arena, &rows, err,
+                       SELECT_STEPS "WHERE ending = 'abend' AND number > %l ORDER BY number LIMIT 1", number);
+    *abend = ok ? step_in(&rows, 0) : (struct feed_step){0};
+    return ok;
+}
+
+bool feed_journal_count_open(struct db *store, int64_t *units, struct error *err)
+{
+    return db_number(store, units, err, "SELECT count(*) FROM (SELECT DISTINCT log, unit FROM spillway_feed_held)");
+}
+
+bool feed_journal_readers(struct db *store, struct arena *arena, struct result *names, struct error *err)
+{
+    bool exists = false;
+    *names = (struct result){0};
+    return feed_journal_exists(store, &exists, err) &&
+           (!exists || db_query(store, arena, names, err, "SELECT name FROM spillway_feed_reader ORDER BY 1"));
+}
+
+void feed_journal_plan_reader(struct db *db, const char *name, bool is_wanted, struct plan *plan)
+{
+    struct sql sql = {.db = db};
+    if (is_wanted) {
+        feed_journal_create(&sql);
+        sql_add(&sql, "\nREPLACE INTO spillway_feed_reader VALUES (%S)", name);
+    } else {
+        sql_add(&sql, "DELETE FROM spillway_feed_reader WHERE name = %S", name);
+    }
+    plan_take(plan, STEP_JOINT, db, &sql);
+}

@@ -1,0 +1,16 @@
+/* A feed as a source. A commit sequence is a unit's number in the journal, in any epoch. */
+#ifndef SPILLWAY_DRIVERS_FEED_SOURCE_H
+#define SPILLWAY_DRIVERS_FEED_SOURCE_H
+
+#include "drivers/feed/connection.h"
+#include "drivers/feed/journal.h"
+
+extern const struct source_driver feed_source;
+
+MUST_CHECK bool feed_open_log(struct db *db, const struct log_request *request, struct reader **reader,
+                              struct error *err);
+struct position feed_position_of(const struct feed_unit *unit, uint32_t epoch);
+/* The lock that shows a named log to have a reader. */
+const char *feed_reader_lock(const char *log, struct arena *arena);
+
+#endif
