@@ -128,6 +128,8 @@ static bool read_ahead(void *argument, struct error *err)
     bool continuation = false;
     for (bool ok = true, first = true;; first = false) {
         pthread_mutex_lock(&prefetch->lock);
+        /* The consumer must hear from us once, even if there is nothing to read. */
+        first |= parcel == NULL && prefetch->offered != NULL;
         parcel = parcel != NULL ? parcel : prefetch->offered;
         prefetch->offered = NULL;
         struct position acknowledged = prefetch->acknowledged;
