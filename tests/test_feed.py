@@ -9,6 +9,7 @@ import pytest
 
 from tests.harness.feed import Follower, at, commit, customer, delete, invoice, item
 from tests.harness.program import ROOT
+from tests.harness.sqlite import SQLite
 from tests.paths import DIRECT, ENGINES, IS_THOROUGH, MYSQL, POSTGRESQL, QUEUE, SQLITE, STAGED
 
 ROUTES = (DIRECT, STAGED, QUEUE)
@@ -38,16 +39,17 @@ def test_logs_are_merged_and_dependents_follow_their_parents(follower):
         feed.write("west", customer("w", one, "second", "update"), commit("w", base + 2),
                    delete("w", "customer", {"id": two}), customer("w", two, "again"), invoice("w", two, 1),
                    item("w", two, 1, 9), delete("w", "invoice", {"number": 1}, customer_id=one), commit("w", base + 4))
-        feed.write("east", *family("a", one), customer("undone", base + 4, "no"), customer(f"open{base}", base + 5, "no"),
-                   *family("a", two), {"op": "rollback", "unit": "undone"}, commit("a", base + 1), *family(7, three),
-                   customer(7, one, "third", "update"), commit(7, base + 3), commit("undone", base + 5))
+        feed.write("east", *family("a", one), customer("undone", base + 4, "no"),
+                   customer(f"open{base}", base + 5, "no"), *family("a", two), {"op": "rollback", "unit": "undone"},
+                   commit("a", base + 1), *family(7, three), customer(7, one, "third", "update"), commit(7, base + 3),
+                   commit("undone", base + 5))
         assert "holding" in follower.sync().stderr
         names |= {one: "third", two: "again", three: "new"}
         items += [(one, 2, 1), (two, 1, 9), (three, 1, 1), (three, 1, 2), (three, 2, 1)]
         assert (follower.customers(), follower.items()) == (names, items)
-    feed.write("east", commit("open0", 200))
+    feed.write("east", commit("open0", 200), *(customer(8, 6, f"try {n}") for n in range(9)), commit(8, 201))
     follower.sync()
-    assert follower.customers() == names | {5: "no"}
+    assert follower.customers() == names | {5: "no", 6: "try 8"}
     assert follower.target.count("invoice") == 8
     assert follower.target.control.count("ibmsnap_applytrail WHERE full_refresh = 'Y'") == 1
 
@@ -206,21 +208,30 @@ def test_kills_lose_and_double_nothing(follower):
     points = ["history.before_commit", "feed.before_merge_commit", "pump.before_commit", "pump.before_acknowledge"]
     for number, point in enumerate(points):
         feed.write(f"log{number % 2}", customer(number, number, point), commit(number, number))
-        follower.start("--once", "--table", "customer", environment={"SPILLWAY_FAIL_POINT": point}).wait(-signal.SIGKILL)
+        doomed = follower.start("--once", "--table", "customer", environment={"SPILLWAY_FAIL_POINT": point})
+        doomed.wait(-signal.SIGKILL)
         follower.sync("--table", "customer")
     assert follower.target.column("SELECT name FROM audit ORDER BY ibmsnap_intentseq") == points
+
+
+def test_an_emptied_table_stops_the_set(follower):
+    follower.feed.write("log", customer(1, 1, "one"), commit(1, 1))
+    follower.sync()
+    follower.target.execute("DELETE FROM customer")
+    follower.assert_stops("customer may lack changes or rows")
 
 
 def test_a_lost_journal_will_do_only_if_the_order_is_the_same(follower):
     feed = follower.feed
     feed.write("east", customer(1, 1, "east"), commit(1, 10))
     follower.sync()
-    forget = ["sqlite3", feed.folder / "spillway.db", "DROP TABLE spillway_feed_order; DROP TABLE spillway_feed_log"]
-    subprocess.run(forget, check=True)
+    store = SQLite(feed.folder / "feed-spillway.db")
+    forget = "DROP TABLE spillway_feed_order; DROP TABLE spillway_feed_log"
+    store.execute(forget)
     feed.write("west", customer(1, 2, "west"), commit(1, 20))
     follower.sync()
     feed.write("late", customer(1, 3, "late"), commit(1, 5))
-    subprocess.run(forget, check=True)
+    store.execute(forget)
     follower.sync(status=1).assert_explains("in that order", "may lack changes")
     assert follower.customers() == {1: "east", 2: "west"}
 
@@ -237,7 +248,11 @@ def test_check_status_and_remove(follower):
     process.until(lambda: [log["active"] for log in program.run("status", feed.url, "--json").json()["logs"]] == [True],
                   "the reader to show")
     process.stop()
-    program.run("remove", feed.url, follower.target)
+    if follower.route == STAGED:
+        program.run("remove", feed.url, follower.target, "--save-sql", "plan.sql")
+        program.run("script", "plan.sql")
+    else:
+        program.run("remove", feed.url, follower.target)
     assert sorted(feed.folder.iterdir()) == files
     assert follower.customers() == {1: "one"}
 

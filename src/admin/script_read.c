@@ -152,7 +152,8 @@ static bool read_heading(struct parser *parser, char *words, struct error *err)
 /* A file from elsewhere may delete nothing but what we keep beside a database. */
 static bool read_deletion(struct parser *parser, const char *ending, struct error *err)
 {
-    if (parser->place == NO_PLACE || !parser->script->places[parser->place].driver->takes_paths ||
+    const struct driver *driver = parser->place != NO_PLACE ? parser->script->places[parser->place].driver : NULL;
+    if (driver == NULL || (!driver->takes_paths && driver->file_stem == NULL) ||
         !text_starts_with(ending, "-spillway") || strchr(ending, '/') != NULL) {
         return reject(err, "only Spillway's own files beside a database can be deleted", "take this line out");
     }

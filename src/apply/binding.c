@@ -167,6 +167,7 @@ bool mapping_build(const struct db *source_db, const struct db *target_db, const
     *mapping = (struct mapping){
         source, target, ARENA_NEW(arena, struct mapped_column, layout->column_count), .keyed = layout->key_count > 0,
         .overlaps = outline->member->feed == FEED_CCD || (outline->is_rekeyed && !outline->key_is_proven)};
+    mapping->repeats_inserts = mapping->keyed && source_db->driver->source->has_only_history;
     size_t key_count = 0;
     for (size_t i = 0; i < layout->column_count; i++) {
         size_t index = outline->is_shaped ? i : outline->picks[i].index;

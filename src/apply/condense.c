@@ -227,7 +227,8 @@ static size_t look_ahead(const struct change *changes, size_t count, const struc
         for (size_t member = binding->writers.first[changes[i].tap]; member < binding->count;
              member = binding->writers.next[member]) {
             outlooks[member].row_count += (changes[i].before != NULL) + (changes[i].after != NULL);
-            outlooks[member].alters_rows |= changes[i].operation != CHANGE_INSERT;
+            outlooks[member].alters_rows |=
+                changes[i].operation != CHANGE_INSERT || binding->mappings[member].repeats_inserts;
             if (changes[i].operation == CHANGE_TRUNCATE && change_follows(&changes[i], cuts[member])) {
                 outlooks[member] = (struct outlook){.start = i + 1};
             }

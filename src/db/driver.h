@@ -310,6 +310,8 @@ struct driver {
     bool (*prune)(struct db *db, const char *control_table, const char *condition, struct error *err);
     /* Plans to drop whatever is left around the control tables once they are gone: a schema, or files. */
     bool (*plan_vacate)(struct db *db, struct plan *plan, struct error *err);
+    /* How the paths of our own files start, where the label is no path. May be NULL. */
+    const char *(*file_stem)(const struct db *db, struct arena *arena);
 };
 
 #endif

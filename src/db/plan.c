@@ -178,7 +178,8 @@ size_t plan_group_end(const struct plan *plan, size_t start)
 bool plan_delete_file(const struct db *db, const char *ending, struct error *err)
 {
     struct arena arena = {0};
-    const char *path = arena_format(&arena, "%s%s", db->label, ending);
+    const char *stem = db->driver->file_stem != NULL ? db->driver->file_stem(db, &arena) : db->label;
+    const char *path = arena_format(&arena, "%s%s", stem, ending);
     bool ok = unlink(path) == 0 || errno == ENOENT ||
               error_set(err, ERROR_STOP, "cannot delete %s: %s", path, strerror(errno));
     arena_free(&arena);

@@ -20,6 +20,7 @@ struct mapping {
     bool keyed;
     bool keys_may_collide; /* the target may take two of the source's keys for one */
     bool overlaps;         /* the table may already have a row that a change inserts */
+    bool repeats_inserts;  /* no engine has checked the changes, so two may insert the same key */
     enum encoding encoding;
 };
 

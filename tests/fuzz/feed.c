@@ -45,8 +45,8 @@ static void write_file(const char *name, const char *mode, const char *bytes, si
 
 static void clear_folder(void)
 {
-    static const char *const names[] = {"feed.json",   "a.jsonl",         "b.jsonl",
-                                        "spillway.db", "spillway.db-wal", "spillway.db-shm"};
+    static const char *const names[] = {
+        "feed.json", "a.jsonl", "b.jsonl", "feed-spillway.db", "feed-spillway.db-wal", "feed-spillway.db-shm"};
     struct arena arena = {0};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         unlink(arena_format(&arena, "%s/%s", folder, names[i]));

@@ -9,11 +9,16 @@
 #include "drivers/feed/source.h"
 
 #define PREFIX "feed:"
-#define STORE_FILE "spillway.db"
+#define STORE_ENDING "-spillway.db"
 
 static struct db *store_of(struct db *db)
 {
     return feed_of(db)->store;
+}
+
+static const char *file_stem(const struct db *db, struct arena *arena)
+{
+    return arena_format(arena, "%s/feed", db->label + strlen(PREFIX));
 }
 
 static bool parse_url(const char *url, struct arena *arena, const char **label, struct error *err)
@@ -44,11 +49,11 @@ static bool open_feed(struct db *db, enum db_access access, struct error *err)
         return error_hint(err,
                           "give the folder that holds a feed's description and logs; docs/feeds.md has the format");
     }
-    if (!db_open(arena_format(&db->arena, "%s/" STORE_FILE, feed->folder), db->control_schema, db->part, DB_DEFERRED,
-                 &feed->store, err)) {
+    if (!db_open(arena_format(&db->arena, "%s" STORE_ENDING, file_stem(db, &db->arena)), db->control_schema, db->part,
+                 DB_DEFERRED, &feed->store, err)) {
         return false;
     }
-    db->location = db->part == DB_DATA ? db->label : feed->store->location;
+    db->location = feed->store->location;
     db->fingerprint = arena_format(&db->arena, "%d %s", (int)db->part, db->label);
     return true;
 }
@@ -107,13 +112,14 @@ static bool scan(struct db *db, const char *select, const struct column *columns
 static bool plan_vacate(struct db *db, struct plan *plan, struct error *err)
 {
     static const char *const endings[] = {"", "-wal", "-shm"};
-    struct db *store = store_of(db);
-    size_t planned = plan->count;
-    bool ok = store->driver->plan_vacate(store, plan, err);
-    bool is_vacant = ok && db->part == DB_DATA && plan->count > planned;
-    for (size_t i = 0; is_vacant && i < COUNT_OF(endings); i++) {
-        plan_add(plan, STEP_DELETE_FILE, store, endings[i]);
+    struct plan deletions = {0};
+    bool ok = store_of(db)->driver->plan_vacate(store_of(db), &deletions, err);
+    size_t count = deletions.count + (db->part == DB_DATA && deletions.count > 0 ? COUNT_OF(endings) : 0);
+    for (size_t i = 0; ok && i < count; i++) {
+        const char *ending = i < deletions.count ? deletions.steps[i].text : endings[i - deletions.count];
+        plan_add(plan, STEP_DELETE_FILE, db, arena_format(&plan->arena, STORE_ENDING "%s", ending));
     }
+    plan_free(&deletions);
     return ok;
 }
 
@@ -190,6 +196,7 @@ struct driver feed_driver = {
     .open_loader = open_loader,
     .prune = prune,
     .plan_vacate = plan_vacate,
+    .file_stem = file_stem,
 };
 
 void feed_keep_tables_with(const struct driver *store)
