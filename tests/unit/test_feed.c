@@ -77,6 +77,7 @@ static void a_value_is_exact_or_refused(void **state)
     (void)state;
     static const char *const cases[][3] = {
         {"integer", "'-12'", "<-12>"},
+        {"integer", "9007199254740993.00", "<9007199254740993>"},
         {"integer", "1.5", "not a whole number"},
         {"integer", "'1,000'", "not a whole number"},
         {"integer", "'9223372036854775808'", "not a whole number"},

@@ -79,12 +79,17 @@ bool feed_type_parse(const char *type, struct arena *arena, struct column *colum
     return false;
 }
 
-static const char *read_integer(const json_t *json, struct value *value)
+/* Data frames write 7 as 7.0. */
+static const char *read_integer(const json_t *json, struct cursor line, struct value *value)
 {
+    struct cursor digits = cursor_over(json_string_value(json), json_string_length(json));
+    if (json_is_real(json)) {
+        digits = feed_spelling_of(line, json_real_value(json));
+        digits.remaining -= digits.remaining > 2 && memcmp(digits.at + digits.remaining - 2, ".0", 2) == 0 ? 2 : 0;
+    }
     *value = value_integer(json_integer_value(json));
     return json_is_integer(json) ||
-                   (json_is_string(json) &&
-                    text_parse_integer(json_string_value(json), json_string_length(json), &value->integer))
+                   (digits.remaining > 0 && text_parse_integer(digits.at, digits.remaining, &value->integer))
                ? NULL
                : "it is not a whole number of 64 bits";
 }
@@ -241,7 +246,7 @@ const char *feed_value_read(const json_t *json, struct cursor line, const struct
     }
     switch (column->kind) {
     case KIND_INTEGER:
-        return read_integer(json, value);
+        return read_integer(json, line, value);
     case KIND_REAL:
         return read_real(json, column, value);
     case KIND_DECIMAL:
