@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "apply/handover.h"
+#include "catalog/shapes.h"
 
 static void add_column(struct member *member, const char *name, const char *expression, enum column_type type,
                        struct arena *arena)
@@ -321,6 +322,7 @@ bool draft_settle(struct draft *draft, const struct set_site *site, struct arena
             err);
     }
     member->signature = table_part_signature(table, outline->used, arena);
+    member->shape = shape_of_table(table, arena);
     if (member->choice == CHOICE_ALL && !text_equal(member->signature, table_signature(table, arena))) {
         member->choice = CHOICE_DEFAULT;
     }

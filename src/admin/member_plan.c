@@ -7,6 +7,7 @@
 #include "admin/sources.h"
 #include "apply/binding.h"
 #include "apply/handover.h"
+#include "apply/likeness.h"
 
 struct addition {
     struct draft draft;
@@ -135,7 +136,13 @@ static bool map_existing(struct planner *planner, const struct outline *outline,
                          struct error *err)
 {
     struct mapping mapping;
-    if (!mapping_build(planner->site->source.data, planner->site->target, outline, table, &planner->admin->arena,
+    struct set_site *site = planner->site;
+    struct likeness likeness = {site->source.data, site->target, outline, .table = table};
+    /* A table of ours may be waiting for its key, and have followed its source in another order. */
+    bool is_ours = find_owner(planner, &(struct pairing){NULL, table->schema, table->name}) < planner->owners.row_count;
+    if (!likeness_require(&likeness, &site->set, is_ours ? SCRUTINY_COLUMNS : SCRUTINY_ALL, &planner->admin->arena,
+                          err) ||
+        !mapping_build(planner->site->source.data, planner->site->target, outline, table, &planner->admin->arena,
                        &mapping, err)) {
         return false;
     }
@@ -250,8 +257,11 @@ static bool consider(struct planner *planner, const struct member_order *order, 
                                  .spec = order->spec};
     if (!member_find_source(site->source.data, &site->source.tables, member, arena, &source, err) ||
         !member_find_target(site->target, &planner->targets, member, arena, &table, err)) {
-        /* Apply stops the set with the same message, and records it there. */
-        return planner->options->replace ? consider_new(planner, &again, member, err) : !planner->options->check_all;
+        /* Apply follows the change; or it stops the set with the same message, and records it there. */
+        bool is_followed = site->set.on_ddl != DDL_STOP &&
+                           schema_find(&planner->targets, member->target_schema, member->target_name) != NULL;
+        return planner->options->replace ? consider_new(planner, &again, member, err)
+                                         : is_followed || !planner->options->check_all;
     }
     struct draft asked = {.member = *member};
     if (order->is_explicit && !make_draft(planner, &again, &asked, err)) {
@@ -319,9 +329,8 @@ static bool plan_control_and_target(struct planner *planner, struct error *err)
         if (planner->additions[i]->table == NULL) {
             /* The next tier may be defined before the load, and goes by the key. */
             bool is_condensed_ccd = draft->member.type->is_ccd && draft->member.condensed;
-            creations[count++] =
-                (struct table_request){draft->outline.is_whole ? draft->outline.source : &draft->outline.layout,
-                                       draft->member.target_schema, draft->member.target_name, is_condensed_ccd, NULL};
+            creations[count++] = (struct table_request){outline_model(&draft->outline), draft->member.target_schema,
+                                                        draft->member.target_name, is_condensed_ccd, NULL};
         }
     }
     if (!target->driver->target->check(target, planner->mappings, planner->mapping_count, site->set.fire_triggers,

@@ -65,21 +65,22 @@ void member_plan_listing(struct admin *admin, const struct set_site *site, const
         plan_columns(admin, site, member, first,
                      first + MOST_TERMS < member->column_count ? first + MOST_TERMS : member->column_count, listed);
     }
-    plan_insert(
-        &admin->plan, control, "ibmsnap_subs_membr",
-        "apply_qual, set_name, target_owner, target_table, source_owner, source_table,\n    target_structure, "
-        "target_condensed, target_complete,"
-        " predicates, uow_cd_predicates, feed, column_choice, member_state,\n    load_point, signature, generation",
-        sql_format(
-            control, arena, "%R, %S, %S, %d, %S, %S, %S, %S, %S, %S, %S,\n    %P, %S, %l",
-            member_key(admin, site, member), member->source_schema, member->source_name, (int)member->type->structure,
-            member->type->aggregates ? "A"
-            : member->condensed      ? "Y"
-                                     : "N",
-            member->complete ? "Y" : "N", member->predicate, member->change_predicate, feed_names[member->feed],
-            column_choice_names[member->choice], letter(member->state, arena),
-            sequence_is_zero(member->load_point) ? NULL : &member->load_point, member->signature, member->generation),
-        sql_format(control, arena, "%R AND generation = %l", which, member->generation));
+    plan_insert(&admin->plan, control, "ibmsnap_subs_membr",
+                "apply_qual, set_name, target_owner, target_table, source_owner, source_table,\n    target_structure, "
+                "target_condensed, target_complete,"
+                " predicates, uow_cd_predicates, feed, column_choice, member_state,\n    load_point, signature, "
+                "generation, source_shape",
+                sql_format(control, arena, "%R, %S, %S, %d, %S, %S, %S, %S, %S, %S, %S,\n    %P, %S, %l,\n    %S",
+                           member_key(admin, site, member), member->source_schema, member->source_name,
+                           (int)member->type->structure,
+                           member->type->aggregates ? "A"
+                           : member->condensed      ? "Y"
+                                                    : "N",
+                           member->complete ? "Y" : "N", member->predicate, member->change_predicate,
+                           feed_names[member->feed], column_choice_names[member->choice], letter(member->state, arena),
+                           sequence_is_zero(member->load_point) ? NULL : &member->load_point, member->signature,
+                           member->generation, member->shape),
+                sql_format(control, arena, "%R AND generation = %l", which, member->generation));
 }
 
 void member_plan_columns(struct admin *admin, const struct set_site *site, const struct member *member,

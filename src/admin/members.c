@@ -137,9 +137,10 @@ static bool plan_redefinition(struct admin *admin, const struct set_site *site, 
     }
     member_plan_columns(admin, site, &draft.member, member);
     member_plan_update(admin, site, member,
-                       sql_format(site->control, arena, "predicates = %S, column_choice = %S, signature = %S",
+                       sql_format(site->control, arena,
+                                  "predicates = %S, column_choice = %S, signature = %S, source_shape = %S",
                                   draft.member.predicate, column_choice_names[draft.member.choice],
-                                  draft.member.signature));
+                                  draft.member.signature, draft.member.shape));
     return plan_target_columns(admin, site, &draft, member->column_count, err) && enrolments_plan(&enrolments, err);
 }
 

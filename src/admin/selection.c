@@ -129,6 +129,18 @@ bool select_tables(struct admin *admin, const struct source_site *site, const st
     return true;
 }
 
+bool table_is_selected(const struct db *db, const struct table *table, const struct text_list *wanted,
+                       const struct text_list *excluded)
+{
+    struct arena arena = {0};
+    bool *used = ARENA_NEW(&arena, bool, wanted->count + excluded->count);
+    bool is_selected = obstacle(table) == NULL &&
+                       (wanted->count == 0 || matches_any(db, wanted, table, used, &arena)) &&
+                       !matches_any(db, excluded, table, used, &arena);
+    arena_free(&arena);
+    return is_selected;
+}
+
 bool select_table(const struct source_site *site, const char *name, const struct table **table, struct error *err)
 {
     for (size_t i = 0; i < site->tables.count; i++) {

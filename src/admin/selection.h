@@ -18,6 +18,9 @@ struct table_list {
 MUST_CHECK bool select_tables(struct admin *admin, const struct source_site *site, const struct text_list *wanted,
                               const struct text_list *excluded, struct findings *notices, struct table_list *tables,
                               struct error *err);
+/* Whether those patterns take the table, as an ordinary one. */
+bool table_is_selected(const struct db *db, const struct table *table, const struct text_list *wanted,
+                       const struct text_list *excluded);
 /* One table or view that can be replicated, by NAME or SCHEMA.NAME. */
 MUST_CHECK bool select_table(const struct source_site *site, const char *name, const struct table **table,
                              struct error *err);

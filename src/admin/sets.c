@@ -94,17 +94,19 @@ static void plan_rows(struct admin *admin, const struct set_site *site)
 {
     const struct set *set = &site->set;
     struct arena *arena = &admin->arena;
-    plan_insert(&admin->plan, site->control, "ibmsnap_subs_set",
-                "apply_qual, set_name, activate, source_server, target_server, set_id, route,\n    capture_schema, "
-                "fire_triggers, replace_unfit,"
-                " refresh_type, sleep_minutes, event_name, max_synch_minutes, ccd_schema",
-                sql_format(site->control, arena, "%S, %S, %d, %S, %S, %S, %S, %S, %d, %d, %S, %R, %S, %R, %S",
-                           set->qualifier, set->name, (int)set->activate, set->source_server, set->target_server,
-                           set->id, set->route, set->capture_schema, set->fire_triggers, set->replace_unfit,
-                           refresh_type(&set->timing), minutes_sql(set->timing.interval, arena), set->timing.event,
-                           minutes_sql(set->timing.blocking, arena),
-                           set->ccd_schema != NULL ? set->ccd_schema : DEFAULT_CONTROL_SCHEMA),
-                sql_format(site->control, arena, "set_id = %S", set->id));
+    plan_insert(
+        &admin->plan, site->control, "ibmsnap_subs_set",
+        "apply_qual, set_name, activate, source_server, target_server, set_id, route,\n    capture_schema, "
+        "fire_triggers, replace_unfit,"
+        " refresh_type, sleep_minutes, event_name, max_synch_minutes, ccd_schema,\n    on_conflict, on_ddl, structure",
+        sql_format(
+            site->control, arena, "%S, %S, %d, %S, %S, %S, %S, %S, %d, %d, %S, %R, %S, %R, %S, %S, %S, %S",
+            set->qualifier, set->name, (int)set->activate, set->source_server, set->target_server, set->id, set->route,
+            set->capture_schema, set->fire_triggers, set->replace_unfit, refresh_type(&set->timing),
+            minutes_sql(set->timing.interval, arena), set->timing.event, minutes_sql(set->timing.blocking, arena),
+            set->ccd_schema != NULL ? set->ccd_schema : DEFAULT_CONTROL_SCHEMA, conflict_policy_names[set->on_conflict],
+            ddl_policy_names[set->on_ddl], structure_rule_names[set->structure]),
+        sql_format(site->control, arena, "set_id = %S", set->id));
     plan_insert(&admin->plan, site->target, "spillway_position", "set_id, source_id",
                 sql_format(site->target, arena, "%S, %S", set->id, site->source.identity),
                 sql_format(site->target, arena, "set_id = %S", set->id));
@@ -161,6 +163,24 @@ bool set_plan_new(struct admin *admin, const char *control, const char *source, 
     return set_plan(admin, site, err);
 }
 
+const char *set_take_policies(struct set *set, const struct policies *policies, struct arena *arena)
+{
+    struct buffer assignments = {0};
+    if (policies->on_conflict >= 0 && policies->on_conflict != (int)set->on_conflict) {
+        set->on_conflict = (enum conflict_policy)policies->on_conflict;
+        buffer_add_format(&assignments, ", on_conflict = '%s'", conflict_policy_names[set->on_conflict]);
+    }
+    if (policies->on_ddl >= 0 && policies->on_ddl != (int)set->on_ddl) {
+        set->on_ddl = (enum ddl_policy)policies->on_ddl;
+        buffer_add_format(&assignments, ", on_ddl = '%s'", ddl_policy_names[set->on_ddl]);
+    }
+    if (policies->structure >= 0 && policies->structure != (int)set->structure) {
+        set->structure = (enum structure_rule)policies->structure;
+        buffer_add_format(&assignments, ", structure = '%s'", structure_rule_names[set->structure]);
+    }
+    return buffer_finish(&assignments, arena);
+}
+
 static bool take_request(struct admin *admin, struct set *set, const struct set_request *request, struct error *err)
 {
     set->ccd_schema = request->ccd_schema != NULL ? request->ccd_schema : set->ccd_schema;
@@ -180,6 +200,7 @@ bool admin_set_add(struct admin *admin, const struct set_request *request, struc
                 .name = request->set.name,
                 .route = ROUTE_STAGED,
                 .activate = SET_ACTIVE}};
+    (void)set_take_policies(&site.set, &request->policies, &admin->arena);
     if (!take_request(admin, &site.set, request, err) ||
         !set_plan_new(admin, request->set.control, request->source, request->target, &site, err) ||
         !source_site_plan(admin, &site.source, err)) {
@@ -375,8 +396,9 @@ bool admin_set_alter(struct admin *admin, const struct set_request *request, str
         return false;
     }
     queue_plan_limits(admin, &site.source, request->route);
-    plan_alone(&admin->plan, site.control, "UPDATE %C SET %R WHERE %R", "ibmsnap_subs_set",
+    plan_alone(&admin->plan, site.control, "UPDATE %C SET %R%R WHERE %R", "ibmsnap_subs_set",
                assignments(site.control, &set, request, moves, &admin->arena),
+               set_take_policies(&set, &request->policies, &admin->arena),
                set_condition(site.control, &set, &admin->arena));
     return admin_carry_out(admin, err);
 }

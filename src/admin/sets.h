@@ -55,6 +55,16 @@ MUST_CHECK bool set_pause(struct admin *admin, const struct set_site *site, stru
 /* Switches it back to what it was. */
 void set_plan_resumption(struct admin *admin, const struct set_site *site);
 
+/* Each is negative if it is to stay as it is. */
+struct policies {
+    int on_conflict;
+    int on_ddl;
+    int structure;
+};
+
+/* Gives them to the set. Returns the assignments for its row that this calls for, each after a comma. */
+const char *set_take_policies(struct set *set, const struct policies *policies, struct arena *arena);
+
 struct set_request {
     struct set_name set;
     const char *source;
@@ -68,6 +78,7 @@ struct set_request {
     int64_t blocking;  /* likewise */
     const char *event;
     bool no_event;
+    struct policies policies;
     bool refresh;
 };
 

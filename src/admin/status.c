@@ -61,6 +61,7 @@ static json_t *member_report(const struct member *member, struct arena *arena)
 {
     const char *state = member->state == MEMBER_ACTIVE        ? "active"
                         : member->state == MEMBER_WAITING     ? "waiting"
+                        : member->state == MEMBER_DROPPED     ? "dropped"
                         : member->state == MEMBER_CATCHING_UP ? "catching-up"
                                                               : "loading";
     return json_pack("{s:o, s:o, s:s, s:s, s:b, s:b, s:s, s:o, s:o}", "source",

@@ -1,9 +1,11 @@
 #include "admin/sync.h"
 
+#include "admin/follow.h"
 #include "admin/queues.h"
 #include "admin/sources.h"
 #include "apply/apply.h"
 #include "capture/cd_table.h"
+#include "catalog/tables.h"
 
 enum {
     MOST_TRIES = 4
@@ -29,6 +31,7 @@ static bool find_set(struct admin *admin, const struct sync_request *request, st
                                  .route = route != NULL ? route : ROUTE_DIRECT,
                                  .fire_triggers = request->fire_triggers,
                                  .replace_unfit = request->replace_unfit};
+        (void)set_take_policies(&site->set, &request->policies, &admin->arena);
         return true;
     }
     site->set = sets[0];
@@ -43,11 +46,13 @@ static bool find_set(struct admin *admin, const struct sync_request *request, st
         error_set(err, ERROR_STOP, "set %s is switched off", name);
         return error_hint(err, "run `spillway set alter TARGET %s --activate yes`", name);
     }
-    if ((request->fire_triggers && !site->set.fire_triggers) || (request->replace_unfit && !site->set.replace_unfit)) {
+    const char *policies = set_take_policies(&site->set, &request->policies, &admin->arena);
+    if (policies[0] != '\0' || (request->fire_triggers && !site->set.fire_triggers) ||
+        (request->replace_unfit && !site->set.replace_unfit)) {
         site->set.fire_triggers |= request->fire_triggers;
         site->set.replace_unfit |= request->replace_unfit;
-        plan_sql(&admin->plan, site->control, "UPDATE %C SET fire_triggers = %d, replace_unfit = %d WHERE %R",
-                 "ibmsnap_subs_set", site->set.fire_triggers, site->set.replace_unfit,
+        plan_sql(&admin->plan, site->control, "UPDATE %C SET fire_triggers = %d, replace_unfit = %d%R WHERE %R",
+                 "ibmsnap_subs_set", site->set.fire_triggers, site->set.replace_unfit, policies,
                  set_condition(site->control, &site->set, &admin->arena));
     }
     return members_read(site->control, &site->set, &admin->arena, &site->members, &site->member_count, err);
@@ -87,7 +92,7 @@ static const struct table *addressee(const struct source_site *source, const cha
     return NULL;
 }
 
-static bool deal_out(const struct source_site *source, const struct text_list *filters, bool are_columns,
+static bool deal_out(const struct source_site *source, const struct text_list *filters, bool are_columns, bool is_late,
                      const struct table_list *tables, struct member_spec *specs, struct arena *arena, struct error *err)
 {
     for (size_t i = 0; i < filters->count; i++) {
@@ -101,7 +106,7 @@ static bool deal_out(const struct source_site *source, const struct text_list *f
                 is_dealt = true;
             }
         }
-        if (!is_dealt) {
+        if (!is_dealt && !is_late) {
             error_set(err, ERROR_STOP, "there is a filter for %s, which is not among the tables to copy", only->label);
             return error_hint(err, "name it with --table, or leave the filter out");
         }
@@ -146,8 +151,8 @@ static bool plan_sync(struct admin *admin, const struct sync_request *request, s
     }
     struct member_spec *specs = ARENA_NEW(&admin->arena, struct member_spec, tables.count);
     struct member_order *orders = ARENA_NEW(&admin->arena, struct member_order, tables.count);
-    if (!deal_out(&site->source, &request->conditions, false, &tables, specs, &admin->arena, err) ||
-        !deal_out(&site->source, &request->columns, true, &tables, specs, &admin->arena, err)) {
+    if (!deal_out(&site->source, &request->conditions, false, false, &tables, specs, &admin->arena, err) ||
+        !deal_out(&site->source, &request->columns, true, false, &tables, specs, &admin->arena, err)) {
         return false;
     }
     for (size_t i = 0; i < tables.count; i++) {
@@ -164,6 +169,41 @@ static bool plan_sync(struct admin *admin, const struct sync_request *request, s
     }
     queue_plan_limits(admin, &site->source, request->route);
     return true;
+}
+
+bool sync_add_table(struct admin *admin, const struct sync_request *request, struct set_site *site,
+                    const struct table *table, struct error *err)
+{
+    struct member_spec spec = {0};
+    const struct table_list tables = {&table, 1};
+    const struct member_options options = {.allow_keyless_partitions = request->options.allow_keyless_partitions};
+    site->added = NULL;
+    site->added_count = 0;
+    if (!deal_out(&site->source, &request->conditions, false, true, &tables, &spec, &admin->arena, err) ||
+        !deal_out(&site->source, &request->columns, true, true, &tables, &spec, &admin->arena, err)) {
+        return false;
+    }
+    struct member_order order = make_order(admin, site, table, &spec, &request->renames);
+    return members_plan(admin, site, &order, 1, &options, err) && admin_carry_out(admin, err);
+}
+
+/* A table that was renamed must not pass for a new one. What cannot be followed is for --replace, or for Apply to
+ * report. */
+static bool follow_first(struct admin *admin, struct set_site *site, struct error *err)
+{
+    if (!admin_carry_out(admin, err)) {
+        return false;
+    }
+    const char *identity = NULL;
+    if (!catalog_read_identity(site->control, &admin->arena, &identity, err)) {
+        return false;
+    }
+    site->control_server = server_name_for(site->control, identity != NULL ? identity : "", &admin->arena);
+    bool ok = set_follow_structure(admin, site, err);
+    findings_free(&admin->findings);
+    admin->plan.count = 0;
+    return ok || (err->kind != ERROR_CANCELLED &&
+                  members_read(site->control, &site->set, &admin->arena, &site->members, &site->member_count, err));
 }
 
 static bool open_pair(struct admin *admin, const struct sync_request *request, struct set_site *site, struct error *err)
@@ -185,7 +225,8 @@ static bool try_defining(struct admin *admin, const struct sync_request *request
     size_t table_count = 0;
     bool runs = admin_runs_plans(admin);
     return open_pair(admin, request, site, err) &&
-           (!runs || site->is_new || apply_lock(site->control, site->set.qualifier, err)) &&
+           (!runs || site->is_new ||
+            (apply_lock(site->control, site->set.qualifier, err) && follow_first(admin, site, err))) &&
            plan_sync(admin, request, site, &table_count, err) && members_carry_out(admin, site, err) &&
            (!runs || !site->is_new || apply_lock(site->control, site->set.qualifier, err));
 }

@@ -15,12 +15,18 @@ struct sync_request {
     struct text_list columns;
     bool fire_triggers;
     bool replace_unfit;
+    struct policies policies;
+    enum load_kind load;
+    const char *from; /* the place in the log at which tables that Apply does not load stand; or NULL */
     struct member_options options;
 };
 
 /* If the plan was run, site->control holds the lock of the set's qualifier. */
 MUST_CHECK bool admin_define_sync(struct admin *admin, const struct sync_request *request, struct set_site *site,
                                   struct error *err);
+/* Adds one table to the set of a `sync` that is running. */
+MUST_CHECK bool sync_add_table(struct admin *admin, const struct sync_request *request, struct set_site *site,
+                               const struct table *table, struct error *err);
 /* Fills admin->findings, and changes nothing. */
 MUST_CHECK bool admin_check(struct admin *admin, const struct sync_request *request, size_t *table_count,
                             struct error *err);

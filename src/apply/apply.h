@@ -9,10 +9,21 @@ enum {
     MOST_JOBS = 64
 };
 
+struct apply_options;
+
+/* Redefining a set is the administration's work, which Apply has done through this. */
+struct follower {
+    /* Makes the set's members and their tables agree with the source as it is now. */
+    bool (*follow)(struct follower *follower, const struct apply_options *options, const char *set, struct error *err);
+    /* Whether that would take on a table that it has not seen before. */
+    bool (*wants)(struct follower *follower, const struct db *source, const struct table *table);
+};
+
 struct apply_options {
     const char *url; /* of the control server */
     const char *qualifier;
     const struct servers *servers;
+    struct follower *follower;
     bool once;
     size_t memory;
     size_t agents;

@@ -86,7 +86,7 @@ static bool load_and_catch_up(void *argument, struct error *err)
     struct own_job *own = argument;
     bool ok = true;
     int64_t lasted = SHORT_ROUND;
-    for (int round = 0; ok && lasted >= SHORT_ROUND && round < MOST_ROUNDS; round++) {
+    for (int round = 0; ok && (own->job.goes_on || (lasted >= SHORT_ROUND && round < MOST_ROUNDS)); round++) {
         int64_t start = clock_steady();
         ok = retry_run(set_job_attempt, &own->job, own->name, true, err);
         lasted = clock_steady() - start;

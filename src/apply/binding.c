@@ -18,7 +18,8 @@ bool member_find_source(const struct db *source, const struct schema *tables, co
                   member->signature != NULL ? member->signature : "", signature);
         return error_hint(
             err, "alter the target table to match, or drop it; then run `spillway sync` or `spillway member add` "
-                 "with --replace, which reloads this table alone");
+                 "with --replace, which reloads this table alone; or have such changes followed, with `spillway set "
+                 "alter --on-ddl follow`");
     }
     return true;
 }

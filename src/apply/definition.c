@@ -1,4 +1,5 @@
 /* Reads what the control tables say of a set, ties it to the tables, and notices when it changes. */
+#include "apply/likeness.h"
 #include "apply/run.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -48,8 +49,13 @@ static uint64_t hash_member(const struct member *member, uint64_t hash)
 {
     const char *texts[] = {member->target_name,      member->source_name, member->predicate,
                            member->change_predicate, member->signature,   member->fault.message};
-    const int64_t numbers[] = {member->generation, member->type->structure,        member->condensed, member->complete,
-                               member->feed,       member->state == MEMBER_WAITING};
+    const int64_t numbers[] = {member->generation,
+                               member->type->structure,
+                               member->condensed,
+                               member->complete,
+                               member->feed,
+                               member->state == MEMBER_WAITING,
+                               member->state == MEMBER_DROPPED};
     for (size_t i = 0; i < member->column_count; i++) {
         hash = 3 * hash + member->columns[i].is_key;
     }
@@ -113,16 +119,18 @@ static void take_members(struct run *run, const struct definition *definition)
     if (job->aside.digest != run->digest) {
         buffer_free(&job->aside.generations);
     }
-    run->members = definition->members;
+    run->defined = definition->members;
+    run->defined_count = definition->member_count;
+    run->members = ARENA_NEW(&run->arena, struct member, definition->member_count);
     for (size_t i = 0; i < definition->member_count; i++) {
         const struct member member = definition->members[i];
         bool waits = member.state == MEMBER_WAITING && run->set.has_synchpoint;
-        if (job->serves != NULL ? aside_has(job->serves, &member) : !waits && !aside_has(&job->aside, &member)) {
+        if (job->serves != NULL ? aside_has(job->serves, &member)
+                                : !waits && !aside_has(&job->aside, &member) &&
+                                      (member.state != MEMBER_DROPPED || run->set.on_ddl == DDL_STOP)) {
             run->members[run->binding.count++] = member;
         }
-        if (job->serves == NULL && member.type->is_ccd) {
-            *ARENA_PUSH(&run->arena, run->ccd_members, run->ccd_member_count) = member;
-        }
+        run->informs_next_tier |= job->serves == NULL && member.type->is_ccd;
         if (job->serves == NULL && waits && job->told_digest != run->digest) {
             log_notice("set %s: table %s waits to be loaded by hand; say when it is with `spillway load done`",
                        run->set.name, member.target_name);
@@ -191,8 +199,7 @@ bool definition_bind(struct run *run, struct error *err)
 {
     struct binding *binding = &run->binding;
     struct schema targets;
-    if (!db_describe(run->source, &run->arena, &run->source_tables, err) ||
-        !db_describe(run->target, &run->arena, &targets, err)) {
+    if (!structure_follow(run, err) || !db_describe(run->target, &run->arena, &targets, err)) {
         return false;
     }
     binding->outlines = ARENA_NEW(&run->arena, struct outline, binding->count);
@@ -205,6 +212,8 @@ bool definition_bind(struct run *run, struct error *err)
             !member_find_target(run->target, &targets, member, &run->arena, &target, err) ||
             !outline_make(run->source, run->target, source, member, &run->arena, &binding->outlines[i], err) ||
             !check_route(run, &binding->outlines[i], err) ||
+            !likeness_require(&(struct likeness){run->source, run->target, &binding->outlines[i], .table = target},
+                              &run->set, SCRUTINY_COLUMNS, &run->arena, err) ||
             !mapping_build(run->source, run->target, &binding->outlines[i], target, &run->arena, &binding->mappings[i],
                            err) ||
             (run_registration(run, i) != NULL && !fault_require_none(&run_registration(run, i)->fault, err))) {

@@ -140,9 +140,8 @@ static bool inform(struct run *run, struct arena *arena, struct error *err)
         return false;
     }
     for (size_t row = 0; row < shown.row_count; row++) {
-        for (const struct member *member = run->ccd_members; member < run->ccd_members + run->ccd_member_count;
-             member++) {
-            if (!text_equal(result_text(&shown, row, SHOWN_NAME), member->target_name) ||
+        for (const struct member *member = run->defined; member < run->defined + run->defined_count; member++) {
+            if (!member->type->is_ccd || !text_equal(result_text(&shown, row, SHOWN_NAME), member->target_name) ||
                 !text_equal(result_text(&shown, row, SHOWN_SCHEMA), member->target_schema)) {
                 continue;
             }
@@ -163,12 +162,12 @@ static bool inform(struct run *run, struct arena *arena, struct error *err)
 bool next_tier_inform(struct run *run, struct error *err)
 {
     struct arena arena = {0};
-    bool ok = run->ccd_member_count == 0 || inform(run, &arena, err);
+    bool ok = !run->informs_next_tier || inform(run, &arena, err);
     arena_free(&arena);
     if (!ok && err->kind == ERROR_STOP) {
         log_warning("set %s: cannot maintain the registrations of its CCD tables at %s: %s", run->set.name,
                     run->target->label, err->message);
-        run->ccd_member_count = 0;
+        run->informs_next_tier = false;
     }
     return ok || err->kind == ERROR_STOP;
 }

@@ -45,4 +45,10 @@ static inline bool outline_has_sql(const struct outline *outline)
     return outline->rows != outline->source;
 }
 
+/* What the member's table is created like. */
+static inline const struct table *outline_model(const struct outline *outline)
+{
+    return outline->is_whole ? outline->source : &outline->layout;
+}
+
 #endif

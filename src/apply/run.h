@@ -54,8 +54,9 @@ struct set_job {
     bool has_run; /* this task has made an attempt */
     bool announced;
     bool told_of_agents;
-    uint64_t told_digest; /* of the definition whose notices were given */
-    size_t told_columns;  /* how many were not copied when it last warned of those */
+    uint64_t told_digest;   /* of the definition whose notices were given */
+    uint64_t warned_digest; /* likewise, for its targets' structure */
+    size_t told_columns;    /* how many were not copied when it last warned of those */
     char last_failure[256];
     struct cycle cycle;
     bool was_continuous;
@@ -95,11 +96,15 @@ struct run {
     bool is_sliced;         /* and the blocking factor has put that short of its goal */
     struct member *members; /* without those that wait to be loaded by hand, or are another job's */
     struct set_statements statements;
-    struct member *ccd_members; /* with those */
-    size_t ccd_member_count;
+    struct member *defined; /* with those */
+    size_t defined_count;
+    bool informs_next_tier;
     struct db *next_tier; /* where they may be registered; NULL until that is needed */
     const char *feeder;   /* what it says there that they are fed by */
     bool chose_aside;
+    bool made_progress; /* so that starting over is no sign of trouble */
+    int64_t next_structure_look;
+    int64_t structure_look_lasted;
     struct reading *reading; /* that its polls borrow from; or NULL */
     struct schema source_tables;
     struct binding binding;
@@ -171,6 +176,17 @@ MUST_CHECK bool definition_check(struct run *run, bool at_once, struct error *er
 MUST_CHECK bool definition_bind(struct run *run, struct error *err);
 /* Changes with all in the set's own row that Apply does not write itself. */
 uint64_t definition_hash_set(const struct set *set);
+
+/* The structure of the tables: structure.c */
+/* Describes the source. Fails with ERROR_RESTART if it has had the members follow a change. */
+MUST_CHECK bool structure_follow(struct run *run, struct error *err);
+/* Fails with ERROR_RESTART if the source has changed since then. The second looks only now and then. */
+MUST_CHECK bool structure_check_source(struct run *run, struct error *err);
+MUST_CHECK bool structure_watch(struct run *run, struct error *err);
+/* Comes after the state has been read. */
+MUST_CHECK bool structure_check_targets(struct run *run, struct error *err);
+/* Forbids NULL where the source does, in a table that has just been loaded. */
+MUST_CHECK bool structure_tighten(struct run *run, size_t member, struct error *err);
 
 /* Loading some members while the others flow: aside.c */
 bool aside_has(const struct aside *aside, const struct member *member);

@@ -104,16 +104,24 @@ static bool find_standing(struct run *run, struct error *err)
         is_logged |= member_is_logged(&run->members[i]);
         ok = check_condensed(run, i, err);
     }
-    return ok && (!is_logged || run->route->find_gaps(run, err)) && handover_recover(run, err) &&
-           handover_adopt(run, err);
+    return ok && structure_check_targets(run, err) && (!is_logged || run->route->find_gaps(run, err)) &&
+           handover_recover(run, err) && handover_adopt(run, err);
 }
 
 /* A load adds keys and indexes, so what is known of the targets has to be read again. */
 static bool load(struct run *run, struct target *target, struct error *err)
 {
+    bool *was_loaded = ARENA_NEW(&run->arena, bool, run->binding.count);
+    for (size_t i = 0; i < run->binding.count; i++) {
+        was_loaded[i] = run_is_loaded(run, i);
+    }
     run->job->cycle.has_loaded = true;
-    return statements_run_before_load(run, err) && exit_load(run, target, err) &&
-           (!run_needs_loads(run) || load_members(run, target, err)) && error_set(err, ERROR_RESTART, "loaded");
+    bool ok = statements_run_before_load(run, err) && exit_load(run, target, err) &&
+              (!run_needs_loads(run) || load_members(run, target, err));
+    for (size_t i = 0; ok && i < run->binding.count; i++) {
+        ok = was_loaded[i] || structure_tighten(run, i, err);
+    }
+    return ok && error_set(err, ERROR_RESTART, "loaded");
 }
 
 static bool load_or_apply(struct run *run, struct error *err)
@@ -152,8 +160,12 @@ static bool make_cycle(struct run *run, struct error *err)
     if (!run->set.has_synchpoint) {
         return connect_servers(run, err) && handover_honour_request(run, err);
     }
-    if (run->binding.count + run->statements.count == 0) {
-        return (run->ccd_member_count == 0 || (connect_servers(run, err) && next_tier_inform(run, err))) &&
+    bool has_lost_sources = false;
+    for (size_t i = 0; i < run->defined_count; i++) {
+        has_lost_sources |= run->defined[i].state == MEMBER_DROPPED;
+    }
+    if (run->binding.count + run->statements.count == 0 && !has_lost_sources) {
+        return (!run->informs_next_tier || (connect_servers(run, err) && next_tier_inform(run, err))) &&
                await_members(run, err);
     }
     return schedule_await_turn(run, err) &&
@@ -198,8 +210,10 @@ static void wind_up(struct run *run, struct error *err)
         }
     }
     task_allow_grace(GRACE);
-    /* What looked wrong may have been a definition that changed while we read it. */
-    if (err->kind == ERROR_STOP && run->digest != 0 && !definition_check(run, true, &ignored) &&
+    /* What looked wrong may have been a definition or a table that changed while we read it. */
+    if ((err->kind == ERROR_STOP || err->kind == ERROR_CONSTRAINT) && run->digest != 0 &&
+        !(definition_check(run, true, &ignored) &&
+          (run->source_tables.count == 0 || structure_check_source(run, &ignored))) &&
         ignored.kind == ERROR_RESTART) {
         *err = ignored;
     }
@@ -239,6 +253,9 @@ bool set_job_attempt(void *argument, struct error *err)
         if (!ok && run.job->serves == NULL) {
             wind_up(&run, err);
         }
+    }
+    if (!ok && err->kind == ERROR_RESTART && run.made_progress) {
+        ok = run.job->goes_on = true;
     }
     aside_end(&run);
     ok = run.job->rota != NULL ? rota_end_attempt(&run, ok, err) : ok;

@@ -166,6 +166,7 @@ static bool tend(struct writer *base, struct error *err)
         }
     }
     return aside_check(run, err) && definition_check(run, false, err) &&
+           (writer->is_bounded || structure_watch(run, err)) &&
            (writer->is_bounded || look_at_polls(writer, &has_news, err)) && (!has_news || make_cycle(writer, err)) &&
            next_tier_inform(run, err) && report_progress(run, STATUS_RUNNING, err);
 }

@@ -22,7 +22,7 @@ enum error_kind {
 struct error {
     enum error_kind kind;
     char code[6]; /* the SQLSTATE, where the engine has one */
-    char message[1536];
+    char message[6144];
     char hint[768];
 };
 

@@ -9,7 +9,8 @@ const char *const column_choice_names[] = {
 
 #define MEMBER_COLUMNS                                                                                                 \
     "target_owner, target_table, source_owner, source_table, target_structure, target_condensed, target_complete,"     \
-    " predicates, uow_cd_predicates, feed, column_choice, signature, member_state, load_point, generation"
+    " predicates, uow_cd_predicates, feed, column_choice, signature, member_state, load_point, generation, "           \
+    "source_shape"
 
 static void read_type(struct record *row, struct member *member)
 {
@@ -48,9 +49,10 @@ static void read_member(const struct result *rows, size_t i, const struct set *s
     }
     member->choice = (enum column_choice)record_word(&row, "column_choice", column_choice_names);
     member->signature = result_text(rows, i, row.next++);
-    member->state = (enum member_state)record_letter(&row, "member_state", "NLFAWH");
+    member->state = (enum member_state)record_letter(&row, "member_state", "NLFAWHD");
     member->load_point = sequence_from_value(record_value(&row));
     member->generation = record_integer(&row, "generation", 0, INT64_MAX);
+    member->shape = record_optional_text(&row);
 }
 
 static void read_column(const struct result *rows, size_t i, struct arena *arena, struct member *member)

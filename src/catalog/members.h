@@ -11,6 +11,7 @@ enum member_state {
     MEMBER_LOADING = 'L',
     MEMBER_CATCHING_UP = 'F', /* it was loaded beside the others, and takes the changes that waited */
     MEMBER_ACTIVE = 'A',
+    MEMBER_DROPPED = 'D',    /* its source table is gone; it is loaded again if that comes back */
     MEMBER_WAITING = 'W',    /* for someone to load it by hand */
     MEMBER_HANDED_OVER = 'H' /* its table is right as of load_point, and Apply is to take it from there */
 };
@@ -23,11 +24,11 @@ enum feed {
     FEED_CCD      /* the new rows of an external or internal CCD table */
 };
 
-/* How the columns were chosen, which says what to do about one that the source gains. */
+/* How the columns were chosen. */
 enum column_choice {
-    CHOICE_LISTED,  /* nothing */
-    CHOICE_DEFAULT, /* warn */
-    CHOICE_ALL      /* stop */
+    CHOICE_LISTED,  /* one that the source gains is none of the member's business */
+    CHOICE_DEFAULT, /* it is, and the set's on_ddl says what to do */
+    CHOICE_ALL      /* likewise, and none has been left out so far */
 };
 
 /* Both end with NULL. */
@@ -66,6 +67,7 @@ struct member {
     enum feed feed;
     enum column_choice choice;
     const char *signature; /* of the source's columns that it uses, when it was defined */
+    const char *shape;     /* of the whole table; see shapes.h. May be NULL */
     enum member_state state;
     struct sequence load_point;
     int64_t generation; /* new with each definition, and with each request to refresh it */

@@ -14,7 +14,7 @@
 
 const char *const conflict_policy_names[] = {"force", "skip", "stop", "exit", NULL};
 const char *const ddl_policy_names[] = {"follow", "stop", "ignore", NULL};
-const char *const structure_rule_names[] = {"identical", "compatible", NULL};
+const char *const structure_rule_names[] = {"identical", "compatible", "any", NULL};
 
 static void read_timing(struct record *row, struct set *set)
 {

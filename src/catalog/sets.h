@@ -35,7 +35,8 @@ enum ddl_policy {
 /* How closely a target table must resemble its source. */
 enum structure_rule {
     STRUCTURE_IDENTICAL,
-    STRUCTURE_COMPATIBLE
+    STRUCTURE_COMPATIBLE,
+    STRUCTURE_ANY /* that alters no value in silence */
 };
 
 /* Each ends with NULL. */

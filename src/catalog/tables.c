@@ -185,6 +185,7 @@ static const struct control_table tables[] = {
         {"column_choice", KIND_TEXT, DEFAULT('listed')},
         {"load_point", KIND_BLOB, OPTIONAL},
         {"signature", KIND_TEXT, REQUIRED},
+        {"source_shape", KIND_TEXT, OPTIONAL},
         {"generation", KIND_INTEGER, REQUIRED}), NULL},
     {CONTROL_APPLY, "ibmsnap_subs_cols", 5, COLUMNS(
         {"apply_qual", KIND_TEXT, REQUIRED},

@@ -2,15 +2,17 @@
 #include "cli/commands.h"
 
 #define PLANS OPTION_DRY_RUN, OPTION_SAVE_SQL, OPTION_SERVER
+#define POLICIES OPTION_STRUCTURE, OPTION_ON_DDL, OPTION_ON_CONFLICT
 #define SELECTS                                                                                                        \
     OPTION_TABLE, OPTION_EXCLUDE, OPTION_MAP_SCHEMA, OPTION_WHERE, OPTION_COLUMNS, OPTION_VIA, OPTION_REPLACE,         \
-        OPTION_FIRE_TRIGGERS, OPTION_REPLACE_UNFIT, OPTION_ALLOW_KEYLESS_PARTITIONS, OPTION_SCHEMA
+        OPTION_FIRE_TRIGGERS, OPTION_REPLACE_UNFIT, OPTION_ALLOW_KEYLESS_PARTITIONS, OPTION_SCHEMA, POLICIES,          \
+        OPTION_LOAD, OPTION_FROM
 #define APPLIES                                                                                                        \
-    OPTION_ONCE, OPTION_ON_DONE, OPTION_LOADER, OPTION_EXIT_TIMEOUT, OPTION_TRACE, OPTION_JOBS, OPTION_MAX_LOAD_RATE,  \
-        OPTION_AGENTS, OPTION_MEMORY, OPTION_SERVER
+    OPTION_ONCE, OPTION_CONFLICT_EXIT, OPTION_ON_DONE, OPTION_LOADER, OPTION_EXIT_TIMEOUT, OPTION_TRACE, OPTION_JOBS,  \
+        OPTION_MAX_LOAD_RATE, OPTION_AGENTS, OPTION_MEMORY, OPTION_SERVER
 #define ALTERS_SET                                                                                                     \
     OPTION_ACTIVATE, OPTION_REFRESH, TIMES, OPTION_NO_EVENT, OPTION_VIA, OPTION_FIRE_TRIGGERS,                         \
-        OPTION_NO_FIRE_TRIGGERS, OPTION_REPLACE_UNFIT, OPTION_NO_REPLACE_UNFIT, OPTION_CCD_SCHEMA
+        OPTION_NO_FIRE_TRIGGERS, OPTION_REPLACE_UNFIT, OPTION_NO_REPLACE_UNFIT, OPTION_CCD_SCHEMA, POLICIES
 #define TIMES OPTION_EVERY, OPTION_EVENT, OPTION_CONTINUOUS, OPTION_BLOCKING
 #define REGISTERS                                                                                                      \
     OPTION_BEFORE_IMAGES, OPTION_SPLIT_UPDATES, OPTION_CHANGES_ONLY, OPTION_REFRESH_ONLY, OPTION_CCD, OPTION_COMPLETE, \
@@ -20,7 +22,7 @@
         OPTION_NO_REFRESH_ONLY
 #define SHAPES                                                                                                         \
     OPTION_TYPE, OPTION_CONDENSED, OPTION_COMPLETE, OPTION_UOW, OPTION_INTERNAL, OPTION_NO_INTERNAL, OPTION_COLUMNS,   \
-        OPTION_KEY, OPTION_WHERE, OPTION_COMPUTE, OPTION_GROUP_BY, OPTION_LOAD
+        OPTION_KEY, OPTION_WHERE, OPTION_COMPUTE, OPTION_GROUP_BY, OPTION_LOAD, OPTION_FROM
 #define ALTERS_MEMBER OPTION_REFRESH, OPTION_ADD_COLUMNS, OPTION_COMPUTE, OPTION_WHERE, OPTION_ALL_ROWS
 #define REPORTS OPTION_JSON, OPTION_SERVER
 #define MANY SIZE_MAX
@@ -83,7 +85,7 @@ const struct command commands[] = {
      "postgresql://app@db1/shop postgresql://app@db7/shop"},
     {"set add", "CONTROL SET", 2, 2,
      OPTIONS(PLANS, OPTION_SOURCE, OPTION_TARGET, OPTION_QUALIFIER, OPTION_VIA, TIMES, OPTION_ACTIVATE,
-             OPTION_FIRE_TRIGGERS, OPTION_REPLACE_UNFIT, OPTION_SCHEMA, OPTION_CCD_SCHEMA),
+             OPTION_FIRE_TRIGGERS, OPTION_REPLACE_UNFIT, OPTION_SCHEMA, OPTION_CCD_SCHEMA, POLICIES),
      OPTIONS(OPTION_SOURCE), command_set_add,
      "Define a set: tables that are applied together",
      "The route is staged, the qualifier `default` and the set continuous, unless options say otherwise.\n",
@@ -147,7 +149,8 @@ const struct command commands[] = {
      "Have Apply leave tables alone while you load them",
      "Their changes are kept from this moment on. The other members carry on.\n",
      "reports.db sales orders"},
-    {"load done", "CONTROL SET [TABLE]...", 2, MANY, OPTIONS(PLANS, OPTION_QUALIFIER), NULL, command_load_done,
+    {"load done", "CONTROL SET [TABLE]...", 2, MANY, OPTIONS(PLANS, OPTION_QUALIFIER, OPTION_FROM), NULL,
+     command_load_done,
      "Hand the tables that you have loaded back to Apply", "",
      "reports.db sales"},
     {"recover", "CONTROL SET [TABLE]...", 2, MANY, OPTIONS(PLANS, OPTION_QUALIFIER, OPTION_SINCE, OPTION_CLEAR), NULL,

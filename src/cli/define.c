@@ -98,6 +98,7 @@ static struct set_request set_request(const struct invocation *invocation)
         .blocking = option_number(invocation, OPTION_BLOCKING, -1),
         .event = option_text(invocation, OPTION_EVENT),
         .no_event = is_continuous || option_given(invocation, OPTION_NO_EVENT),
+        .policies = option_policies(invocation),
         .refresh = option_given(invocation, OPTION_REFRESH),
     };
 }

@@ -110,6 +110,29 @@ static const char *parse_sqlstates(const char *text, int64_t *number)
     return sqlstates_parse(text, "", &ignored) ? NULL : "SQLSTATEs of five characters, as in 23505,42P01";
 }
 
+static bool parse_word(const char *text, const char *const *words, int64_t *number)
+{
+    for (*number = 0; words[*number] != NULL && strcasecmp(words[*number], text) != 0;) {
+        ++*number;
+    }
+    return words[*number] != NULL;
+}
+
+static const char *parse_structure(const char *text, int64_t *number)
+{
+    return parse_word(text, structure_rule_names, number) ? NULL : "identical, compatible or any";
+}
+
+static const char *parse_ddl_policy(const char *text, int64_t *number)
+{
+    return parse_word(text, ddl_policy_names, number) ? NULL : "follow, stop or ignore";
+}
+
+static const char *parse_conflict_policy(const char *text, int64_t *number)
+{
+    return parse_word(text, conflict_policy_names, number) ? NULL : "force, skip, stop or exit";
+}
+
 static const char *parse_names(const char *text, int64_t *number)
 {
     *number = 0;
@@ -184,6 +207,16 @@ const struct option options[OPTION_COUNT] = {
     [OPTION_RETENTION] = {"--retention", "DURATION", parse_limit, false,
                           "from now on, keep no change for longer than this"},
     [OPTION_NEW_QUALIFIER] = {"--new-qualifier", "Q", NULL, false, "the clone's qualifier (default: the original's)"},
+    [OPTION_STRUCTURE] = {"--structure", "RULE", parse_structure, false,
+                          "a target table must be identical (default), compatible, or any that alters no value"},
+    [OPTION_ON_DDL] = {"--on-ddl", "POLICY", parse_ddl_policy, false,
+                       "when a source table's structure changes: follow (default), stop or ignore"},
+    [OPTION_ON_CONFLICT] = {"--on-conflict", "POLICY", parse_conflict_policy, false,
+                            "when a change does not fit its row: force (default), skip, stop or exit"},
+    [OPTION_CONFLICT_EXIT] = {"--conflict-exit", "PROGRAM", NULL, false,
+                              "ask this about each conflict, in the sets whose policy is exit"},
+    [OPTION_FROM] = {"--from", "POSITION", NULL, false,
+                     "the exact place in the source's log at which your copy stands"},
     [OPTION_ON_DONE] = {"--on-done", "PROGRAM", NULL, false, "run this after every cycle, failed or not"},
     [OPTION_LOADER] = {"--loader", "PROGRAM", NULL, false, "run this to load a table in Apply's place"},
     [OPTION_EXIT_TIMEOUT] = {"--exit-timeout", "DURATION", parse_limit, false,

@@ -3,6 +3,7 @@
 #define SPILLWAY_CLI_OPTIONS_H
 
 #include "admin/selection.h"
+#include "admin/sets.h"
 
 enum option_id {
     OPTION_TABLE,
@@ -26,6 +27,7 @@ enum option_id {
     OPTION_COMPUTE,
     OPTION_GROUP_BY,
     OPTION_LOAD,
+    OPTION_FROM,
     OPTION_BEFORE_IMAGES,
     OPTION_NO_BEFORE_IMAGES,
     OPTION_SPLIT_UPDATES,
@@ -62,6 +64,10 @@ enum option_id {
     OPTION_REPLACE_UNFIT,
     OPTION_NO_REPLACE_UNFIT,
     OPTION_ALLOW_KEYLESS_PARTITIONS,
+    OPTION_STRUCTURE,
+    OPTION_ON_DDL,
+    OPTION_ON_CONFLICT,
+    OPTION_CONFLICT_EXIT,
     OPTION_ON_DONE,
     OPTION_LOADER,
     OPTION_EXIT_TIMEOUT,
@@ -143,6 +149,15 @@ static inline int option_switch(const struct invocation *invocation, enum option
 static inline struct text_list arguments_from(const struct invocation *invocation, size_t first)
 {
     return (struct text_list){invocation->arguments.items + first, invocation->arguments.count - first};
+}
+
+/* A conflict exit on the command line of `sync` is there to be asked. */
+static inline struct policies option_policies(const struct invocation *invocation)
+{
+    return (struct policies){(int)option_number(invocation, OPTION_ON_CONFLICT,
+                                                option_given(invocation, OPTION_CONFLICT_EXIT) ? CONFLICT_EXIT : -1),
+                             (int)option_number(invocation, OPTION_ON_DDL, -1),
+                             (int)option_number(invocation, OPTION_STRUCTURE, -1)};
 }
 
 #endif

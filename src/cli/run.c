@@ -1,6 +1,7 @@
 /* The commands that run Capture and Apply, and the one that asks whether they could. */
 #include <unistd.h>
 
+#include "admin/follow.h"
 #include "admin/sync.h"
 #include "apply/apply.h"
 #include "base/clock.h"
@@ -21,6 +22,9 @@ static struct sync_request sync_request(const struct invocation *invocation)
         .columns = invocation->values[OPTION_COLUMNS],
         .fire_triggers = option_given(invocation, OPTION_FIRE_TRIGGERS),
         .replace_unfit = option_given(invocation, OPTION_REPLACE_UNFIT),
+        .policies = option_policies(invocation),
+        .load = (enum load_kind)option_number(invocation, OPTION_LOAD, LOAD_AUTO),
+        .from = option_text(invocation, OPTION_FROM),
         .options = {.replace = option_given(invocation, OPTION_REPLACE),
                     .allow_keyless_partitions = option_given(invocation, OPTION_ALLOW_KEYLESS_PARTITIONS)},
     };
@@ -57,7 +61,7 @@ static long clamp(long number, long least, long most)
 }
 
 static bool run_apply(struct invocation *invocation, struct db *control, const char *qualifier,
-                      const struct capture_options *capture, struct error *err)
+                      const struct capture_options *capture, struct set_follower *follower, struct error *err)
 {
     enum {
         USUAL_MOST_JOBS = 4
@@ -68,6 +72,7 @@ static bool run_apply(struct invocation *invocation, struct db *control, const c
         .url = arena_text(&admin->arena, control->url),
         .qualifier = qualifier,
         .servers = &admin->servers,
+        .follower = &follower->follower,
         .once = option_given(invocation, OPTION_ONCE),
         .memory = capture != NULL ? capture->memory : (size_t)option_number(invocation, OPTION_MEMORY, DEFAULT_MEMORY),
         .jobs = (size_t)option_number(invocation, OPTION_JOBS, clamp(cores, 2, USUAL_MOST_JOBS)),
@@ -83,7 +88,9 @@ static bool run_apply(struct invocation *invocation, struct db *control, const c
         .capture = capture};
     admin_release(admin, control);
     admin_reset(admin);
-    return apply_run(&options, control, err);
+    bool ok = apply_run(&options, control, err);
+    buffer_free(&follower->known);
+    return ok;
 }
 
 static bool check_exits(const struct invocation *invocation, struct error *err)
@@ -107,9 +114,13 @@ static bool run_sync(struct invocation *invocation, struct error *err)
     capture.memory = (size_t)option_number(invocation, OPTION_MEMORY, DEFAULT_MEMORY) / 2;
     capture.route = site.set.route;
     bool is_captured = set_is_captured(&site.set) && set_site_reads_log(&site);
-    return (!is_captured || !capture.once || site.is_new ||
-            capture_mark_present(&capture, site.source.data, site.source.capture, err)) &&
-           run_apply(invocation, site.control, site.set.qualifier, is_captured ? &capture : NULL, err) &&
+    struct set_follower follower;
+    if (is_captured && capture.once && !site.is_new &&
+        !capture_mark_present(&capture, site.source.data, site.source.capture, err)) {
+        return false;
+    }
+    set_follower_init(&follower, capture.once ? NULL : &request, &site.source.tables);
+    return run_apply(invocation, site.control, site.set.qualifier, is_captured ? &capture : NULL, &follower, err) &&
            (!is_captured || !set_is_staged(&site.set) || capture_prune_if_idle(&capture, err));
 }
 
@@ -184,7 +195,10 @@ static bool open_and_apply(struct invocation *invocation, struct error *err)
     }
     for (size_t i = 0; i < count; i++) {
         if (text_equal(sets[i].qualifier, qualifier)) {
-            return apply_lock(control, qualifier, err) && run_apply(invocation, control, qualifier, NULL, err);
+            struct set_follower follower;
+            set_follower_init(&follower, NULL, NULL);
+            return apply_lock(control, qualifier, err) &&
+                   run_apply(invocation, control, qualifier, NULL, &follower, err);
         }
     }
     error_set(err, ERROR_STOP, "%s has no set with the qualifier %s", control->label, qualifier);

@@ -74,6 +74,7 @@ struct dialect {
     bool definitions_commit;    /* CREATE, ALTER and DROP end the transaction */
     bool adds_columns_blindly;  /* ADD COLUMN has no IF NOT EXISTS; a second one fails with 42701, and harms nothing */
     enum encoding own_encoding; /* in which any value can pass between two databases of this engine */
+    bool types_are_hints;       /* a column holds values of any size, whatever was declared */
     bool has_binary_encoding;
     bool concurrent_writers;  /* several connections can write at once */
     const char *announcement; /* a statement that ends await_commit elsewhere when its transaction commits, or "" */
@@ -161,6 +162,17 @@ struct source_driver {
     /* The tables are watched by the log, which has been started. It must not block the application's writers. */
     bool (*open_snapshot)(struct db *db, const struct snapshot_request *request, struct snapshot **snapshot,
                           struct error *err);
+    /*
+     * Finds among the tables the one that `former` has become through a new name, since that point of the log. *found
+     * stays NULL unless that is certain. May be NULL.
+     */
+    bool (*find_renamed)(struct db *db, const struct table *former, struct sequence since, const struct schema *tables,
+                         const struct table **found, struct error *err);
+    /*
+     * Reads a place in the log as the engine's own tools print it. Gives it a token if a log can start there. Fails
+     * with ERROR_USAGE if it is none. May be NULL.
+     */
+    bool (*find_place)(struct db *db, const char *text, uint32_t epoch, struct position *position, struct error *err);
     /* Turns a value from the dialect's own_encoding into the model's. NULL if the two are the same. */
     value_converter *to_model;
     /* All logs that are started, or that watch a table. */
@@ -177,6 +189,7 @@ enum write_mode {
 struct target {
     bool fires_triggers;      /* the tables' triggers see what we write */
     bool enforces_references; /* their foreign keys cannot be switched off */
+    bool *was_reworked;       /* if the caller sets this, it is marked for each mapping that adds to *reworked */
     /*
      * nets has an entry for each mapping. Adds to *reworked each insert that became an update, and the reverse.
      * If enforces_references, a failure with ERROR_CONSTRAINT has undone the call and left the transaction open.
@@ -198,6 +211,13 @@ struct target {
     void (*close)(struct target *target);
 };
 
+static inline void target_note_rework(struct target *target, size_t mapping, int64_t count)
+{
+    if (target->was_reworked != NULL && count != 0) {
+        target->was_reworked[mapping] = true;
+    }
+}
+
 /* A table to create. Its columns and key are those of the source table. */
 struct table_request {
     const struct table *source;
@@ -207,6 +227,18 @@ struct table_request {
     const char *after_load; /* out: statements to run after its first load, or ""; in the plan's arena */
 };
 
+/* A column to add to a table, or to define anew. */
+struct column_request {
+    const struct table *table;
+    const struct column *present; /* NULL if it is to be added */
+    const struct table *source;   /* as in a table_request */
+    size_t column;                /* of that */
+    bool retypes;
+    bool not_null;
+    bool is_bare;  /* the table's rows must get NULL, so it may have no default */
+    bool is_empty; /* the table has no rows to convert */
+};
+
 struct target_driver {
     /* source_db may be of another engine. If it is of this one, defaults, expressions and types carry over. */
     bool (*plan_tables)(struct db *db, struct db *source_db, struct table_request *requests, size_t count,
@@ -214,6 +246,16 @@ struct target_driver {
     /* The type for a column that is added to a table which plan_tables made for a derived source. */
     const char *(*type_for)(struct db *db, const struct db *source_db, const struct column *source,
                             struct arena *arena);
+    /* Whether plan_tables could have given the column its type for this source. */
+    bool (*is_own_type)(const struct column *target, const struct column *source, bool same_engine, bool is_key);
+    /* Plans nothing if only a new table could be so. */
+    bool (*plan_column)(struct db *db, struct db *source_db, const struct column_request *request, struct plan *plan,
+                        struct error *err);
+    /* Plans to drop the primary key. NULL if that too takes a new table. */
+    bool (*plan_unkeying)(struct db *db, const struct table *table, struct plan *plan, struct error *err);
+    /* Only then: the statements that give such a new table the indexes and triggers of this one. */
+    bool (*list_attachments)(struct db *db, const struct table *table, struct arena *arena, struct result *statements,
+                             struct error *err);
     /* Adds what stands in the way of writing through these mappings to existing tables. Changes nothing. */
     bool (*check)(struct db *db, const struct mapping *mappings, size_t count, bool fire_triggers,
                   struct findings *findings, struct error *err);

@@ -50,6 +50,8 @@ struct column {
     bool loose_equality; /* values with different bytes can be equal */
     bool self_updating;  /* an update that does not assign it changes it */
     bool not_null;
+    bool has_default;
+    int number;       /* that stays with it through a new name, where the engine has one; or 0 */
     bool built_in;    /* the base type belongs to the engine, not to the application */
     bool binary_safe; /* its wire format means the same on every server of the engine */
     bool rounds;      /* it silently drops digits or parts that it has no room for */

@@ -17,8 +17,9 @@ enum {
 struct creation {
     const struct table *source;
     struct arena *arena;
-    struct sql body;    /* what follows the table's name */
-    struct sql indexes; /* the clauses of an ALTER TABLE */
+    struct sql body;      /* what follows the table's name */
+    struct sql indexes;   /* the clauses of an ALTER TABLE */
+    const char **columns; /* if set, gets the definition of each that is taken from the source */
 };
 
 static bool is_string(const struct column *column)
@@ -215,8 +216,12 @@ static bool define_like_source(struct creation *creation, struct db *source, str
         }
         more = token_is(end, ",");
         if (first.kind == TOKEN_NAME) {
-            sql_add(&creation->body, "%R\n    %R", creation->body.text.length > 0 ? "," : "(",
-                    column_definition(creation->source, item, creation->arena));
+            const char *definition = column_definition(creation->source, item, creation->arena);
+            int number = table_find_column(creation->source, token_name(first, creation->arena), true);
+            sql_add(&creation->body, "%R\n    %R", creation->body.text.length > 0 ? "," : "(", definition);
+            if (creation->columns != NULL && number >= 0) {
+                creation->columns[number] = definition;
+            }
             counter = mentions(item, "AUTO_INCREMENT") ? token_name(first, creation->arena) : counter;
         } else {
             take_index(creation, item, &counter);
@@ -252,7 +257,7 @@ bool my_plan_tables(struct db *db, struct db *source_db, struct table_request *r
     bool same_engine = source_db->driver == db->driver;
     bool ok = true;
     for (struct table_request *request = requests; ok && request < requests + count; request++) {
-        struct creation creation = {request->source, &plan->arena, {.db = db}, {.db = db}};
+        struct creation creation = {request->source, &plan->arena, {.db = db}, {.db = db}, NULL};
         if (same_engine && !request->source->derived && my_of(source_db)->is_mariadb == my_of(db)->is_mariadb) {
             ok = define_like_source(&creation, source_db, err);
         } else {
@@ -266,4 +271,74 @@ bool my_plan_tables(struct db *db, struct db *source_db, struct table_request *r
             indexes[0] != '\0' ? sql_format(db, &plan->arena, "ALTER TABLE %N %R", request->name, indexes) : "";
     }
     return ok;
+}
+
+/* Without what is only a matter of display. */
+static const char *plain_type(const char *type, struct arena *arena)
+{
+    const char *size = strchr(type, '(');
+    bool is_shown =
+        size != NULL && (text_starts_with(size, "(0)") || (size - type >= 3 && text_starts_with(size - 3, "int(")));
+    return text_equal(type, "boolean") ? "tinyint"
+           : is_shown                  ? arena_format(arena, "%.*s%s", (int)(size - type), type, strchr(size, ')') + 1)
+                                       : type;
+}
+
+/* How long a string may be depends on what else its row or its key holds. */
+bool my_is_own_type(const struct column *target, const struct column *source, bool same_engine, bool is_key)
+{
+    struct arena arena = {0};
+    const char *type = plain_type(target->type, &arena);
+    const char *usual =
+        plain_type(my_type_for(source, same_engine, is_key, is_key ? KEY_BYTES : ROW_BYTES, &arena), &arena);
+    bool is_cut = is_key && text_starts_with(usual, "var") && strncmp(type, usual, strcspn(usual, "(")) == 0 &&
+                  declared_bytes(source) > KEY_BYTES / MOST_INDEX_PARTS &&
+                  (!source->bounded || target->size < source->size);
+    bool is_own = (same_engine && text_equal(type, plain_type(source->type, &arena)) &&
+                   (text_equal(target->charset, source->charset) || text_equal(target->charset, "utf8mb4"))) ||
+                  text_equal(type, usual) || is_cut ||
+                  (!is_key && text_equal(type, my_type_for(source, same_engine, false, 0, &arena)));
+    arena_free(&arena);
+    return is_own;
+}
+
+static const char *present_type(const struct column *present, struct arena *arena)
+{
+    return present->collation != NULL ? arena_format(arena, "%s COLLATE %s", present->type, present->collation)
+                                      : present->type;
+}
+
+bool my_plan_column(struct db *db, struct db *source_db, const struct column_request *request, struct plan *plan,
+                    struct error *err)
+{
+    struct arena *arena = &plan->arena;
+    const struct table *source = request->source;
+    const struct column *column = &source->columns[request->column];
+    bool same_engine = source_db->driver == db->driver;
+    struct creation creation = {
+        source, arena, {.db = db}, {.db = db}, ARENA_NEW(arena, const char *, source->column_count)};
+    bool ok = !same_engine || source->derived || request->is_bare ||
+              (request->present != NULL && !request->retypes && !text_equal(request->present->type, column->type)) ||
+              my_of(source_db)->is_mariadb != my_of(db)->is_mariadb || define_like_source(&creation, source_db, err);
+    sql_free(&creation.body);
+    sql_free(&creation.indexes);
+    const char *type =
+        request->present != NULL && !request->retypes ? present_type(request->present, arena)
+        : table_is_keyed(source) && table_key_includes(source, request->column)
+            ? my_type_for(column, same_engine, true, share_of_index(source, source->key, source->key_count), arena)
+            : my_target_type(db, source_db, column, arena);
+    plan_sql(plan, db, "ALTER TABLE %T %R COLUMN %R", request->table, request->present != NULL ? "MODIFY" : "ADD",
+             creation.columns[request->column] != NULL
+                 ? creation.columns[request->column]
+                 : sql_format(db, arena, "%N %R%R", column->name, type, request->not_null ? " NOT NULL" : " NULL"));
+    return ok;
+}
+
+bool my_plan_unkeying(struct db *db, const struct table *table, struct plan *plan, struct error *err)
+{
+    (void)err;
+    if (table->key_count > 0) {
+        plan_sql(plan, db, "ALTER TABLE %T DROP PRIMARY KEY", table);
+    }
+    return true;
 }

@@ -82,10 +82,12 @@ static void take_column(const struct result *rows, size_t row, struct table *tab
         COLLATION,
         NOT_NULL,
         SELF_UPDATING,
-        EXPRESSION
+        EXPRESSION,
+        HAS_DEFAULT
     };
     struct column column = {.name = result_text(rows, row, NAME),
                             .not_null = result_integer(rows, row, NOT_NULL),
+                            .has_default = result_integer(rows, row, HAS_DEFAULT),
                             .self_updating = result_integer(rows, row, SELF_UPDATING),
                             .expression = result_text(rows, row, EXPRESSION),
                             .generated = result_text(rows, row, EXPRESSION) != NULL};

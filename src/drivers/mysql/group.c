@@ -215,9 +215,27 @@ static enum record_kind notice_of(const struct group *group, const struct statem
                                                    : RECORD_LOST_TABLE;
 }
 
+static void trace_name(const struct group *group, const struct statement *statement, const char *database)
+{
+    struct watch *watch = group->watch;
+    size_t step = statement->renames ? 2 : 1;
+    for (size_t i = 0;
+         (statement->renames || statement->drops) && watch->traced != NULL && i + step <= statement->table_count;
+         i += step) {
+        const struct table_name *from = &statement->tables[i];
+        const struct table_name *to = &statement->tables[i + step - 1];
+        if (is_our_database(group, from->database != NULL ? from->database : database) &&
+            (watch->ignores_case ? strcasecmp : strcmp)(from->name, watch->traced) == 0) {
+            bool stays = statement->renames && is_our_database(group, to->database != NULL ? to->database : database);
+            watch->traced = stays ? arena_text(&watch->arena, to->name) : NULL;
+        }
+    }
+}
+
 static bool take_named_tables(struct group *group, const struct statement *statement, const char *database,
                               struct error *err)
 {
+    trace_name(group, statement, database);
     for (const struct table_name *name = statement->tables; name < statement->tables + statement->table_count; name++) {
         const char *home = name->database != NULL ? name->database : database;
         /* A statement is logged in its client's character set. */

@@ -66,24 +66,85 @@ static bool mark_present(struct db *db, uint32_t epoch, struct sequence *present
     return ok;
 }
 
+static bool read_up_to(struct stream *stream, uint64_t place, struct error *err)
+{
+    struct batch nothing = {.budget = 1};
+    bool ok = true;
+    while (ok && !stream_has_passed(stream, place)) {
+        ok = stream_await_step(stream, &nothing, err);
+    }
+    return ok;
+}
+
 /* Only the start of a file says which GTIDs came before, so a bookmark takes reading from there. */
+static bool make_bookmark(struct db *db, const struct log_files *files, uint64_t place, uint32_t epoch,
+                          struct position *position, struct error *err)
+{
+    struct stream stream;
+    stream_init(&stream, db, NULL, 0, epoch);
+    bool ok = stream_start(&stream, files, place_at(place_file(place), FIRST_EVENT_OFFSET), err) &&
+              read_up_to(&stream, place, err);
+    bookmark_to_position(&stream.binlog.reached, epoch, position);
+    stream_close(&stream);
+    return ok;
+}
+
 static bool start_log(struct db *db, const char *log, uint32_t epoch, struct position *position, struct error *err)
 {
     (void)log;
     struct arena arena = {0};
     struct log_files files;
-    struct stream stream;
-    struct batch nothing = {.budget = 1};
-    stream_init(&stream, db, NULL, 0, epoch);
     bool ok = my_require_settings(db, err) && dump_find_end(db, &arena, &files, NULL, err) &&
-              stream_start(&stream, &files, place_at(place_file(files.end), FIRST_EVENT_OFFSET), err);
-    while (ok && !stream_has_passed(&stream, files.end)) {
-        ok = stream_await_step(&stream, &nothing, err);
-    }
-    bookmark_to_position(&stream.binlog.reached, epoch, position);
-    stream_close(&stream);
+              make_bookmark(db, &files, files.end, epoch, position, err);
     arena_free(&arena);
     return ok;
+}
+
+static bool find_place(struct db *db, const char *text, uint32_t epoch, struct position *position, struct error *err)
+{
+    struct arena arena = {0};
+    struct log_files files;
+    const char *colon = strrchr(text, ':');
+    int64_t offset = 0;
+    uint64_t file = colon != NULL ? place_file_named(text, (size_t)(colon - text)) : 0;
+    if (file == 0 || !text_parse_integer(colon + 1, strlen(colon + 1), &offset) || offset < FIRST_EVENT_OFFSET ||
+        offset >> OFFSET_BITS != 0) {
+        error_set(err, ERROR_USAGE, "\"%s\" is no place in a binary log", text);
+        return error_hint(err, "give FILE:POSITION, such as binlog.000012:3456");
+    }
+    uint64_t place = place_at(file, (uint64_t)offset);
+    bool ok = dump_list_files(db, &arena, &files, err);
+    bool is_there = ok && file >= files.first && place <= files.end;
+    ok = ok && (!is_there || make_bookmark(db, &files, place, epoch, position, err));
+    if (ok && (!is_there || (position->sequence.low != place && offset != FIRST_EVENT_OFFSET))) {
+        error_set(err, ERROR_STOP, "the binary log of %s %s %s", db->label,
+                  is_there ? "has no transaction that ends at" : "does not hold", text);
+        ok = error_hint(err, "give the position that the dump or backup names, while the server still has that file");
+    }
+    arena_free(&arena);
+    return ok;
+}
+
+/* A log that is no longer there proves nothing. */
+static bool find_renamed(struct db *db, const struct table *former, struct sequence since, const struct schema *tables,
+                         const struct table **found, struct error *err)
+{
+    struct arena arena = {0};
+    struct log_files files;
+    struct stream stream;
+    stream_init(&stream, db, NULL, 0, 1);
+    bool ok = dump_list_files(db, &arena, &files, err);
+    if (ok && place_file(since.low) >= files.first && since.low <= files.end) {
+        ok = stream_start(&stream, &files, place_at(place_file(since.low), FIRST_EVENT_OFFSET), err) &&
+             read_up_to(&stream, since.low, err);
+        stream.binlog.watch.traced = former->name;
+        ok = ok && read_up_to(&stream, files.end, err);
+        const char *name = stream.binlog.watch.traced;
+        *found = ok && name != NULL ? schema_find(tables, former->schema, name) : NULL;
+    }
+    stream_close(&stream);
+    arena_free(&arena);
+    return ok || err->kind == ERROR_GAP;
 }
 
 enum search {
@@ -299,5 +360,7 @@ const struct source_driver my_source_driver = {
     .relocate = relocate,
     .mark_present = mark_present,
     .open_snapshot = my_open_snapshot,
+    .find_renamed = find_renamed,
+    .find_place = find_place,
     .list_logs = list_logs,
 };

@@ -88,6 +88,7 @@ static struct statement read_alter_table(struct cursor *in, bool drops_rows, str
     } while (token_is(token_end_of_item(&clauses), ","));
     for (struct token token; statement.kind >= STATEMENT_ALTER && (token = token_next(in)).kind != TOKEN_END;) {
         bool renames = token_is(token, "RENAME") && !TOKEN_IS_ANY(peek(*in), "COLUMN", "INDEX", "KEY");
+        statement.renames |= renames;
         if (renames || TOKEN_IS_ANY(token, "FOREIGN", "CONSTRAINT")) {
             statement.kind = STATEMENT_REPLACE;
         }
@@ -136,8 +137,11 @@ static struct statement read_definition(struct token verb, struct cursor *in, st
         take_table(in, &statement, arena);
         return statement;
     }
-    return token_is(verb, "ALTER") ? read_alter_table(in, drops_rows, arena)
-                                   : with_tables(STATEMENT_REPLACE, in, arena);
+    struct statement statement =
+        token_is(verb, "ALTER") ? read_alter_table(in, drops_rows, arena) : with_tables(STATEMENT_REPLACE, in, arena);
+    statement.renames |= token_is(verb, "RENAME");
+    statement.drops = token_is(verb, "DROP");
+    return statement;
 }
 
 static struct statement read_xa(struct cursor *in, struct arena *arena)

@@ -32,6 +32,8 @@ struct statement {
     const char *argument; /* the savepoint, the XA transaction or the database */
     struct table_name *tables;
     size_t table_count;
+    bool drops;
+    bool renames; /* the tables come in pairs, of an old name and a new one */
 };
 
 struct statement statement_read(struct cursor text, struct arena *arena);

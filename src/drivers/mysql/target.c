@@ -302,10 +302,12 @@ static bool write_nets(struct target *base, const struct net *nets, enum write_m
     target->reworked = reworked;
     for (size_t i = 0; i < target->count; i++) {
         struct my_table *table = &target->tables[i];
+        int64_t before = *reworked;
         if ((!net_is_empty(&nets[i]) && !write_net(target, table, &nets[i], err)) ||
             (table->has_parked && mode != WRITE_PARTIAL && !unpark(target, table, err))) {
             return false;
         }
+        target_note_rework(base, i, *reworked - before);
     }
     return true;
 }
@@ -319,6 +321,7 @@ static bool update_in_place(struct target *base, size_t mapping, const struct va
     bool ok = my_check_rows(table->mapping, (struct row_list){&after, 1}, err) &&
               update_or_insert(target, table, table->name, before, after, &found, err);
     *reworked += !found;
+    target_note_rework(base, mapping, !found);
     return ok;
 }
 
@@ -408,6 +411,9 @@ static bool open_target(struct db *db, const struct mapping *mappings, size_t co
 const struct target_driver my_target_driver = {
     .plan_tables = my_plan_tables,
     .type_for = my_target_type,
+    .is_own_type = my_is_own_type,
+    .plan_column = my_plan_column,
+    .plan_unkeying = my_plan_unkeying,
     .check = my_check_target,
     .alters_values = my_alters_values,
     .objection = my_objection,

@@ -22,6 +22,10 @@ const char *my_objection_to_name(const char *name);
 const char *my_target_type(struct db *db, const struct db *source_db, const struct column *source, struct arena *arena);
 MUST_CHECK bool my_plan_tables(struct db *db, struct db *source_db, struct table_request *requests, size_t count,
                                struct plan *plan, struct error *err);
+bool my_is_own_type(const struct column *target, const struct column *source, bool same_engine, bool is_key);
+MUST_CHECK bool my_plan_column(struct db *db, struct db *source_db, const struct column_request *request,
+                               struct plan *plan, struct error *err);
+MUST_CHECK bool my_plan_unkeying(struct db *db, const struct table *table, struct plan *plan, struct error *err);
 MUST_CHECK bool my_read_traits(struct db *db, const struct mapping *mappings, size_t count, struct arena *arena,
                                struct my_traits **traits, struct error *err);
 /* A number that rises whenever any table on the server is defined or altered. */

@@ -31,7 +31,8 @@ struct watch {
     struct watched *tables; /* sorted by name */
     size_t count;
     bool ignores_case;
-    /* Where changes go. */
+    const char *traced; /* the present name of a table that is followed through renames; NULL once it is gone */
+                        /* Where changes go. */
     struct batch *batch;
     struct transaction transaction;
 };

@@ -1,6 +1,7 @@
 /* Plans target tables. From another PostgreSQL it carries over their definitions and what those depend on. */
 #include "db/plan.h"
 #include "drivers/postgresql/block.h"
+#include "drivers/postgresql/postgresql.h"
 #include "drivers/postgresql/target.h"
 #include "drivers/postgresql/types.h"
 
@@ -269,6 +270,99 @@ bool pg_plan_tables(struct db *db, struct db *source_db, struct table_request *r
     for (size_t i = 0; i < count; i++) {
         plan_table(&planner, &requests[i], source_db);
         requests[i].after_load = after_load(&planner, &requests[i], same_engine);
+    }
+    return true;
+}
+
+/* The server's own spelling of a type that pg_type_for gives. */
+static const char *spelled_out(const char *type, struct arena *arena)
+{
+    return text_starts_with(type, "varchar") ? arena_format(arena, "character varying%s", strchr(type, '('))
+           : text_equal(type, "timestamptz") ? "timestamp with time zone"
+           : text_equal(type, "time") || text_equal(type, "timestamp")
+               ? arena_format(arena, "%s without time zone", type)
+               : type;
+}
+
+bool pg_is_own_type(const struct column *target, const struct column *source, bool same_engine, bool is_key)
+{
+    (void)is_key;
+    if (same_engine) {
+        return text_equal(target->type, source->type) ||
+               (text_equal(target->type, source->base_type) && !text_starts_with(source->type, source->base_type));
+    }
+    struct arena arena = {0};
+    const char *type = pg_type_for(source, &arena);
+    bool is_own = text_equal(target->type,
+                             spelled_out(type != NULL ? type : postgresql_driver.dialect.types[source->kind], &arena));
+    arena_free(&arena);
+    return is_own;
+}
+
+static void plan_addition(struct planner *planner, const struct table_request *whole,
+                          const struct column_request *request, const struct db *source_db)
+{
+    const struct column *column = &request->source->columns[request->column];
+    struct sql add = {.db = planner->db};
+    struct sql afterwards = {.db = planner->db};
+    sql_add(&add, "ALTER TABLE %T ADD COLUMN %N ", request->table, column->name);
+    if (!request->is_bare && planner->definitions.row_count == request->source->column_count) {
+        planner->next_definition = request->column;
+        add_like_column(planner, whole, column, &add, &afterwards);
+    } else {
+        sql_add(&add, "%R", pg_target_type(planner->db, source_db, column, planner->arena));
+    }
+    sql_add(&add, "%R%R", request->not_null ? " NOT NULL" : "", sql_finish(&afterwards, planner->arena));
+    plan_take(planner->plan, STEP_JOINT, planner->db, &add);
+}
+
+bool pg_plan_column(struct db *db, struct db *source_db, const struct column_request *request, struct plan *plan,
+                    struct error *err)
+{
+    struct planner planner = {.db = db, .plan = plan, .arena = &plan->arena};
+    const struct table_request whole = {
+        .source = request->source, .schema = request->table->schema, .name = request->table->name};
+    const struct column *column = &request->source->columns[request->column];
+    const struct column *present = request->present;
+    if (source_db->driver == db->driver && (present == NULL || request->retypes) &&
+        !(read_names(&planner, err) && plan_dependencies(&planner, source_db, &whole, 1, err))) {
+        return false;
+    }
+    if (present == NULL) {
+        plan_addition(&planner, &whole, request, source_db);
+        return true;
+    }
+    if (request->retypes) {
+        const char *type = pg_target_type(db, source_db, column, planner.arena);
+        const char *collation = strstr(type, " COLLATE ");
+        /* The old default may not suit the new type. */
+        if (request->is_empty && !present->always_identity && !present->generated && present->kind != column->kind) {
+            plan_sql(plan, db, "ALTER TABLE %T ALTER COLUMN %N DROP DEFAULT", request->table, present->name);
+        }
+        plan_sql(plan, db, "ALTER TABLE %T ALTER COLUMN %N TYPE %R%R", request->table, present->name, type,
+                 present->generated || (present->kind == column->kind && present->built_in && !request->is_empty)
+                     ? ""
+                     : sql_format(db, planner.arena, " USING %N::text::%R", present->name,
+                                  arena_copy(planner.arena, type,
+                                             collation != NULL ? (size_t)(collation - type) : strlen(type))));
+    }
+    if (present->not_null != request->not_null) {
+        plan_sql(plan, db, "ALTER TABLE %T ALTER COLUMN %N %R NOT NULL", request->table, present->name,
+                 request->not_null ? "SET" : "DROP");
+    }
+    return true;
+}
+
+bool pg_plan_unkeying(struct db *db, const struct table *table, struct plan *plan, struct error *err)
+{
+    struct result key;
+    if (!db_query(db, &plan->arena, &key, err,
+                  "SELECT conname::text FROM pg_catalog.pg_constraint WHERE conrelid = %l AND contype = 'p'",
+                  (int64_t)table->id)) {
+        return false;
+    }
+    if (key.row_count > 0) {
+        plan_sql(plan, db, "ALTER TABLE %T DROP CONSTRAINT %N", table, result_text(&key, 0, 0));
     }
     return true;
 }

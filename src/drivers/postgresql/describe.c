@@ -44,7 +44,9 @@ static struct column read_column(const struct result *columns, size_t row)
         NOT_NULL,
         ALWAYS_IDENTITY,
         EXPRESSION,
-        COLLATION
+        COLLATION,
+        HAS_DEFAULT,
+        NUMBER
     };
     struct column column = {
         .name = result_text(columns, row, NAME),
@@ -56,6 +58,8 @@ static struct column read_column(const struct result *columns, size_t row)
         .always_identity = result_integer(columns, row, ALWAYS_IDENTITY),
         .expression = result_text(columns, row, EXPRESSION),
         .collation = result_text(columns, row, COLLATION),
+        .has_default = result_integer(columns, row, HAS_DEFAULT),
+        .number = (int)result_integer(columns, row, NUMBER),
     };
     pg_describe_type(&column, result_integer(columns, row, MODIFIER));
     return column;

@@ -116,6 +116,39 @@ static bool mark_present(struct db *db, uint32_t epoch, struct sequence *present
     return ok;
 }
 
+/* A restored database numbers its tables anew, so the number alone is no proof. */
+static bool find_renamed(struct db *db, const struct table *former, struct sequence since, const struct schema *tables,
+                         const struct table **found, struct error *err)
+{
+    (void)db;
+    (void)since;
+    (void)err;
+    for (const struct table *table = tables->tables; table < tables->tables + tables->count; table++) {
+        size_t shared = 0;
+        for (size_t i = 0; table->id == former->id && i < former->column_count; i++) {
+            int column = table_find_column(table, former->columns[i].name, false);
+            shared += column >= 0 && table->columns[column].number == former->columns[i].number;
+        }
+        *found = 2 * shared >= former->column_count ? table : *found;
+    }
+    return true;
+}
+
+/* A slot cannot start in the past, so the place gets no token. */
+static bool find_place(struct db *db, const char *text, uint32_t epoch, struct position *position, struct error *err)
+{
+    static const char digits[] = "0123456789abcdefABCDEF";
+    size_t high = strspn(text, digits);
+    size_t low = text[high] == '/' ? strspn(text + high + 1, digits) : 0;
+    (void)db;
+    if (high == 0 || high > 8 || low == 0 || low > 8 || text[high + 1 + low] != '\0') {
+        error_set(err, ERROR_USAGE, "\"%s\" is no place in PostgreSQL's log", text);
+        return error_hint(err, "give an LSN, such as 0/16B3748");
+    }
+    *position = (struct position){.sequence = sequence_at(epoch, pg_parse_lsn(text))};
+    return true;
+}
+
 static bool list_logs(struct db *db, struct arena *arena, struct log_state **logs, size_t *count, struct error *err)
 {
     struct result result;
@@ -141,6 +174,8 @@ const struct source_driver pg_source_driver = {
     .open_log = pg_open_log,
     .mark_present = mark_present,
     .open_snapshot = pg_open_snapshot,
+    .find_renamed = find_renamed,
+    .find_place = find_place,
     .to_model = pg_value_from_text,
     .list_logs = list_logs,
 };

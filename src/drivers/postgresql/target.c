@@ -294,6 +294,9 @@ static bool alters_values(const struct column *target, const struct column *sour
 const struct target_driver pg_target_driver = {
     .plan_tables = pg_plan_tables,
     .type_for = pg_target_type,
+    .is_own_type = pg_is_own_type,
+    .plan_column = pg_plan_column,
+    .plan_unkeying = pg_plan_unkeying,
     .check = pg_check_target,
     .alters_values = alters_values,
     .objection = pg_objection,

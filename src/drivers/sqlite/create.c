@@ -307,3 +307,32 @@ bool sqlite_plan_tables(struct db *db, struct db *source_db, struct table_reques
     arena_free(&arena);
     return ok;
 }
+
+/* What another engine's values would lose in a column shows in sqlite_alters_values. */
+bool sqlite_is_own_type(const struct column *target, const struct column *source, bool same_engine, bool is_key)
+{
+    (void)is_key;
+    return !same_engine || target->type_id == source->type_id;
+}
+
+/* A column can only be added, and with NOT NULL only if it has a default. */
+bool sqlite_plan_column(struct db *db, struct db *source_db, const struct column_request *request, struct plan *plan,
+                        struct error *err)
+{
+    const struct column *column = &request->source->columns[request->column];
+    (void)err;
+    if (request->present == NULL) {
+        plan_sql(plan, db, "ALTER TABLE %T ADD COLUMN %N %R", request->table, column->name,
+                 sqlite_target_type(db, source_db, column, &plan->arena));
+    }
+    return true;
+}
+
+bool sqlite_list_attachments(struct db *db, const struct table *table, struct arena *arena, struct result *statements,
+                             struct error *err)
+{
+    return db_query(db, arena, statements, err,
+                    "SELECT sql FROM main.sqlite_schema WHERE type IN ('index', 'trigger') AND sql IS NOT NULL"
+                    " AND tbl_name = %S COLLATE NOCASE AND NOT (type = 'trigger' AND name GLOB 'spillway_*')",
+                    table->name);
+}

@@ -126,6 +126,7 @@ const struct driver sqlite_driver = {
                     [KIND_ANY] = "",
                 },
             .own_encoding = ENCODING_MODEL,
+            .types_are_hints = true,
             .announcement = "",
         },
     .source = &sqlite_source,

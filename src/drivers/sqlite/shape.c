@@ -86,6 +86,7 @@ static bool read_columns(struct db *db, struct arena *arena, struct shape *shape
                                                 .type = result_text(&rows, i, 2),
                                                 .base_type = "",
                                                 .not_null = result_integer(&rows, i, 3) != 0,
+                                                .has_default = result_text(&rows, i, 4) != NULL,
                                                 .built_in = true,
                                                 .generated = hidden >= GENERATED_VIRTUAL};
         sqlite_classify(&table->columns[index], shape->strict);

@@ -108,6 +108,22 @@ static bool read_log_names(struct db *db, struct sqlite_db *journal, struct aren
     return journal == NULL || db_query(&journal->db, arena, names, err, "SELECT name FROM log ORDER BY 1");
 }
 
+/* Our triggers go with a table that is renamed, and keep its old name in theirs until they are mended. */
+static bool find_renamed(struct db *db, const struct table *former, struct sequence since, const struct schema *tables,
+                         const struct table **found, struct error *err)
+{
+    struct arena arena = {0};
+    struct result rows;
+    (void)since;
+    bool ok = db_query(db, &arena, &rows, err,
+                       "SELECT tbl_name FROM main.sqlite_schema WHERE type = 'trigger' AND name GLOB 'spillway_*'"
+                       " AND substr(name, 10 + instr(substr(name, 10), '_')) = %S COLLATE NOCASE",
+                       former->name);
+    *found = ok && rows.row_count > 0 ? schema_find(tables, former->schema, result_text(&rows, 0, 0)) : NULL;
+    arena_free(&arena);
+    return ok;
+}
+
 static bool list_logs(struct db *db, struct arena *arena, struct log_state **logs, size_t *count, struct error *err)
 {
     struct sqlite_db *journal = NULL;
@@ -135,5 +151,6 @@ const struct source_driver sqlite_source = {
     .open_log = sqlite_open_log,
     .mark_present = mark_present,
     .open_snapshot = sqlite_open_snapshot,
+    .find_renamed = find_renamed,
     .list_logs = list_logs,
 };

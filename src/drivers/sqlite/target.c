@@ -89,6 +89,8 @@ static bool find_and_write(struct writing *writing, const struct value *before, 
         return false;
     }
     *writing->reworked += (location.address != NULL) != expects_row;
+    target_note_rework((struct target *)writing->target, (size_t)(writing->table - writing->target->tables),
+                       (location.address != NULL) != expects_row);
     return location.address != NULL ? amend_or_park(writing, location, after, err)
                                     : insert_or_park(writing, after, err);
 }
@@ -337,6 +339,9 @@ static bool open_target(struct db *db, const struct mapping *mappings, size_t co
 const struct target_driver sqlite_target = {
     .plan_tables = sqlite_plan_tables,
     .type_for = sqlite_target_type,
+    .is_own_type = sqlite_is_own_type,
+    .plan_column = sqlite_plan_column,
+    .list_attachments = sqlite_list_attachments,
     .check = sqlite_check_target,
     .alters_values = sqlite_alters_values,
     .objection = sqlite_objection,

@@ -13,6 +13,11 @@ const char *sqlite_target_type(struct db *db, const struct db *source_db, const 
                                struct arena *arena);
 bool sqlite_plan_tables(struct db *db, struct db *source_db, struct table_request *requests, size_t count,
                         struct plan *plan, struct error *err);
+bool sqlite_is_own_type(const struct column *target, const struct column *source, bool same_engine, bool is_key);
+bool sqlite_plan_column(struct db *db, struct db *source_db, const struct column_request *request, struct plan *plan,
+                        struct error *err);
+bool sqlite_list_attachments(struct db *db, const struct table *table, struct arena *arena, struct result *statements,
+                             struct error *err);
 bool sqlite_check_target(struct db *db, const struct mapping *mappings, size_t count, bool fire_triggers,
                          struct findings *findings, struct error *err);
 bool sqlite_alters_values(const struct column *target, const struct column *source, bool same_engine);

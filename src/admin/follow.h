@@ -1,0 +1,20 @@
+/* Has a set's members follow the changes to the structure of their source tables. */
+#ifndef SPILLWAY_ADMIN_FOLLOW_H
+#define SPILLWAY_ADMIN_FOLLOW_H
+
+#include "admin/sync.h"
+#include "apply/apply.h"
+
+/* Nobody may be writing the set. The site is connected, and is left as the set and its source are afterwards. */
+MUST_CHECK bool set_follow_structure(struct admin *admin, struct set_site *site, struct error *err);
+
+struct set_follower {
+    struct follower follower;
+    const struct sync_request *sync; /* whose patterns new tables must match; or NULL */
+    struct buffer known;             /* hashes of the names of the tables that it has seen */
+};
+
+/* `sync` and `tables`, those of its source, may be NULL. */
+void set_follower_init(struct set_follower *follower, const struct sync_request *sync, const struct schema *tables);
+
+#endif

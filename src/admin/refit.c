@@ -1,0 +1,234 @@
+#include "admin/refit.h"
+
+#include "apply/binding.h"
+#include "apply/likeness.h"
+#include "base/fail_point.h"
+#include "base/log.h"
+
+struct fitting {
+    struct refit *refit;
+    struct db *db;
+    struct arena *arena;
+    const struct member *member;
+    const struct table *table;
+    struct plan plan;
+    bool is_empty;
+    bool needs_rebuild;
+};
+
+static bool look(struct fitting *fitting, struct error *err)
+{
+    struct schema tables;
+    return db_describe(fitting->db, fitting->arena, &tables, err) &&
+           member_find_target(fitting->db, &tables, fitting->member, fitting->arena, &fitting->table, err);
+}
+
+static bool run(struct fitting *fitting, struct error *err)
+{
+    bool ok = plan_run(&fitting->plan, err);
+    for (size_t i = 0; ok && i < fitting->plan.count; i++) {
+        if (fitting->plan.steps[i].kind != STEP_NOTICE && text_starts_with(fitting->plan.steps[i].text, "ALTER")) {
+            log_notice("set %s: %s", fitting->refit->site->set.name, fitting->plan.steps[i].text);
+        }
+    }
+    plan_free(&fitting->plan);
+    fail_point("follow.after_step");
+    return ok;
+}
+
+static bool is_refusal(const struct error *err)
+{
+    return (err->kind == ERROR_STOP || err->kind == ERROR_CONSTRAINT) && !error_has_code(err, "42501");
+}
+
+/* This comes before whatever would make the rows unfit to stay. */
+static bool give_up_rows(struct fitting *fitting, struct error *err)
+{
+    fitting->refit->reloads = true;
+    return db_run(fitting->db, err, "UPDATE %C SET cut = NULL, loaded_at = NULL, polled = NULL WHERE %R",
+                  "spillway_member", member_condition(fitting->db, fitting->refit->old, fitting->arena));
+}
+
+static bool empty(struct fitting *fitting, struct error *err)
+{
+    fitting->is_empty = true;
+    plan_sql(&fitting->plan, fitting->db, "DELETE FROM %T", fitting->table);
+    return give_up_rows(fitting, err) && run(fitting, err);
+}
+
+static bool rename_table(struct fitting *fitting, struct error *err)
+{
+    const struct member *old = fitting->refit->old;
+    struct schema tables;
+    if (text_equal(old->target_name, fitting->member->target_name) ||
+        !db_describe(fitting->db, fitting->arena, &tables, err)) {
+        return text_equal(old->target_name, fitting->member->target_name);
+    }
+    if (schema_find(&tables, old->target_schema, old->target_name) != NULL) {
+        plan_sql(&fitting->plan, fitting->db, "ALTER TABLE %Q RENAME TO %N", old->target_schema, old->target_name,
+                 fitting->member->target_name);
+    }
+    plan_sql(&fitting->plan, fitting->db, "UPDATE %C SET target_table = %S WHERE %R", "spillway_member",
+             fitting->member->target_name, member_condition(fitting->db, old, fitting->arena));
+    fitting->refit->old = fitting->member;
+    return run(fitting, err);
+}
+
+/* History keeps a column that its source has lost. */
+static bool see_off(struct fitting *fitting, const struct departure *departure, struct error *err)
+{
+    struct db *db = fitting->db;
+    bool ignores_case = db->driver->dialect.ignores_case;
+    int place = table_find_column(fitting->table, departure->name, ignores_case);
+    int taken = departure->new_name != NULL ? table_find_column(fitting->table, departure->new_name, ignores_case) : -1;
+    if (place >= 0 && departure->new_name != NULL && (taken < 0 || taken == place)) {
+        plan_sql(&fitting->plan, db, "ALTER TABLE %T RENAME COLUMN %N TO %N", fitting->table, departure->name,
+                 departure->new_name);
+    } else if (place >= 0 && member_can_reload(fitting->member)) {
+        plan_sql(&fitting->plan, db, "ALTER TABLE %T DROP COLUMN %N", fitting->table, departure->name);
+    }
+    bool ok = run(fitting, err);
+    fitting->needs_rebuild |= !ok;
+    return ok ||
+           (is_refusal(err) && db->driver->target->list_attachments != NULL && member_can_reload(fitting->member));
+}
+
+static bool is_due_to_source(const struct refit *refit, const struct difference *difference)
+{
+    const struct outline *outline = refit->outline;
+    if (difference->kind > DIFFERS_STRICT) {
+        return difference->kind == DIFFERS_KEY && refit->succession->has_new_key;
+    }
+    const struct pick *pick = &outline->picks[difference->column];
+    bool is_computed = pick->index >= outline->source->column_count;
+    return pick->from != PICK_OWN &&
+           (is_computed ? difference->kind == DIFFERS_TYPE : refit->succession->is_altered[pick->index]);
+}
+
+/* Values that do not convert are not needed, since a load follows. */
+static bool mend(struct fitting *fitting, const struct likeness *likeness, const struct difference *difference,
+                 struct error *err)
+{
+    for (;;) {
+        if (!likeness_plan(likeness, difference, !fitting->refit->reloads && difference->kind == DIFFERS_MISSING,
+                           fitting->is_empty, &fitting->plan, err)) {
+            return false;
+        }
+        fitting->needs_rebuild |= fitting->plan.count == 0;
+        if (run(fitting, err)) {
+            return true;
+        }
+        if (!is_refusal(err) || fitting->is_empty || !fitting->refit->reloads || !empty(fitting, err)) {
+            return false;
+        }
+    }
+}
+
+static bool mend_columns(struct fitting *fitting, struct error *err)
+{
+    const struct refit *refit = fitting->refit;
+    struct likeness likeness = {refit->site->source.data, fitting->db, refit->outline, .table = fitting->table};
+    bool ok = true;
+    likeness_compare(&likeness, &refit->site->set, SCRUTINY_KEY, fitting->arena);
+    for (size_t i = 0; ok && i < likeness.count; i++) {
+        const struct difference *difference = &likeness.differences[i];
+        if (is_due_to_source(refit, difference) && (difference->kind != DIFFERS_KEY || fitting->is_empty)) {
+            ok = mend(fitting, &likeness, difference, err);
+        }
+    }
+    return ok;
+}
+
+static bool has_own_columns(const struct fitting *fitting)
+{
+    const struct refit *refit = fitting->refit;
+    bool has_any = false;
+    for (size_t i = 0; i < fitting->table->column_count; i++) {
+        const char *name = fitting->table->columns[i].name;
+        bool is_ours = table_find_column(&refit->outline->layout, name, true) >= 0;
+        for (size_t j = 0; j < refit->successor->departure_count; j++) {
+            is_ours |= text_equal(refit->successor->departures[j].name, name);
+        }
+        has_any |= !is_ours;
+    }
+    return has_any;
+}
+
+/* Creates the table anew. One that has been in use gets its own indexes and triggers back, in place of the source's. */
+static bool rebuild(struct fitting *fitting, bool is_unused, struct error *err)
+{
+    struct db *db = fitting->db;
+    const struct target_driver *driver = db->driver->target;
+    const struct member *member = fitting->member;
+    struct table_request request = {outline_model(fitting->refit->outline), member->target_schema, member->target_name,
+                                    member->type->is_ccd && member->condensed, NULL};
+    struct result attachments = {0};
+    plan_sql(&fitting->plan, db, "DROP TABLE %T", fitting->table);
+    /* Where definitions commit, a plan drops last. */
+    if (!give_up_rows(fitting, err) ||
+        (!is_unused && !driver->list_attachments(db, fitting->table, fitting->arena, &attachments, err)) ||
+        (db->driver->dialect.definitions_commit && !run(fitting, err)) ||
+        !driver->plan_tables(db, fitting->refit->site->source.data, &request, 1, &fitting->plan, err)) {
+        return false;
+    }
+    plan_sql(&fitting->plan, db, "UPDATE %C SET after_load = %S WHERE %R", "spillway_member",
+             is_unused ? request.after_load : NULL, member_condition(db, member, fitting->arena));
+    bool ok = run(fitting, err);
+    for (size_t i = 0; ok && i < attachments.row_count; i++) {
+        if (!db_run(db, err, "%R", result_text(&attachments, i, 0)) && (ok = is_refusal(err))) {
+            log_warning("target table %s was created anew, and this no longer suits it: %s", member->target_name,
+                        result_text(&attachments, i, 0));
+        }
+    }
+    return ok;
+}
+
+/* The old key goes first, so that its columns are free to change. */
+static bool drop_key(struct fitting *fitting, struct error *err)
+{
+    const struct target_driver *driver = fitting->db->driver->target;
+    fitting->needs_rebuild |= driver->plan_unkeying == NULL;
+    return fitting->needs_rebuild ||
+           (empty(fitting, err) && driver->plan_unkeying(fitting->db, fitting->table, &fitting->plan, err) &&
+            run(fitting, err) && look(fitting, err));
+}
+
+static bool fit(struct fitting *fitting, struct error *err)
+{
+    struct refit *refit = fitting->refit;
+    const struct successor *successor = refit->successor;
+    int64_t is_unused = 0;
+    if ((refit->reloads && !give_up_rows(fitting, err)) || !rename_table(fitting, err) || !look(fitting, err) ||
+        !db_number(fitting->db, &is_unused, err,
+                   "SELECT count(*) FROM %C WHERE %R AND after_load IS NOT NULL AND defined_at IS NULL AND by_hand = 0",
+                   "spillway_member", member_condition(fitting->db, fitting->member, fitting->arena))) {
+        return false;
+    }
+    if (refit->site->set.on_ddl == DDL_IGNORE) {
+        return true;
+    }
+    if (is_unused && fitting->member->state != MEMBER_WAITING && fitting->member->state != MEMBER_HANDED_OVER &&
+        !has_own_columns(fitting)) {
+        return rebuild(fitting, true, err);
+    }
+    bool ok =
+        !refit->reloads || !refit->succession->has_new_key || refit->outline->is_rekeyed || drop_key(fitting, err);
+    for (size_t i = 0; ok && i < successor->departure_count; i++) {
+        ok = see_off(fitting, &successor->departures[i], err);
+    }
+    ok = ok && look(fitting, err) && mend_columns(fitting, err);
+    bool can_rebuild = fitting->db->driver->target->list_attachments != NULL && member_can_reload(fitting->member);
+    return ok && (!fitting->needs_rebuild || !can_rebuild ||
+                  (look(fitting, err) && (has_own_columns(fitting) || rebuild(fitting, false, err))));
+}
+
+bool refit_run(struct refit *refit, struct error *err)
+{
+    struct fitting fitting = {refit, refit->site->target, &refit->admin->arena, .member = refit->outline->member};
+    bool ok = fit(&fitting, err);
+    plan_free(&fitting.plan);
+    if (!ok && is_refusal(err) && err->hint[0] == '\0') {
+        error_hint(err, "make that change at the target yourself, or take away what stands against it");
+    }
+    return ok || error_wrap(err, "altering target table %s to follow its source", fitting.member->target_name);
+}

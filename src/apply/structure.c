@@ -1,0 +1,147 @@
+/* Notices that a source table is no longer as a member knows it, and checks that each target suits its source. */
+#include "apply/likeness.h"
+#include "apply/run.h"
+#include "base/log.h"
+#include "catalog/shapes.h"
+
+#define SHORTEST_REST (2 * SECOND)
+
+enum {
+    REST_PER_LOOK = 300
+};
+
+static const char *present_shape(const struct schema *tables, const struct member *member, struct arena *arena)
+{
+    const struct table *table = schema_find(tables, member->source_schema, member->source_name);
+    return table != NULL ? shape_of_table(table, arena) : "";
+}
+
+static bool has_new_tables(const struct run *run, const struct schema *tables)
+{
+    struct follower *follower = run->job->options->follower;
+    bool has_any = false;
+    for (size_t i = 0; run->set.on_ddl == DDL_FOLLOW && !has_any && i < tables->count; i++) {
+        has_any = follower->wants(follower, run->source, &tables->tables[i]);
+    }
+    return has_any;
+}
+
+/* One that only gains a column would pass the check of its signature. */
+static bool require_unchanged(struct run *run, struct error *err)
+{
+    for (struct member *member = run->members; member < run->members + run->binding.count; member++) {
+        const struct table *table = schema_find(&run->source_tables, member->source_schema, member->source_name);
+        const struct table *former =
+            shape_to_table(member->shape, member->source_schema, member->source_name, &run->arena);
+        if (member->choice == CHOICE_DEFAULT && table != NULL && former != NULL &&
+            table->column_count > former->column_count) {
+            member->choice = CHOICE_ALL;
+        }
+        if (!member_find_source(run->source, &run->source_tables, member, &run->arena, &table, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool structure_follow(struct run *run, struct error *err)
+{
+    const struct apply_options *options = run->job->options;
+    if (!db_describe(run->source, &run->arena, &run->source_tables, err)) {
+        return false;
+    }
+    if (run->set.on_ddl == DDL_STOP || run->job->serves != NULL) {
+        return require_unchanged(run, err);
+    }
+    bool is_stale = has_new_tables(run, &run->source_tables);
+    for (const struct member *member = run->defined; member < run->defined + run->defined_count; member++) {
+        const char *shape = present_shape(&run->source_tables, member, &run->arena);
+        is_stale |= member->state == MEMBER_DROPPED ? !text_equal(shape, "")
+                                                    : member->shape != NULL && !text_equal(shape, member->shape);
+    }
+    run->made_progress = is_stale && options->follower->follow(options->follower, options, run->set.name, err);
+    return !is_stale ||
+           (run->made_progress && error_set(err, ERROR_RESTART, "its members have followed their sources"));
+}
+
+bool structure_check_source(struct run *run, struct error *err)
+{
+    struct arena arena = {0};
+    struct schema tables;
+    bool ok = db_describe(run->source, &arena, &tables, err);
+    bool has_changed = ok && has_new_tables(run, &tables) && !has_new_tables(run, &run->source_tables);
+    for (size_t i = 0; ok && i < run->defined_count; i++) {
+        has_changed |= !text_equal(present_shape(&tables, &run->defined[i], &arena),
+                                   present_shape(&run->source_tables, &run->defined[i], &arena));
+    }
+    arena_free(&arena);
+    return ok && (!has_changed || error_set(err, ERROR_RESTART, "the source's tables have changed"));
+}
+
+/* The log shows most changes sooner, but not a new table or a NULL that is now allowed. One slow look is chance. */
+bool structure_watch(struct run *run, struct error *err)
+{
+    int64_t start = clock_steady();
+    if (run->next_structure_look == 0 || start < run->next_structure_look) {
+        run->next_structure_look = run->next_structure_look != 0 ? run->next_structure_look : start + SECOND;
+        return true;
+    }
+    bool ok = structure_check_source(run, err);
+    int64_t lasted = clock_steady() - start;
+    int64_t rest = REST_PER_LOOK * (lasted < run->structure_look_lasted ? lasted : run->structure_look_lasted);
+    run->structure_look_lasted = lasted;
+    run->next_structure_look = start + (rest > SHORTEST_REST ? rest : SHORTEST_REST);
+    return ok;
+}
+
+static struct likeness likeness_of(const struct run *run, size_t member)
+{
+    return (struct likeness){run->source, run->target, &run->binding.outlines[member],
+                             .table = run->binding.mappings[member].target};
+}
+
+/* Changes that are still to come may have a NULL where the source now forbids one, so following that takes a load. */
+static bool warn_of_laxity(struct run *run, size_t member, struct error *err)
+{
+    struct likeness likeness = likeness_of(run, member);
+    struct buffer text = {0};
+    bool ok = true;
+    likeness_compare(&likeness, &run->set, SCRUTINY_LAXITY, &run->arena);
+    for (size_t i = 0; ok && i < likeness.count; i++) {
+        buffer_clear(&text);
+        if ((ok = likeness_describe(&likeness, &likeness.differences[i], &text, err))) {
+            log_warning("set %s: in target table %s, %s", run->set.name, likeness.table->label, buffer_text(&text));
+        }
+    }
+    buffer_free(&text);
+    return ok;
+}
+
+bool structure_check_targets(struct run *run, struct error *err)
+{
+    bool warns = run->job->warned_digest != run->digest && run->target->driver->target->plan_unkeying != NULL;
+    bool ok = true;
+    for (size_t i = 0; ok && i < run->binding.count; i++) {
+        struct likeness likeness = likeness_of(run, i);
+        unsigned scrutiny = (run->standings[i].after_load == NULL ? SCRUTINY_KEY : 0) |
+                            (run->set.on_ddl == DDL_STOP ? SCRUTINY_LAXITY : 0);
+        ok = likeness_require(&likeness, &run->set, scrutiny, &run->arena, err) &&
+             (!warns || !run_is_loaded(run, i) || warn_of_laxity(run, i, err));
+    }
+    run->job->warned_digest = run->digest;
+    return ok;
+}
+
+bool structure_tighten(struct run *run, size_t member, struct error *err)
+{
+    struct likeness likeness = likeness_of(run, member);
+    struct plan plan = {0};
+    bool ok = true;
+    likeness_compare(&likeness, &run->set, SCRUTINY_LAXITY, &run->arena);
+    for (size_t i = 0; ok && run->set.on_ddl == DDL_FOLLOW && i < likeness.count; i++) {
+        ok = likeness_plan(&likeness, &likeness.differences[i], false, false, &plan, err);
+    }
+    ok = ok && plan_run(&plan, err);
+    plan_free(&plan);
+    return ok;
+}
