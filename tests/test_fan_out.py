@@ -153,3 +153,31 @@ def test_history_serves_as_the_second_tier_but_an_incomplete_table_loads_nothing
         assert not differences(garden.source, target, "bird")
         garden.command("member alter", "bird", "--refresh")
         garden.apply()
+
+
+@on((SQLITE, SQLITE, QUEUE))
+@pytest.mark.parametrize("condensed", ["yes", "no"])
+def test_the_third_tier_is_refreshed_when_the_second_is_replaced_from_a_new_log(garden, new_database, spillway,
+                                                                                condensed):
+    kind = ("--type", "ccd", "--condensed", condensed)
+    garden.add("bird", *kind)
+    garden.cycle()
+    spillway.run("capture", garden.source, "--once", "--cold")
+    garden.command("member alter", "bird", "--refresh")
+    garden.cycle()
+    target = new_database(SQLITE)
+    branch = Subscription(spillway, garden.target, target, target).define()
+    branch.add("bird", "--key", "id")
+    garden.cycle(BIRD_CHANGES)
+    branch.apply()
+
+    garden.command("member drop", "bird")
+    garden.add("bird", *kind, "--replace", "--load", "none")
+    garden.cycle(status=1).assert_explains("another log")
+    garden.command("member drop", "bird")
+    garden.source.execute("DELETE FROM bird WHERE id = 1")
+    garden.add("bird", *kind, "--replace")
+    for change in ("UPDATE bird SET seen = 776", "UPDATE bird SET seen = 777"):
+        garden.cycle(change)
+        branch.apply()
+        assert not differences(garden.source, target, "bird")

@@ -224,3 +224,42 @@ def test_a_small_broker_gets_a_stream_that_fits(spillway, new_database):
         garden.apply()
         garden.cycle("UPDATE bird SET name = hex(randomblob(9000))")
         Pair(spillway, source, target).assert_equal()
+
+
+@queued_sqlite
+def test_a_second_capture_is_refused_while_the_broker_is_away(pair, spillway, broker):
+    pair.converge(BIRDS)
+    broker.kill()
+    try:
+        first = spillway.start("capture", pair.source)
+        first.until(lambda: first.stderr.count("trying again") > 2, "warnings")
+        spillway.run("capture", pair.source, "--once", status=1).assert_explains("already running")
+    finally:
+        broker.start()
+    first.stop()
+
+
+@queued_sqlite
+def test_a_stream_without_direct_gets_serves_but_one_that_cannot_be_purged_stops(pair, spillway, broker):
+    broker.api("STREAM.CREATE.mine", name="mine", subjects=["x.y"], deny_purge=True)
+    pair.route += "?stream=mine"
+    pair.converge(BIRDS)
+    pair.replay(BIRD_CHANGES)
+    spillway.run("capture", pair.source, "--once", "--cold", status=1).assert_explains("allow purging")
+
+
+def test_a_new_stream_shrinks_to_the_limit_of_its_account(new_pair):
+    with Broker("accounts { a { jetstream { disk_max_stream_bytes: 100MB }, users: [{user: u, password: p}] } }\n"
+                "no_auth_user: u") as broker:
+        new_pair(SQLITE, SQLITE, broker.url).converge(BIRDS)
+        assert broker.api(f"STREAM.INFO.{broker.stream}")["config"]["max_bytes"] <= 100 << 20
+
+
+@queued_sqlite
+def test_a_malformed_credentials_file_and_a_token_without_a_scheme_are_refused(pair, tmp_path):
+    (tmp_path / "bad.creds").write_text("nonsense")
+    pair.source.execute(BIRDS)
+    pair.route += f"?creds={tmp_path}/bad.creds"
+    pair.refuse(mentioning=("NATS_CREDS",))
+    pair.route = "s3cret@127.0.0.1"
+    assert "s3cret" not in pair.sync(status=2).stderr

@@ -299,9 +299,10 @@ static void plan_ownership(struct planner *planner, const struct addition *addit
                                  : sql_format(target, arena, "CASE WHEN NOT EXISTS (SELECT 1 FROM %Q) THEN %l END",
                                               member->target_schema, member->target_name, member->generation);
     plan_insert(plan, target, "spillway_member",
-                "target_owner, target_table, set_id, set_name, complete, generation, after_load",
-                sql_format(target, arena, "%S, %S, %S, %S, %d, %R,\n    %S", member->target_schema, member->target_name,
-                           site->set.id, site->set.name, member->complete, generation, addition->after_load),
+                "target_owner, target_table, set_id, set_name, complete, first_generation, generation, after_load",
+                sql_format(target, arena, "%S, %S, %S, %S, %d, %l, %R,\n    %S", member->target_schema,
+                           member->target_name, site->set.id, site->set.name, member->complete, member->generation,
+                           generation, addition->after_load),
                 sql_format(target, arena, "%R AND set_id = %S", which, site->set.id));
 }
 

@@ -38,6 +38,12 @@ void queue_plan_limits(struct admin *admin, const struct source_site *source, co
             " WHERE %R",
             queue_row_insert(capture, address.label, &admin->arena), "spillway_queue", limits->bytes,
             limits->age / SECOND, limits->replicas, queue_condition(capture, address.label, &admin->arena));
+        struct queue_row row;
+        if (source->has_control_tables && queue_row_read(capture, address.label, &admin->arena, &row, &ignored) &&
+            row.last_message > 0 && memcmp(&row.limits, limits, sizeof *limits) != 0) {
+            plan_notice(&admin->plan, "stream %s exists, and keeps its limits until `nats stream edit` changes them",
+                        row.stream);
+        }
     }
 }
 

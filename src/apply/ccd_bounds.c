@@ -11,7 +11,8 @@ enum {
 enum {
     NOTE_READY,
     NOTE_LOADER,
-    NOTE_LOADED_AT
+    NOTE_LOADED_AT,
+    NOTE_FIRST_GENERATION
 };
 
 const char *ccd_notes_schema(const struct db *db)
@@ -50,7 +51,7 @@ bool ccd_read_bounds(struct db *db, const struct ccd_address *address, const str
     if (address->has_notes &&
         !db_query(db, arena, &notes, err,
                   "SELECT CASE WHEN (cut IS NOT NULL AND behind = 0) OR polled IS NOT NULL THEN 1 ELSE 0 END, loader,"
-                  " loaded_at FROM %Q WHERE target_owner = %S AND target_table = %S",
+                  " loaded_at, first_generation FROM %Q WHERE target_owner = %S AND target_table = %S",
                   ccd_notes_schema(db), "spillway_member", address->schema, address->name)) {
         return false;
     }
@@ -64,9 +65,11 @@ bool ccd_read_bounds(struct db *db, const struct ccd_address *address, const str
     if (!bounds->is_ready) {
         return true;
     }
+    /* History says in its rows that it was filled anew, unless its member was replaced. */
+    bounds->history = bounds->is_maintained ? (uint64_t)result_integer(&notes, 0, NOTE_FIRST_GENERATION) : 0;
     if (bounds->is_maintained && (address->is_condensed || address->is_internal)) {
         const struct value *loaded_at = result_value(&notes, 0, NOTE_LOADED_AT);
-        bounds->history = (uint64_t)result_integer(&notes, 0, NOTE_LOADER);
+        bounds->history ^= (uint64_t)result_integer(&notes, 0, NOTE_LOADER) << 1;
         bounds->oldest =
             !address->is_internal && value_compare(&bounds->oldest, loaded_at) < 0 ? *loaded_at : bounds->oldest;
     }
@@ -85,5 +88,5 @@ bool ccd_read_bounds(struct db *db, const struct ccd_address *address, const str
 
 uint64_t ccd_bounds_stamp(const struct ccd_bounds *bounds)
 {
-    return value_hash(&bounds->newest, value_hash(&bounds->oldest, 2 * bounds->history + bounds->is_ready));
+    return value_hash(&bounds->newest, value_hash(&bounds->oldest, 2 * bounds->history + bounds->is_ready)) | 1;
 }

@@ -3,6 +3,7 @@
  * end of the poll's token. A reader of an internal CCD table first loads from the table that it stands for.
  */
 #include "apply/poll.h"
+#include "base/log.h"
 
 struct ccd {
     struct db *db;
@@ -91,6 +92,18 @@ static bool answer_gap(struct poll *poll, const struct ccd *ccd, struct error *e
     return poll_start_over(poll, err);
 }
 
+static uint32_t epoch_of(const struct value *mark)
+{
+    return sequence_epoch(sequence_from_value(mark));
+}
+
+static bool has_missed(const struct ccd_bounds *bounds, const struct value *mark)
+{
+    bool is_of_another_log = bounds->is_maintained && value_has_data(&bounds->newest) &&
+                             epoch_of(mark) > epoch_of(&bounds->newest) && epoch_of(mark) > epoch_of(&bounds->oldest);
+    return is_of_another_log || (value_has_data(&bounds->oldest) && value_compare(mark, &bounds->oldest) < 0);
+}
+
 static bool read_rows(struct poll *poll, const struct ccd *ccd, struct arena *arena, struct error *err)
 {
     const struct outline *outline = &poll->run->binding.outlines[poll->member];
@@ -98,7 +111,7 @@ static bool read_rows(struct poll *poll, const struct ccd *ccd, struct arena *ar
     uint64_t content = 0;
     poll_start_token(poll, ccd->bounds.history, &rest);
     struct value mark = parse_mark(rest, arena);
-    if (rest == NULL || (value_has_data(&ccd->bounds.oldest) && value_compare(&mark, &ccd->bounds.oldest) < 0)) {
+    if (rest == NULL || has_missed(&ccd->bounds, &mark)) {
         mark = parse_mark(NULL, arena);
         if (!answer_gap(poll, ccd, err)) {
             return false;
@@ -143,6 +156,9 @@ bool ccd_feed_look(struct poll *poll, struct arena *arena, struct error *err)
     if (ccd.address.is_internal && !ccd.bounds.is_maintained) {
         error_set(err, ERROR_STOP, "no member maintains the internal CCD table %s any more", ccd.table->label);
         return error_hint(err, "define this member anew, with `spillway member add --replace`");
+    }
+    if (!ccd.bounds.is_ready && poll->stamp != ccd_bounds_stamp(&ccd.bounds)) {
+        log_notice("set %s waits for the load of CCD table %s", poll->run->set.name, ccd.table->label);
     }
     poll->stamp = ccd_bounds_stamp(&ccd.bounds);
     return !ccd.bounds.is_ready || read_rows(poll, &ccd, arena, err);

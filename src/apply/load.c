@@ -439,8 +439,12 @@ bool load_members(struct run *run, struct target *target, struct error *err)
     load.snapshot = (struct transaction){.sequence = snapshot->cut, .commit_time = started};
     load.progress.started = clock_steady();
     jobs = snapshot->share != NULL ? jobs : 1;
-    bool ok = cut_pieces(&load, target, jobs > 1 ? run->job->options->ranges : 1, err) &&
-              run_workers(&load, snapshot, jobs < load.piece_count ? jobs : load.piece_count, err);
+    bool ok = true;
+    for (const struct table_load *table = load.tables; ok && table < load.tables + load.count; table++) {
+        ok = !table->follows_history || state_check_order(run, table->member, snapshot->cut, err);
+    }
+    ok = ok && cut_pieces(&load, target, jobs > 1 ? run->job->options->ranges : 1, err) &&
+         run_workers(&load, snapshot, jobs < load.piece_count ? jobs : load.piece_count, err);
     snapshot->close(snapshot);
     if (ok) {
         log_info("set %s: loaded %s row%s in %s", run->set.name, text_of_count(load.progress.rows).text,

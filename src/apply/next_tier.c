@@ -66,13 +66,14 @@ static bool announce(const struct listing *listing, struct sequence point, struc
 {
     const struct run *run = listing->run;
     const struct sequence oldest = listing->member->condensed ? loaded_at : (struct sequence){0};
-    return db_run(
-        run->next_tier, err,
-        "UPDATE %C SET synchpoint = %P, synchtime = %W, %R,"
-        " ccd_old_synchpoint = CASE WHEN ccd_old_synchpoint > %P THEN ccd_old_synchpoint ELSE %P END WHERE %R;"
-        "UPDATE %C SET synchpoint = %P, synchtime = %W WHERE %R AND synchpoint IS NULL",
-        "ibmsnap_register", &point, run->synchtime, listing->managers, &oldest, &oldest, listing->which,
-        "ibmsnap_pruncntl", &oldest, run->synchtime, listing->which);
+    const struct sequence next_log = sequence_at(sequence_epoch(point) + 1, 0);
+    return db_run(run->next_tier, err,
+                  "UPDATE %C SET synchpoint = %P, synchtime = %W, %R,"
+                  " ccd_old_synchpoint = CASE WHEN ccd_old_synchpoint > %P AND ccd_old_synchpoint < %P"
+                  " THEN ccd_old_synchpoint ELSE %P END WHERE %R;"
+                  "UPDATE %C SET synchpoint = %P, synchtime = %W WHERE %R AND synchpoint IS NULL",
+                  "ibmsnap_register", &point, run->synchtime, listing->managers, &oldest, &next_log, &oldest,
+                  listing->which, "ibmsnap_pruncntl", &oldest, run->synchtime, listing->which);
 }
 
 static bool bring_up_to_date(const struct listing *listing, const struct result *shown, size_t row, struct error *err)

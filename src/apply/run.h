@@ -218,6 +218,8 @@ MUST_CHECK bool state_unload(struct run *run, size_t member, struct error *err);
 MUST_CHECK bool state_note_gap(struct run *run, size_t member, struct error *err);
 /* The log was left at `end` for another. Whatever the target has from beyond that point cannot be matched with it. */
 MUST_CHECK bool state_check_move(struct run *run, struct sequence end, struct error *err);
+/* Fails if the rows that a CCD table keeps would come after those that follow that point. */
+MUST_CHECK bool state_check_order(struct run *run, size_t member, struct sequence point, struct error *err);
 /* Has the member take the changes after that point, which its table may already show. The others keep their places. */
 MUST_CHECK bool state_start_at(struct run *run, size_t member, struct sequence point, struct error *err);
 /* Updates the member's row at the target. */

@@ -180,9 +180,31 @@ static bool wind_back(struct run *run, struct sequence point, struct error *err)
                   "spillway_member", &position, run->set.id, &position);
 }
 
+bool state_check_order(struct run *run, size_t member, struct sequence point, struct error *err)
+{
+    const struct table *table = run->binding.mappings[member].target;
+    struct sequence next_log = sequence_at(sequence_epoch(point) + 1, 0);
+    int64_t found = 0;
+    if (run->members[member].type->is_ccd &&
+        !db_number(run->target, &found, err,
+                   "SELECT count(*) FROM (SELECT 1 AS one FROM %T WHERE ibmsnap_commitseq >= %P LIMIT 1) later", table,
+                   &next_log)) {
+        return false;
+    }
+    if (found > 0) {
+        error_set(err, ERROR_STOP, "CCD table %s has commit sequences of another log, which new rows would sort before",
+                  table->label);
+        return error_hint(err, "empty it, or set its ibmsnap_commitseq to zeros; then activate the set");
+    }
+    return true;
+}
+
 bool state_start_at(struct run *run, size_t member, struct sequence point, struct error *err)
 {
     struct db *db = run->target;
+    if (!state_check_order(run, member, point, err)) {
+        return false;
+    }
     bool ok = db_begin(db, DB_WRITE, err) && wind_back(run, point, err);
     run->cuts[member] = point;
     run->filled[member] = false;

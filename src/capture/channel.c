@@ -94,6 +94,6 @@ bool channel_reject(const struct channel *channel, const struct slot_content *co
     return error_hint(err,
                       "let nothing else write to that stream, and run the same Spillway everywhere; then delete the "
                       "message (`nats stream rmm %s %" PRIu64 "`), after which tables that lack changes are reloaded; "
-                      "or empty the stream and reload them all, with `spillway capture SOURCE --cold`",
+                      "`spillway capture SOURCE --cold` would reload every staged and queued set of the source",
                       queue->stream, content->number);
 }

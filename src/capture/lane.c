@@ -185,6 +185,15 @@ static bool find_readers(struct capture *capture, bool *has_readers, struct erro
     return true;
 }
 
+/* While only the broker is away, no second Capture may come in. */
+static bool can_keep_lock(struct capture *capture, const struct error *failure)
+{
+    struct error ignored;
+    return failure->kind == ERROR_RESTART ||
+           (failure->kind == ERROR_RETRY && route_is_queue(capture->options->route) && capture->db != NULL &&
+            capture->has_readers && db_run(capture->db, &ignored, "SELECT 1"));
+}
+
 static bool try_capturing(void *argument, struct error *err)
 {
     struct capture *capture = argument;
@@ -203,7 +212,7 @@ static bool try_capturing(void *argument, struct error *err)
     capture->change_count += lane.change_count;
     db_close(lane.data);
     arena_free(&lane.arena);
-    if (!ok && err->kind != ERROR_RESTART) {
+    if (!ok && !can_keep_lock(capture, err)) {
         let_go(capture);
     }
     return ok;

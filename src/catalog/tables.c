@@ -241,6 +241,7 @@ static const struct control_table tables[] = {
         {"set_id", KIND_TEXT, REQUIRED},
         {"set_name", KIND_TEXT, REQUIRED},
         {"generation", KIND_INTEGER, REQUIRED},
+        {"first_generation", KIND_INTEGER, OPTIONAL},
         {"cut", KIND_BLOB, OPTIONAL},
         {"loaded_at", KIND_BLOB, OPTIONAL},
         {"behind", KIND_INTEGER, DEFAULT(0)},

@@ -18,7 +18,9 @@ static bool takes(const struct command *command, size_t option)
 const char *word_for_display(const char *word, struct arena *arena)
 {
     bool may_be_secret = strchr(word, '@') != NULL || strstr(word, "password") != NULL;
-    return may_be_secret ? arena_format(arena, "%.*s...", (int)strcspn(word, ":=@"), word) : word;
+    size_t start = strcspn(word, ":=@");
+    /* What stands alone before @ may be a token. */
+    return may_be_secret ? arena_format(arena, "%.*s...", word[start] == '@' ? 0 : (int)start, word) : word;
 }
 
 static bool point_to_help(const struct command *command, struct error *err)

@@ -39,7 +39,8 @@ bool broker_fail(struct broker *broker, natsStatus status, jsErrCode code, const
                                "spillway.>");
     }
     error_set(err, ERROR_STOP, "cannot %s at %s: %s", doing, broker->queue.label, reason);
-    if (status == NATS_CONNECTION_AUTH_FAILED || strcasestr(reason, "authorization") != NULL) {
+    if (status == NATS_CONNECTION_AUTH_FAILED || strcasestr(reason, "authorization") != NULL ||
+        strcasestr(reason, "nkey") != NULL || strstr(reason, "JWT") != NULL) {
         return error_hint(err, LOGIN_HINT);
     }
     if (status == NATS_SSL_ERROR || status == NATS_SECURE_CONNECTION_WANTED ||
@@ -51,8 +52,12 @@ bool broker_fail(struct broker *broker, natsStatus status, jsErrCode code, const
         return error_hint(err, "start nats-server with -js, and enable JetStream for this account");
     }
     if (code == JSStreamInvalidConfig || code == JSStreamSubjectOverlapErr || code == JSStreamReplicasNotSupportedErr ||
-        code == JSMaximumStreamsLimitErr) {
+        code == JSMaximumStreamsLimitErr || code == JSStreamMaxStreamBytesExceededErr) {
         return error_hint(err, "create the stream yourself, or change its limits in spillway_queue at the source");
+    }
+    if (code == JSStreamPurgeFailedErr) {
+        return error_hint(err,
+                          "a queue's stream must allow purging: delete it with `nats stream rm`, and run this again");
     }
     err->kind = ERROR_RETRY;
     return error_hint(err, "check that nats-server is running there with -js, and has room");

@@ -28,9 +28,12 @@ struct broker {
     uint64_t next_asked;
     natsMsg *arrived[MOST_IN_FLIGHT]; /* by the remainder of their numbers */
     natsMsg *fetched;
+    bool allows_direct;   /* any replica may be asked, for many messages at once */
+    int64_t direct_after; /* until then only the leader is, since a replica did not answer */
 
     natsSubscription *listener;
     struct news *news;
+    bool has_warned;
 };
 
 static inline struct broker *broker_of(struct queue *queue)

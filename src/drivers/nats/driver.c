@@ -55,6 +55,7 @@ static bool take_configuration(struct broker *broker, const jsStreamConfig *conf
     if (!text_equal(broker->subject, configuration->Subjects[0])) {
         broker->subject = arena_text(&broker->queue.arena, configuration->Subjects[0]);
     }
+    broker->allows_direct = configuration->AllowDirect;
     int64_t largest = natsConnection_GetMaxPayload(broker->connection);
     largest =
         configuration->MaxMsgSize > 0 && configuration->MaxMsgSize < largest ? configuration->MaxMsgSize : largest;
@@ -92,7 +93,8 @@ static bool shrink(jsStreamConfig *configuration, const struct queue_limits *lim
         return true;
     }
     bool lacks_room = code == JSStorageResourcesExceededErr || code == JSInsufficientResourcesErr ||
-                      code == JSClusterNoPeersErr || code == JSAccountResourcesExceededErr;
+                      code == JSClusterNoPeersErr || code == JSAccountResourcesExceededErr ||
+                      code == JSStreamMaxStreamBytesExceededErr;
     configuration->MaxBytes /= 4;
     return lacks_room && limits->bytes == 0 && configuration->MaxBytes >= LEAST_BYTES;
 }

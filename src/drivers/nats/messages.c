@@ -4,12 +4,14 @@
 #include <stdatomic.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/task.h"
 #include "base/text.h"
 #include "drivers/nats/connection.h"
 
 #define REPLY_PATIENCE (5 * SECOND)
 #define DIRECT_PATIENCE SECOND
+#define DIRECT_PAUSE MINUTE
 
 enum {
     WAIT_SLICE_MILLISECONDS = 50,
@@ -151,6 +153,7 @@ static bool collect(struct broker *broker, uint64_t number, struct error *err)
         }
         if (reply == NULL) {
             forget_requests(broker, number + 1);
+            broker->direct_after = clock_steady() + DIRECT_PAUSE;
             return true;
         }
         uint64_t found = strtoull(strrchr(natsMsg_GetSubject(reply), '.') + 1, NULL, 10);
@@ -182,8 +185,9 @@ bool broker_fetch(struct queue *queue, uint64_t number, uint64_t ahead, struct c
     if (number != broker->first_asked) {
         forget_requests(broker, number);
     }
-    natsStatus status = ask_ahead(broker, ahead > number ? ahead : number, last_size);
-    if (status == NATS_OK && !collect(broker, number, err)) {
+    bool is_direct = broker->allows_direct && clock_steady() >= broker->direct_after;
+    natsStatus status = is_direct ? ask_ahead(broker, ahead > number ? ahead : number, last_size) : NATS_OK;
+    if (is_direct && status == NATS_OK && !collect(broker, number, err)) {
         return false;
     }
     /* A replica may lag, so only the leader can say that a message is not there. */
@@ -230,6 +234,12 @@ bool broker_await(struct queue *queue, int bell, int64_t timeout, uint64_t *last
             natsConnection_Subscribe(&broker->listener, broker->connection,
                                      stream_subject(broker, "spillway", ".news").text, take_news, broker->news);
         return status == NATS_OK || broker_fail(broker, status, 0, "listen for messages", err);
+    }
+    const char *complaint = NULL;
+    if (!broker->has_warned && natsConnection_GetLastError(broker->connection, &complaint) == NATS_NOT_PERMITTED) {
+        log_warning("%s: %s; changes arrive seconds late until this user may subscribe to spillway.>", queue->label,
+                    complaint);
+        broker->has_warned = true;
     }
     struct pollfd bells[] = {{.fd = broker->news->bell, .events = POLLIN}, {.fd = bell, .events = POLLIN}};
     bool ok = task_wait(bells, COUNT_OF(bells), timeout, err);

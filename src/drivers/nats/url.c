@@ -45,8 +45,7 @@ static void take_login(struct broker_url *url, const char *login, size_t length,
     url->password = unescape(colon + 1, length - (size_t)(colon + 1 - login), arena);
 }
 
-static bool take_server(struct broker_url *url, char *server, struct buffer *label, struct arena *arena,
-                        struct error *err)
+static bool take_server(struct broker_url *url, char *server, struct arena *arena, struct error *err)
 {
     server = strstr(server, "://") != NULL ? strstr(server, "://") + 3 : server;
     char *at = strrchr(server, '@');
@@ -67,10 +66,23 @@ static bool take_server(struct broker_url *url, char *server, struct buffer *lab
             "has no proper host and port",
             "write nats://HOST:PORT, with commas between a cluster's servers, and %XX for signs in a password", err);
     }
-    const char *place = arena_format(arena, "%.*s:%d", (int)length, server, (int)port);
-    buffer_add_format(label, "%s%s", url->server_count > 0 ? "," : "", place);
-    *ARENA_PUSH(arena, url->servers, url->server_count) = arena_format(arena, "nats://%s", place);
+    *ARENA_PUSH(arena, url->servers, url->server_count) =
+        arena_format(arena, "nats://%.*s:%d", (int)length, server, (int)port);
     return true;
+}
+
+static int compare_servers(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+/* A cluster is the same in whatever order its servers are given. */
+static void add_servers(struct buffer *label, struct broker_url *url)
+{
+    qsort((void *)url->servers, url->server_count, sizeof *url->servers, compare_servers);
+    for (size_t i = 0; i < url->server_count; i++) {
+        buffer_add_format(label, "%s%s", i > 0 ? "," : "", url->servers[i] + strlen("nats://"));
+    }
 }
 
 static bool take_parameter(struct broker_url *url, const char *name, const char *value, struct error *err)
@@ -124,7 +136,10 @@ bool broker_url_parse(const char *text, struct arena *arena, struct broker_url *
     }
     bool ok = true;
     while (ok && servers != NULL) {
-        ok = take_server(url, strsep(&servers, ","), &label, arena, err);
+        ok = take_server(url, strsep(&servers, ","), arena, err);
+    }
+    if (ok) {
+        add_servers(&label, url);
     }
     while (ok && parameters != NULL && *parameters != '\0') {
         char *value = strsep(&parameters, "&");
