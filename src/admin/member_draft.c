@@ -236,10 +236,14 @@ static bool check_feed(const struct draft *draft, struct error *err)
     return true;
 }
 
-static bool check_load(const struct draft *draft, const struct set_site *site, struct error *err)
+static bool check_load(const struct draft *draft, struct error *err)
 {
     const struct member *member = &draft->member;
     enum load_kind load = draft->spec->load;
+    if (draft->spec->from != NULL && load != LOAD_NONE) {
+        return refuse(draft, "--from is for a table that is filled already",
+                      "give --load none too; with --load manual, give --from to `spillway load done`", err);
+    }
     if (load == LOAD_AUTO || (load == LOAD_NONE && (!member->complete || member->type->aggregates))) {
         return true;
     }
@@ -249,12 +253,10 @@ static bool check_load(const struct draft *draft, const struct set_site *site, s
                                        : "it starts empty, so there is nothing to load",
                       "leave --load out", err);
     }
-    if (!set_is_captured(&site->set)) {
-        return refuse(draft, "on the direct route only Apply can load",
-                      "leave --load out, or change the route with `spillway set alter --via staged`", err);
-    }
-    return (load == LOAD_NONE && member_appends(member)) || handover_check_overlap(member, err) ||
-           error_hint(err, "leave --load out");
+    return (load == LOAD_NONE ? member_appends(member) || draft->spec->from != NULL : member_can_reload(member)) ||
+           handover_check_overlap(member, err) ||
+           error_hint(err, "leave --load out; or give --load none, and the exact place of the copy with --from, which "
+                           "is `now` if the source has not changed since");
 }
 
 static bool check_internal(const struct draft *draft, const struct set_site *site, struct error *err)
@@ -327,7 +329,8 @@ bool draft_settle(struct draft *draft, const struct set_site *site, struct arena
         member->choice = CHOICE_DEFAULT;
     }
     draft->enrolment->is_staged |= is_staged;
-    return enrolment_serve(draft->enrolment, outline->used, is_staged && outline->needs_images, err);
+    return enrolment_serve(draft->enrolment, outline->used,
+                           is_staged && (outline->needs_images || site->set.on_conflict != CONFLICT_FORCE), err);
 }
 
 /* Such a table cannot be read up to a point, so not in step with the log, nor to the end of a period or a slice. */
@@ -387,8 +390,8 @@ bool draft_make(struct draft *draft, const struct set_site *site, const struct p
     }
     member->feed = can_read_internal_ccd(draft, site, arena, err) ? FEED_CCD : member->feed;
     bool starts_now =
-        member_is_logged(member) && set_is_captured(&site->set) && (spec->load == LOAD_NONE || !member->complete);
+        member_is_logged(member) && (spec->load == LOAD_NONE || (set_is_captured(&site->set) && !member->complete));
     member->state = spec->load == LOAD_MANUAL ? MEMBER_WAITING : starts_now ? MEMBER_HANDED_OVER : MEMBER_NEW;
-    return draft_settle(draft, site, arena, err) && check_load(draft, site, err) &&
+    return draft_settle(draft, site, arena, err) && check_load(draft, err) &&
            (!spec->is_internal || check_internal(draft, site, err));
 }

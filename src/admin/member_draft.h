@@ -27,7 +27,8 @@ struct member_spec {
     struct text_list group_by;
     struct text_list conditions;
     enum load_kind load;
-    bool takes_all; /* a column that the source gains must not go unnoticed */
+    const char *from; /* what --from says, or NULL */
+    bool takes_all;   /* a column that the source gains must not go unnoticed */
 };
 
 struct draft {

@@ -5,6 +5,7 @@
 #include "admin/member_rows.h"
 #include "admin/members.h"
 #include "admin/sources.h"
+#include "admin/starting_point.h"
 #include "apply/binding.h"
 #include "apply/handover.h"
 #include "apply/likeness.h"
@@ -168,8 +169,8 @@ static bool check_adoptable(struct planner *planner, const struct addition *addi
     }
     if (has_rows) {
         error_set(err, ERROR_STOP, "target table %s already holds rows", table->label);
-        return error_hint(err, "give --replace to have them deleted and the source's rows put in their place; `member "
-                               "add --load none` keeps them");
+        return error_hint(err, "give --replace to have them deleted and the source's rows put in their place; --load "
+                               "none keeps them");
     }
     return true;
 }
@@ -196,6 +197,7 @@ static bool consider_new(struct planner *planner, const struct member_order *ord
     *ARENA_PUSH(arena, planner->outlines, planner->outline_count) = &draft->outline;
     if (!draft_check_names(draft, planner->site->target, err) || !check_free(planner, pairing, err) ||
         !outline_check_key(planner->site->source.data, &draft->outline, arena, err) ||
+        !starting_point_choose(planner->site, draft, arena, err) ||
         (addition->table != NULL &&
          !(check_no_loop(planner, pairing, err) && map_existing(planner, &draft->outline, addition->table, err) &&
            check_adoptable(planner, addition, err)))) {
@@ -455,8 +457,13 @@ bool members_plan(struct admin *admin, struct set_site *site, const struct membe
 
 bool member_mark_start(const struct set_site *site, const struct member *member, struct error *err)
 {
-    const struct handover handover = {site->control, site->control_server, site->source.data, site->source.capture,
-                                      &site->set};
+    const struct handover handover = {site->control,
+                                      site->control_server,
+                                      site->source.data,
+                                      site->source.capture,
+                                      site->target,
+                                      &site->set,
+                                      .start = site->start.token[0] != '\0' ? &site->start : NULL};
     return handover_mark(&handover, member,
                          schema_find(&site->source.tables, member->source_schema, member->source_name), err);
 }

@@ -2,6 +2,7 @@
 
 #include "admin/member_rows.h"
 #include "admin/members.h"
+#include "admin/starting_point.h"
 #include "apply/binding.h"
 #include "apply/handover.h"
 #include "base/clock.h"
@@ -25,10 +26,7 @@ static bool choose(struct admin *admin, const struct set_name *name, const struc
     if (!set_site_open(admin, name, site, err)) {
         return false;
     }
-    if (!set_is_captured(&site->set)) {
-        error_set(err, ERROR_STOP, "set %s has the direct route, which keeps no changes for this", site->set.name);
-        return error_hint(err, "reload it with `spillway set alter --refresh`, or change the route with --via staged");
-    }
+
     for (size_t i = 0; i < (tables->count > 0 ? tables->count : site->member_count); i++) {
         const struct member *member = tables->count > 0 ? NULL : &site->members[i];
         if ((member == NULL && !member_find(site, tables->items[i], &member, err)) ||
@@ -69,8 +67,7 @@ bool admin_load_begin(struct admin *admin, const struct set_name *name, const st
     bool ok = choose(admin, name, tables, can_be_loaded, "can be loaded by hand, as a copy of a logged table can",
                      &choice, err);
     for (size_t i = 0; ok && i < choice.count; i++) {
-        ok = handover_check_overlap(&choice.members[i], err) &&
-             member_find_source(site->source.data, &site->source.tables, &choice.members[i], &admin->arena, &source,
+        ok = member_find_source(site->source.data, &site->source.tables, &choice.members[i], &admin->arena, &source,
                                 err);
     }
     if (!ok || !set_pause(admin, site, err)) {
@@ -87,8 +84,8 @@ bool admin_load_begin(struct admin *admin, const struct set_name *name, const st
                  "spillway_member", site->set.id, member_condition(site->target, member, &admin->arena), generation);
         plan_sql(&admin->plan, site->source.capture,
                  "UPDATE %C SET synchpoint = %P, generation = %l WHERE set_id = %S AND %R AND generation <> %l",
-                 "ibmsnap_pruncntl", &(struct sequence){0}, generation, site->set.id,
-                 member_condition(site->source.capture, member, &admin->arena), generation);
+                 "ibmsnap_pruncntl", set_is_captured(&site->set) ? &(struct sequence){0} : NULL, generation,
+                 site->set.id, member_condition(site->source.capture, member, &admin->arena), generation);
     }
     set_plan_resumption(admin, site);
     ok = admin_carry_out(admin, err);
@@ -99,7 +96,7 @@ bool admin_load_begin(struct admin *admin, const struct set_name *name, const st
     return ok;
 }
 
-bool admin_load_done(struct admin *admin, const struct set_name *name, const struct text_list *tables,
+bool admin_load_done(struct admin *admin, const struct set_name *name, const struct text_list *tables, const char *from,
                      struct error *err)
 {
     struct choice choice;
@@ -112,6 +109,9 @@ bool admin_load_done(struct admin *admin, const struct set_name *name, const str
         if (sequence_is_zero(point) &&
             !handover_read_answer(choice.site.source.capture, &choice.site.set, member, &point, err)) {
             return error_hint(err, "run `spillway load begin`, and only then load it");
+        }
+        if (!starting_point_move(&choice.site, member, from, &point, err)) {
+            return false;
         }
         member_plan_update(
             admin, &choice.site, member,
@@ -181,8 +181,8 @@ bool admin_recover(struct admin *admin, const struct recovery *recovery, struct 
     bool ok = choose(admin, &recovery->set, &recovery->tables, can_recover, "takes changes from a CD table one by one",
                      &choice, err);
     if (ok && !set_is_staged(&choice.site.set)) {
-        error_set(err, ERROR_STOP, "set %s reads a queue, whose changes cannot be picked by time",
-                  choice.site.set.name);
+        error_set(err, ERROR_STOP, "set %s has the %s route, whose changes cannot be picked by time",
+                  choice.site.set.name, route_kind(choice.site.set.route));
         return error_hint(err, "reload the table with `spillway member alter --refresh`; a target that was restored "
                                "whole goes on by itself");
     }

@@ -9,7 +9,7 @@
 MUST_CHECK bool admin_load_begin(struct admin *admin, const struct set_name *name, const struct text_list *tables,
                                  struct error *err);
 MUST_CHECK bool admin_load_done(struct admin *admin, const struct set_name *name, const struct text_list *tables,
-                                struct error *err);
+                                const char *from, struct error *err);
 
 struct recovery {
     struct set_name set;

@@ -232,6 +232,7 @@ void set_plan_unlisting(struct admin *admin, const struct set *set, struct db *c
     if (target != NULL) {
         plan_sql(plan, target, "DELETE FROM %C WHERE set_id = %S", "spillway_member", set->id);
         plan_sql(plan, target, "DELETE FROM %C WHERE set_id = %S", "spillway_position", set->id);
+        plan_sql(plan, target, "DELETE FROM %C WHERE set_id = %S", "spillway_exception", set->id);
         set_plan_forgetting_views(admin, target);
     }
 }

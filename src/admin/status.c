@@ -116,15 +116,18 @@ static bool add_set(struct admin *admin, struct db *control, const struct set *s
     }
     json_array_append_new(
         list,
-        json_pack("{s:o, s:o, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "name",
-                  text_or_null(set->name), "qualifier", text_or_null(set->qualifier), "route", text_or_null(set->route),
-                  "state", state_of(set, running), "source", server_report(servers, set->source_server), "target",
-                  server_report(servers, set->target_server), "schedule", schedule_report(&set->timing, &admin->arena),
-                  "every_seconds", seconds_or_null(set->timing.interval), "event", text_or_null(set->timing.event),
-                  "blocking_seconds", seconds_or_null(set->timing.blocking), "synchpoint",
-                  sequence_or_null(set->synchpoint), "synchtime", time_or_null(set->synchtime), "lastsuccess",
-                  time_or_null(set->lastsuccess), "error", text_or_null(set->error), "hint", text_or_null(set->hint),
-                  "members", member_list, "statements", statement_list));
+        json_pack(
+            "{s:o, s:o, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:s, s:s, s:s}",
+            "name", text_or_null(set->name), "qualifier", text_or_null(set->qualifier), "route",
+            text_or_null(set->route), "state", state_of(set, running), "source",
+            server_report(servers, set->source_server), "target", server_report(servers, set->target_server),
+            "schedule", schedule_report(&set->timing, &admin->arena), "every_seconds",
+            seconds_or_null(set->timing.interval), "event", text_or_null(set->timing.event), "blocking_seconds",
+            seconds_or_null(set->timing.blocking), "synchpoint", sequence_or_null(set->synchpoint), "synchtime",
+            time_or_null(set->synchtime), "lastsuccess", time_or_null(set->lastsuccess), "error",
+            text_or_null(set->error), "hint", text_or_null(set->hint), "members", member_list, "statements",
+            statement_list, "on_conflict", conflict_policy_names[set->on_conflict], "on_ddl",
+            ddl_policy_names[set->on_ddl], "structure", structure_rule_names[set->structure]));
     return true;
 }
 

@@ -156,6 +156,11 @@ static bool plan_sync(struct admin *admin, const struct sync_request *request, s
         return false;
     }
     for (size_t i = 0; i < tables.count; i++) {
+        /* A table that comes later is in no copy that was made before the first run. */
+        if (site->is_new && table_is_logged(tables.items[i])) {
+            specs[i].load = request->load;
+            specs[i].from = request->from;
+        }
         orders[i] = make_order(admin, site, tables.items[i], &specs[i], &request->renames);
         if (site->is_new && request->route == NULL &&
             (specs[i].conditions.count > 0 || tables.items[i]->kind == TABLE_VIEW)) {

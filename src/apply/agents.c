@@ -65,6 +65,7 @@ static const char *objection_to_agents(const struct run *run, const struct targe
     }
     return !run->target->driver->dialect.concurrent_writers ? "its target takes one writer at a time"
            : target->fires_triggers                         ? "its target's triggers fire"
+           : run->set.on_conflict != CONFLICT_FORCE         ? "its policy has it look for conflicts"
            : run->statements.count > 0                      ? "it has statements"
            : run->set.timing.blocking > 0                   ? "its slices commit whole"
            : polls                                          ? "some of its members do not follow the log"

@@ -33,7 +33,8 @@ struct apply_options {
     bool trace;
     const char *on_done; /* programs, or NULL */
     const char *loader;
-    int64_t exit_limit;                    /* for either; 0 for their own */
+    const char *conflict_exit;
+    int64_t exit_limit;                    /* for each; 0 for their own */
     const struct capture_options *capture; /* to run Capture too, or NULL */
 };
 

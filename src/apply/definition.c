@@ -166,12 +166,11 @@ bool definition_read(struct run *run, bool *found, struct error *err)
 static bool check_route(const struct run *run, const struct outline *outline, struct error *err)
 {
     const struct member *member = outline->member;
-    if (!set_is_staged(&run->set) && member_is_logged(member) &&
-        (outline_has_sql(outline) || (member->state == MEMBER_HANDED_OVER && !set_is_captured(&run->set)))) {
+    if (!set_is_staged(&run->set) && member_is_logged(member) && outline_has_sql(outline)) {
         error_set(err, ERROR_STOP,
-                  "the row of ibmsnap_subs_membr for target table %s has %s, which the %s route cannot serve",
-                  member->target_name, outline_has_sql(outline) ? "predicates or computed columns" : "member_state H",
-                  route_kind(run->set.route));
+                  "the row of ibmsnap_subs_membr for target table %s has predicates or computed columns, which the %s "
+                  "route cannot serve",
+                  member->target_name, route_kind(run->set.route));
         return error_hint(err, "take that back, or run `spillway set alter CONTROL %s --via staged`", run->set.name);
     }
     return true;

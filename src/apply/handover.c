@@ -11,37 +11,6 @@ static const char *which_row(const struct db *capture, const struct set *set, co
     return sql_format(capture, arena, "set_id = %S AND %R", set->id, member_condition(capture, member, arena));
 }
 
-bool handover_mark(const struct handover *handover, const struct member *member, const struct table *table,
-                   struct error *err)
-{
-    struct arena arena = {0};
-    struct db *capture = handover->capture;
-    struct db *control = handover->control;
-    struct tap tap = cd_table_tap(handover->source, table);
-    const char *log = set_log_name(handover->set, &arena);
-    struct restart_point restart;
-    struct snapshot *snapshot = NULL;
-    bool ok =
-        log_watch(handover->source, log, &tap, 1, err) &&
-        capture_start_log(handover->source, handover->set->route, false, &restart, err) &&
-        db_run(capture, err, "%R; UPDATE %C SET synchpoint = %P WHERE %R AND synchpoint IS NULL",
-               member_pruncntl_sql(capture, handover->set, member, handover->control_server, &arena),
-               "ibmsnap_pruncntl", &(struct sequence){0}, which_row(capture, handover->set, member, &arena)) &&
-        handover->source->driver->source->open_snapshot(
-            handover->source, &(struct snapshot_request){log, &tap, 1, sequence_epoch(restart.position.sequence), 0},
-            &snapshot, err);
-    if (ok) {
-        struct sequence point = snapshot->cut;
-        snapshot->close(snapshot);
-        ok = db_run(control, err,
-                    "UPDATE %C SET load_point = %P WHERE %R AND %R AND generation = %l AND load_point IS NULL",
-                    "ibmsnap_subs_membr", &point, set_condition(control, handover->set, &arena),
-                    member_condition(control, member, &arena), member->generation);
-    }
-    arena_free(&arena);
-    return ok;
-}
-
 bool handover_check_overlap(const struct member *member, struct error *err)
 {
     bool has_key = false;
@@ -93,8 +62,9 @@ bool handover_honour_request(struct run *run, struct error *err)
     struct db *control = run->control;
     struct sql sql = {.db = control};
     bool ok = set_is_captured(&run->set) ||
-              (error_set(err, ERROR_STOP, "the direct route takes no loads by hand"),
-               error_hint(err, "to ask for a full refresh instead, set synchtime and lastsuccess to NULL too"));
+              (error_set(err, ERROR_STOP, "the direct route has no hand-shake that SQL could make"),
+               error_hint(err, "use `spillway load begin`; to ask for a full refresh instead, set synchtime and "
+                               "lastsuccess to NULL too"));
     for (size_t i = 0; ok && i < run->binding.count; i++) {
         ok = !member_is_logged(&run->members[i]) || !member_can_reload(&run->members[i]) ||
              add_handover(run, &run->members[i], &sql, err);
@@ -123,12 +93,14 @@ bool handover_build_indexes(struct run *run, size_t member, struct error *err)
 static bool adopt(struct run *run, size_t number, const struct restart_point *restart, struct error *err)
 {
     struct member *member = &run->members[number];
-    const struct registration *registration = run_registration(run, number);
+    bool is_captured = set_is_captured(&run->set);
     if (sequence_epoch(member->load_point) != sequence_epoch(restart->position.sequence) ||
-        sequence_before(member->load_point, registration->oldest)) {
+        (!is_captured && run->position.token[0] == '\0') ||
+        sequence_before(member->load_point,
+                        is_captured ? run_registration(run, number)->oldest : run->position.sequence)) {
         return state_note_gap(run, number, err);
     }
-    if (run_count_loaded(run) == 0) {
+    if (is_captured && run_count_loaded(run) == 0) {
         run->position.sequence = member->load_point;
         memcpy(run->position.token, restart->history, TOKEN_SIZE);
     }
@@ -140,7 +112,8 @@ static bool adopt(struct run *run, size_t number, const struct restart_point *re
 /* Until the members' states are reported, which comes before any change is applied, this can be done again. */
 bool handover_adopt(struct run *run, struct error *err)
 {
-    const struct handover handover = {run->control, report_control_server(run), run->source, run->capture, &run->set};
+    const struct handover handover = {
+        run->control, report_control_server(run), run->source, run->capture, run->target, &run->set, .has_lock = true};
     bool must_restart = false;
     bool any = false;
     for (size_t i = 0; i < run->binding.count; i++) {
@@ -155,11 +128,11 @@ bool handover_adopt(struct run *run, struct error *err)
         must_restart |= lacks_point || lacks_indexes;
         any |= is_handed_over;
     }
-    struct restart_point restart;
+    struct restart_point restart = {.position = run->position};
     if (must_restart || !any) {
         return !must_restart || error_set(err, ERROR_RESTART, "a table was made ready");
     }
-    bool ok = restart_point_read(run->capture, run->set.route, &restart, err);
+    bool ok = !set_is_captured(&run->set) || restart_point_read(run->capture, run->set.route, &restart, err);
     for (size_t i = 0; ok && i < run->binding.count; i++) {
         ok = run->members[i].state != MEMBER_HANDED_OVER || !member_is_logged(&run->members[i]) ||
              adopt(run, i, &restart, err);

@@ -9,10 +9,13 @@ struct handover {
     const char *control_server;
     struct db *source;
     struct db *capture;
+    struct db *target;
     const struct set *set;
+    bool has_lock;                /* of the set, as Apply does */
+    const struct position *start; /* where the log of a direct set without members is to start; or NULL */
 };
 
-/* Asks Capture for the table's changes, and gives the member the present as its load_point, unless it has one. */
+/* Has the table's changes kept, and gives the member the present as its load_point, unless it has one. */
 MUST_CHECK bool handover_mark(const struct handover *handover, const struct member *member, const struct table *table,
                               struct error *err);
 /* Fails unless changes that the member's table already shows can be applied to it again without harm. */
@@ -21,5 +24,14 @@ MUST_CHECK bool handover_check_overlap(const struct member *member, struct error
  */
 MUST_CHECK bool handover_read_answer(struct db *capture, const struct set *set, const struct member *member,
                                      struct sequence *point, struct error *err);
+/* Reads what --from names: a commit sequence, or a place as the source's own tools print it. It must not lie ahead. */
+MUST_CHECK bool handover_find_place(struct db *source, const char *text, uint32_t epoch, struct position *place,
+                                    struct error *err);
+/* The present place in the log, as a snapshot of the table would have it. */
+MUST_CHECK bool handover_find_present(struct db *source, const struct set *set, const struct table *table,
+                                      uint32_t epoch, struct sequence *present, struct error *err);
+
+/* Asks for that place, and vouches that the source has not changed since the copy was made. */
+#define FROM_NOW "now"
 
 #endif

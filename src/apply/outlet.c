@@ -1,10 +1,12 @@
 #include "apply/outlet.h"
 
 #include "apply/cascade.h"
+#include "apply/conflicts.h"
 
 void outlet_init(struct outlet *outlet, struct run *run, struct target *target)
 {
     const struct binding *binding = &run->binding;
+    run->watched_from = conflicts_watch(run);
     *outlet = (struct outlet){
         .run = run,
         .shaper = {.target = run->target,
@@ -18,6 +20,7 @@ void outlet_init(struct outlet *outlet, struct run *run, struct target *target)
                    .replaces_unfit = run->set.replace_unfit,
                    .binding = binding,
                    .cuts = run->cuts,
+                   .watched_from = run->is_careful ? NULL : run->watched_from,
                    .ordered = run->source->driver->source->ordered,
                    .filled = (bool *)arena_copy(&run->arena, run->filled, binding->count * sizeof *run->filled)}};
     for (size_t i = 0; i < binding->count; i++) {
@@ -86,6 +89,12 @@ static bool shape_batch(struct outlet *outlet, const struct batch *batch, struct
     return true;
 }
 
+static bool write_window(struct outlet *outlet, const struct batch *batch, struct error *err)
+{
+    return outlet->run->is_careful ? conflicts_write(outlet->run, &outlet->window, batch, &outlet->is_unsettled, err)
+                                   : window_write(&outlet->window, batch, err);
+}
+
 bool outlet_flush(struct outlet *outlet, struct error *err)
 {
     struct shaper *shaper = &outlet->shaper;
@@ -97,7 +106,7 @@ bool outlet_flush(struct outlet *outlet, struct error *err)
                                    .count = end - start,
                                    .continuation = shaped->continuation || start > 0,
                                    .unfinished = shaped->unfinished || i < shaper->barrier_count};
-        ok = window_write(&outlet->window, &part, err);
+        ok = write_window(outlet, &part, err);
         start = end;
     }
     batch_clear(&shaper->shaped);
@@ -110,7 +119,7 @@ bool outlet_write(struct outlet *outlet, const struct batch *batch, struct error
 {
     return check_for_gaps(outlet->run, batch, err) &&
            (outlet->shapes ? shape_batch(outlet, batch, err) && outlet_flush(outlet, err)
-                           : window_write(&outlet->window, batch, err));
+                           : write_window(outlet, batch, err));
 }
 
 bool outlet_add(struct outlet *outlet, size_t member, const struct change *change, struct error *err)

@@ -9,7 +9,8 @@ struct outlet {
     struct run *run;
     struct shaper shaper;
     struct window window;
-    bool shapes; /* some logged member is shaped */
+    bool is_unsettled; /* see trial.h */
+    bool shapes;       /* some logged member is shaped */
 };
 
 void outlet_init(struct outlet *outlet, struct run *run, struct target *target);

@@ -6,6 +6,7 @@
 #include "apply/window.h"
 #include "base/clock.h"
 #include "base/task.h"
+#include "catalog/exceptions.h"
 #include "catalog/sources.h"
 #include "catalog/tables.h"
 
@@ -58,6 +59,7 @@ struct set_job {
     uint64_t warned_digest; /* likewise, for its targets' structure */
     size_t told_columns;    /* how many were not copied when it last warned of those */
     char last_failure[256];
+    int64_t careful_until; /* see arbiter.h */
     struct cycle cycle;
     bool was_continuous;
     bool goes_on; /* another cycle or slice is to follow */
@@ -75,9 +77,10 @@ struct standing {
     const char *polled;         /* see poll.c; NULL before its first poll */
     struct sequence defined_at; /* where its first load with its present columns and predicate was; or zero */
     bool is_redefined;
-    bool is_behind;        /* it has the changes up to its cut, wherever the set's position is */
-    const char *recovered; /* the predicate on commit times that it was last wound back for */
-    bool was_indexed;      /* in this attempt, for the next tier */
+    bool is_behind;                /* it has the changes up to its cut, wherever the set's position is */
+    const char *recovered;         /* the predicate on commit times that it was last wound back for */
+    struct sequence overlap_until; /* its table may already show the changes up to here; or zero */
+    bool was_indexed;              /* in this attempt, for the next tier */
 };
 
 struct run {
@@ -121,6 +124,10 @@ struct run {
     int64_t intent;           /* the last intent sequence that a CCD table was given */
     const char *known_source; /* the label of the source that the position came from */
     int64_t loader;           /* the number that entitles this attempt to commit loads */
+
+    bool is_careful;                     /* conflicts are looked for before writing, rather than noticed afterwards */
+    const struct sequence *watched_from; /* see conflicts.h */
+    struct exceptions open_exceptions;
 
     /* What has been applied since the last row of the Apply trail. */
     struct tally tally;

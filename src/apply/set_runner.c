@@ -1,4 +1,5 @@
 /* A set's cycles: read its definition, wait for its turn, find where its target stands, load, then apply. */
+#include "apply/arbiter.h"
 #include "apply/rota.h"
 #include "apply/run.h"
 #include "base/clock.h"
@@ -124,6 +125,19 @@ static bool load(struct run *run, struct target *target, struct error *err)
     return ok && error_set(err, ERROR_RESTART, "loaded");
 }
 
+/* Without them, a row that differs from the source's old one goes unnoticed. */
+static void ask_for_old_rows(struct run *run)
+{
+    for (size_t i = 0; run->set.on_conflict != CONFLICT_FORCE && i < run->binding.count; i++) {
+        const struct registration *registration = run_registration(run, i);
+        if (member_is_logged(&run->members[i])) {
+            struct tap *tap = &run->binding.taps[run->binding.tap_of[i]];
+            tap->whole_rows = true;
+            tap->needs_before |= set_is_staged(&run->set) && registration->before_images != IMAGES_OF_KEY;
+        }
+    }
+}
+
 static bool load_or_apply(struct run *run, struct error *err)
 {
     struct target *target = NULL;
@@ -131,9 +145,14 @@ static bool load_or_apply(struct run *run, struct error *err)
                                            run->set.fire_triggers, &target, err)) {
         return false;
     }
-    bool ok = choose_loads(run, target, err);
+    bool ok = choose_loads(run, target, err) && arbiter_prepare(run, err);
     bool loading = run_needs_loads(run);
-    binding_make_taps(&run->binding, run->source, loading ? ENCODINGS_BY_TABLE : run->route->encodings, &run->arena);
+    binding_make_taps(&run->binding, run->source,
+                      loading           ? ENCODINGS_BY_TABLE
+                      : run->is_careful ? ENCODINGS_PORTABLE
+                                        : run->route->encodings,
+                      &run->arena);
+    ask_for_old_rows(run);
     ok = ok && report_start(run, err) && next_tier_inform(run, err) && (!loading || aside_choose(run, target, err)) &&
          (run->binding.tap_count == 0 || run->route->join(run, err)) &&
          (loading ? load(run, target, err) : aside_start(run, err) && set_writer_run(run, target, err));
@@ -163,6 +182,10 @@ static bool make_cycle(struct run *run, struct error *err)
     bool has_lost_sources = false;
     for (size_t i = 0; i < run->defined_count; i++) {
         has_lost_sources |= run->defined[i].state == MEMBER_DROPPED;
+        /* Only the set's own log keeps that member's changes, so it must not be read on. */
+        if (run->defined[i].state == MEMBER_WAITING && !set_is_captured(&run->set)) {
+            return await_members(run, err);
+        }
     }
     if (run->binding.count + run->statements.count == 0 && !has_lost_sources) {
         return (!run->informs_next_tier || (connect_servers(run, err) && next_tier_inform(run, err))) &&

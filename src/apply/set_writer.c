@@ -3,6 +3,7 @@
  * an end may take several, unless the set has statements or polled members, which must come once in it.
  */
 #include "apply/agents.h"
+#include "apply/arbiter.h"
 #include "apply/poll.h"
 #include "apply/rota.h"
 #include "base/clock.h"
@@ -112,6 +113,7 @@ static bool commit(struct writer *base, const struct position *position, struct 
     bool ok =
         begin(writer, writer->is_bounded, err) && (!writer->in_cycle || finish_cycle(writer, position->sequence, err));
     run->intent = writer->outlet.shaper.intent;
+    ok = ok && arbiter_resolve(run, position->sequence, writer->in_cycle, err);
     ok = ok && (run->job->serves == NULL || state_check_helper(run->target, run, "writer = writer", err));
     ok = ok && run->target->driver->commit(run->target,
                                            state_commit_sql(run, position, writer->outlet.window.filled, &arena), err);
@@ -166,7 +168,7 @@ static bool tend(struct writer *base, struct error *err)
         }
     }
     return aside_check(run, err) && definition_check(run, false, err) &&
-           (writer->is_bounded || structure_watch(run, err)) &&
+           (writer->is_bounded || arbiter_check_care(run, err)) && (writer->is_bounded || structure_watch(run, err)) &&
            (writer->is_bounded || look_at_polls(writer, &has_news, err)) && (!has_news || make_cycle(writer, err)) &&
            next_tier_inform(run, err) && report_progress(run, STATUS_RUNNING, err);
 }
@@ -237,10 +239,15 @@ bool set_writer_run(struct run *run, struct target *target, struct error *err)
     bool ok = (!run->is_bounded || statements_run_at_source(run, err)) &&
               (binding->tap_count == 0 || run->route->open_reader(run, &pump.until, &pump.reader, err));
     writer.is_bounded = run->is_bounded || run->is_sliced;
-    ok = ok && (pump.reader == NULL || agents_open(run, &writer.outlet.window, &writer.agents, err)) &&
+    ok = ok &&
+         (pump.reader == NULL || (run->is_careful && run->set.on_conflict == CONFLICT_FORCE) ||
+          agents_open(run, &writer.outlet.window, &writer.agents, err)) &&
          (writer.is_bounded ? run_one_cycle(&writer, &pump, err) : run_for_ever(&writer, &pump, err));
     run->target->driver->rollback(run->target);
     agents_close(writer.agents);
+    if (!ok && window_met_trouble(err)) {
+        arbiter_take_care(run);
+    }
     if (pump.reader != NULL) {
         pump.reader->close(pump.reader);
     }

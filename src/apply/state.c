@@ -202,7 +202,9 @@ bool state_check_order(struct run *run, size_t member, struct sequence point, st
 bool state_start_at(struct run *run, size_t member, struct sequence point, struct error *err)
 {
     struct db *db = run->target;
-    if (!state_check_order(run, member, point, err)) {
+    struct sequence *present = &run->standings[member].overlap_until;
+    if (!state_check_order(run, member, point, err) ||
+        !run->source->driver->source->mark_present(run->source, sequence_epoch(point), present, err)) {
         return false;
     }
     bool ok = db_begin(db, DB_WRITE, err) && wind_back(run, point, err);
@@ -218,8 +220,9 @@ bool state_start_at(struct run *run, size_t member, struct sequence point, struc
                 run, member,
                 sql_format(
                     db, &run->arena,
-                    "cut = %P, defined_at = coalesce(defined_at, %P), by_hand = 1, gap = 0, filled = 0, behind = %d",
-                    &point, &point, run->standings[member].is_behind),
+                    "cut = %P, defined_at = coalesce(defined_at, %P), by_hand = 1, gap = 0, filled = 0, behind = %d,"
+                    " overlap_until = %P",
+                    &point, &point, run->standings[member].is_behind, present),
                 err) &&
             state_store_position(run, err),
         err);
@@ -293,7 +296,8 @@ enum {
     ROW_RECOVERED,
     ROW_DEFINED_AT,
     ROW_REDEFINED,
-    ROW_BEHIND
+    ROW_BEHIND,
+    ROW_OVERLAP_UNTIL
 };
 
 static bool read_members(struct run *run, struct result *rows, struct error *err)
@@ -301,7 +305,8 @@ static bool read_members(struct run *run, struct result *rows, struct error *err
     return db_query(
         run->target, &run->arena, rows, err,
         "SELECT target_owner, target_table, generation, cut, after_load, filled, by_hand, gap, definition, polled,"
-        " recovered, defined_at, redefined, behind FROM %C WHERE set_id = %S ORDER BY 1, 2",
+        " recovered, defined_at, redefined, behind, CASE WHEN by_hand = 1 THEN overlap_until END FROM %C WHERE set_id "
+        "= %S ORDER BY 1, 2",
         "spillway_member", run->set.id);
 }
 
@@ -378,6 +383,7 @@ static bool take_member(struct run *run, size_t member, const struct result *row
                                                result_integer(rows, row, ROW_REDEFINED) != 0,
                                                result_integer(rows, row, ROW_BEHIND) != 0,
                                                result_text(rows, row, ROW_RECOVERED),
+                                               result_sequence(rows, row, ROW_OVERLAP_UNTIL),
                                                false};
 
     bool is_same = result_integer(rows, row, ROW_GENERATION) == defined->generation;

@@ -3,6 +3,8 @@
 #include "apply/cascade.h"
 #include "apply/unfit.h"
 
+#define TROUBLE_CODE "SPW01"
+
 static bool write_nets(struct window *window, struct net *nets, enum write_mode mode, struct error *err)
 {
     struct arena arena = {0};
@@ -154,7 +156,7 @@ static bool write_changes(struct window *window, const struct batch *batch, stru
     return true;
 }
 
-bool window_write(struct window *window, const struct batch *batch, struct error *err)
+static bool write_runs(struct window *window, const struct batch *batch, struct error *err)
 {
     static const struct change none[1];
     if (batch->count == 0) {
@@ -173,4 +175,41 @@ bool window_write(struct window *window, const struct batch *batch, struct error
         done += length;
     }
     return true;
+}
+
+/* Our own objections have no code. The last three classes are those that checks and triggers raise. */
+bool window_was_rejected(const struct error *err)
+{
+    static const char *const classes[] = {"22", "54", "44", "45", "P0"};
+    bool is_of_row = err->code[0] == '\0';
+    for (size_t i = 0; i < COUNT_OF(classes); i++) {
+        is_of_row |= error_has_code(err, classes[i]);
+    }
+    return err->kind == ERROR_CONSTRAINT || (err->kind == ERROR_STOP && is_of_row);
+}
+
+bool window_met_trouble(const struct error *err)
+{
+    return err->kind == ERROR_RESTART && error_has_code(err, TROUBLE_CODE);
+}
+
+bool window_write(struct window *window, const struct batch *batch, struct error *err)
+{
+    if (window->watched_from == NULL) {
+        return write_runs(window, batch, err);
+    }
+    bool *was_reworked = window->target->was_reworked = memory_zeroed(window->binding->count);
+    bool ok = write_runs(window, batch, err);
+    bool met_trouble = !ok && window_was_rejected(err);
+    window->latest = batch->count > 0 ? batch->changes[batch->count - 1].transaction->sequence : window->latest;
+    for (size_t i = 0; ok && i < window->binding->count; i++) {
+        met_trouble |= was_reworked[i] && sequence_before(window->watched_from[i], window->latest);
+    }
+    window->target->was_reworked = NULL;
+    free(was_reworked);
+    if (met_trouble) {
+        error_record(err, ERROR_RESTART, "a change met a conflict");
+        memcpy(err->code, TROUBLE_CODE, sizeof err->code);
+    }
+    return ok && !met_trouble;
 }

@@ -4,8 +4,10 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -43,7 +45,7 @@ bool program_check(const char *name, struct error *err)
 }
 
 /* A group of its own lets us end its children with it. A connection that it inherited would keep our locks. */
-static int spawn(const char *const *arguments, pid_t *child)
+static int spawn(const char *const *arguments, int input, int output, pid_t *child)
 {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -52,8 +54,12 @@ static int spawn(const char *const *arguments, pid_t *child)
     sigemptyset(&none);
     sigfillset(&all);
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+    if (input >= 0) {
+        posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+    } else {
+        posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    }
+    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
     posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
@@ -65,10 +71,10 @@ static int spawn(const char *const *arguments, pid_t *child)
     return failure;
 }
 
-bool program_run(const char *const *arguments, int64_t limit, int *status, struct error *err)
+static bool run(const char *const *arguments, int input, int output, int64_t limit, int *status, struct error *err)
 {
     pid_t child = 0;
-    int failure = spawn(arguments, &child);
+    int failure = spawn(arguments, input, output, &child);
     if (failure != 0) {
         error_set(err, ERROR_STOP, "cannot run %s: %s", arguments[0], strerror(failure));
         return error_hint(err, "make it an executable file; a script must start with #!");
@@ -89,4 +95,32 @@ bool program_run(const char *const *arguments, int64_t limit, int *status, struc
     }
     *status = WIFEXITED(ending) ? WEXITSTATUS(ending) : 128 + WTERMSIG(ending);
     return true;
+}
+
+bool program_run(const char *const *arguments, int64_t limit, int *status, struct error *err)
+{
+    return run(arguments, -1, STDERR_FILENO, limit, status, err);
+}
+
+/* Files in memory, unlike pipes, make neither side wait for the other. */
+bool program_ask(const char *const *arguments, const char *question, int64_t limit, int *status,
+                 struct short_text *answer, struct error *err)
+{
+    int input = memfd_create("question", MFD_CLOEXEC);
+    int output = memfd_create("answer", MFD_CLOEXEC);
+    char printed[sizeof answer->text] = "";
+    bool ok = (input >= 0 && output >= 0 && dprintf(input, "%s\n", question) > 0 && lseek(input, 0, SEEK_SET) == 0) ||
+              error_set(err, ERROR_RETRY, "cannot prepare the input of %s: %s", arguments[0], strerror(errno));
+    ok = ok && run(arguments, input, output, limit, status, err) &&
+         (pread(output, printed, sizeof printed - 1, 0) >= 0 ||
+          error_set(err, ERROR_RETRY, "cannot read the answer of %s: %s", arguments[0], strerror(errno)));
+    const char *word = printed + strspn(printed, " \t\r\n\"");
+    (void)snprintf(answer->text, sizeof answer->text, "%.*s", (int)strcspn(word, " \t\r\n\""), word);
+    for (int i = 0; i < 2; i++) {
+        int file = i == 0 ? input : output;
+        if (file >= 0) {
+            close(file);
+        }
+    }
+    return ok;
 }

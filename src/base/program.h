@@ -1,14 +1,19 @@
-/* Runs a user's program: without a shell, with no input, and for a limited time. */
+/* Runs a user's program: without a shell, and for a limited time. */
 #ifndef SPILLWAY_BASE_PROGRAM_H
 #define SPILLWAY_BASE_PROGRAM_H
 
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/text.h"
 
 /* Fails unless the name is that of a program, by its path or on PATH. */
 MUST_CHECK bool program_check(const char *name, struct error *err);
-/* `arguments` starts with the program and ends with NULL. Its output goes to our standard error. */
+/* `arguments` starts with the program and ends with NULL. It has no input, and its output goes to our standard error.
+ */
 MUST_CHECK bool program_run(const char *const *arguments, int64_t limit, int *status, struct error *err);
+/* The same, but it reads the question, and the first word that it prints is the answer. */
+MUST_CHECK bool program_ask(const char *const *arguments, const char *question, int64_t limit, int *status,
+                            struct short_text *answer, struct error *err);
 
 #endif

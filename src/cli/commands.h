@@ -39,6 +39,9 @@ bool confirm(struct invocation *invocation, bool ok, const char *what, size_t ar
 MUST_CHECK bool command_event_post(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_load_begin(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_load_done(struct invocation *invocation, struct error *err);
+MUST_CHECK bool command_exception_retry(struct invocation *invocation, struct error *err);
+MUST_CHECK bool command_exception_skip(struct invocation *invocation, struct error *err);
+MUST_CHECK bool command_exception_force(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_recover(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_prune(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_suspend(struct invocation *invocation, struct error *err);
@@ -55,6 +58,7 @@ MUST_CHECK bool command_set_list(struct invocation *invocation, struct error *er
 MUST_CHECK bool command_member_list(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_statement_list(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_event_list(struct invocation *invocation, struct error *err);
+MUST_CHECK bool command_exception_list(struct invocation *invocation, struct error *err);
 void show_findings(struct invocation *invocation, size_t table_count);
 
 #endif

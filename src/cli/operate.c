@@ -1,4 +1,5 @@
 /* The commands for the operator's procedures. */
+#include "admin/exceptions.h"
 #include "admin/procedures.h"
 #include "admin/schedules.h"
 #include "base/clock.h"
@@ -23,7 +24,8 @@ bool command_load_done(struct invocation *invocation, struct error *err)
 {
     struct set_name set = named_set(invocation);
     struct text_list tables = arguments_from(invocation, 2);
-    return announce(invocation, admin_load_done(&invocation->admin, &set, &tables, err),
+    return announce(invocation,
+                    admin_load_done(&invocation->admin, &set, &tables, option_text(invocation, OPTION_FROM), err),
                     "Apply will add the changes since the load began");
 }
 
@@ -34,6 +36,28 @@ bool command_recover(struct invocation *invocation, struct error *err)
     return announce(invocation, admin_recover(&invocation->admin, &recovery, err),
                     recovery.clear ? "the window is gone"
                                    : "Apply will go through the kept changes; afterwards, run this with --clear");
+}
+
+static bool decide(struct invocation *invocation, enum exception_outcome decision, struct error *err)
+{
+    struct set_name set = named_set(invocation);
+    return announce(invocation, admin_exception_decide(&invocation->admin, &set, decision, err),
+                    "a running Apply goes on within a second; if it has ended, start it again");
+}
+
+bool command_exception_retry(struct invocation *invocation, struct error *err)
+{
+    return decide(invocation, OUTCOME_STOPPED, err);
+}
+
+bool command_exception_skip(struct invocation *invocation, struct error *err)
+{
+    return decide(invocation, OUTCOME_TO_SKIP, err);
+}
+
+bool command_exception_force(struct invocation *invocation, struct error *err)
+{
+    return decide(invocation, OUTCOME_TO_FORCE, err);
 }
 
 bool command_prune(struct invocation *invocation, struct error *err)

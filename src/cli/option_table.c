@@ -216,7 +216,7 @@ const struct option options[OPTION_COUNT] = {
     [OPTION_CONFLICT_EXIT] = {"--conflict-exit", "PROGRAM", NULL, false,
                               "ask this about each conflict, in the sets whose policy is exit"},
     [OPTION_FROM] = {"--from", "POSITION", NULL, false,
-                     "the exact place in the source's log at which your copy stands"},
+                     "where in the source's log your copy stands: an LSN, FILE:POSITION, or now"},
     [OPTION_ON_DONE] = {"--on-done", "PROGRAM", NULL, false, "run this after every cycle, failed or not"},
     [OPTION_LOADER] = {"--loader", "PROGRAM", NULL, false, "run this to load a table in Apply's place"},
     [OPTION_EXIT_TIMEOUT] = {"--exit-timeout", "DURATION", parse_limit, false,

@@ -84,6 +84,7 @@ static bool run_apply(struct invocation *invocation, struct db *control, const c
         .trace = option_given(invocation, OPTION_TRACE),
         .on_done = option_text(invocation, OPTION_ON_DONE),
         .loader = option_text(invocation, OPTION_LOADER),
+        .conflict_exit = option_text(invocation, OPTION_CONFLICT_EXIT),
         .exit_limit = option_number(invocation, OPTION_EXIT_TIMEOUT, 0),
         .capture = capture};
     admin_release(admin, control);
@@ -95,8 +96,12 @@ static bool run_apply(struct invocation *invocation, struct db *control, const c
 
 static bool check_exits(const struct invocation *invocation, struct error *err)
 {
-    return (!option_given(invocation, OPTION_ON_DONE) || program_check(option_text(invocation, OPTION_ON_DONE), err)) &&
-           (!option_given(invocation, OPTION_LOADER) || program_check(option_text(invocation, OPTION_LOADER), err));
+    static const enum option_id exits[] = {OPTION_ON_DONE, OPTION_LOADER, OPTION_CONFLICT_EXIT};
+    bool ok = true;
+    for (size_t i = 0; ok && i < COUNT_OF(exits); i++) {
+        ok = !option_given(invocation, exits[i]) || program_check(option_text(invocation, exits[i]), err);
+    }
+    return ok;
 }
 
 static bool run_sync(struct invocation *invocation, struct error *err)

@@ -1,9 +1,11 @@
 /* The commands that report. Their text is made from their JSON, so the two cannot disagree. */
+#include "admin/exceptions.h"
 #include "admin/status.h"
 #include "cli/commands.h"
 
 enum {
-    MOST_COLUMNS = 8
+    MOST_COLUMNS = 8,
+    LISTED_EXCEPTIONS = 1000
 };
 
 static const char *cell(const json_t *object, const char *key, struct arena *arena)
@@ -69,6 +71,8 @@ static void print_set(const json_t *set, struct arena *arena)
     printf("  to       %s (server %s)\n", cell(set, "target", arena),
            cell(json_object_get(set, "target"), "name", arena));
     printf("  runs     %s\n", cell(set, "schedule", arena));
+    printf("  policies --on-conflict %s --on-ddl %s --structure %s\n", cell(set, "on_conflict", arena),
+           cell(set, "on_ddl", arena), cell(set, "structure", arena));
     printf("  as of    %s\n", cell(set, "synchtime", arena));
     if (json_is_string(json_object_get(set, "error"))) {
         printf("  error    %s\n  remedy   %s\n", cell(set, "error", arena), cell(set, "hint", arena));
@@ -213,6 +217,18 @@ bool command_event_list(struct invocation *invocation, struct error *err)
     bool ok = admin_events(&invocation->admin, invocation->arguments.items[0], rows, err);
     if (ok) {
         print_list(invocation, rows, KEYS("name", "time", "end_of_period"));
+    }
+    json_decref(rows);
+    return ok;
+}
+
+bool command_exception_list(struct invocation *invocation, struct error *err)
+{
+    struct set_name set = named_set(invocation);
+    json_t *rows = json_array();
+    bool ok = admin_exceptions(&invocation->admin, &set, LISTED_EXCEPTIONS, rows, err);
+    if (ok) {
+        print_list(invocation, rows, KEYS("time", "table", "operation", "reason", "outcome", "key"));
     }
     json_decref(rows);
     return ok;

@@ -206,6 +206,8 @@ struct target {
     /* Whether an enforced foreign key acts on a new key in the table, so that it must arrive as an update. Only if
      * enforces_references. */
     bool (*cascades_updates)(const struct target *target, size_t mapping);
+    /* The caller has rolled back to a savepoint at which no WRITE_PARTIAL was waiting for its end. */
+    void (*forget_partial)(struct target *target);
     /* Between transactions: fails with ERROR_RESTART if what `open` learned no longer holds. May be NULL. */
     bool (*revalidate)(struct target *target, struct error *err);
     void (*close)(struct target *target);

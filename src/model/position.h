@@ -16,6 +16,8 @@ struct sequence {
     uint64_t low;
 };
 
+#define LAST_SEQUENCE ((struct sequence){UINT64_MAX, UINT64_MAX})
+
 static inline struct sequence sequence_at(uint32_t epoch, uint64_t place)
 {
     return (struct sequence){.high = (uint64_t)epoch << 32, .low = place};

@@ -312,6 +312,14 @@ static bool write_nets(struct target *base, const struct net *nets, enum write_m
     return true;
 }
 
+static void forget_partial(struct target *base)
+{
+    struct my_target *target = (struct my_target *)base;
+    for (size_t i = 0; i < target->count; i++) {
+        target->tables[i].has_parked = false;
+    }
+}
+
 static bool update_in_place(struct target *base, size_t mapping, const struct value *before, const struct value *after,
                             int64_t *reworked, struct error *err)
 {
@@ -384,6 +392,7 @@ static bool open_target(struct db *db, const struct mapping *mappings, size_t co
                                             .update = update_in_place,
                                             .is_linked = is_linked,
                                             .rows_stand_alone = rows_stand_alone,
+                                            .forget_partial = forget_partial,
                                             .revalidate = revalidate,
                                             .close = close_target},
                                  .db = db,

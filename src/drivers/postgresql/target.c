@@ -48,6 +48,11 @@ static void forget_staged(struct pg_target *target)
     }
 }
 
+static void forget_partial(struct target *base)
+{
+    forget_staged((struct pg_target *)base);
+}
+
 static void defer_constraints(struct pg_target *target)
 {
     if (target->has_deferrable) {
@@ -235,6 +240,7 @@ static bool open_target(struct db *db, const struct mapping *mappings, size_t co
                                                 .is_linked = is_linked,
                                                 .rows_stand_alone = rows_stand_alone,
                                                 .cascades_updates = cascades_updates,
+                                                .forget_partial = forget_partial,
                                                 .revalidate = revalidate,
                                                 .close = close_target},
                                      .db = db,

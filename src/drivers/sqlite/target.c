@@ -238,6 +238,15 @@ static bool update_in_place(struct target *base, size_t mapping, const struct va
     return ok;
 }
 
+static void forget_partial(struct target *base)
+{
+    struct sqlite_target *target = (struct sqlite_target *)base;
+    for (size_t i = 0; i < target->count; i++) {
+        sqlite_parking_close(&target->tables[i].parking);
+    }
+    target->connection->unsettled = NULL;
+}
+
 static bool is_linked(const struct target *target, size_t mapping)
 {
     (void)target;
@@ -316,6 +325,7 @@ static bool open_target(struct db *db, const struct mapping *mappings, size_t co
                                      .write = write_nets,
                                      .update = update_in_place,
                                      .is_linked = is_linked,
+                                     .forget_partial = forget_partial,
                                      .close = close_target};
     opened->connection = connection;
     opened->tables = ARENA_NEW(&opened->arena, struct target_table, count);

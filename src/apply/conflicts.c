@@ -1,0 +1,283 @@
+#include "apply/conflicts.h"
+
+#include "apply/present_rows.h"
+#include "apply/trial.h"
+
+/* A key of one member. */
+struct spot {
+    struct probe probe;
+    size_t member;
+    bool was_met;
+    bool was_skipped;
+    struct spot *next;
+};
+
+struct survey {
+    struct probe **probes;
+    size_t count;
+    bool was_cleared;
+};
+
+struct inspection {
+    struct trial trial;
+    struct run *run;
+    struct arena arena;
+    struct spot **buckets;
+    size_t mask;
+    struct survey *surveys; /* for each member */
+    bool *skipping;         /* likewise, for the change at hand */
+    bool has_cascades;
+};
+
+/* A CCD table takes any change to any key. A key that the source does not enforce is given and taken out of turn. */
+static bool can_conflict(const struct run *run, size_t member)
+{
+    const struct outline *outline = &run->binding.outlines[member];
+    return member_is_logged(outline->member) && !outline->member->type->is_ccd && !outline->member->type->aggregates &&
+           run->binding.mappings[member].keyed && (!outline->is_rekeyed || outline->key_is_proven);
+}
+
+const struct sequence *conflicts_watch(struct run *run)
+{
+    struct sequence *points = ARENA_NEW(&run->arena, struct sequence, run->binding.count);
+    for (size_t i = 0; i < run->binding.count; i++) {
+        points[i] = can_conflict(run, i)
+                        ? sequence_later(run->cuts[i], sequence_later(run->ahead, run->standings[i].overlap_until))
+                        : LAST_SEQUENCE;
+    }
+    return points;
+}
+
+static bool has_key_of(const struct mapping *mapping, const struct value *a, const struct value *b)
+{
+    bool same = true;
+    for (size_t i = 0; same && i < mapping->column_count; i++) {
+        size_t index = mapping->columns[i].index;
+        same = !mapping->columns[i].is_key || value_compare(&a[index], &b[index]) == 0;
+    }
+    return same;
+}
+
+/* NULL if the row cannot be looked for. */
+static struct spot *spot_of(struct inspection *inspection, size_t member, const struct value *row)
+{
+    const struct mapping *mapping = &inspection->run->binding.mappings[member];
+    if (row == NULL || !present_row_can_be_found(inspection->run, member, row)) {
+        return NULL;
+    }
+    uint64_t hash = member;
+    for (size_t i = 0; i < mapping->column_count; i++) {
+        hash = mapping->columns[i].is_key ? value_hash(&row[mapping->columns[i].index], hash) : hash;
+    }
+    struct spot **place = &inspection->buckets[hash & inspection->mask];
+    while (*place != NULL && ((*place)->member != member || !has_key_of(mapping, (*place)->probe.row, row))) {
+        place = &(*place)->next;
+    }
+    if (*place == NULL) {
+        struct survey *survey = &inspection->surveys[member];
+        *place = ARENA_NEW(&inspection->arena, struct spot, 1);
+        **place = (struct spot){{.row = row}, .member = member};
+        *ARENA_PUSH(&inspection->arena, survey->probes, survey->count) = &(*place)->probe;
+    }
+    return *place;
+}
+
+/* The key that must have a row, and the one that must not. Either may be NULL. */
+struct claim {
+    struct spot *old;
+    struct spot *new;
+};
+
+static struct claim claim_of(struct inspection *inspection, size_t member, const struct change *change)
+{
+    bool is_update = change->operation == CHANGE_UPDATE;
+    struct claim claim = {NULL, NULL};
+    if (is_update || change->operation == CHANGE_DELETE) {
+        claim.old = spot_of(inspection, member, change->before != NULL ? change->before : change->after);
+    }
+    if (is_update || change->operation == CHANGE_INSERT) {
+        claim.new = spot_of(inspection, member, change->after);
+    }
+    claim.new = claim.new != claim.old ? claim.new : NULL;
+    return claim;
+}
+
+static bool read_ahead(struct inspection *inspection, struct error *err)
+{
+    struct run *run = inspection->run;
+    const struct binding *binding = &run->binding;
+    const struct batch *batch = inspection->trial.batch;
+    for (const struct change *change = batch->changes; change < batch->changes + batch->count; change++) {
+        inspection->has_cascades |= change->operation == CHANGE_CASCADE || change->operation == CHANGE_RIPPLE;
+        for (size_t member = binding->writers.first[change->tap]; member < binding->count;
+             member = binding->writers.next[member]) {
+            if (change_follows(change, run->watched_from[member])) {
+                (void)claim_of(inspection, member, change);
+            }
+        }
+    }
+    bool ok = true;
+    for (size_t i = 0; ok && i < binding->count; i++) {
+        ok = present_rows_read(run, i, inspection->surveys[i].probes, inspection->surveys[i].count, &inspection->arena,
+                               err);
+    }
+    return ok;
+}
+
+/* The target's own foreign keys may have deleted a row before its change comes. Its triggers may have altered one. */
+static void judge(const struct inspection *inspection, struct claim claim, struct dispute *dispute)
+{
+    const struct run *run = inspection->run;
+    const struct target *target = inspection->trial.window->target;
+    const struct change *change = dispute->change;
+    const struct value *old = claim.old != NULL ? claim.old->probe.found : NULL;
+    bool compares = change->before != NULL && !target->fires_triggers && !run->set.replace_unfit &&
+                    !run->binding.outlines[dispute->member].is_shaped;
+    bool is_respelled = false;
+    if (claim.new != NULL && claim.new->probe.found != NULL &&old != NULL) {
+        is_respelled = true;
+        for (size_t i = 0; i < run->binding.mappings[dispute->member].target->column_count; i++) {
+            is_respelled &= value_compare(&old[i], &claim.new->probe.found[i]) == 0;
+        }
+    }
+    dispute->reason = REASON_NONE;
+    if (claim.new != NULL && claim.new->probe.found != NULL && !is_respelled) {
+        dispute->reason = REASON_DUPLICATE;
+        dispute->present = claim.new->probe.found;
+    } else if (claim.old != NULL && old == NULL) {
+        dispute->reason = REASON_MISSING;
+        dispute->present = NULL;
+    } else if (old != NULL && compares && present_row_differs(run, dispute->member, change->before, old)) {
+        dispute->reason = REASON_DIFFERS;
+        dispute->present = old;
+    }
+    bool may_be_cascade = target->is_linked(target, dispute->member) &&
+                          (change->operation == CHANGE_DELETE
+                               ? dispute->reason == REASON_MISSING
+                               : change->operation == CHANGE_UPDATE &&
+                                     (dispute->reason == REASON_DIFFERS || change_is_move(change, &run->binding)));
+    dispute->reason = may_be_cascade ? REASON_NONE : dispute->reason;
+}
+
+/* Whether the batch's earlier changes may have touched a row other than by its key's bytes. */
+static bool may_be_stale(const struct inspection *inspection, size_t member)
+{
+    const struct mapping *mapping = &inspection->run->binding.mappings[member];
+    return inspection->has_cascades || inspection->trial.window->target->fires_triggers || mapping->keys_may_collide ||
+           mapping_has_loose_key(mapping);
+}
+
+static bool read_again(struct inspection *inspection, size_t place, struct claim claim, struct error *err)
+{
+    struct spot *const spots[] = {claim.old, claim.new};
+    bool ok = trial_write_up_to(&inspection->trial, place, err);
+    for (size_t i = 0; ok && i < COUNT_OF(spots); i++) {
+        ok = spots[i] == NULL || present_rows_read(inspection->run, spots[i]->member,
+                                                   &(struct probe *){&spots[i]->probe}, 1, &inspection->arena, err);
+    }
+    return ok;
+}
+
+static bool inspect(struct inspection *inspection, size_t place, size_t member, struct error *err)
+{
+    struct dispute dispute = {member, &inspection->trial.batch->changes[place], .reason = REASON_NONE};
+    const struct claim whole = claim_of(inspection, member, dispute.change);
+    const struct claim fresh = {whole.old != NULL && !whole.old->was_met ? whole.old : NULL,
+                                whole.new != NULL && !whole.new->was_met ? whole.new : NULL};
+    struct spot *const spots[] = {whole.old, whole.new};
+    bool *skips = &inspection->skipping[member];
+    judge(inspection, fresh, &dispute);
+    if ((whole.old != NULL && whole.old->was_skipped) || (whole.new != NULL &&whole.new->was_skipped) ||
+        (dispute.reason != REASON_NONE && may_be_stale(inspection, member))) {
+        if (!read_again(inspection, place, whole, err)) {
+            return false;
+        }
+        judge(inspection, whole, &dispute);
+    }
+    if (dispute.reason != REASON_NONE && !arbiter_rule(&inspection->trial.arbiter, &dispute, skips, err)) {
+        return false;
+    }
+    for (size_t i = 0; i < COUNT_OF(spots); i++) {
+        if (spots[i] != NULL) {
+            spots[i]->was_met = true;
+            spots[i]->was_skipped = *skips;
+        }
+    }
+    return true;
+}
+
+static bool pass_change(struct inspection *inspection, size_t place, struct error *err)
+{
+    const struct run *run = inspection->run;
+    const struct binding *binding = &run->binding;
+    const struct change *change = &inspection->trial.batch->changes[place];
+    bool skips = false;
+    for (size_t member = binding->writers.first[change->tap]; member < binding->count;
+         member = binding->writers.next[member]) {
+        struct survey *survey = &inspection->surveys[member];
+        survey->was_cleared |= change->operation == CHANGE_TRUNCATE && change_follows(change, run->cuts[member]);
+        if (change_follows(change, run->watched_from[member]) && !survey->was_cleared &&
+            !inspect(inspection, place, member, err)) {
+            return false;
+        }
+        skips |= inspection->skipping[member];
+    }
+    bool ok = !skips || (trial_write_up_to(&inspection->trial, place, err) &&
+                         trial_write_one(&inspection->trial, inspection->skipping, err));
+    if (skips) {
+        memset(inspection->skipping, 0, binding->count);
+    }
+    return ok;
+}
+
+/* Rows are read anew where an overlap ends, since its changes were not followed. */
+static size_t stretch_length(const struct run *run, const struct batch *batch, size_t from)
+{
+    struct sequence end = LAST_SEQUENCE;
+    for (const struct sequence *point = run->watched_from; point < run->watched_from + run->binding.count; point++) {
+        end = !change_follows(&batch->changes[from], *point) && sequence_before(*point, end) ? *point : end;
+    }
+    size_t length = 1;
+    while (from + length < batch->count && !change_follows(&batch->changes[from + length], end)) {
+        length++;
+    }
+    return length;
+}
+
+static bool write_stretch(struct run *run, struct window *window, const struct batch *batch, bool *is_unsettled,
+                          struct error *err)
+{
+    struct inspection inspection = {{{.run = run}, window, batch, is_unsettled, 0}, run, .mask = 15};
+    while (inspection.mask < batch->count) {
+        inspection.mask = 2 * inspection.mask + 1;
+    }
+    inspection.buckets = ARENA_NEW(&inspection.arena, struct spot *, inspection.mask + 1);
+    inspection.surveys = ARENA_NEW(&inspection.arena, struct survey, run->binding.count);
+    inspection.skipping = ARENA_NEW(&inspection.arena, bool, run->binding.count);
+    bool ok = read_ahead(&inspection, err);
+    for (size_t i = 0; ok && i < batch->count; i++) {
+        ok = pass_change(&inspection, i, err);
+    }
+    ok = arbiter_finish(&inspection.trial.arbiter, ok && trial_write_up_to(&inspection.trial, batch->count, err), err);
+    arena_free(&inspection.arena);
+    return ok;
+}
+
+bool conflicts_write(struct run *run, struct window *window, const struct batch *batch, bool *is_unsettled,
+                     struct error *err)
+{
+    if (batch->count == 0) {
+        *is_unsettled &= batch->unfinished;
+        return window_write(window, batch, err);
+    }
+    bool ok = true;
+    for (size_t from = 0, length = 0; ok && from < batch->count; from += length) {
+        length = stretch_length(run, batch, from);
+        const struct batch stretch = {.changes = batch->changes + from,
+                                      .count = length,
+                                      .continuation = from == 0 && batch->continuation,
+                                      .unfinished = from + length == batch->count && batch->unfinished};
+        ok = write_stretch(run, window, &stretch, is_unsettled, err);
+    }
+    return ok;
+}

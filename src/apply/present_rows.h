@@ -1,0 +1,23 @@
+/* Reads the rows that a target table has under some keys, and compares them with the source's. */
+#ifndef SPILLWAY_APPLY_PRESENT_ROWS_H
+#define SPILLWAY_APPLY_PRESENT_ROWS_H
+
+#include "apply/run.h"
+
+struct probe {
+    const struct value *row;   /* of the source's layout; only its key counts */
+    const struct value *found; /* of the target table's; or NULL */
+};
+
+/* A value of the mapping's encoding, which is not the binary one, in the model's. */
+struct value present_model_value(const struct run *run, const struct mapping *mapping, const struct column *column,
+                                 const struct value *value, struct arena *arena);
+/* False if no query can find the row: its key has a NULL, or a value that the target cannot hold. */
+bool present_row_can_be_found(const struct run *run, size_t member, const struct value *row);
+/* In the open transaction. The rows go into the arena. */
+MUST_CHECK bool present_rows_read(struct run *run, size_t member, struct probe *const *probes, size_t count,
+                                  struct arena *arena, struct error *err);
+/* False also if the log gave no more of the old row than its key. */
+bool present_row_differs(const struct run *run, size_t member, const struct value *before, const struct value *found);
+
+#endif

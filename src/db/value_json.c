@@ -1,0 +1,30 @@
+#include "db/value_json.h"
+
+#include <math.h>
+
+#include "base/text.h"
+
+json_t *value_json(const struct value *value)
+{
+    if (!value_has_bytes(value)) {
+        return value->tag == VALUE_INTEGER ? json_integer(value->integer)
+               : value->tag != VALUE_REAL  ? json_null()
+               : isfinite(value->real)     ? json_real(value->real)
+                                           : json_string(text_of_real(value->real).text);
+    }
+    if (value->tag == VALUE_TEXT && text_is_utf8(value->bytes, value->length)) {
+        return json_stringn_nocheck(value->bytes, value->length);
+    }
+    struct buffer digits = {0};
+    buffer_add_text(&digits, "\\x");
+    buffer_add_hex(&digits, value->bytes, value->length);
+    json_t *string = json_string(buffer_text(&digits));
+    buffer_free(&digits);
+    return string;
+}
+
+json_t *text_json(const char *text)
+{
+    struct value value = text != NULL ? value_text(text) : NULL_VALUE;
+    return value_json(&value);
+}

@@ -1,0 +1,13 @@
+/* A value of the model encoding as JSON. Bytes are `\x` and hexadecimal digits, as is text that is not UTF-8. */
+#ifndef SPILLWAY_DB_VALUE_JSON_H
+#define SPILLWAY_DB_VALUE_JSON_H
+
+#include <jansson.h>
+
+#include "model/value.h"
+
+json_t *value_json(const struct value *value);
+/* Null for NULL. */
+json_t *text_json(const char *text);
+
+#endif
