@@ -50,3 +50,5 @@ QUEUED_PATHS = list(itertools.product(ENGINES, ENGINES, [QUEUE])) if IS_THOROUGH
 queued = on(*QUEUED_PATHS)
 queued_postgresql = on((POSTGRESQL, POSTGRESQL, QUEUE))
 queued_sqlite = on((SQLITE, SQLITE, QUEUE))
+# Every engine is a source and a target, and every route is taken.
+each_route = on((POSTGRESQL, POSTGRESQL, DIRECT), (MYSQL, SQLITE, STAGED), (SQLITE, MYSQL, QUEUE))

@@ -3,9 +3,10 @@
 import pytest
 
 from tests.harness.pair import Pair
-from tests.paths import every_pair, postgresql_only, within_mysql, within_postgresql, within_sqlite
+from tests.paths import each_route, every_pair, postgresql_only, within_mysql, within_postgresql, within_sqlite
 from tests.samples import BIRD_CHANGES, BIRD_TABLE, BIRDS, TREES
 
+STOP = ("--on-ddl", "stop")
 COLUMN_CHANGES = {
     "added": "ALTER TABLE bird ADD COLUMN ringed integer NOT NULL DEFAULT 1",
     "dropped": "ALTER TABLE bird DROP COLUMN name",
@@ -13,10 +14,10 @@ COLUMN_CHANGES = {
 }
 
 
-@every_pair
+@each_route
 @pytest.mark.parametrize("change", COLUMN_CHANGES)
 def test_changed_columns_stop_the_set_until_the_member_is_replaced(pair, change):
-    pair.converge(BIRDS, TREES)
+    pair.converge(BIRDS, TREES, options=STOP)
     pair.source.execute(COLUMN_CHANGES[change], "UPDATE bird SET seen = 0", "INSERT INTO bird(id) VALUES (4)")
     pair.assert_stops("bird")
     assert pair.target.query("SELECT * FROM bird WHERE id = 1") == [(1, "wren", 10)]
@@ -25,19 +26,19 @@ def test_changed_columns_stop_the_set_until_the_member_is_replaced(pair, change)
     pair.replay("UPDATE bird SET seen = 5")
 
 
-@every_pair
+@each_route
 def test_an_added_column_is_noticed_although_no_row_changes(pair):
     pair.source.execute(BIRDS)
-    process = pair.follow()
+    process = pair.follow(*STOP)
     pair.source.execute(COLUMN_CHANGES["added"])
     process.wait(1).assert_explains("bird")
     pair.assert_stops("bird")
 
 
-@every_pair
+@each_route
 @pytest.mark.parametrize("script", ["DROP TABLE bird", "ALTER TABLE bird RENAME TO fowl"], ids=["dropped", "renamed"])
 def test_a_table_that_is_gone_stops_the_set_and_keeps_its_copy(pair, script):
-    pair.converge(BIRDS, TREES)
+    pair.converge(BIRDS, TREES, options=STOP)
     pair.source.execute(script)
     pair.assert_stops("bird")
     assert pair.target.count("bird") == 3
@@ -58,13 +59,10 @@ def test_a_rewrite_that_the_log_does_not_show_is_repaired(pair):
     "ALTER TABLE bird DROP CONSTRAINT bird_pkey, ADD PRIMARY KEY (name); UPDATE bird SET id = 1",
     "TRUNCATE bird; INSERT INTO bird VALUES (1, 'a', 1); ALTER TABLE bird ALTER seen TYPE integer USING seen + 1",
 ], ids=["type", "column_replaced", "table_replaced", "key", "rewrite_after_truncate"])
-def test_other_changes_are_followed_or_stop_the_set(pair, script):
+def test_other_changes_are_followed(pair, script):
     pair.converge(BIRDS)
-    pair.source.execute(script)
-    if pair.start("--once").wait(0, 1).status == 0:
-        pair.assert_equal()
-    else:
-        pair.assert_stops("bird")
+    pair.converge(script)
+    pair.replay("UPDATE bird SET seen = 3")
 
 
 @within_postgresql
@@ -78,7 +76,7 @@ def test_maintenance_that_changes_no_row_does_not_stop_the_set(pair):
 @within_mysql
 def test_rows_that_lack_a_column_are_not_taken_for_older_ones_if_it_was_dropped_unlogged(pair):
     pair.source.execute(BIRDS)
-    process = pair.follow()
+    process = pair.follow(*STOP)
     pair.source.execute("SET sql_log_bin = 0; ALTER TABLE bird DROP seen; SET sql_log_bin = 1;"
                         "UPDATE bird SET name = 'jay'")
     process.wait(1).assert_explains("bird")
@@ -113,7 +111,7 @@ def test_a_column_dropped_at_the_target_stops_the_set(pair):
 def test_a_stopped_set_holds_up_no_other(pair, new_database):
     other = Pair(pair.program, pair.source, new_database(pair.target.engine), pair.route)
     pair.source.execute(BIRDS, TREES)
-    pair.sync("--table", "bird")
+    pair.sync("--table", "bird", *STOP)
     other.sync("--table", "tree")
     pair.source.execute(COLUMN_CHANGES["added"], "UPDATE bird SET seen = 0", "DELETE FROM tree WHERE id = 1")
     pair.sync("--table", "bird", status=1).assert_explains("bird")

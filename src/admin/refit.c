@@ -127,7 +127,8 @@ static bool mend(struct fitting *fitting, const struct likeness *likeness, const
 static bool mend_columns(struct fitting *fitting, struct error *err)
 {
     const struct refit *refit = fitting->refit;
-    struct likeness likeness = {refit->site->source.data, fitting->db, refit->outline, .table = fitting->table};
+    struct likeness likeness = {refit->site->source.data, fitting->db, refit->outline, .table = fitting->table,
+                                .heeds_hints = true};
     bool ok = true;
     likeness_compare(&likeness, &refit->site->set, SCRUTINY_KEY, fitting->arena);
     for (size_t i = 0; ok && i < likeness.count; i++) {

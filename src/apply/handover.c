@@ -101,7 +101,9 @@ static bool adopt(struct run *run, size_t number, const struct restart_point *re
         return state_note_gap(run, number, err);
     }
     if (is_captured && run_count_loaded(run) == 0) {
-        run->position.sequence = member->load_point;
+        /* Capture may have yet to come that far. */
+        bool is_ahead = sequence_before(restart->position.sequence, member->load_point);
+        run->position.sequence = is_ahead ? restart->position.sequence : member->load_point;
         memcpy(run->position.token, restart->history, TOKEN_SIZE);
     }
     return state_start_at(run, number, member->load_point, err) &&

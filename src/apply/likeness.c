@@ -40,13 +40,13 @@ static bool types_agree(const struct likeness *likeness, const struct column *ta
     bool same_engine = likeness->source->driver == likeness->target->driver;
     return likeness->target->driver->target->is_own_type(target, source, same_engine,
                                                          table_key_includes(layout, column)) ||
-           (!same_engine &&
-            (likeness->source->driver->dialect.types_are_hints || strcasecmp(target->type, source->type) == 0 ||
-             (target->kind == source->kind && target->form == source->form && target->bounded == source->bounded &&
-              target->size == source->size && target->scale == source->scale &&
-              target->is_unsigned == source->is_unsigned) ||
-             (source->kind == KIND_TEXT && target->kind == KIND_TEXT && !target->bounded &&
-              source->size > UINT16_MAX / 4)));
+           (!same_engine && ((likeness->source->driver->dialect.types_are_hints && !likeness->heeds_hints) ||
+                             strcasecmp(target->type, source->type) == 0 ||
+                             (target->kind == source->kind && target->form == source->form &&
+                              target->bounded == source->bounded && target->size == source->size &&
+                              target->scale == source->scale && target->is_unsigned == source->is_unsigned) ||
+                             (source->kind == KIND_TEXT && target->kind == KIND_TEXT && !target->bounded &&
+                              source->size > UINT16_MAX / 4)));
 }
 
 /* What an expression or a view gives has no declared type to agree with. */
@@ -153,6 +153,16 @@ static const char *list_names(const struct db *db, const struct table *table, co
     return sql_finish(&list, arena);
 }
 
+static bool also_differs(const struct likeness *likeness, const struct difference *difference,
+                         enum difference_kind kind)
+{
+    bool found = difference->kind == kind;
+    for (size_t i = 0; i < likeness->count; i++) {
+        found |= likeness->differences[i].kind == kind && likeness->differences[i].column == difference->column;
+    }
+    return found;
+}
+
 bool likeness_plan(const struct likeness *likeness, const struct difference *difference, bool is_bare, bool is_empty,
                    struct plan *plan, struct error *err)
 {
@@ -173,16 +183,17 @@ bool likeness_plan(const struct likeness *likeness, const struct difference *dif
         }
     }
     bool is_strict = kind <= DIFFERS_LAX && forbids_null(layout, difference->column);
-    const struct column_request request = {likeness->table,
-                                           difference->present,
-                                           outline_model(likeness->outline),
-                                           difference->column,
-                                           kind == DIFFERS_TYPE,
-                                           kind == DIFFERS_MISSING ? is_strict && is_empty
-                                           : kind == DIFFERS_TYPE  ? difference->present->not_null
-                                                                   : is_strict,
-                                           is_bare,
-                                           is_empty};
+    const struct column_request request = {
+        likeness->table,
+        difference->present,
+        outline_model(likeness->outline),
+        difference->column,
+        kind == DIFFERS_TYPE || (driver->redefines_columns && also_differs(likeness, difference, DIFFERS_TYPE)),
+        kind == DIFFERS_MISSING ? is_strict && is_empty
+        : kind == DIFFERS_TYPE  ? difference->present->not_null
+                                : is_strict,
+        is_bare,
+        is_empty};
     return kind > DIFFERS_LAX || driver->plan_column(target, likeness->source, &request, plan, err);
 }
 

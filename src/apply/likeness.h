@@ -27,6 +27,7 @@ struct likeness {
     struct db *target;
     const struct outline *outline;
     const struct table *table;
+    bool heeds_hints; /* a declared type counts even where the source does not enforce it */
     struct difference *differences;
     size_t count;
 };

@@ -180,7 +180,7 @@ static bool write_runs(struct window *window, const struct batch *batch, struct 
 /* Our own objections have no code. The last three classes are those that checks and triggers raise. */
 bool window_was_rejected(const struct error *err)
 {
-    static const char *const classes[] = {"22", "54", "44", "45", "P0"};
+    static const char *const classes[] = {"22", "23", "54", "44", "45", "P0"};
     bool is_of_row = err->code[0] == '\0';
     for (size_t i = 0; i < COUNT_OF(classes); i++) {
         is_of_row |= error_has_code(err, classes[i]);

@@ -253,6 +253,7 @@ struct target_driver {
     /* Plans nothing if only a new table could be so. */
     bool (*plan_column)(struct db *db, struct db *source_db, const struct column_request *request, struct plan *plan,
                         struct error *err);
+    bool redefines_columns; /* that gives a column its type again, even to change only whether it takes NULL */
     /* Plans to drop the primary key. NULL if that too takes a new table. */
     bool (*plan_unkeying)(struct db *db, const struct table *table, struct plan *plan, struct error *err);
     /* Only then: the statements that give such a new table the indexes and triggers of this one. */

@@ -276,6 +276,8 @@ bool my_plan_tables(struct db *db, struct db *source_db, struct table_request *r
 /* Without what is only a matter of display. */
 static const char *plain_type(const char *type, struct arena *arena)
 {
+    const char *collation = strstr(type, " COLLATE ");
+    type = collation != NULL ? arena_copy(arena, type, (size_t)(collation - type)) : type;
     const char *size = strchr(type, '(');
     bool is_shown =
         size != NULL && (text_starts_with(size, "(0)") || (size - type >= 3 && text_starts_with(size - 3, "int(")));
@@ -302,12 +304,6 @@ bool my_is_own_type(const struct column *target, const struct column *source, bo
     return is_own;
 }
 
-static const char *present_type(const struct column *present, struct arena *arena)
-{
-    return present->collation != NULL ? arena_format(arena, "%s COLLATE %s", present->type, present->collation)
-                                      : present->type;
-}
-
 bool my_plan_column(struct db *db, struct db *source_db, const struct column_request *request, struct plan *plan,
                     struct error *err)
 {
@@ -323,7 +319,7 @@ bool my_plan_column(struct db *db, struct db *source_db, const struct column_req
     sql_free(&creation.body);
     sql_free(&creation.indexes);
     const char *type =
-        request->present != NULL && !request->retypes ? present_type(request->present, arena)
+        request->present != NULL && !request->retypes ? request->present->type
         : table_is_keyed(source) && table_key_includes(source, request->column)
             ? my_type_for(column, same_engine, true, share_of_index(source, source->key, source->key_count), arena)
             : my_target_type(db, source_db, column, arena);

@@ -422,6 +422,7 @@ const struct target_driver my_target_driver = {
     .type_for = my_target_type,
     .is_own_type = my_is_own_type,
     .plan_column = my_plan_column,
+    .redefines_columns = true,
     .plan_unkeying = my_plan_unkeying,
     .check = my_check_target,
     .alters_values = my_alters_values,

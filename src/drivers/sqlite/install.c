@@ -245,7 +245,7 @@ static void require_all_triggers(struct inspector *inspector)
     const struct installation *found = inspector->found;
     for (size_t i = 0; i < found->objects.count; i++) {
         const struct object *object = &found->objects.items[i];
-        if (sqlite_is_our_trigger(object) && sqlite_trigger_has_strayed(object)) {
+        if (sqlite_is_our_trigger(object) && sqlite_trigger_has_strayed(object, found->objects)) {
             sql_add(next_statement(inspector), "DROP TRIGGER IF EXISTS %N", object->name);
         }
     }

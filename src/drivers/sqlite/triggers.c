@@ -36,10 +36,12 @@ bool sqlite_is_our_trigger(const struct object *object)
            strstr(object->sql, RING_TABLE) != NULL;
 }
 
-bool sqlite_trigger_has_strayed(const struct object *trigger)
+bool sqlite_trigger_has_strayed(const struct object *trigger, struct objects objects)
 {
     const char *separator = strchr(trigger->name + strlen(PREFIX), '_');
-    return separator == NULL || sqlite3_stricmp(separator + 1, trigger->table) != 0;
+    /* While its old name is free, it is the only proof that its table was renamed. */
+    return separator == NULL ||
+           (sqlite3_stricmp(separator + 1, trigger->table) != 0 && sqlite_find_table(objects, separator + 1) != NULL);
 }
 
 static const char *ring_insert(const struct builder *builder)

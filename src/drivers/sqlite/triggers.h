@@ -22,6 +22,6 @@ int64_t sqlite_table_id(const char *name);
 struct triggers sqlite_triggers_for(struct sqlite_db *connection, const struct shape *shape, struct arena *arena);
 bool sqlite_is_our_trigger(const struct object *object);
 /* Whether one of ours has followed its table to another name. */
-bool sqlite_trigger_has_strayed(const struct object *trigger);
+bool sqlite_trigger_has_strayed(const struct object *trigger, struct objects objects);
 
 #endif

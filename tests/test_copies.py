@@ -1,0 +1,107 @@
+"""Replication starts from a copy that was made elsewhere."""
+
+from tests.harness.database import literal
+from tests.paths import POSTGRESQL, SQLITE, each_route, mysql_only, on, postgresql_only, staged_postgresql
+from tests.samples import BIRD_CHANGES, BIRDS
+
+CALLS = "CREATE TABLE cry(sound text); INSERT INTO cry VALUES ('caw')"
+ONE_MORE = "INSERT INTO cry VALUES ('caw')"
+STRICT = ("--on-conflict", "stop")
+
+
+def copy(pair, *tables):
+    for table in tables:
+        rows = ", ".join(f"({', '.join(literal(value) if isinstance(value, str) else str(value) for value in row)})"
+                         for row in pair.source.query(f"SELECT * FROM {table}"))
+        pair.target.execute(f"INSERT INTO {table} VALUES {rows}")
+
+
+def load_done(pair, *options, status=0):
+    return pair.program.run("load", "done", pair.target, pair.set_name(), *options, status=status)
+
+
+@each_route
+def test_a_copy_made_after_the_hand_shake_absorbs_the_overlap_without_conflicts(pair):
+    pair.source.execute(BIRDS)
+    assert "load done" in pair.sync("--load", "manual", *STRICT).stderr
+    pair.source.execute(BIRD_CHANGES)
+    pair.sync()
+    copy(pair, "bird")
+    pair.source.execute("UPDATE bird SET seen = 0 WHERE id = 4")
+    load_done(pair)
+    pair.replay()
+    pair.target.execute("DELETE FROM bird WHERE id = 4")
+    pair.source.execute("UPDATE bird SET seen = 1")
+    pair.sync(status=1).assert_explains("it is not there")
+    assert pair.loads() == 0
+
+
+@on((POSTGRESQL, POSTGRESQL, "direct"), (SQLITE, SQLITE, "direct"), (SQLITE, SQLITE, "staged"))
+def test_a_copy_of_a_quiet_source_needs_no_load(pair):
+    pair.define_on_both(f"{BIRDS}; {CALLS}")
+    pair.refuse("--load", "none", mentioning=("cry", "no key", "--from"))
+    pair.sync("--load", "none", "--from", "now")
+    pair.replay(BIRD_CHANGES, ONE_MORE, options=("--load", "none", "--from", "now"))
+    assert pair.loads() == 0
+    pair.converge("CREATE TABLE later(id integer PRIMARY KEY); INSERT INTO later VALUES (1)",
+                  options=("--load", "none"))
+
+
+@on((POSTGRESQL, POSTGRESQL, "direct"), (POSTGRESQL, SQLITE, "staged"))
+def test_a_table_without_a_key_needs_the_exact_position(pair):
+    pair.source.execute(CALLS)
+    early = pair.source.value("SELECT pg_current_wal_lsn()::text")
+    pair.sync("--load", "manual")
+    pair.source.execute(ONE_MORE)
+    place = pair.source.value("SELECT pg_current_wal_lsn()::text")
+    copy(pair, "cry")
+    pair.source.execute(ONE_MORE)
+    load_done(pair, status=1).assert_explains("no key", "--from")
+    load_done(pair, "--from", early, status=1).assert_explains("not kept")
+    load_done(pair, "--from", "FFF/0", status=1).assert_explains("not come as far")
+    load_done(pair, "--from", "yesterday", status=2).assert_explains("LSN")
+    load_done(pair, "--from", place)
+    pair.replay()
+    assert pair.loads() == 0
+
+
+@mysql_only
+def test_a_dump_names_a_place_in_the_binary_log_from_before_the_set_existed(pair):
+    pair.define_on_both(f"{BIRDS}; {CALLS}")
+    file, offset = pair.source.server.log_end()
+    pair.source.execute(BIRD_CHANGES, ONE_MORE)
+    pair.refuse("--load", "none", "--from", f"{file}:{offset + 1}", mentioning=("no transaction",))
+    pair.converge(options=("--load", "none", "--from", f"{file}:{offset}"))
+    assert pair.loads() == 0
+
+
+@postgresql_only
+def test_changes_that_were_never_kept_are_not_promised(pair):
+    pair.define_on_both(BIRDS)
+    pair.refuse("--load", "none", "--from", "0/1", mentioning=("not kept", "--load manual"))
+
+
+@staged_postgresql
+def test_a_member_joins_at_a_place_that_capture_has_kept(garden, spillway):
+    garden.add("bird")
+    spillway.run("prune", garden.source, "--keep-applied", "1h")
+    garden.cycle()
+    garden.target.execute("CREATE TABLE twin(LIKE bird INCLUDING ALL); INSERT INTO twin SELECT * FROM bird")
+    place = garden.source.value("SELECT pg_current_wal_lsn()::text")
+    garden.cycle(BIRD_CHANGES)
+    garden.add("bird", "--as", "twin", "--load", "none", "--from", place)
+    garden.cycle()
+    assert garden.rows("twin") == garden.rows("bird") and garden.loads() == 1
+
+
+@postgresql_only
+def test_a_running_direct_set_waits_for_a_load_by_hand(pair):
+    pair.source.execute(BIRDS)
+    process = pair.follow()
+    pair.program.run("load", "begin", pair.target, pair.set_name())
+    pair.target.execute("DELETE FROM bird")
+    copy(pair, "bird")
+    pair.source.execute(BIRD_CHANGES)
+    load_done(pair)
+    pair.await_equal(process)
+    assert pair.loads() == 1
