@@ -5,8 +5,10 @@
 #include "admin/member_rows.h"
 #include "admin/members.h"
 #include "admin/sources.h"
+#include "admin/starting_point.h"
 #include "apply/binding.h"
 #include "apply/handover.h"
+#include "apply/likeness.h"
 
 struct addition {
     struct draft draft;
@@ -135,7 +137,13 @@ static bool map_existing(struct planner *planner, const struct outline *outline,
                          struct error *err)
 {
     struct mapping mapping;
-    if (!mapping_build(planner->site->source.data, planner->site->target, outline, table, &planner->admin->arena,
+    struct set_site *site = planner->site;
+    struct likeness likeness = {site->source.data, site->target, outline, .table = table};
+    /* A table of ours may be waiting for its key, and have followed its source in another order. */
+    bool is_ours = find_owner(planner, &(struct pairing){NULL, table->schema, table->name}) < planner->owners.row_count;
+    if (!likeness_require(&likeness, &site->set, is_ours ? SCRUTINY_COLUMNS : SCRUTINY_ALL, &planner->admin->arena,
+                          err) ||
+        !mapping_build(planner->site->source.data, planner->site->target, outline, table, &planner->admin->arena,
                        &mapping, err)) {
         return false;
     }
@@ -166,8 +174,8 @@ static bool check_adoptable(struct planner *planner, const struct addition *addi
                               "give --replace to take it over: the rows stay, since this source has none to put in "
                               "their place, and all its changes are applied to them");
         }
-        return error_hint(err, "give --replace to have them deleted and the source's rows put in their place; `member "
-                               "add --load none` keeps them");
+        return error_hint(err, "give --replace to have them deleted and the source's rows put in their place; --load "
+                               "none keeps them");
     }
     return true;
 }
@@ -194,6 +202,7 @@ static bool consider_new(struct planner *planner, const struct member_order *ord
     *ARENA_PUSH(arena, planner->outlines, planner->outline_count) = &draft->outline;
     if (!draft_check_names(draft, planner->site->target, err) || !check_free(planner, pairing, err) ||
         !outline_check_key(planner->site->source.data, &draft->outline, arena, err) ||
+        !starting_point_choose(planner->site, draft, arena, err) ||
         (addition->table != NULL &&
          !(check_no_loop(planner, pairing, err) && map_existing(planner, &draft->outline, addition->table, err) &&
            check_adoptable(planner, addition, err)))) {
@@ -255,8 +264,11 @@ static bool consider(struct planner *planner, const struct member_order *order, 
                                  .spec = order->spec};
     if (!member_find_source(site->source.data, &site->source.tables, member, arena, &source, err) ||
         !member_find_target(site->target, &planner->targets, member, arena, &table, err)) {
-        /* Apply stops the set with the same message, and records it there. */
-        return planner->options->replace ? consider_new(planner, &again, member, err) : !planner->options->check_all;
+        /* Apply follows the change; or it stops the set with the same message, and records it there. */
+        bool is_followed = site->set.on_ddl != DDL_STOP &&
+                           schema_find(&planner->targets, member->target_schema, member->target_name) != NULL;
+        return planner->options->replace ? consider_new(planner, &again, member, err)
+                                         : is_followed || !planner->options->check_all;
     }
     struct draft asked = {.member = *member};
     if (order->is_explicit && !make_draft(planner, &again, &asked, err)) {
@@ -304,9 +316,10 @@ static void plan_ownership(struct planner *planner, const struct addition *addit
                                  : sql_format(target, arena, "CASE WHEN NOT EXISTS (SELECT 1 FROM %Q) THEN %l END",
                                               member->target_schema, member->target_name, member->generation);
     plan_insert(plan, target, "spillway_member",
-                "target_owner, target_table, set_id, set_name, complete, generation, after_load",
-                sql_format(target, arena, "%S, %S, %S, %S, %d, %R,\n    %S", member->target_schema, member->target_name,
-                           site->set.id, site->set.name, member->complete, generation, addition->after_load),
+                "target_owner, target_table, set_id, set_name, complete, first_generation, generation, after_load",
+                sql_format(target, arena, "%S, %S, %S, %S, %d, %l, %R,\n    %S", member->target_schema,
+                           member->target_name, site->set.id, site->set.name, member->complete, member->generation,
+                           generation, addition->after_load),
                 sql_format(target, arena, "%R AND set_id = %S", which, site->set.id));
 }
 
@@ -324,9 +337,8 @@ static bool plan_control_and_target(struct planner *planner, struct error *err)
         if (planner->additions[i]->table == NULL) {
             /* The next tier may be defined before the load, and goes by the key. */
             bool is_condensed_ccd = draft->member.type->is_ccd && draft->member.condensed;
-            creations[count++] =
-                (struct table_request){draft->outline.is_whole ? draft->outline.source : &draft->outline.layout,
-                                       draft->member.target_schema, draft->member.target_name, is_condensed_ccd, NULL};
+            creations[count++] = (struct table_request){outline_model(&draft->outline), draft->member.target_schema,
+                                                        draft->member.target_name, is_condensed_ccd, NULL};
         }
     }
     if (!target->driver->target->check(target, planner->mappings, planner->mapping_count, site->set.fire_triggers,
@@ -450,8 +462,13 @@ bool members_plan(struct admin *admin, struct set_site *site, const struct membe
 
 bool member_mark_start(const struct set_site *site, const struct member *member, struct error *err)
 {
-    const struct handover handover = {site->control, site->control_server, site->source.data, site->source.capture,
-                                      &site->set};
+    const struct handover handover = {site->control,
+                                      site->control_server,
+                                      site->source.data,
+                                      site->source.capture,
+                                      site->target,
+                                      &site->set,
+                                      .start = site->start.token[0] != '\0' ? &site->start : NULL};
     return handover_mark(&handover, member,
                          schema_find(&site->source.tables, member->source_schema, member->source_name), err);
 }

@@ -13,8 +13,6 @@ enum {
     BATCHES_IN_BUDGET = 4
 };
 
-static const struct sequence never = {UINT64_MAX, UINT64_MAX};
-
 bool history_fail_at_gap(const struct run *run, size_t member, struct error *err)
 {
     const struct member *defined = &run->members[member];
@@ -50,19 +48,22 @@ static bool build_indexes(struct run *run, struct error *err)
     return !any || error_set(err, ERROR_RESTART, "a table was made ready");
 }
 
-static bool choose_starts(struct run *run, struct sequence origin, struct sequence *starts, struct error *err)
+static bool choose_starts(struct run *run, const struct log_request *request, struct sequence *starts,
+                          struct error *err)
 {
+    struct sequence origin = request->from.sequence;
     struct binding *binding = &run->binding;
     for (size_t tap = 0; tap < binding->tap_count; tap++) {
-        binding->taps[tap].since = never;
+        binding->taps[tap].since = LAST_SEQUENCE;
     }
     for (size_t i = 0; i < binding->count; i++) {
-        starts[i] = takes_the_past(run, i) ? origin : never;
+        starts[i] = takes_the_past(run, i) ? origin : LAST_SEQUENCE;
         if (takes_the_past(run, i)) {
             binding->taps[binding->tap_of[i]].since = origin;
             if (!db_has_rows(run->target, binding->mappings[i].target, &binding->mappings[i].overlaps, err)) {
                 return false;
             }
+            run->standings[i].overlap_until = binding->mappings[i].overlaps ? request->until : (struct sequence){0};
         }
     }
     return true;
@@ -137,8 +138,7 @@ bool history_replay(struct run *run, struct target *target, struct error *err)
     if (!build_indexes(run, err) ||
         !run->source->driver->source->mark_present(run->source, epoch, &request.until, err) ||
         (any && !doubt_require_none(run, request.from.sequence, request.until, err)) ||
-        !choose_starts(run, request.from.sequence, starts, err) ||
-        !replay(run, target, &request, starts, &tally, err)) {
+        !choose_starts(run, &request, starts, err) || !replay(run, target, &request, starts, &tally, err)) {
         return false;
     }
     size_t count = 0;

@@ -6,6 +6,7 @@
 #include "apply/window.h"
 #include "base/clock.h"
 #include "base/task.h"
+#include "catalog/exceptions.h"
 #include "catalog/sources.h"
 #include "catalog/tables.h"
 
@@ -54,9 +55,11 @@ struct set_job {
     bool has_run; /* this task has made an attempt */
     bool announced;
     bool told_of_agents;
-    uint64_t told_digest; /* of the definition whose notices were given */
-    size_t told_columns;  /* how many were not copied when it last warned of those */
+    uint64_t told_digest;   /* of the definition whose notices were given */
+    uint64_t warned_digest; /* likewise, for its targets' structure */
+    size_t told_columns;    /* how many were not copied when it last warned of those */
     char last_failure[256];
+    int64_t careful_until; /* see arbiter.h */
     struct cycle cycle;
     bool was_continuous;
     bool goes_on; /* another cycle or slice is to follow */
@@ -74,9 +77,10 @@ struct standing {
     const char *polled;         /* see poll.c; NULL before its first poll */
     struct sequence defined_at; /* where its first load with its present columns and predicate was; or zero */
     bool is_redefined;
-    bool is_behind;        /* it has the changes up to its cut, wherever the set's position is */
-    const char *recovered; /* the predicate on commit times that it was last wound back for */
-    bool was_indexed;      /* in this attempt, for the next tier */
+    bool is_behind;                /* it has the changes up to its cut, wherever the set's position is */
+    const char *recovered;         /* the predicate on commit times that it was last wound back for */
+    struct sequence overlap_until; /* its table may already show the changes up to here; or zero */
+    bool was_indexed;              /* in this attempt, for the next tier */
 };
 
 struct run {
@@ -95,11 +99,15 @@ struct run {
     bool is_sliced;         /* and the blocking factor has put that short of its goal */
     struct member *members; /* without those that wait to be loaded by hand, or are another job's */
     struct set_statements statements;
-    struct member *ccd_members; /* with those */
-    size_t ccd_member_count;
+    struct member *defined; /* with those */
+    size_t defined_count;
+    bool informs_next_tier;
     struct db *next_tier; /* where they may be registered; NULL until that is needed */
     const char *feeder;   /* what it says there that they are fed by */
     bool chose_aside;
+    bool made_progress; /* so that starting over is no sign of trouble */
+    int64_t next_structure_look;
+    int64_t structure_look_lasted;
     struct reading *reading; /* that its polls borrow from; or NULL */
     struct schema source_tables;
     struct binding binding;
@@ -116,6 +124,10 @@ struct run {
     int64_t intent;           /* the last intent sequence that a CCD table was given */
     const char *known_source; /* the label of the source that the position came from */
     int64_t loader;           /* the number that entitles this attempt to commit loads */
+
+    bool is_careful;                     /* conflicts are looked for before writing, rather than noticed afterwards */
+    const struct sequence *watched_from; /* see conflicts.h */
+    struct exceptions open_exceptions;
 
     /* What has been applied since the last row of the Apply trail. */
     struct tally tally;
@@ -172,6 +184,17 @@ MUST_CHECK bool definition_bind(struct run *run, struct error *err);
 /* Changes with all in the set's own row that Apply does not write itself. */
 uint64_t definition_hash_set(const struct set *set);
 
+/* The structure of the tables: structure.c */
+/* Describes the source. Fails with ERROR_RESTART if it has had the members follow a change. */
+MUST_CHECK bool structure_follow(struct run *run, struct error *err);
+/* Fails with ERROR_RESTART if the source has changed since then. The second looks only now and then. */
+MUST_CHECK bool structure_check_source(struct run *run, struct error *err);
+MUST_CHECK bool structure_watch(struct run *run, struct error *err);
+/* Comes after the state has been read. */
+MUST_CHECK bool structure_check_targets(struct run *run, struct error *err);
+/* Forbids NULL where the source does, in a table that has just been loaded. */
+MUST_CHECK bool structure_tighten(struct run *run, size_t member, struct error *err);
+
 /* Loading some members while the others flow: aside.c */
 bool aside_has(const struct aside *aside, const struct member *member);
 /* Fails with ERROR_RESTART if it takes the members that need a load. The next attempt then goes without them. */
@@ -218,6 +241,8 @@ MUST_CHECK bool state_unload(struct run *run, size_t member, struct error *err);
 MUST_CHECK bool state_note_gap(struct run *run, size_t member, struct error *err);
 /* The log was left at `end` for another. Whatever the target has from beyond that point cannot be matched with it. */
 MUST_CHECK bool state_check_move(struct run *run, struct sequence end, struct error *err);
+/* Fails if the rows that a CCD table keeps would come after those that follow that point. */
+MUST_CHECK bool state_check_order(struct run *run, size_t member, struct sequence point, struct error *err);
 /* Has the member take the changes after that point, which its table may already show. The others keep their places. */
 MUST_CHECK bool state_start_at(struct run *run, size_t member, struct sequence point, struct error *err);
 /* Updates the member's row at the target. */

@@ -1,4 +1,5 @@
 /* A set's cycles: read its definition, wait for its turn, find where its target stands, load, then apply. */
+#include "apply/arbiter.h"
 #include "apply/history.h"
 #include "apply/rota.h"
 #include "apply/run.h"
@@ -105,17 +106,37 @@ static bool find_standing(struct run *run, struct error *err)
         is_logged |= member_is_logged(&run->members[i]);
         ok = check_condensed(run, i, err);
     }
-    return ok && (!is_logged || run->route->find_gaps(run, err)) && handover_recover(run, err) &&
-           handover_adopt(run, err);
+    return ok && structure_check_targets(run, err) && (!is_logged || run->route->find_gaps(run, err)) &&
+           handover_recover(run, err) && handover_adopt(run, err);
 }
 
 /* A load adds keys and indexes, so what is known of the targets has to be read again. */
 static bool load(struct run *run, struct target *target, struct error *err)
 {
+    bool *was_loaded = ARENA_NEW(&run->arena, bool, run->binding.count);
+    for (size_t i = 0; i < run->binding.count; i++) {
+        was_loaded[i] = run_is_loaded(run, i);
+    }
     run->job->cycle.has_loaded = true;
-    return statements_run_before_load(run, err) && exit_load(run, target, err) &&
-           (!run_needs_loads(run) || (run_has_only_history(run) ? history_replay : load_members)(run, target, err)) &&
-           error_set(err, ERROR_RESTART, "loaded");
+    bool ok = statements_run_before_load(run, err) && exit_load(run, target, err) &&
+              (!run_needs_loads(run) || (run_has_only_history(run) ? history_replay : load_members)(run, target, err));
+    for (size_t i = 0; ok && i < run->binding.count; i++) {
+        ok = was_loaded[i] || structure_tighten(run, i, err);
+    }
+    return ok && error_set(err, ERROR_RESTART, "loaded");
+}
+
+/* Without them, a row that differs from the source's old one goes unnoticed. */
+static void ask_for_old_rows(struct run *run)
+{
+    for (size_t i = 0; run->set.on_conflict != CONFLICT_FORCE && i < run->binding.count; i++) {
+        const struct registration *registration = run_registration(run, i);
+        if (member_is_logged(&run->members[i])) {
+            struct tap *tap = &run->binding.taps[run->binding.tap_of[i]];
+            tap->whole_rows = true;
+            tap->needs_before |= set_is_staged(&run->set) && registration->before_images != IMAGES_OF_KEY;
+        }
+    }
 }
 
 static bool load_or_apply(struct run *run, struct error *err)
@@ -125,12 +146,20 @@ static bool load_or_apply(struct run *run, struct error *err)
                                            run->set.fire_triggers, &target, err)) {
         return false;
     }
-    bool ok = choose_loads(run, target, err);
+    bool ok = choose_loads(run, target, err) && arbiter_prepare(run, err);
     bool loading = run_needs_loads(run);
-    binding_make_taps(&run->binding, run->source, loading ? ENCODINGS_BY_TABLE : run->route->encodings, &run->arena);
+    binding_make_taps(&run->binding, run->source,
+                      loading           ? ENCODINGS_BY_TABLE
+                      : run->is_careful ? ENCODINGS_PORTABLE
+                                        : run->route->encodings,
+                      &run->arena);
+    ask_for_old_rows(run);
     ok = ok && report_start(run, err) && next_tier_inform(run, err) && (!loading || aside_choose(run, target, err)) &&
          (run->binding.tap_count == 0 || run->route->join(run, err)) &&
          (loading ? load(run, target, err) : aside_start(run, err) && set_writer_run(run, target, err));
+    if (!ok && window_met_trouble(err)) {
+        arbiter_take_care(run);
+    }
     aside_end(run);
     target->close(target);
     return ok;
@@ -154,8 +183,16 @@ static bool make_cycle(struct run *run, struct error *err)
     if (!run->set.has_synchpoint) {
         return connect_servers(run, err) && handover_honour_request(run, err);
     }
-    if (run->binding.count + run->statements.count == 0) {
-        return (run->ccd_member_count == 0 || (connect_servers(run, err) && next_tier_inform(run, err))) &&
+    bool has_lost_sources = false;
+    for (size_t i = 0; i < run->defined_count; i++) {
+        has_lost_sources |= run->defined[i].state == MEMBER_DROPPED;
+        /* Only the set's own log keeps that member's changes, so it must not be read on. */
+        if (run->defined[i].state == MEMBER_WAITING && !set_is_captured(&run->set)) {
+            return await_members(run, err);
+        }
+    }
+    if (run->binding.count + run->statements.count == 0 && !has_lost_sources) {
+        return (!run->informs_next_tier || (connect_servers(run, err) && next_tier_inform(run, err))) &&
                await_members(run, err);
     }
     return schedule_await_turn(run, err) &&
@@ -200,8 +237,10 @@ static void wind_up(struct run *run, struct error *err)
         }
     }
     task_allow_grace(GRACE);
-    /* What looked wrong may have been a definition that changed while we read it. */
-    if (err->kind == ERROR_STOP && run->digest != 0 && !definition_check(run, true, &ignored) &&
+    /* What looked wrong may have been a definition or a table that changed while we read it. */
+    if ((err->kind == ERROR_STOP || err->kind == ERROR_CONSTRAINT) && run->digest != 0 &&
+        !(definition_check(run, true, &ignored) &&
+          (run->source_tables.count == 0 || structure_check_source(run, &ignored))) &&
         ignored.kind == ERROR_RESTART) {
         *err = ignored;
     }
@@ -241,6 +280,9 @@ bool set_job_attempt(void *argument, struct error *err)
         if (!ok && run.job->serves == NULL) {
             wind_up(&run, err);
         }
+    }
+    if (!ok && err->kind == ERROR_RESTART && run.made_progress) {
+        ok = run.job->goes_on = true;
     }
     aside_end(&run);
     ok = run.job->rota != NULL ? rota_end_attempt(&run, ok, err) : ok;

@@ -184,9 +184,33 @@ static bool wind_back(struct run *run, struct sequence point, struct error *err)
                   "spillway_member", &position, run->set.id, &position);
 }
 
+bool state_check_order(struct run *run, size_t member, struct sequence point, struct error *err)
+{
+    const struct table *table = run->binding.mappings[member].target;
+    struct sequence next_log = sequence_at(sequence_epoch(point) + 1, 0);
+    int64_t found = 0;
+    if (run->members[member].type->is_ccd &&
+        !db_number(run->target, &found, err,
+                   "SELECT count(*) FROM (SELECT 1 AS one FROM %T WHERE ibmsnap_commitseq >= %P LIMIT 1) later", table,
+                   &next_log)) {
+        return false;
+    }
+    if (found > 0) {
+        error_set(err, ERROR_STOP, "CCD table %s has commit sequences of another log, which new rows would sort before",
+                  table->label);
+        return error_hint(err, "empty it, or set its ibmsnap_commitseq to zeros; then activate the set");
+    }
+    return true;
+}
+
 bool state_start_at(struct run *run, size_t member, struct sequence point, struct error *err)
 {
     struct db *db = run->target;
+    struct sequence *present = &run->standings[member].overlap_until;
+    if (!state_check_order(run, member, point, err) ||
+        !run->source->driver->source->mark_present(run->source, sequence_epoch(point), present, err)) {
+        return false;
+    }
     bool ok = db_begin(db, DB_WRITE, err) && wind_back(run, point, err);
     run->cuts[member] = point;
     run->filled[member] = false;
@@ -200,8 +224,9 @@ bool state_start_at(struct run *run, size_t member, struct sequence point, struc
                 run, member,
                 sql_format(
                     db, &run->arena,
-                    "cut = %P, defined_at = coalesce(defined_at, %P), by_hand = 1, gap = 0, filled = 0, behind = %d",
-                    &point, &point, run->standings[member].is_behind),
+                    "cut = %P, defined_at = coalesce(defined_at, %P), by_hand = 1, gap = 0, filled = 0, behind = %d,"
+                    " overlap_until = %P",
+                    &point, &point, run->standings[member].is_behind, present),
                 err) &&
             state_store_position(run, err),
         err);
@@ -275,7 +300,8 @@ enum {
     ROW_RECOVERED,
     ROW_DEFINED_AT,
     ROW_REDEFINED,
-    ROW_BEHIND
+    ROW_BEHIND,
+    ROW_OVERLAP_UNTIL
 };
 
 static bool read_members(struct run *run, struct result *rows, struct error *err)
@@ -283,7 +309,8 @@ static bool read_members(struct run *run, struct result *rows, struct error *err
     return db_query(
         run->target, &run->arena, rows, err,
         "SELECT target_owner, target_table, generation, cut, after_load, filled, by_hand, gap, definition, polled,"
-        " recovered, defined_at, redefined, behind FROM %C WHERE set_id = %S ORDER BY 1, 2",
+        " recovered, defined_at, redefined, behind, CASE WHEN by_hand = 1 THEN overlap_until END FROM %C WHERE set_id "
+        "= %S ORDER BY 1, 2",
         "spillway_member", run->set.id);
 }
 
@@ -362,6 +389,7 @@ static bool take_member(struct run *run, size_t member, const struct result *row
                                                result_integer(rows, row, ROW_REDEFINED) != 0,
                                                result_integer(rows, row, ROW_BEHIND) != 0,
                                                result_text(rows, row, ROW_RECOVERED),
+                                               result_sequence(rows, row, ROW_OVERLAP_UNTIL),
                                                false};
 
     bool is_same = result_integer(rows, row, ROW_GENERATION) == defined->generation;

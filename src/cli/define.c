@@ -98,6 +98,7 @@ static struct set_request set_request(const struct invocation *invocation)
         .blocking = option_number(invocation, OPTION_BLOCKING, -1),
         .event = option_text(invocation, OPTION_EVENT),
         .no_event = is_continuous || option_given(invocation, OPTION_NO_EVENT),
+        .policies = option_policies(invocation),
         .refresh = option_given(invocation, OPTION_REFRESH),
     };
 }
@@ -151,7 +152,8 @@ static struct member_request member_request(const struct invocation *invocation)
                  .computed = invocation->values[OPTION_COMPUTE],
                  .group_by = invocation->values[OPTION_GROUP_BY],
                  .conditions = invocation->values[OPTION_WHERE],
-                 .load = (enum load_kind)option_number(invocation, OPTION_LOAD, LOAD_AUTO)},
+                 .load = (enum load_kind)option_number(invocation, OPTION_LOAD, LOAD_AUTO),
+                 .from = option_text(invocation, OPTION_FROM)},
         .options = {.replace = option_given(invocation, OPTION_REPLACE),
                     .allow_keyless_partitions = option_given(invocation, OPTION_ALLOW_KEYLESS_PARTITIONS)},
         .refresh = option_given(invocation, OPTION_REFRESH),

@@ -302,12 +302,22 @@ static bool write_nets(struct target *base, const struct net *nets, enum write_m
     target->reworked = reworked;
     for (size_t i = 0; i < target->count; i++) {
         struct my_table *table = &target->tables[i];
+        int64_t before = *reworked;
         if ((!net_is_empty(&nets[i]) && !write_net(target, table, &nets[i], err)) ||
             (table->has_parked && mode != WRITE_PARTIAL && !unpark(target, table, err))) {
             return false;
         }
+        target_note_rework(base, i, *reworked - before);
     }
     return true;
+}
+
+static void forget_partial(struct target *base)
+{
+    struct my_target *target = (struct my_target *)base;
+    for (size_t i = 0; i < target->count; i++) {
+        target->tables[i].has_parked = false;
+    }
 }
 
 static bool update_in_place(struct target *base, size_t mapping, const struct value *before, const struct value *after,
@@ -319,6 +329,7 @@ static bool update_in_place(struct target *base, size_t mapping, const struct va
     bool ok = my_check_rows(table->mapping, (struct row_list){&after, 1}, err) &&
               update_or_insert(target, table, table->name, before, after, &found, err);
     *reworked += !found;
+    target_note_rework(base, mapping, !found);
     return ok;
 }
 
@@ -381,6 +392,7 @@ static bool open_target(struct db *db, const struct mapping *mappings, size_t co
                                             .update = update_in_place,
                                             .is_linked = is_linked,
                                             .rows_stand_alone = rows_stand_alone,
+                                            .forget_partial = forget_partial,
                                             .revalidate = revalidate,
                                             .close = close_target},
                                  .db = db,
@@ -408,6 +420,10 @@ static bool open_target(struct db *db, const struct mapping *mappings, size_t co
 const struct target_driver my_target_driver = {
     .plan_tables = my_plan_tables,
     .type_for = my_target_type,
+    .is_own_type = my_is_own_type,
+    .plan_column = my_plan_column,
+    .redefines_columns = true,
+    .plan_unkeying = my_plan_unkeying,
     .check = my_check_target,
     .alters_values = my_alters_values,
     .objection = my_objection,

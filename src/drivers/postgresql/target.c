@@ -48,6 +48,11 @@ static void forget_staged(struct pg_target *target)
     }
 }
 
+static void forget_partial(struct target *base)
+{
+    forget_staged((struct pg_target *)base);
+}
+
 static void defer_constraints(struct pg_target *target)
 {
     if (target->has_deferrable) {
@@ -235,6 +240,7 @@ static bool open_target(struct db *db, const struct mapping *mappings, size_t co
                                                 .is_linked = is_linked,
                                                 .rows_stand_alone = rows_stand_alone,
                                                 .cascades_updates = cascades_updates,
+                                                .forget_partial = forget_partial,
                                                 .revalidate = revalidate,
                                                 .close = close_target},
                                      .db = db,
@@ -294,6 +300,9 @@ static bool alters_values(const struct column *target, const struct column *sour
 const struct target_driver pg_target_driver = {
     .plan_tables = pg_plan_tables,
     .type_for = pg_target_type,
+    .is_own_type = pg_is_own_type,
+    .plan_column = pg_plan_column,
+    .plan_unkeying = pg_plan_unkeying,
     .check = pg_check_target,
     .alters_values = alters_values,
     .objection = pg_objection,

@@ -89,6 +89,8 @@ static bool find_and_write(struct writing *writing, const struct value *before, 
         return false;
     }
     *writing->reworked += (location.address != NULL) != expects_row;
+    target_note_rework((struct target *)writing->target, (size_t)(writing->table - writing->target->tables),
+                       (location.address != NULL) != expects_row);
     return location.address != NULL ? amend_or_park(writing, location, after, err)
                                     : insert_or_park(writing, after, err);
 }
@@ -236,6 +238,15 @@ static bool update_in_place(struct target *base, size_t mapping, const struct va
     return ok;
 }
 
+static void forget_partial(struct target *base)
+{
+    struct sqlite_target *target = (struct sqlite_target *)base;
+    for (size_t i = 0; i < target->count; i++) {
+        sqlite_parking_close(&target->tables[i].parking);
+    }
+    target->connection->unsettled = NULL;
+}
+
 static bool is_linked(const struct target *target, size_t mapping)
 {
     (void)target;
@@ -314,6 +325,7 @@ static bool open_target(struct db *db, const struct mapping *mappings, size_t co
                                      .write = write_nets,
                                      .update = update_in_place,
                                      .is_linked = is_linked,
+                                     .forget_partial = forget_partial,
                                      .close = close_target};
     opened->connection = connection;
     opened->tables = ARENA_NEW(&opened->arena, struct target_table, count);
@@ -337,6 +349,9 @@ static bool open_target(struct db *db, const struct mapping *mappings, size_t co
 const struct target_driver sqlite_target = {
     .plan_tables = sqlite_plan_tables,
     .type_for = sqlite_target_type,
+    .is_own_type = sqlite_is_own_type,
+    .plan_column = sqlite_plan_column,
+    .list_attachments = sqlite_list_attachments,
     .check = sqlite_check_target,
     .alters_values = sqlite_alters_values,
     .objection = sqlite_objection,
