@@ -13,7 +13,8 @@ from tests.samples import Depot
 FAIL_POINTS = sorted({name for file in (ROOT / "src").rglob("*.c")
                       for name in re.findall(r'\bfail_point\("([^"]+)"\)', file.read_text())})
 # No stage of the plain scenario reaches these. Each has a test in the file named like it.
-TESTED_ELSEWHERE = {"agents.after_share", "aside.before_joining"}
+TESTED_ELSEWHERE = {"agents.after_share", "aside.before_joining", "verify.while_holding",
+                    "verify.before_repair_commit"}
 
 
 class Scenario:

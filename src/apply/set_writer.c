@@ -3,6 +3,7 @@
  * an end may take several, unless the set has statements or polled members, which must come once in it.
  */
 #include "apply/agents.h"
+#include "apply/hold.h"
 #include "apply/poll.h"
 #include "apply/rota.h"
 #include "base/clock.h"
@@ -202,6 +203,7 @@ static bool run_for_ever(struct set_writer *writer, struct pump *pump, struct er
     while (ok && pump->reader == NULL) {
         ok = task_sleep(SECOND, err) && tend(&writer->writer, err);
     }
+    pump->writer = hold_wrap(run, pump->writer);
     return ok && pump_run(pump, err);
 }
 

@@ -1,3 +1,4 @@
+#include "apply/hold.h"
 #include "apply/run.h"
 #include "base/log.h"
 #include "db/fragment.h"
@@ -454,7 +455,7 @@ bool state_read(struct run *run, struct error *err)
     run->cuts = ARENA_NEW(&run->arena, struct sequence, run->binding.count);
     run->filled = ARENA_NEW(&run->arena, bool, run->binding.count);
     run->standings = ARENA_NEW(&run->arena, struct standing, run->binding.count);
-    if (!dismiss_helpers(run, err) || !take_members(run, err) ||
+    if (!hold_void(run, err) || !dismiss_helpers(run, err) || !take_members(run, err) ||
         !db_query(run->target, &run->arena, &row, err,
                   "SELECT commitseq, coalesce(token, ''), generation, source_id, "
                   "source_url, intentseq FROM %C WHERE set_id = %S",

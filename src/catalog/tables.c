@@ -231,6 +231,8 @@ static const struct control_table tables[] = {
         {"token", KIND_TEXT, OPTIONAL},
         {"ahead", KIND_BLOB, OPTIONAL},
         {"writer", KIND_INTEGER, OPTIONAL},
+        {"hold", KIND_INTEGER, DEFAULT(0)},
+        {"hold_point", KIND_BLOB, OPTIONAL},
         {"intentseq", KIND_INTEGER, DEFAULT(0)},
         {"generation", KIND_INTEGER, DEFAULT(0)}), NULL},
     {CONTROL_TARGET, "spillway_view_row", 3, COLUMNS(

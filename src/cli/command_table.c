@@ -23,6 +23,7 @@
         OPTION_KEY, OPTION_WHERE, OPTION_COMPUTE, OPTION_GROUP_BY, OPTION_LOAD
 #define ALTERS_MEMBER OPTION_REFRESH, OPTION_ADD_COLUMNS, OPTION_COMPUTE, OPTION_WHERE, OPTION_ALL_ROWS
 #define REPORTS OPTION_JSON, OPTION_SERVER
+#define VERIFIES OPTION_CONTROL, OPTION_SET, OPTION_MAX_KEYS, OPTION_TIMEOUT, OPTION_MEMORY, OPTION_SCHEMA, OPTION_JSON
 #define MANY SIZE_MAX
 
 // clang-format off
@@ -41,6 +42,17 @@ const struct command commands[] = {
      "Show the sets, sources and logs of a database",
      "The control server of a sync is its target. Exits with 3 if a set has failed.\n",
      "shop-copy.db"},
+    {"verify", "SOURCE TARGET", 2, 2, OPTIONS(VERIFIES, OPTION_TABLE, OPTION_REPAIR, OPTION_SERVER), NULL,
+     command_verify,
+     "Compare the copies with their sources, and list the rows that differ",
+     "A running set is compared at one exact place in the log, so writes raise no false alarm.\n"
+     "Exits with 3 if rows differ, unless --repair has mended them.\n",
+     "postgresql://app@db1/shop shop-copy.db --table 'order*'"},
+    {"cut-over", "SOURCE TARGET", 2, 2, OPTIONS(VERIFIES, PLANS), NULL, command_cut_over,
+     "Make the target ready to take the source's place",
+     "Waits until it has caught up, advances its counters, adds the constraints that replication left off,\n"
+     "lists what it cannot carry over, and verifies. Stop the application's writes first. It can be run again.\n",
+     "mysql://app@db1/shop postgresql://app@db2/shop --dry-run"},
     {"remove", "SOURCE [TARGET]", 1, 2, OPTIONS(PLANS, OPTION_SCHEMA), NULL, command_remove,
      "End replication, and undo all that was set up for it",
      "The replicated rows stay. Without TARGET it frees the source of all its targets.\n",

@@ -48,6 +48,10 @@ MUST_CHECK bool command_resume(struct invocation *invocation, struct error *err)
 MUST_CHECK bool command_script(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_control_sql(struct invocation *invocation, struct error *err);
 
+/* verify.c */
+MUST_CHECK bool command_verify(struct invocation *invocation, struct error *err);
+MUST_CHECK bool command_cut_over(struct invocation *invocation, struct error *err);
+
 /* show.c */
 MUST_CHECK bool command_status(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_source_list(struct invocation *invocation, struct error *err);

@@ -35,6 +35,11 @@ static const char *parse_jobs(const char *text, int64_t *number)
                : "a number from 1 to 64";
 }
 
+static const char *parse_count(const char *text, int64_t *number)
+{
+    return text_parse_integer(text, strlen(text), number) && *number >= 0 ? NULL : "a number, such as 0 or 1000";
+}
+
 static const char *parse_rate(const char *text, int64_t *number)
 {
     char size[32];
@@ -131,7 +136,7 @@ const struct option options[OPTION_COUNT] = {
     [OPTION_SOURCE] = {"--source", "URL", NULL, false, "the database to copy from"},
     [OPTION_TARGET] = {"--target", "URL", NULL, false, "the database to copy to (default: CONTROL)"},
     [OPTION_AS] = {"--as", "TARGET_TABLE", NULL, false, "the copy's name (default: the source table's)"},
-    [OPTION_CONTROL] = {"--control", "URL", NULL, false, "the clone's control server, and its default target"},
+    [OPTION_CONTROL] = {"--control", "URL", NULL, false, "the control server; of a clone, also its default target"},
     [OPTION_TYPE] = {"--type", "TYPE", parse_type, false,
                      "copy (default), point-in-time, ccd, base-aggregate or change-aggregate"},
     [OPTION_CONDENSED] = {"--condensed", "yes|no", parse_yes_no, false,
@@ -222,6 +227,11 @@ const struct option options[OPTION_COUNT] = {
                     "only the tables of a source, a control server or a target: source, control or target"},
     [OPTION_DRY_RUN] = {"--dry-run", NULL, NULL, false, "print the SQL, and change nothing"},
     [OPTION_SAVE_SQL] = {"--save-sql", "FILE", NULL, false, "save the SQL, and change nothing"},
+    [OPTION_SET] = {"--set", "NAME", NULL, false, "take only this set"},
+    [OPTION_REPAIR] = {"--repair", NULL, NULL, false, "make the rows that differ equal to the source's"},
+    [OPTION_MAX_KEYS] = {"--max-keys", "N", parse_count, false, "list up to this many for each table (default: 100)"},
+    [OPTION_TIMEOUT] = {"--timeout", "DURATION", parse_limit, false,
+                        "give up on a set that makes no progress for this long (default: 1m)"},
     [OPTION_JSON] = {"--json", NULL, NULL, false, "print JSON"},
     [OPTION_HELP] = {"--help", NULL, NULL, false, "show this text"},
 };

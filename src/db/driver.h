@@ -161,6 +161,8 @@ struct source_driver {
     /* The tables are watched by the log, which has been started. It must not block the application's writers. */
     bool (*open_snapshot)(struct db *db, const struct snapshot_request *request, struct snapshot **snapshot,
                           struct error *err);
+    /* Where snapshots read a copy of the tables: compares that with them now. May be NULL. */
+    bool (*recheck)(struct db *db, struct error *err);
     /* Turns a value from the dialect's own_encoding into the model's. NULL if the two are the same. */
     value_converter *to_model;
     /* All logs that are started, or that watch a table. */
@@ -240,6 +242,7 @@ struct driver {
     struct dialect dialect;
     const struct source_driver *source;
     const struct target_driver *target;
+    const struct rules_driver *rules; /* see rules.h */
 
     /* Fails with ERROR_USAGE. The label holds no secret, and reaches the same database from any directory. */
     bool (*parse_url)(const char *url, struct arena *arena, const char **label, struct error *err);

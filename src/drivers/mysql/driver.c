@@ -7,6 +7,7 @@
 #include "drivers/mysql/describe.h"
 #include "drivers/mysql/mysql.h"
 #include "drivers/mysql/results.h"
+#include "drivers/mysql/rules.h"
 #include "drivers/mysql/scan.h"
 #include "drivers/mysql/source.h"
 #include "drivers/mysql/target.h"
@@ -191,6 +192,7 @@ const struct driver mysql_driver = {
         },
     .source = &my_source_driver,
     .target = &my_target_driver,
+    .rules = &my_rules_driver,
     .parse_url = parse_url,
     .objection_to_name = my_objection_to_name,
     .open = my_open,

@@ -4,6 +4,7 @@
 #include "drivers/postgresql/copy.h"
 #include "drivers/postgresql/describe.h"
 #include "drivers/postgresql/postgresql.h"
+#include "drivers/postgresql/rules.h"
 #include "drivers/postgresql/source.h"
 #include "drivers/postgresql/staging.h"
 #include "drivers/postgresql/target.h"
@@ -125,6 +126,7 @@ const struct driver postgresql_driver = {
         },
     .source = &pg_source_driver,
     .target = &pg_target_driver,
+    .rules = &pg_rules_driver,
     .parse_url = pg_parse_url,
     .open = pg_open,
     .close = pg_close,

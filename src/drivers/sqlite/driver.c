@@ -6,6 +6,7 @@
 #include "drivers/sqlite/lock.h"
 #include "drivers/sqlite/notifier.h"
 #include "drivers/sqlite/results.h"
+#include "drivers/sqlite/rules.h"
 #include "drivers/sqlite/shape.h"
 #include "drivers/sqlite/source.h"
 #include "drivers/sqlite/statement.h"
@@ -130,6 +131,7 @@ const struct driver sqlite_driver = {
         },
     .source = &sqlite_source,
     .target = &sqlite_target,
+    .rules = &sqlite_rules_driver,
     .parse_url = sqlite_parse_url,
     .open = sqlite_open,
     .close = sqlite_close,

@@ -94,6 +94,16 @@ static bool mark_present(struct db *db, uint32_t epoch, struct sequence *present
     return ok;
 }
 
+static bool recheck(struct db *db, struct error *err)
+{
+    struct harvester harvester;
+    struct entry entry;
+    bool ok = sqlite_harvester_open(&harvester, db, false, err) &&
+              sqlite_harvest(&harvester, &(struct harvest_request){.compare_interval = 1, .marks = true}, &entry, err);
+    sqlite_harvester_close(&harvester);
+    return ok;
+}
+
 /* The journal's own list counts only if the watches are lost, since it learns late of a log that was dropped. */
 static bool read_log_names(struct db *db, struct sqlite_db *journal, struct arena *arena, struct result *names,
                            struct error *err)
@@ -135,5 +145,6 @@ const struct source_driver sqlite_source = {
     .open_log = sqlite_open_log,
     .mark_present = mark_present,
     .open_snapshot = sqlite_open_snapshot,
+    .recheck = recheck,
     .list_logs = list_logs,
 };

@@ -1,0 +1,45 @@
+"""What it costs to compare a table with its copy, beside loading that copy."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from time import monotonic
+
+from . import workloads
+from .figures import MEGABYTE, Figure
+from .meters import processor_seconds, watch_to_the_end
+from .rig import Rig, digest
+
+LOAD = "load"
+
+
+def own_processor_seconds() -> float:
+    """Of the children that have ended, which the servers have not."""
+    times = os.times()
+    return times.children_user + times.children_system
+
+
+def verify(rig: Rig) -> Iterator[Figure]:
+    """Loads two million rows, verifies them, and then repairs one in ten thousand."""
+    with rig.databases() as (source, target), rig.workspace() as program:
+        workloads.load(rig).prepare(source)
+
+        def processor() -> float:
+            return own_processor_seconds() + sum(processor_seconds(side.server.pid) for side in (source, target))
+
+        def measure(contender: str, command: str, option: str) -> Iterator[Figure]:
+            for database in (source, target):
+                database.execute("CHECKPOINT")
+            used, start = processor(), monotonic()
+            peak = watch_to_the_end(program.start(command, source, target, option))
+            yield Figure("seconds", contender, monotonic() - start, is_peer=contender == LOAD)
+            yield Figure("processor seconds, servers included", contender, processor() - used, is_peer=contender == LOAD)
+            yield Figure("peak resident MB", contender, peak / MEGABYTE, is_peak=True)
+
+        source.execute("VACUUM FREEZE ANALYZE")
+        yield from measure(LOAD, "sync", "--once")
+        yield from measure("verify", "verify", "--json")
+        target.execute("UPDATE event SET kind = -1 WHERE id % 10000 = 1")
+        yield from measure("repair", "verify", "--repair")
+        assert digest(source, source) == digest(target, source), "the repaired target differs from the source"

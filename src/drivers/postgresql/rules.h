@@ -1,0 +1,9 @@
+/* Reads and adds PostgreSQL's counters and constraints. */
+#ifndef SPILLWAY_DRIVERS_POSTGRESQL_RULES_H
+#define SPILLWAY_DRIVERS_POSTGRESQL_RULES_H
+
+#include "db/rules.h"
+
+extern const struct rules_driver pg_rules_driver;
+
+#endif

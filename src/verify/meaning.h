@@ -1,0 +1,24 @@
+/* Spells a value so that the source's and the target's are the same bytes exactly when replication would equate them.
+ */
+#ifndef SPILLWAY_VERIFY_MEANING_H
+#define SPILLWAY_VERIFY_MEANING_H
+
+#include "db/db.h"
+
+enum meaning {
+    MEANING_AS_STORED,
+    MEANING_NUMBER,
+    MEANING_DOUBLE,
+    MEANING_SINGLE,
+    MEANING_TEXT,
+    MEANING_PADDED_TEXT,
+    MEANING_BYTES,
+    MEANING_TIME,
+    MEANING_UUID,
+    MEANING_JSON
+};
+
+enum meaning meaning_of(const struct db *source, const struct db *target, const struct mapped_column *column);
+void meaning_add(enum meaning meaning, const struct value *value, struct buffer *out);
+
+#endif

@@ -1,0 +1,26 @@
+/*
+ * Compares a table by ranges of its keys' hashes, which no collation affects. The first reading sums the rows' hashes
+ * in each range. Only if some sums differ does a second one collect the rows of those ranges.
+ */
+#ifndef SPILLWAY_VERIFY_RANGES_H
+#define SPILLWAY_VERIFY_RANGES_H
+
+#include "verify/suspects.h"
+
+struct table_sum {
+    int64_t rows;
+    uint64_t hash;
+};
+
+struct comparison {
+    struct table_sum sums[SIDE_COUNT];
+    bool differs;
+};
+
+/* With no sink, it does not narrow down. */
+MUST_CHECK bool ranges_compare(const struct sides *sides, const struct subject *subject, struct difference_sink *sink,
+                               struct comparison *comparison, struct error *err);
+MUST_CHECK bool ranges_sum(const struct sides *sides, enum side side, const struct subject *subject,
+                           struct table_sum *sum, struct error *err);
+
+#endif

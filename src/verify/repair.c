@@ -1,0 +1,210 @@
+#include "verify/repair.h"
+
+#include "apply/shape.h"
+#include "base/clock.h"
+#include "base/fail_point.h"
+
+enum deed {
+    DEED_REMOVE, /* one row that is equal in every column */
+    DEED_DELETE,
+    DEED_MARK_DELETED, /* in a CCD table */
+    DEED_UPDATE,
+    DEED_INSERT
+};
+
+struct order {
+    uint32_t subject;
+    enum deed deed;
+};
+
+/* Writes one side's rows. */
+struct scribe {
+    struct binding binding;
+    struct target *target;
+    struct net *nets;
+};
+
+struct writing {
+    const struct repair *repair;
+    struct db *db;
+    struct scribe scribes[SIDE_COUNT];
+    struct transaction transaction;
+    int64_t intent;
+    struct arena arena;
+};
+
+struct repair repair_start(struct meeting *meeting, const struct subject *const *subjects, size_t count)
+{
+    return (struct repair){meeting, subjects, count, {EMPTY_SPOOL, EMPTY_SPOOL}};
+}
+
+void repair_free(struct repair *repair)
+{
+    spool_free(&repair->rows[SIDE_SOURCE]);
+    spool_free(&repair->rows[SIDE_TARGET]);
+}
+
+static bool note(struct repair *repair, struct order order, const struct difference *difference, struct error *err)
+{
+    enum side side = order.deed >= DEED_UPDATE ? SIDE_SOURCE : SIDE_TARGET;
+    struct buffer encoded = {0};
+    bool ok = true;
+    row_encode(difference->rows[side], subject_width(repair->subjects[order.subject]), &encoded);
+    for (int64_t left = difference->is_keyed ? 1 : difference->counts[side]; ok && left > 0; left--) {
+        ok = spool_add(&repair->rows[side], &order, sizeof order, encoded.bytes, encoded.length, err);
+    }
+    buffer_free(&encoded);
+    return ok;
+}
+
+bool repair_note(struct repair *repair, size_t subject, const struct difference *difference, struct error *err)
+{
+    const struct member *member = repair->subjects[subject]->member;
+    int64_t wanted = difference->counts[SIDE_SOURCE];
+    int64_t found = difference->counts[SIDE_TARGET];
+    if (difference->is_keyed && wanted > 1) {
+        error_set(err, ERROR_STOP, "the key of target table %s is not unique among the source's rows",
+                  member->target_name);
+        return error_hint(err, "`spillway verify` lists those keys: correct the rows, or define the member anew with "
+                               "another --key");
+    }
+    if (wanted == 1 && found == 1) {
+        return note(repair, (struct order){(uint32_t)subject, DEED_UPDATE}, difference, err);
+    }
+    enum deed removal = !difference->is_keyed                 ? DEED_REMOVE
+                        : member->type->is_ccd && wanted == 0 ? DEED_MARK_DELETED
+                                                              : DEED_DELETE;
+    return (found == 0 || note(repair, (struct order){(uint32_t)subject, removal}, difference, err)) &&
+           (wanted == 0 || note(repair, (struct order){(uint32_t)subject, DEED_INSERT}, difference, err));
+}
+
+static bool open_scribe(struct writing *writing, enum side side, struct error *err)
+{
+    const struct repair *repair = writing->repair;
+    struct scribe *scribe = &writing->scribes[side];
+    struct binding *binding = &scribe->binding;
+    *binding = (struct binding){repair->count, ARENA_NEW(&writing->arena, struct outline, repair->count),
+                                .mappings = ARENA_NEW(&writing->arena, struct mapping, repair->count)};
+    for (size_t i = 0; i < repair->count; i++) {
+        binding->outlines[i] = repair->subjects[i]->outline;
+        binding->mappings[i] = side == SIDE_SOURCE ? repair->subjects[i]->mapping : repair->subjects[i]->own_mapping;
+    }
+    scribe->nets = ARENA_NEW(&writing->arena, struct net, repair->count);
+    return writing->db->driver->target->open(writing->db, binding->mappings, repair->count,
+                                             repair->meeting->sides.venue->set->fire_triggers, &scribe->target, err);
+}
+
+/* Gives the row the own columns of a change that was committed at the cut. */
+static void stamp_row(struct writing *writing, const struct scribe *scribe, struct order order, struct value *row,
+                      struct arena *arena)
+{
+    const struct outline *outline = &scribe->binding.outlines[order.subject];
+    writing->intent += outline->member->type->is_ccd;
+    const struct stamp stamp = {&writing->transaction, writing->intent,
+                                order.deed == DEED_INSERT   ? CHANGE_INSERT
+                                : order.deed == DEED_UPDATE ? CHANGE_UPDATE
+                                                            : CHANGE_DELETE};
+    const struct value *own = shape_row(writing->db, &scribe->binding, order.subject, NULL, NULL, &stamp, arena);
+    for (size_t i = 0; i < outline->layout.column_count; i++) {
+        row[i] = outline->picks[i].from == PICK_OWN ? own[i] : row[i];
+    }
+}
+
+static void add_to_net(struct writing *writing, struct scribe *scribe, struct cursor record, struct arena *arena)
+{
+    struct order order;
+    cursor_copy(&record, &order, sizeof order);
+    const struct subject *subject = writing->repair->subjects[order.subject];
+    struct cursor kept = cursor_over(arena_copy(arena, record.at, record.remaining), record.remaining);
+    struct value *row = ARENA_NEW(arena, struct value, subject_width(subject));
+    row_decode(&kept, row, subject_width(subject));
+    if (subject->outline.is_shaped && order.deed >= DEED_MARK_DELETED) {
+        stamp_row(writing, scribe, order, row, arena);
+    }
+    struct net *net = &scribe->nets[order.subject];
+    struct row_list *lists[] = {[DEED_REMOVE] = &net->removed,
+                                [DEED_DELETE] = &net->deleted,
+                                [DEED_MARK_DELETED] = &net->updated,
+                                [DEED_UPDATE] = &net->updated,
+                                [DEED_INSERT] = &net->inserted};
+    row_list_add(lists[order.deed], row, arena);
+}
+
+static bool write_side(struct writing *writing, enum side side, struct error *err)
+{
+    struct scribe *scribe = &writing->scribes[side];
+    struct spool_reader reader = {0};
+    struct arena rows = {0};
+    int64_t reworked = 0;
+    bool ok = true;
+    for (bool is_last = false; ok && !is_last;) {
+        struct cursor record;
+        ok = spool_next(&writing->repair->rows[side], &reader, &record, err);
+        is_last = record.at == NULL;
+        if (ok && !is_last) {
+            add_to_net(writing, scribe, record, &rows);
+        }
+        if (ok && (is_last || rows.used > writing->repair->meeting->sides.venue->memory / 4)) {
+            ok = scribe->target->write(scribe->target, scribe->nets, is_last ? WRITE_NET : WRITE_PARTIAL, &reworked,
+                                       err);
+            memset(scribe->nets, 0, scribe->binding.count * sizeof *scribe->nets);
+            arena_free(&rows);
+        }
+    }
+    arena_free(&rows);
+    buffer_free(&reader.window);
+    return ok;
+}
+
+/* The cut says that the table has all the changes before it, so that is checked and not assumed. */
+static bool move_cut(struct writing *writing, const struct subject *subject, struct table_sum wanted, struct error *err)
+{
+    struct sides written = {writing->repair->meeting->sides.venue, .target = writing->db};
+    struct table_sum found;
+    if (!ranges_sum(&written, SIDE_TARGET, subject, &found, err)) {
+        return false;
+    }
+    if (found.rows != wanted.rows || found.hash != wanted.hash) {
+        error_set(err, ERROR_STOP, "target table %s would still differ after the repair, so nothing was changed",
+                  subject->mapping.target->label);
+        return error_hint(err, "look for a trigger, another writer, or a type that alters its values; --table repairs "
+                               "the other tables");
+    }
+    return db_run(writing->db, err, "UPDATE %C SET cut = %P, filled = %d WHERE %R", "spillway_member",
+                  &writing->transaction.sequence, found.rows > 0,
+                  member_condition(writing->db, subject->member, &writing->arena));
+}
+
+/* Rows go before others come, since the target may take two keys for one, or have unique indexes. */
+static bool write_all(struct writing *writing, const struct comparison *comparisons, struct error *err)
+{
+    const struct repair *repair = writing->repair;
+    const char *id = repair->meeting->sides.venue->set->id;
+    bool ok = db_number(writing->db, &writing->intent, err, "SELECT intentseq FROM %C WHERE set_id = %S",
+                        "spillway_position", id) &&
+              write_side(writing, SIDE_TARGET, err) && write_side(writing, SIDE_SOURCE, err);
+    for (size_t i = 0; ok && i < repair->count; i++) {
+        ok = !comparisons[i].differs || move_cut(writing, repair->subjects[i], comparisons[i].sums[SIDE_SOURCE], err);
+    }
+    fail_point("verify.before_repair_commit");
+    return ok && db_run(writing->db, err, "UPDATE %C SET intentseq = %l WHERE set_id = %S", "spillway_position",
+                        writing->intent, id);
+}
+
+bool repair_commit(struct repair *repair, const struct comparison *comparisons, struct error *err)
+{
+    struct meeting *meeting = repair->meeting;
+    if (spool_length(&repair->rows[SIDE_SOURCE]) + spool_length(&repair->rows[SIDE_TARGET]) == 0) {
+        return true;
+    }
+    struct writing writing = {repair, meeting->holder, .transaction = {meeting->sides.snapshot->cut, 0, clock_utc()}};
+    bool ok = open_scribe(&writing, SIDE_SOURCE, err) && open_scribe(&writing, SIDE_TARGET, err) &&
+              db_end(writing.db, meeting_begin_writing(meeting, err) && write_all(&writing, comparisons, err), err);
+    for (struct scribe *scribe = writing.scribes; scribe < writing.scribes + SIDE_COUNT; scribe++) {
+        if (scribe->target != NULL) {
+            scribe->target->close(scribe->target);
+        }
+    }
+    arena_free(&writing.arena);
+    return ok;
+}

@@ -1,0 +1,18 @@
+/* Compares a set's members with their sources, and repairs them. */
+#ifndef SPILLWAY_VERIFY_VERIFY_H
+#define SPILLWAY_VERIFY_VERIFY_H
+
+#include "verify/verdict.h"
+
+struct verification {
+    const struct venue *venue;
+    const struct member *members;
+    size_t count;
+    bool repairs;
+    size_t most_listed;
+    json_t *tables; /* gets the verdicts, if all goes well */
+};
+
+MUST_CHECK bool verify_set(const struct verification *verification, struct error *err);
+
+#endif
