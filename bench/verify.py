@@ -34,7 +34,7 @@ def verify(rig: Rig) -> Iterator[Figure]:
             used, start = processor(), monotonic()
             peak = watch_to_the_end(program.start(command, source, target, option))
             yield Figure("seconds", contender, monotonic() - start, is_peer=contender == LOAD)
-            yield Figure("processor seconds, servers included", contender, processor() - used, is_peer=contender == LOAD)
+            yield Figure("processor seconds, with servers", contender, processor() - used, is_peer=contender == LOAD)
             yield Figure("peak resident MB", contender, peak / MEGABYTE, is_peak=True)
 
         source.execute("VACUUM FREEZE ANALYZE")

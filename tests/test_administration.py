@@ -9,7 +9,7 @@ from tests.harness.waiting import wait_until
 from tests.paths import SQLITE, each_engine, every_pair, every_path, postgresql_only, sqlite_only, within_postgresql
 from tests.samples import BIRD_CHANGES, BIRD_TABLE, BIRDS, TREES, bulky_table, allow_equal_names, forbid_equal_names
 
-COMMANDS = ["sync", "check", "status", "remove", "capture", "apply", "source", "set", "member"]
+COMMANDS = ["sync", "check", "status", "verify", "cut-over", "remove", "capture", "apply", "source", "set", "member"]
 SUBCOMMANDS = [f"{noun} {verb}" for noun in ("source", "set", "member") for verb in ("add", "list", "alter", "drop")]
 
 

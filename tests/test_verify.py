@@ -96,7 +96,70 @@ def test_a_kill_of_either_side_leaves_nothing_held_or_half_mended(pair):
     pair.replay(BIRD_CHANGES.replace("(4,", "(5,"))
 
 
-@crossed
+@staged_sqlite
+def test_a_set_whose_capture_is_down_is_mended_ahead_of_its_changes(garden):
+    garden.source.execute("CREATE TABLE bag(size); INSERT INTO bag VALUES (1), (1)")
+    garden.add("bag")
+    garden.apply()
+    garden.capture()
+    process = garden.start()
+    garden.source.execute("INSERT INTO bag VALUES (1)")
+    process.until(lambda: garden.report()["state"] == "running", "the set to run")
+    bag = verify(garden, "--repair")["bag"]
+    assert (bag["missing"], bag["may_lag"]) == (1, "Capture is not running")
+    garden.capture("INSERT INTO bag VALUES (2)")
+    process.until(lambda: garden.target.count("bag WHERE size = 2"), "the next change")
+    assert garden.rows("bag") == [(1,), (1,), (1,), (2,)]
+
+
+@postgresql_only
+def test_a_repair_under_enforced_foreign_keys(pair, server):
+    tables = ("CREATE TABLE nest(id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY, mark integer UNIQUE,"
+              " twice integer GENERATED ALWAYS AS (mark * 2) STORED);"
+              "CREATE TABLE egg(id integer PRIMARY KEY, nest integer REFERENCES nest)")
+    pair.source.execute(tables, "INSERT INTO nest(mark) VALUES (1), (2), (3); INSERT INTO egg VALUES (1, 1), (2, 3)")
+    role = server.create_role()
+    pair.target.execute(f"ALTER DATABASE {pair.target.name} OWNER TO {role}")
+    pair.target = pair.target.as_role(role)
+    pair.target.execute(tables)
+    pair.sync()
+    pair.target.execute("INSERT INTO nest OVERRIDING SYSTEM VALUE VALUES (9, 9); UPDATE egg SET nest = 9 WHERE id = 2;"
+                        "DELETE FROM nest WHERE id = 3; UPDATE nest SET mark = 3 WHERE id = 1")
+    assert results(verify(pair, "--repair")) == {"nest": "repaired", "egg": "repaired"}
+    pair.replay()
+
+
+@on((SQLITE, SQLITE, DIRECT), (MYSQL, MYSQL, DIRECT))
+def test_keys_that_a_collation_equates_or_that_are_null(pair):
+    is_sqlite = pair.source.engine == SQLITE
+    pair.source.execute(f"CREATE TABLE word(id varchar(9) COLLATE {'NOCASE' if is_sqlite else 'utf8mb4_general_ci'}"
+                        " PRIMARY KEY, size integer); INSERT INTO word VALUES ('a', 1), ('B', 2)"
+                        + (", (NULL, 3), (NULL, 3), (NULL, 4)" if is_sqlite else ""))
+    pair.sync()
+    pair.target.execute("UPDATE word SET id = 'A' WHERE size = 1; UPDATE word SET size = 3 WHERE size = 4")
+    assert listed(verify(pair, "--repair")["word"])[:2] == [("extra", {"id": "A"}), ("missing", {"id": "a"})]
+    pair.replay()
+
+
+@staged_sqlite
+def test_the_next_tier_is_compared_and_gets_a_repair(garden, new_database):
+    garden.add("bird", "--type", "ccd")
+    garden.apply()
+    garden.cycle(BIRD_CHANGES)
+    garden.program.run("source", "add", garden.target, "bird", "--ccd", "yes")
+    north = new_database(SQLITE)
+    branch = Subscription(garden.program, garden.target, north, north).define()
+    branch.add("bird")
+    garden.target.execute("UPDATE bird SET seen = 0 WHERE id = 3")
+    branch.apply()
+    assert results(verify(branch)) == {"bird": "equal"}
+    assert results(verify(garden, "--repair")) == {"bird": "repaired"}
+    garden.cycle()
+    branch.apply()
+    assert branch.rows("bird", "id, seen") == [(1, 11), (3, 30), (4, 40)]
+
+
+@on(*crossed.args[1], (MYSQL, MYSQL, STAGED))
 def test_filters_mappings_and_target_types(garden):
     garden.add("bird", "--as", "common", "--where", "seen > 10", "--columns", "id,title=name", "--compute",
                "twice=seen * 2", "--compute", "at=CAST(CURRENT_TIMESTAMP AS char(40))")
@@ -155,7 +218,8 @@ def test_replaced_values_and_respelled_documents_are_equal(pair):
 @on((SQLITE, SQLITE, DIRECT), (POSTGRESQL, POSTGRESQL, DIRECT))
 def test_more_differences_than_memory_holds(pair):
     pair.source.execute("CREATE TABLE item(id integer PRIMARY KEY, size integer); CREATE TABLE bag(size integer);"
-                        f"INSERT INTO item SELECT n, n FROM {numbers(1, 3000)}; INSERT INTO bag SELECT id % 3 FROM item")
+                        f"INSERT INTO item SELECT n, n FROM {numbers(1, 3000)};"
+                        "INSERT INTO bag SELECT id % 3 FROM item")
     pair.sync()
     pair.target.execute("UPDATE item SET id = -id WHERE id % 3 = 0; UPDATE item SET size = 0 WHERE id % 3 = 1;"
                         "UPDATE bag SET size = 1 WHERE size = 2")

@@ -42,10 +42,15 @@ static uint64_t digest_string(struct cursor *in)
     return digest;
 }
 
+static bool is_of_word(char byte)
+{
+    return isalnum((unsigned char)byte) || byte == '+' || byte == '-' || byte == '.';
+}
+
 static uint64_t digest_word(struct cursor *in)
 {
     size_t length = 0;
-    while (length < in->remaining && (isalnum((unsigned char)in->at[length]) || memchr("+-.", in->at[length], 3))) {
+    while (length < in->remaining && is_of_word(in->at[length])) {
         length++;
     }
     if (length == 0) {

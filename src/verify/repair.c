@@ -30,6 +30,7 @@ struct writing {
     struct scribe scribes[SIDE_COUNT];
     struct transaction transaction;
     int64_t intent;
+    struct arena rows; /* of the nets */
     struct arena arena;
 };
 
@@ -110,14 +111,33 @@ static void stamp_row(struct writing *writing, const struct scribe *scribe, stru
     }
 }
 
-static void add_to_net(struct writing *writing, struct scribe *scribe, struct cursor record, struct arena *arena)
+static void respell_for_source(const struct db *target, const struct subject *subject, struct value *row,
+                               struct arena *arena)
 {
+    const struct mapping *own = &subject->own_mapping;
+    for (size_t i = 0; own->encoding != subject->mapping.encoding && i < own->column_count; i++) {
+        struct value *value = &row[own->columns[i].index];
+        if (value->tag == VALUE_TEXT) {
+            *value = target->driver->source->to_model(own->columns[i].target->kind, value->bytes, value->length, arena);
+        }
+    }
+}
+
+/* Enforced foreign keys hold only once all is written, so the rows that they tie go in one net, whatever their side. */
+static void add_to_net(struct writing *writing, enum side side, struct cursor record)
+{
+    struct arena *arena = &writing->rows;
     struct order order;
     cursor_copy(&record, &order, sizeof order);
+    struct scribe *scribe = &writing->scribes[side];
     const struct subject *subject = writing->repair->subjects[order.subject];
     struct cursor kept = cursor_over(arena_copy(arena, record.at, record.remaining), record.remaining);
     struct value *row = ARENA_NEW(arena, struct value, subject_width(subject));
     row_decode(&kept, row, subject_width(subject));
+    if (side == SIDE_TARGET && scribe->target->is_linked(scribe->target, order.subject)) {
+        scribe = &writing->scribes[SIDE_SOURCE];
+        respell_for_source(writing->db, subject, row, arena);
+    }
     if (subject->outline.is_shaped && order.deed >= DEED_MARK_DELETED) {
         stamp_row(writing, scribe, order, row, arena);
     }
@@ -130,30 +150,34 @@ static void add_to_net(struct writing *writing, struct scribe *scribe, struct cu
     row_list_add(lists[order.deed], row, arena);
 }
 
-static bool write_side(struct writing *writing, enum side side, struct error *err)
+/* `finished` is the side whose last rows these are, or SIDE_COUNT. */
+static bool write_nets(struct writing *writing, enum side finished, struct error *err)
 {
-    struct scribe *scribe = &writing->scribes[side];
-    struct spool_reader reader = {0};
-    struct arena rows = {0};
+    static const enum side turns[] = {SIDE_TARGET, SIDE_SOURCE};
     int64_t reworked = 0;
     bool ok = true;
-    for (bool is_last = false; ok && !is_last;) {
-        struct cursor record;
-        ok = spool_next(&writing->repair->rows[side], &reader, &record, err);
-        is_last = record.at == NULL;
-        if (ok && !is_last) {
-            add_to_net(writing, scribe, record, &rows);
-        }
-        if (ok && (is_last || rows.used > writing->repair->meeting->sides.venue->memory / 4)) {
-            ok = scribe->target->write(scribe->target, scribe->nets, is_last ? WRITE_NET : WRITE_PARTIAL, &reworked,
-                                       err);
-            memset(scribe->nets, 0, scribe->binding.count * sizeof *scribe->nets);
-            arena_free(&rows);
-        }
+    for (size_t i = 0; ok && i < COUNT_OF(turns); i++) {
+        struct scribe *scribe = &writing->scribes[turns[i]];
+        ok = scribe->target->write(scribe->target, scribe->nets, turns[i] == finished ? WRITE_NET : WRITE_PARTIAL,
+                                   &reworked, err);
+        memset(scribe->nets, 0, scribe->binding.count * sizeof *scribe->nets);
     }
-    arena_free(&rows);
-    buffer_free(&reader.window);
+    arena_free(&writing->rows);
     return ok;
+}
+
+static bool write_side(struct writing *writing, enum side side, struct error *err)
+{
+    const struct repair *repair = writing->repair;
+    struct spool_reader reader = {0};
+    struct cursor record;
+    bool ok = true;
+    while (ok && (ok = spool_next(&repair->rows[side], &reader, &record, err)) && record.at != NULL) {
+        add_to_net(writing, side, record);
+        ok = writing->rows.used < repair->meeting->sides.venue->memory / 4 || write_nets(writing, SIDE_COUNT, err);
+    }
+    buffer_free(&reader.window);
+    return ok && write_nets(writing, side, err);
 }
 
 /* The cut says that the table has all the changes before it, so that is checked and not assumed. */
@@ -205,6 +229,7 @@ bool repair_commit(struct repair *repair, const struct comparison *comparisons, 
             scribe->target->close(scribe->target);
         }
     }
+    arena_free(&writing.rows);
     arena_free(&writing.arena);
     return ok;
 }
