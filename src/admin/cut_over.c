@@ -176,15 +176,16 @@ static void note_other_tables(struct cut_over *cut)
     }
 }
 
-static bool catch_up(const struct venue *venue, struct error *err)
+static bool catch_up(const struct linked_set *set, struct error *err)
 {
+    const struct venue *venue = &set->venue;
     bool has_caught_up = false;
     log_info("set %s: waiting for the target to catch up", venue->set->name);
-    if (!meeting_await_present(venue, &has_caught_up, err)) {
+    if (!meeting_await_present(venue, set->members, set->member_count, &has_caught_up, err)) {
         return false;
     }
     if (!has_caught_up) {
-        log_notice("set %s is not following its source now, so only the comparison can tell whether it has caught up",
+        log_notice("set %s is not following the log now, so only the comparison can tell whether it has caught up",
                    venue->set->name);
     }
     return true;
@@ -197,7 +198,7 @@ static bool carry_all(struct cut_over *cut, struct error *err)
     struct db *target = cut->link.target;
     bool ok = true;
     for (size_t i = 0; ok && admin_runs_plans(cut->admin) && i < cut->link.count; i++) {
-        ok = catch_up(&cut->link.sets[i].venue, err);
+        ok = catch_up(&cut->link.sets[i], err);
     }
     ok = ok && (source->driver->rules == NULL || source->driver->rules->read(source, arena, &cut->wanted, err)) &&
          target->driver->rules->read(target, arena, &cut->present, err) &&

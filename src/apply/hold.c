@@ -11,7 +11,6 @@ struct holding_writer {
     struct writer *inner;
     struct run *run;
     const char *lock;
-    struct sequence point; /* or zero */
 };
 
 const char *hold_lock_name(const char *set_id, struct arena *arena)
@@ -46,12 +45,12 @@ bool hold_void(struct run *run, struct error *err)
                                              "spillway_position", HOLD_NONE, run->set.id));
 }
 
-/* Between transactions. Returns when the set may go on, up to writer->point if that is set. */
+/* Between transactions. Returns when the set may go on, up to the wanted point if there is one. */
 static bool serve(struct holding_writer *writer, struct error *err)
 {
     struct db *db = writer->run->target;
     const char *set_id = writer->run->set.id;
-    writer->point = (struct sequence){0};
+    writer->writer.wanted = (struct sequence){0};
     for (int64_t stopped_at = clock_steady();;) {
         struct hold_row row;
         bool is_wanted = false;
@@ -63,7 +62,7 @@ static bool serve(struct holding_writer *writer, struct error *err)
             return row.state == HOLD_NONE || error_set(err, ERROR_RESTART, "its tables were repaired");
         }
         if (is_wanted && row.state == HOLD_ADVANCING) {
-            writer->point = row.point;
+            writer->writer.wanted = row.point;
             return true;
         }
         stopped_at = row.state == HOLD_ASKED ? clock_steady() : stopped_at;
@@ -80,7 +79,7 @@ static bool arrive(struct holding_writer *writer, struct error *err)
 {
     return db_run(writer->run->target, err,
                   "UPDATE %C SET hold = %d WHERE set_id = %S AND hold = %d AND hold_point = %P", "spillway_position",
-                  HOLD_ARRIVED, writer->run->set.id, HOLD_ADVANCING, &writer->point) &&
+                  HOLD_ARRIVED, writer->run->set.id, HOLD_ADVANCING, &writer->writer.wanted) &&
            serve(writer, err);
 }
 
@@ -91,9 +90,9 @@ static bool commit_at_point(struct holding_writer *writer, struct error *err)
     struct arena arena = {0};
     struct sql sql = {.db = run->target};
     for (size_t i = 0; i < run->binding.count; i++) {
-        if (!member_is_polled(&run->members[i]) && sequence_before(run->cuts[i], writer->point)) {
-            run->cuts[i] = writer->point;
-            sql_add(&sql, "UPDATE %C SET cut = %P WHERE %R;", "spillway_member", &writer->point,
+        if (!member_is_polled(&run->members[i]) && sequence_before(run->cuts[i], writer->writer.wanted)) {
+            run->cuts[i] = writer->writer.wanted;
+            sql_add(&sql, "UPDATE %C SET cut = %P WHERE %R;", "spillway_member", &writer->writer.wanted,
                     member_condition(run->target, &run->members[i], &arena));
         }
     }
@@ -108,9 +107,9 @@ static bool commit_at_point(struct holding_writer *writer, struct error *err)
 /* The sequence of a gap may lie ahead of its place. */
 static size_t count_up_to_point(const struct holding_writer *writer, const struct batch *batch)
 {
-    size_t count = sequence_is_zero(writer->point) ? batch->count : 0;
-    while (count < batch->count &&
-           (!change_follows(&batch->changes[count], writer->point) || batch->changes[count].operation == CHANGE_GAP)) {
+    size_t count = sequence_is_zero(writer->writer.wanted) ? batch->count : 0;
+    while (count < batch->count && (!change_follows(&batch->changes[count], writer->writer.wanted) ||
+                                    batch->changes[count].operation == CHANGE_GAP)) {
         count++;
     }
     return count;
@@ -137,7 +136,8 @@ static bool write_batch(struct writer *base, const struct batch *batch, struct e
 
 static bool has_reached_point(const struct holding_writer *writer)
 {
-    return !sequence_is_zero(writer->point) && !sequence_before(writer->run->position.sequence, writer->point);
+    return !sequence_is_zero(writer->writer.wanted) &&
+           !sequence_before(writer->run->position.sequence, writer->writer.wanted);
 }
 
 static bool commit(struct writer *base, const struct position *position, struct error *err)
@@ -156,7 +156,7 @@ static bool tend(struct writer *base, struct error *err)
 struct writer *hold_wrap(struct run *run, struct writer *inner)
 {
     struct holding_writer *writer = ARENA_NEW(&run->arena, struct holding_writer, 1);
-    *writer = (struct holding_writer){.writer = {write_batch, commit, tend, inner->awaited},
+    *writer = (struct holding_writer){.writer = {write_batch, commit, tend, .awaited = inner->awaited},
                                       .inner = inner,
                                       .run = run,
                                       .lock = hold_lock_name(run->set.id, &run->arena)};

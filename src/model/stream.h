@@ -30,7 +30,8 @@ struct writer {
     bool (*commit)(struct writer *writer, const struct position *position, struct error *err);
     /* Called about once a second, between transactions. */
     bool (*tend)(struct writer *writer, struct error *err);
-    bool awaited; /* the next stage can start only on what is committed, so every batch is */
+    bool awaited;           /* the next stage can start only on what is committed, so every batch is */
+    struct sequence wanted; /* someone waits for a commit at or after this; or zero */
 };
 
 #endif

@@ -48,6 +48,12 @@ static bool is_following(const struct venue *venue, bool *follows, struct error 
     return ok;
 }
 
+/* Only a set that reads the log for some member answers. */
+static bool is_followed(const struct member *member)
+{
+    return !member_is_polled(member) && member->state != MEMBER_WAITING;
+}
+
 static bool is_fed(const struct venue *venue, bool *fed, struct error *err)
 {
     *fed = true;
@@ -140,7 +146,7 @@ static bool fail_as_gone(struct error *err)
     return error_set(err, ERROR_RESTART, "the set went on while it was to be held");
 }
 
-static bool bring_to_cut(struct meeting *meeting, struct error *err)
+static bool bring_to(struct meeting *meeting, struct sequence point, struct error *err)
 {
     const struct venue *venue = meeting->sides.venue;
     const char *set_lock = set_lock_name(venue->set->id, &meeting->arena);
@@ -150,8 +156,7 @@ static bool bring_to_cut(struct meeting *meeting, struct error *err)
     bool is_alive = true;
     bool ok = is_fed(venue, &fed, err) &&
               db_run(venue->target, err, "UPDATE %C SET hold = %d, hold_point = %P WHERE set_id = %S AND hold = %d",
-                     "spillway_position", fed ? HOLD_ADVANCING : HOLD_ARRIVED, &meeting->sides.snapshot->cut,
-                     venue->set->id, HOLD_STOPPED) &&
+                     "spillway_position", fed ? HOLD_ADVANCING : HOLD_ARRIVED, &point, venue->set->id, HOLD_STOPPED) &&
               mark_present(venue, meeting->position, &present, err);
     meeting->caveat = fed ? NULL : "Capture is not running";
     fail_point("verify.while_holding");
@@ -173,7 +178,7 @@ static bool open_snapshot(struct meeting *meeting, struct error *err)
         return false;
     }
     meeting->caveat = set_is_continuous(sides->venue->set) ? "the set is not running" : "the set runs on a schedule";
-    return !meeting->is_answered || bring_to_cut(meeting, err);
+    return !meeting->is_answered || bring_to(meeting, sides->snapshot->cut, err);
 }
 
 /* The first read fixes the snapshot, and shows whether the set was still waiting in it. */
@@ -189,12 +194,12 @@ static bool open_target(struct meeting *meeting, struct error *err)
 bool meeting_open(const struct venue *venue, const struct subject *const *subjects, size_t count, bool *is_loaded,
                   struct meeting *meeting, struct error *err)
 {
-    bool any_logged = false;
+    bool any_followed = false;
     *meeting = (struct meeting){.sides.venue = venue};
     for (size_t i = 0; i < count; i++) {
-        any_logged |= !member_is_polled(subjects[i]->member);
+        any_followed |= is_followed(subjects[i]->member);
     }
-    bool ok = !any_logged || stop_set(meeting, err);
+    bool ok = !any_followed || stop_set(meeting, err);
     for (size_t i = 0; ok && i < count; i++) {
         ok = check_loaded(meeting, subjects[i]->member, &is_loaded[i], err);
     }
@@ -235,24 +240,21 @@ void meeting_close(struct meeting *meeting)
     arena_free(&meeting->arena);
 }
 
-bool meeting_await_present(const struct venue *venue, bool *has_caught_up, struct error *err)
+bool meeting_await_present(const struct venue *venue, const struct member *members, size_t count, bool *has_caught_up,
+                           struct error *err)
 {
-    struct vigil vigil = {0};
-    struct sequence present = {0};
-    for (*has_caught_up = false; !*has_caught_up;) {
-        bool follows = false;
-        bool fed = false;
-        if (!is_following(venue, &follows, err) || !is_fed(venue, &fed, err) || !look(venue, &vigil, err)) {
-            return false;
-        }
-        struct sequence position = vigil.row.position;
-        if (!follows || !fed) {
-            return true;
-        }
-        if (sequence_epoch(present) != sequence_epoch(position) && !mark_present(venue, position, &present, err)) {
-            return false;
-        }
-        *has_caught_up = !sequence_is_zero(present) && !sequence_before(position, present);
+    struct meeting meeting = {.sides.venue = venue};
+    struct sequence present;
+    struct hold_row row = {HOLD_NONE};
+    bool any_followed = false;
+    for (size_t i = 0; i < count; i++) {
+        any_followed |= is_followed(&members[i]);
     }
-    return true;
+    bool ok = (!any_followed || stop_set(&meeting, err)) &&
+              (!meeting.is_answered ||
+               (mark_present(venue, meeting.position, &present, err) && bring_to(&meeting, present, err) &&
+                hold_read(venue->target, venue->set->id, &row, err)));
+    *has_caught_up = row.state == HOLD_ARRIVED && meeting.caveat == NULL;
+    meeting_close(&meeting);
+    return ok;
 }

@@ -26,6 +26,7 @@ MUST_CHECK bool meeting_begin_writing(struct meeting *meeting, struct error *err
 void meeting_close(struct meeting *meeting);
 
 /* Returns once the target has all that is committed now, or at once if nothing is running that would bring it. */
-MUST_CHECK bool meeting_await_present(const struct venue *venue, bool *has_caught_up, struct error *err);
+MUST_CHECK bool meeting_await_present(const struct venue *venue, const struct member *members, size_t count,
+                                      bool *has_caught_up, struct error *err);
 
 #endif
