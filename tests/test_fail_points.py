@@ -14,7 +14,7 @@ FAIL_POINTS = sorted({name for file in (ROOT / "src").rglob("*.c")
                       for name in re.findall(r'\bfail_point\("([^"]+)"\)', file.read_text())})
 # No stage of the plain scenario reaches these. Each has a test in the file named like it, or in test_feed.py.
 TESTED_ELSEWHERE = {"agents.after_share", "aside.before_joining", "feed.before_merge_commit",
-                    "follow.after_step", "history.before_commit"}
+                    "follow.after_step", "history.before_commit", "verify.while_holding", "verify.before_repair_commit"}
 
 
 class Scenario:

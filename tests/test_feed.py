@@ -114,13 +114,17 @@ def abend_and_rerun(follower):
 
 
 @on((SQLITE, STAGED))
-def test_a_conflict_exit_lets_its_own_set_pass_an_abend(follower, new_database):
+def test_a_conflict_exit_lets_its_own_set_pass_an_abend(follower, new_database, tmp_path):
     other = Follower(follower.program, follower.feed, new_database(SQLITE), STAGED)
     other.sync()
     abend_and_rerun(follower)
-    follower.target.control.execute("UPDATE ibmsnap_subs_set SET on_conflict = 'exit'")
-    assert "going on, since the set has a conflict exit" in follower.sync().stderr
+    follower.feed.write("batch", customer(3, 3, "again"), customer(3, 1, "again"), commit(3, 4))
+    program = tmp_path / "decide"
+    program.write_text("#!/bin/sh\necho ignore\n")
+    program.chmod(0o700)
+    assert "going on, since the set has a conflict exit" in follower.sync("--conflict-exit", program).stderr
     assert follower.customers() == {1: "first", 3: "rerun"}
+    assert len(follower.command("exception list", "--json").json()) == 2
     other.sync(status=1).assert_explains("abend")
     assert other.customers() == {1: "first"}
 
@@ -131,13 +135,9 @@ def test_a_reloaded_target_passes_an_abend(follower):
     follower.command("set alter", "--refresh")
     follower.sync(status=1).assert_explains("abend")
     reload = "INSERT INTO customer VALUES (2, 'stranded'), (3, 'rerun')"
-    if follower.route == DIRECT:
-        follower.target.execute(reload)
-        follower.sync("--loader", "/bin/true")
-    else:
-        follower.command("load begin")
-        follower.target.execute(reload)
-        follower.command("load done")
+    follower.command("load begin")
+    follower.target.execute(reload)
+    follower.command("load done")
     follower.feed.write("batch", customer(3, 4, "later"), commit(3, 4))
     follower.sync()
     assert follower.customers() == {1: "first", 2: "stranded", 3: "rerun", 4: "later"}

@@ -92,3 +92,14 @@ def test_old_records_are_read_by_a_new_description_unless_that_is_a_guess(follow
     assert follower.target.query("SELECT * FROM customer") == [(1, "Ada", None)]
     follower.sync(status=1).assert_explains("log.jsonl, line 2", '"due"', "invoice may lack changes")
     assert follower.target.count("invoice") == 0
+
+
+def test_an_added_field_is_followed_and_a_feed_is_not_verified(follower):
+    feed = follower.feed
+    feed.write("log", customer(1, 1, "Ada"), commit(1, 1))
+    follower.sync()
+    feed.description["segments"][0]["fields"].append({"name": "town", "type": "text", "optional": True})
+    feed.describe()
+    follower.sync()
+    assert follower.target.query("SELECT * FROM customer") == [(1, "Ada", None)]
+    follower.program.run("verify", feed, follower.target, status=1).assert_explains("only changes")

@@ -120,6 +120,6 @@ struct writer *doubt_guard(struct run *run, struct writer *writer)
         return writer;
     }
     struct guard *guard = ARENA_NEW(&run->arena, struct guard, 1);
-    *guard = (struct guard){{write_batch, commit, tend, writer->awaited}, run, writer};
+    *guard = (struct guard){{write_batch, commit, tend, .awaited = writer->awaited}, run, writer};
     return &guard->writer;
 }

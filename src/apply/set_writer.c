@@ -5,6 +5,7 @@
 #include "apply/agents.h"
 #include "apply/arbiter.h"
 #include "apply/doubt.h"
+#include "apply/hold.h"
 #include "apply/poll.h"
 #include "apply/rota.h"
 #include "base/clock.h"
@@ -206,6 +207,7 @@ static bool run_for_ever(struct set_writer *writer, struct pump *pump, struct er
     while (ok && pump->reader == NULL) {
         ok = task_sleep(SECOND, err) && tend(&writer->writer, err);
     }
+    pump->writer = hold_wrap(run, pump->writer);
     return ok && pump_run(pump, err);
 }
 
