@@ -102,4 +102,4 @@ def test_an_added_field_is_followed_and_a_feed_is_not_verified(follower):
     feed.describe()
     follower.sync()
     assert follower.target.query("SELECT * FROM customer") == [(1, "Ada", None)]
-    follower.program.run("verify", feed, follower.target, status=1).assert_explains("only changes")
+    follower.program.run("verify", feed.url, follower.target, status=1).assert_explains("only changes")
