@@ -43,7 +43,7 @@ def test_conflicts_are_forced_and_recorded_by_default(pair):
 @on(*each_route.args[1], (POSTGRESQL, MYSQL, "staged"), (SQLITE, POSTGRESQL, "direct"), (MYSQL, MYSQL, "direct"))
 def test_skipped_changes_leave_the_targets_rows(pair):
     drift_apart(pair, "--on-conflict", "skip")
-    assert "4 skipped" in pair.sync().stderr
+    assert "exception list" in pair.sync().stderr
     assert pair.target.query("SELECT * FROM bird ORDER BY id") == [(3, "swift", 0), (4, "stray", 0), (5, "kite", 50)]
     assert record(pair) == conflicts("skipped")
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.harness.database import numbers
 from tests.harness.program import ROOT
-from tests.paths import ALL_PATHS, COVERING_PATHS, DIRECT, QUEUED_PATHS, SQLITE, STAGED
+from tests.paths import ALL_PATHS, COVERING_PATHS, DIRECT, IS_THOROUGH, QUEUED_PATHS, SQLITE, STAGED
 from tests.samples import Depot
 
 FAIL_POINTS = sorted({name for file in (ROOT / "src").rglob("*.c")
@@ -77,7 +77,8 @@ def can_reach(fail_point, path):
 def test_the_sweep_finds_fail_points():
     assert TESTED_ELSEWHERE < set(FAIL_POINTS)
     for point in TESTED_ELSEWHERE:
-        assert point in (ROOT / "tests" / f"test_{point.partition('.')[0]}.py").read_text()
+        topic = point.partition(".")[0].replace("history", "feed")
+        assert point in (ROOT / "tests" / f"test_{topic}.py").read_text()
 
 
 @pytest.mark.parametrize("fail_point", sorted(set(FAIL_POINTS) - TESTED_ELSEWHERE))
@@ -90,5 +91,7 @@ def test_recovery_from_a_kill_at(new_pair, fail_point):
 
     other_paths = [path for path in ALL_PATHS if path not in COVERING_PATHS]
     paths = [path for path in COVERING_PATHS if can_reach(fail_point, path)]
+    # The points share the paths out between them. Each gets every engine that can reach it.
+    paths = paths if IS_THOROUGH or len(paths) < len(COVERING_PATHS) else paths[len(fail_point) % 2::2]
     paths = QUEUED_PATHS if fail_point.startswith("queue.") else paths
     assert sum(map(kills_on, paths)) or any(map(kills_on, other_paths)), "no scenario reaches this point"

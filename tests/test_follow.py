@@ -117,7 +117,7 @@ def test_a_mismatch_lists_every_difference_and_its_statements_mend_it(pair):
 def test_a_compatible_target_may_be_wider_and_in_another_order(pair):
     pair.source.execute(BIRDS)
     pair.target.execute("CREATE TABLE bird(seen bigint, note integer NOT NULL DEFAULT 3, id integer PRIMARY KEY,"
-                        " name text)".replace("name text", "name longtext" if pair.target.engine == MYSQL else "name text"))
+                        " name text)")
     pair.refuse(mentioning=("order", "--structure compatible"))
     pair.sync("--structure", "compatible")
     pair.source.execute(BIRD_CHANGES)

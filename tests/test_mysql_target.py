@@ -24,7 +24,7 @@ def test_definitions_carry_over_and_indexes_follow_the_load(pair):
 def test_unique_values_are_traded_and_the_targets_own_columns_stay(pair):
     pair.target.execute("CREATE TABLE seat(id integer PRIMARY KEY, place integer UNIQUE, remark varchar(9))")
     pair.converge("CREATE TABLE seat(id integer PRIMARY KEY, place integer UNIQUE)",
-                  f"INSERT INTO seat SELECT n, n FROM {numbers(1, 600)}")
+                  f"INSERT INTO seat SELECT n, n FROM {numbers(1, 600)}", options=("--structure", "compatible"))
     pair.target.execute("UPDATE seat SET remark = id")
     pair.replay("BEGIN; UPDATE seat SET place = -place; UPDATE seat SET place = 601 + place; COMMIT",
                 options=("--memory", "64kB"))

@@ -210,6 +210,6 @@ def test_an_unfit_value_stops_the_set_unless_it_may_be_replaced(new_pair, path, 
 ])
 def test_a_narrower_target_column_never_alters_a_value(pair, source_type, target_type, value):
     pair.target.execute(f"CREATE TABLE reading(id integer PRIMARY KEY, level {target_type})")
-    pair.converge(f"CREATE TABLE reading(id integer PRIMARY KEY, level {source_type})")
+    pair.converge(f"CREATE TABLE reading(id integer PRIMARY KEY, level {source_type})", options=("--structure", "any"))
     pair.source.execute(f"INSERT INTO reading VALUES {', '.join(f'({n}, NULL)' for n in range(150))}, (4711, {value})")
     pair.assert_stops("reading", "level", "4711")

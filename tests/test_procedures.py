@@ -171,10 +171,9 @@ def test_suspending_and_resuming_capture(garden, spillway):
 
 
 @sqlite_only
-def test_the_direct_route_takes_no_loads_by_hand(garden):
-    garden.refuse("bird", "--load", "manual", mentioning="--via staged")
+def test_the_direct_route_keeps_no_changes_to_recover(garden):
     garden.add("bird")
-    garden.command("load begin", status=1).assert_explains("direct")
+    garden.command("recover", "--since", "2026-01-01", status=1).assert_explains("direct")
 
 
 @crossed

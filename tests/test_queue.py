@@ -99,7 +99,7 @@ def test_history_is_exact_and_a_new_column_needs_no_reload(garden):
 @queued_postgresql
 def test_an_added_column_stops_a_sync_that_would_leave_it_out(pair):
     pair.source.execute(BIRDS)
-    process = pair.follow()
+    process = pair.follow("--on-ddl", "stop")
     pair.source.execute("ALTER TABLE bird ADD COLUMN ring integer")
     process.wait(1).assert_explains("bird")
 

@@ -132,6 +132,7 @@ def test_what_a_registration_records(garden, spillway):
 
 @staged_and_direct
 def test_members_and_columns_are_added_while_all_runs(garden, spillway):
+    garden.command("set alter", "--on-ddl", "ignore")
     garden.source.execute(TREES)
     garden.add("bird")
     if garden.route == "staged":
@@ -154,6 +155,7 @@ def test_members_and_columns_are_added_while_all_runs(garden, spillway):
 
 @staged_and_direct
 def test_a_column_that_the_source_gains_costs_history_nothing(garden):
+    garden.command("set alter", "--on-ddl", "ignore")
     garden.add("bird")
     garden.add("bird", "--as", "audit", "--type", "ccd", "--condensed", "no", "--complete", "no")
     garden.cycle()
@@ -227,7 +229,7 @@ def test_impossible_members_are_refused(garden, spillway):
             (1, "--condensed yes", "bird", "--type", "ccd", "--condensed", "no", "--key", "id"),
             (1, "no column", "bird", "--key", "wings"),
             (1, "--key", "note", "--type", "ccd"),
-            (1, "no key", "note", "--load", "manual"),
+            (1, "no key", "note", "--load", "none"),
             (1, "before image", "common", "--columns", "id,Xseen", "--key", "id"),
             (1, "log is read", "common", "--type", "change-aggregate", "--compute", "n=count(*)"),
             (1, "refresh-only", "tree", "--type", "ccd"),

@@ -131,7 +131,7 @@ def test_an_empty_table_is_used_as_it_is(pair):
     pair.target.execute("CREATE TABLE bird(seen bigint,"
                         " origin varchar(40) DEFAULT 'copy', name text, id bigint PRIMARY KEY)")
     columns = pair.target.columns(Table("bird"))
-    pair.converge(BIRDS)
+    pair.converge(BIRDS, options=("--structure", "compatible"))
     pair.replay(BIRD_CHANGES)
     assert pair.target.columns(Table("bird")) == columns
     assert pair.target.column("SELECT DISTINCT origin FROM bird") == ["copy"]
@@ -140,7 +140,7 @@ def test_an_empty_table_is_used_as_it_is(pair):
 @every_pair
 def test_an_empty_table_without_the_sources_key(pair):
     pair.target.execute("CREATE TABLE bird(id integer, name text, seen integer)")
-    pair.converge(BIRDS)
+    pair.converge(BIRDS, options=("--structure", "any"))
     pair.replay(BIRD_CHANGES)
 
 
@@ -181,7 +181,7 @@ def test_a_table_that_another_set_owns_is_refused_even_with_replace(pair, new_pa
 @within_postgresql
 def test_a_value_too_wide_for_the_target_stops_the_set_until_the_column_is_widened(pair):
     pair.target.execute("CREATE TABLE bird(id integer PRIMARY KEY, name varchar(5), seen integer)")
-    pair.converge(BIRDS)
+    pair.converge(BIRDS, options=("--structure", "any"))
     pair.source.execute("UPDATE bird SET name = 'nightingale' WHERE id = 1")
     pair.assert_stops("bird")
     assert pair.target.value("SELECT name FROM bird WHERE id = 1") == "wren"

@@ -234,7 +234,7 @@ def test_more_differences_than_memory_holds(pair):
 def test_a_repeated_key_is_mended_and_a_repair_that_does_not_hold_is_undone(pair):
     pair.source.execute(BIRDS)
     pair.target.execute("CREATE TABLE bird(id integer, name text, seen integer)")
-    pair.sync("--fire-triggers")
+    pair.sync("--fire-triggers", "--structure", "any")
     pair.target.execute("INSERT INTO bird SELECT * FROM bird WHERE id = 3",
                         "CREATE FUNCTION spoil() RETURNS trigger LANGUAGE plpgsql AS "
                         "'BEGIN NEW.seen = 0; RETURN NEW; END';"

@@ -49,6 +49,10 @@ bool handover_find_place(struct db *source, const char *text, uint32_t epoch, st
             return false;
         }
     }
+    /* The driver has found a place with a token in its log. */
+    if (place->token[0] != '\0') {
+        return true;
+    }
     if (!driver->mark_present(source, epoch, &present, err)) {
         return false;
     }

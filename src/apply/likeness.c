@@ -32,6 +32,13 @@ static bool is_narrower(const struct column *target, const struct column *source
            (!source->bounded || target->size - target->scale < source->size - source->scale);
 }
 
+static bool is_namesake(const char *type, const char *other)
+{
+    size_t length = strlen(other);
+    return strncasecmp(type, other, length) == 0 &&
+           (type[length] == '\0' || text_starts_with(type + length, " COLLATE "));
+}
+
 /* Between engines, a type agrees with the one that we would create, with its namesake, and with its equal. */
 static bool types_agree(const struct likeness *likeness, const struct column *target, size_t column)
 {
@@ -41,7 +48,7 @@ static bool types_agree(const struct likeness *likeness, const struct column *ta
     return likeness->target->driver->target->is_own_type(target, source, same_engine,
                                                          table_key_includes(layout, column)) ||
            (!same_engine && ((likeness->source->driver->dialect.types_are_hints && !likeness->heeds_hints) ||
-                             strcasecmp(target->type, source->type) == 0 ||
+                             is_namesake(target->type, source->type) || is_namesake(source->type, target->type) ||
                              (target->kind == source->kind && target->form == source->form &&
                               target->bounded == source->bounded && target->size == source->size &&
                               target->scale == source->scale && target->is_unsigned == source->is_unsigned) ||
