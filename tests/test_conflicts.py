@@ -160,3 +160,13 @@ def test_a_running_set_with_agents_records_conflicts(pair):
     pair.source.execute("UPDATE bird SET seen = 1")
     pair.await_equal(process)
     assert record(pair) == [(1, "update", "missing", "forced")]
+
+
+@postgresql_only
+def test_a_skipped_change_does_not_part_rows_that_trade_unique_values(pair):
+    pair.converge(BIRDS, options=("--on-conflict", "skip"))
+    pair.target.execute("CREATE UNIQUE INDEX ON bird(seen); DELETE FROM bird WHERE id = 2")
+    pair.source.execute("UPDATE bird SET seen = 40 - seen")
+    pair.sync()
+    assert pair.target.column("SELECT seen FROM bird ORDER BY id") == [30, 10]
+    assert record(pair) == [(2, "update", "missing", "skipped")]

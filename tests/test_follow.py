@@ -126,8 +126,49 @@ def test_a_compatible_target_may_be_wider_and_in_another_order(pair):
 
 
 @postgresql_only
-@pytest.mark.parametrize("column, words", [("seen smallint", "narrower"), ("seen integer, n integer NOT NULL", "default")])
+@pytest.mark.parametrize("column, words", [("seen smallint", "narrower"),
+                                           ("seen integer, n integer NOT NULL", "default")])
 def test_a_target_that_could_refuse_rows_is_not_compatible(pair, column, words):
     pair.source.execute(BIRDS)
     pair.target.execute(f"CREATE TABLE bird(id integer PRIMARY KEY, name text, {column})")
     pair.refuse("--structure", "compatible", mentioning=(words,))
+
+
+@postgresql_only
+def test_following_a_change_sets_off_no_cascade_and_a_refused_one_keeps_the_rows(pair):
+    pair.converge(BIRDS, "CREATE TABLE egg(id integer PRIMARY KEY, bird integer); INSERT INTO egg VALUES (1, 1)")
+    pair.target.execute("ALTER TABLE egg ADD FOREIGN KEY (bird) REFERENCES bird ON DELETE CASCADE",
+                        "CREATE VIEW sightings AS SELECT seen FROM bird")
+    pair.converge("ALTER TABLE bird ALTER name TYPE uuid USING NULL")
+    pair.source.execute("ALTER TABLE bird ALTER seen TYPE bigint")
+    pair.assert_stops("bird", "view")
+    assert pair.target.count("bird") == 3
+
+
+@on((MYSQL, MYSQL, "direct"), (POSTGRESQL, POSTGRESQL, "direct"))
+def test_a_new_key_and_values_that_do_not_convert_are_followed(pair):
+    pair.converge(BIRDS)
+    change = "MODIFY name integer" if pair.source.engine == MYSQL else "ALTER name TYPE integer USING name::integer"
+    pair.converge("UPDATE bird SET name = id", f"ALTER TABLE bird {change}")
+    key = "PRIMARY KEY" if pair.source.engine == MYSQL else "CONSTRAINT bird_pkey"
+    pair.converge(f"ALTER TABLE bird DROP {key}, ADD PRIMARY KEY (seen)")
+    pair.replay("UPDATE bird SET id = 1")
+
+
+@each_engine
+def test_a_column_that_the_target_got_first_takes_the_sources_values(pair):
+    pair.converge(BIRDS, options=("--structure", "compatible"))
+    pair.target.execute("ALTER TABLE bird ADD COLUMN ringed integer DEFAULT 0")
+    pair.converge("ALTER TABLE bird ADD COLUMN ringed integer")
+
+
+@postgresql_only
+def test_tables_that_take_over_names_are_told_apart(pair):
+    pair.source.execute(BIRDS, TREES)
+    process = pair.follow()
+    for script in ("ALTER TABLE bird RENAME TO old_bird", BIRDS,
+                   "DROP TABLE bird; ALTER TABLE tree RENAME TO bird", TREES):
+        pair.source.execute(script)
+        process.until(lambda: not differences(pair.source, pair.target, *pair.source.table_names()), script)
+    process.stop()
+    pair.converge()

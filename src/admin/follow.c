@@ -42,8 +42,9 @@ static bool retire(struct admin *admin, struct set_site *site, const struct memb
         return member_find_source(site->source.data, &site->source.tables, member, &admin->arena, &missing, err);
     }
     findings_add(&admin->findings, FINDING_WARNING,
-                 "set %s: source table %s was dropped; target table %s keeps its rows", site->set.name,
-                 member->source_name, member->target_name);
+                 "set %s: source table %s was dropped; target table %s keeps its rows, without the changes that were "
+                 "still to be applied",
+                 site->set.name, member->source_name, member->target_name);
     findings_fix(&admin->findings, "it is loaded again if its source comes back; otherwise run `spillway member drop`");
     member_plan_update(admin, site, member, "member_state = 'D', load_point = NULL");
     plan_sql(&admin->plan, site->source.capture, "UPDATE %C SET synchpoint = NULL WHERE %R", "ibmsnap_pruncntl",
@@ -67,6 +68,13 @@ static bool find_renamed(struct admin *admin, const struct set_site *site, const
         (position.row_count == 0 || data->driver->source->find_renamed(data, former, result_sequence(&position, 0, 0),
                                                                        &site->source.tables, table, err));
     *table = *table != NULL && table_is_logged(*table) ? *table : NULL;
+    /* A table that has taken another member's name is that member's. */
+    for (const struct member *other = site->members; *table != NULL && other < site->members + site->member_count;
+         other++) {
+        bool has_its_name =
+            text_equal(other->source_name, (*table)->name) && text_equal(other->source_schema, (*table)->schema);
+        *table = has_its_name ? NULL : *table;
+    }
     return ok;
 }
 
@@ -302,14 +310,31 @@ static uint64_t hash_name(const struct table *table)
     return text_hash(table->name, text_hash(table->schema, 0));
 }
 
+static bool is_known(const struct set_follower *follower, const struct table *table)
+{
+    uint64_t name = hash_name(table);
+    return follower->known.length > 0 &&
+           memmem(follower->known.bytes, follower->known.length, &name, sizeof name) != NULL;
+}
+
+/* A table that takes such a name is a new one. */
+static void forget_lost_names(struct set_follower *follower, const struct schema *tables)
+{
+    struct buffer kept = {0};
+    for (const struct table *table = tables->tables; table < tables->tables + tables->count; table++) {
+        uint64_t name = hash_name(table);
+        buffer_add(&kept, &name, is_known(follower, table) ? sizeof name : 0);
+    }
+    buffer_free(&follower->known);
+    follower->known = kept;
+}
+
 static bool wants(struct follower *base, const struct db *source, const struct table *table)
 {
     const struct set_follower *follower = (struct set_follower *)base;
-    uint64_t name = hash_name(table);
     return follower->sync != NULL &&
            table_is_selected(source, table, &follower->sync->tables, &follower->sync->excluded) &&
-           (follower->known.length == 0 ||
-            memmem(follower->known.bytes, follower->known.length, &name, sizeof name) == NULL);
+           !is_known(follower, table);
 }
 
 /* A table that cannot be taken on is no reason to stop the others. */
@@ -317,6 +342,9 @@ static bool take_new_tables(struct set_follower *follower, struct admin *admin, 
                             struct error *err)
 {
     const struct schema *tables = &site->source.tables;
+    if (follower->sync != NULL) {
+        forget_lost_names(follower, tables);
+    }
     for (size_t i = 0; site->set.on_ddl == DDL_FOLLOW && i < tables->count; i++) {
         const struct table *table = &tables->tables[i];
         uint64_t name = hash_name(table);

@@ -96,6 +96,28 @@ bool admin_load_begin(struct admin *admin, const struct set_name *name, const st
     return ok;
 }
 
+/* As after a restore that failed unseen. */
+static bool warn_if_empty(struct admin *admin, const struct set_site *site, const struct member *member,
+                          struct error *err)
+{
+    const struct table *source = schema_find(&site->source.tables, member->source_schema, member->source_name);
+    struct db *data = site->source.data;
+    int64_t is_filled = 0;
+    bool has_rows = false;
+    if (!db_number(site->target, &is_filled, err, "SELECT 1 FROM %Q LIMIT 1", member->target_schema,
+                   member->target_name) ||
+        (!is_filled && source != NULL && !data->driver->source->has_only_history &&
+         !db_has_rows(data, source, &has_rows, err))) {
+        return false;
+    }
+    if (has_rows) {
+        findings_add(&admin->findings, FINDING_WARNING, "target table %s is empty, and its source is not",
+                     member->target_name);
+        findings_fix(&admin->findings, "if the copy failed, run `spillway member alter --refresh`");
+    }
+    return true;
+}
+
 bool admin_load_done(struct admin *admin, const struct set_name *name, const struct text_list *tables, const char *from,
                      struct error *err)
 {
@@ -110,7 +132,8 @@ bool admin_load_done(struct admin *admin, const struct set_name *name, const str
             !handover_read_answer(choice.site.source.capture, &choice.site.set, member, &point, err)) {
             return error_hint(err, "run `spillway load begin`, and only then load it");
         }
-        if (!starting_point_move(&choice.site, member, from, &point, err)) {
+        if (!starting_point_move(&choice.site, member, from, &point, err) ||
+            !warn_if_empty(admin, &choice.site, member, err)) {
             return false;
         }
         member_plan_update(

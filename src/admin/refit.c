@@ -4,6 +4,7 @@
 #include "apply/likeness.h"
 #include "base/fail_point.h"
 #include "base/log.h"
+#include "catalog/tables.h"
 
 struct fitting {
     struct refit *refit;
@@ -23,9 +24,8 @@ static bool look(struct fitting *fitting, struct error *err)
            member_find_target(fitting->db, &tables, fitting->member, fitting->arena, &fitting->table, err);
 }
 
-static bool run(struct fitting *fitting, struct error *err)
+static bool finish_plan(struct fitting *fitting, bool ok)
 {
-    bool ok = plan_run(&fitting->plan, err);
     for (size_t i = 0; ok && i < fitting->plan.count; i++) {
         if (fitting->plan.steps[i].kind != STEP_NOTICE && text_starts_with(fitting->plan.steps[i].text, "ALTER")) {
             log_notice("set %s: %s", fitting->refit->site->set.name, fitting->plan.steps[i].text);
@@ -34,6 +34,11 @@ static bool run(struct fitting *fitting, struct error *err)
     plan_free(&fitting->plan);
     fail_point("follow.after_step");
     return ok;
+}
+
+static bool run(struct fitting *fitting, struct error *err)
+{
+    return finish_plan(fitting, plan_run(&fitting->plan, err));
 }
 
 static bool is_refusal(const struct error *err)
@@ -55,11 +60,40 @@ static bool give_up_rows(struct fitting *fitting, struct error *err)
                   "spillway_member", member_condition(fitting->db, fitting->refit->old, fitting->arena));
 }
 
-static bool empty(struct fitting *fitting, struct error *err)
+/* As a load does it, so that no foreign key or trigger acts on it. */
+static bool clear_rows(struct fitting *fitting, struct db *db, struct error *err)
 {
-    fitting->is_empty = true;
-    plan_sql(&fitting->plan, fitting->db, "DELETE FROM %T", fitting->table);
-    return give_up_rows(fitting, err) && run(fitting, err);
+    const struct mapping mapping = catalog_mapping(fitting->table, db->driver->dialect.own_encoding, fitting->arena);
+    bool fire_triggers = fitting->refit->site->set.fire_triggers;
+    struct target *target = NULL;
+    int64_t reworked = 0;
+    if (!db->driver->target->open(db, &mapping, 1, fire_triggers, &target, err)) {
+        return false;
+    }
+    bool ok = !target->is_linked(target, 0) && (fire_triggers || !target->fires_triggers);
+    if (!ok) {
+        error_set(err, ERROR_STOP, "it would have to be emptied, which its foreign keys or triggers would act on");
+        error_hint(err, "make that change at the target yourself, then run this again");
+    }
+    ok = ok && db_begin(db, DB_DEFINE, err) &&
+         target->write(target, &(struct net){.cleared = true}, WRITE_NET, &reworked, err);
+    target->close(target);
+    return ok;
+}
+
+/* Runs the plan on the emptied table. If that fails the rows stay, unless definitions commit. */
+static bool run_emptied(struct fitting *fitting, struct error *err)
+{
+    struct db *db = NULL;
+    bool ok =
+        give_up_rows(fitting, err) && db_open_again(fitting->db, DB_DATA, &db, err) && clear_rows(fitting, db, err);
+    for (const struct step *step = fitting->plan.steps; ok && step < fitting->plan.steps + fitting->plan.count;
+         step++) {
+        ok = step->kind == STEP_NOTICE || db_run(db, err, "%R", step->text);
+    }
+    fitting->is_empty = db != NULL && db_end(db, ok, err);
+    db_close(db);
+    return finish_plan(fitting, fitting->is_empty);
 }
 
 static bool rename_table(struct fitting *fitting, struct error *err)
@@ -87,7 +121,12 @@ static bool see_off(struct fitting *fitting, const struct departure *departure, 
     bool ignores_case = db->driver->dialect.ignores_case;
     int place = table_find_column(fitting->table, departure->name, ignores_case);
     int taken = departure->new_name != NULL ? table_find_column(fitting->table, departure->new_name, ignores_case) : -1;
-    if (place >= 0 && departure->new_name != NULL && (taken < 0 || taken == place)) {
+    if (place >= 0 && taken >= 0 && taken != place) {
+        error_set(err, ERROR_STOP, "column %s is to be named %s, but it has one of that name already", departure->name,
+                  departure->new_name);
+        return error_hint(err, "rename or drop one of the two at the target, then run this again");
+    }
+    if (place >= 0 && departure->new_name != NULL) {
         plan_sql(&fitting->plan, db, "ALTER TABLE %T RENAME COLUMN %N TO %N", fitting->table, departure->name,
                  departure->new_name);
     } else if (place >= 0 && member_can_reload(fitting->member)) {
@@ -115,19 +154,18 @@ static bool is_due_to_source(const struct refit *refit, const struct difference 
 static bool mend(struct fitting *fitting, const struct likeness *likeness, const struct difference *difference,
                  struct error *err)
 {
-    for (;;) {
-        if (!likeness_plan(likeness, difference, !fitting->refit->reloads && difference->kind == DIFFERS_MISSING,
-                           fitting->is_empty, &fitting->plan, err)) {
-            return false;
-        }
-        fitting->needs_rebuild |= fitting->plan.count == 0;
-        if (run(fitting, err)) {
-            return true;
-        }
-        if (!is_refusal(err) || fitting->is_empty || !fitting->refit->reloads || !empty(fitting, err)) {
-            return false;
-        }
+    bool is_bare = !fitting->refit->reloads && difference->kind == DIFFERS_MISSING;
+    if (!likeness_plan(likeness, difference, is_bare, fitting->is_empty, &fitting->plan, err)) {
+        return false;
     }
+    fitting->needs_rebuild |= fitting->plan.count == 0;
+    if (run(fitting, err)) {
+        return true;
+    }
+    bool is_of_values = error_has_code(err, "22") || error_has_code(err, "23") || error_has_code(err, "01");
+    return is_refusal(err) && !fitting->is_empty && fitting->refit->reloads &&
+           (is_of_values || !fitting->db->driver->dialect.definitions_commit) &&
+           likeness_plan(likeness, difference, is_bare, true, &fitting->plan, err) && run_emptied(fitting, err);
 }
 
 static bool mend_columns(struct fitting *fitting, struct error *err)
@@ -195,9 +233,28 @@ static bool drop_key(struct fitting *fitting, struct error *err)
 {
     const struct target_driver *driver = fitting->db->driver->target;
     fitting->needs_rebuild |= driver->plan_unkeying == NULL;
-    return fitting->needs_rebuild ||
-           (empty(fitting, err) && driver->plan_unkeying(fitting->db, fitting->table, &fitting->plan, err) &&
-            run(fitting, err) && look(fitting, err));
+    return fitting->needs_rebuild || (driver->plan_unkeying(fitting->db, fitting->table, &fitting->plan, err) &&
+                                      (!fitting->db->driver->dialect.definitions_commit || run(fitting, err)) &&
+                                      run_emptied(fitting, err) && look(fitting, err));
+}
+
+/* A column that the target got first holds its default where the source has NULL. */
+static bool check_added_columns(struct fitting *fitting, struct error *err)
+{
+    const struct refit *refit = fitting->refit;
+    const struct member *member = fitting->member;
+    bool may_reload =
+        !refit->reloads && member_can_reload(member) && !refit->site->source.data->driver->source->has_only_history;
+    int64_t has_values = 0;
+    for (size_t i = refit->successor->first_added; may_reload && !has_values && i < member->column_count; i++) {
+        const char *name = member->columns[i].target_name;
+        if (table_find_column(fitting->table, name, fitting->db->driver->dialect.ignores_case) >= 0 &&
+            !db_number(fitting->db, &has_values, err, "SELECT 1 FROM %T WHERE %N IS NOT NULL LIMIT 1", fitting->table,
+                       name)) {
+            return false;
+        }
+    }
+    return !has_values || give_up_rows(fitting, err);
 }
 
 static bool fit(struct fitting *fitting, struct error *err)
@@ -206,10 +263,15 @@ static bool fit(struct fitting *fitting, struct error *err)
     const struct successor *successor = refit->successor;
     int64_t is_unused = 0;
     if ((refit->reloads && !give_up_rows(fitting, err)) || !rename_table(fitting, err) || !look(fitting, err) ||
+        !check_added_columns(fitting, err) ||
         !db_number(fitting->db, &is_unused, err,
                    "SELECT count(*) FROM %C WHERE %R AND after_load IS NOT NULL AND defined_at IS NULL AND by_hand = 0",
                    "spillway_member", member_condition(fitting->db, fitting->member, fitting->arena))) {
         return false;
+    }
+    if (refit->reloads && has_own_columns(fitting)) {
+        log_warning("set %s: target table %s is to be reloaded, which resets the columns that its source does not have",
+                    refit->site->set.name, fitting->member->target_name);
     }
     if (refit->site->set.on_ddl == DDL_IGNORE) {
         return true;
@@ -234,7 +296,7 @@ bool refit_run(struct refit *refit, struct error *err)
     struct fitting fitting = {refit, refit->site->target, &refit->admin->arena, .member = refit->outline->member};
     bool ok = fit(&fitting, err);
     plan_free(&fitting.plan);
-    if (!ok && is_refusal(err) && err->hint[0] == '\0') {
+    if (!ok && is_refusal(err) && (err->hint[0] == '\0' || err->code[0] != '\0')) {
         error_hint(err, "make that change at the target yourself, or take away what stands against it");
     }
     return ok || error_wrap(err, "altering target table %s to follow its source", fitting.member->target_name);

@@ -213,6 +213,7 @@ static bool pass_change(struct inspection *inspection, size_t place, struct erro
     const struct binding *binding = &run->binding;
     const struct change *change = &inspection->trial.batch->changes[place];
     bool skips = false;
+    bool all_skip = true;
     for (size_t member = binding->writers.first[change->tap]; member < binding->count;
          member = binding->writers.next[member]) {
         struct survey *survey = &inspection->surveys[member];
@@ -222,9 +223,16 @@ static bool pass_change(struct inspection *inspection, size_t place, struct erro
             return false;
         }
         skips |= inspection->skipping[member];
+        all_skip &= inspection->skipping[member];
     }
-    bool ok = !skips || (trial_write_up_to(&inspection->trial, place, err) &&
-                         trial_write_one(&inspection->trial, inspection->skipping, err));
+    /* Rows that trade unique values must be written together, so the stretch is not cut if that can be helped. */
+    if (skips && all_skip) {
+        inspection->trial.batch->changes[place] =
+            (struct change){change->transaction, .tap = change->tap, .operation = CHANGE_NEWS};
+    }
+    bool ok = !skips || all_skip ||
+              (trial_write_up_to(&inspection->trial, place, err) &&
+               trial_write_one(&inspection->trial, inspection->skipping, err));
     if (skips) {
         memset(inspection->skipping, 0, binding->count);
     }

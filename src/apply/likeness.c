@@ -294,9 +294,9 @@ bool likeness_require(struct likeness *likeness, const struct set *set, unsigned
                   likeness->outline->source->label, buffer_text(&list));
         ok = error_hint(
             err, "run those statements at the target%s",
-            set->structure == STRUCTURE_IDENTICAL
+            set->structure == STRUCTURE_IDENTICAL && set->on_ddl != DDL_IGNORE
                 ? "; or give --structure compatible, for wider types, another order and extra columns with defaults"
-            : set->structure == STRUCTURE_COMPATIBLE
+            : set->structure != STRUCTURE_ANY
                 ? "; or give --structure any, and have the set stop at a row that does not fit"
                 : "");
     }
