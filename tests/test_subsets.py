@@ -150,6 +150,7 @@ def test_members_and_columns_are_added_while_all_runs(garden, spillway):
     garden.source.execute("UPDATE tree SET height = 8 WHERE id = 1; UPDATE bird SET seen = 11 WHERE id = 1")
     apply.until(lambda: garden.rows("tree", "height", "id") == [(8,), (7,), (7,), (9,)], "the new column")
     apply.until(lambda: garden.rows("bird")[0] == (1, "wren", 11), "the other member")
+    apply.until(lambda: garden.loads() >= 3, "the trail")
     assert garden.rows("bird")[2] == (3, "not reloaded", 30) and garden.loads() == 3
 
 

@@ -101,9 +101,9 @@ struct run {
     struct set_statements statements;
     struct member *defined; /* with those */
     size_t defined_count;
-    bool informs_next_tier;
     struct db *next_tier; /* where they may be registered; NULL until that is needed */
     const char *feeder;   /* what it says there that they are fed by */
+    bool informs_next_tier;
     bool chose_aside;
     bool made_progress; /* so that starting over is no sign of trouble */
     int64_t next_structure_look;

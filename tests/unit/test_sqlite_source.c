@@ -138,6 +138,11 @@ static void a_new_structure_is_a_gap(void **state)
     tap.table = table_of(db, "bird");
     assert_string_equal(after("INSERT INTO bird VALUES (5)"), "I(5)");
     assert_string_equal(after("ALTER TABLE bird RENAME TO retired"), "G");
+    const struct table *renamed = NULL;
+    const struct schema tables = {(struct table *)table_of(db, "retired"), .count = 1};
+    MUST(source->find_renamed(db, tap.table, position.sequence, &tables, &renamed, &err));
+    assert_ptr_equal(renamed, tables.tables);
+    (void)after("CREATE TABLE bird(id INTEGER PRIMARY KEY)");
     assert_string_equal(rows_of(db, "SELECT name FROM sqlite_schema WHERE tbl_name = 'retired'"), "('retired')");
 }
 
