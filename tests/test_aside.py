@@ -5,7 +5,7 @@ import signal
 from tests.harness.comparison import differences
 from tests.harness.database import numbers
 from tests.harness.subscription import Subscription
-from tests.paths import MYSQL, POSTGRESQL, QUEUE, SQLITE, STAGED, on
+from tests.paths import DIRECT, MYSQL, POSTGRESQL, QUEUE, SQLITE, STAGED, on
 from tests.samples import BIRDS, Depot, bulky_table
 
 
@@ -13,13 +13,14 @@ def states(garden):
     return {member["target"].partition(".")[2]: member["state"] for member in garden.report()["members"]}
 
 
-@on((POSTGRESQL, SQLITE, QUEUE), (SQLITE, POSTGRESQL, QUEUE), (MYSQL, MYSQL, STAGED))
+@on((POSTGRESQL, SQLITE, QUEUE), (SQLITE, POSTGRESQL, DIRECT), (MYSQL, MYSQL, STAGED), (MYSQL, SQLITE, DIRECT))
 def test_the_others_flow_while_one_member_loads(garden, spillway):
     source, target = garden.source, garden.target
     source.execute(bulky_table("page", 3000))
     garden.add("bird")
     garden.apply()
-    spillway.start("capture", source)
+    if garden.route != DIRECT:
+        spillway.start("capture", source)
     apply = garden.start("--max-load-rate", "200kB")
     garden.add("page")
     apply.until(lambda: "loading 1 table" in apply.stderr, "the load to begin")
@@ -32,7 +33,7 @@ def test_the_others_flow_while_one_member_loads(garden, spillway):
     assert garden.loads() == 2
 
 
-@on((POSTGRESQL, POSTGRESQL, QUEUE), (POSTGRESQL, SQLITE, STAGED))
+@on((POSTGRESQL, POSTGRESQL, QUEUE), (POSTGRESQL, SQLITE, STAGED), (POSTGRESQL, POSTGRESQL, DIRECT))
 def test_a_kill_before_the_member_joins_doubles_nothing(pair, spillway):
     pair.source.execute(BIRDS)
     depot = Depot(pair.source)
@@ -41,7 +42,8 @@ def test_a_kill_before_the_member_joins_doubles_nothing(pair, spillway):
     garden.add("shelf", "--as", "ledger", "--type", "ccd", "--condensed", "no")
     garden.apply()
     garden.add("shipment")
-    spillway.start("capture", pair.source)
+    if garden.route != DIRECT:
+        spillway.start("capture", pair.source)
     with depot:
         pair.source.execute(f"INSERT INTO shipment SELECT n, 0 FROM {numbers(1, 500)}")
         spillway.run("apply", pair.target, environment={"SPILLWAY_FAIL_POINT": "aside.before_joining"},

@@ -40,6 +40,22 @@ def test_conflicts_are_forced_and_recorded_by_default(pair):
     assert [row for row in record(pair) if row[0] != 3] == [row for row in conflicts("forced") if row[0] != 3]
 
 
+@each_engine
+def test_a_delete_of_a_missing_row_alone_is_recorded(pair):
+    pair.converge(BIRDS)
+    pair.target.execute("DELETE FROM bird WHERE id = 2")
+    pair.replay("DELETE FROM bird WHERE id > 1")
+    assert record(pair) == [(2, "delete", "missing", "forced")]
+
+
+@postgresql_only
+def test_an_audit_records_a_row_that_differs_and_forces_it(pair):
+    pair.converge(BIRDS, options=("--on-conflict", "audit"))
+    pair.target.execute("UPDATE bird SET seen = 0 WHERE id = 3")
+    pair.replay("UPDATE bird SET name = 'swallow' WHERE id = 3")
+    assert record(pair) == [(3, "update", "differs", "forced")]
+
+
 @on(*each_route.args[1], (POSTGRESQL, MYSQL, "staged"), (SQLITE, POSTGRESQL, "direct"), (MYSQL, MYSQL, "direct"))
 def test_skipped_changes_leave_the_targets_rows(pair):
     drift_apart(pair, "--on-conflict", "skip")
@@ -154,7 +170,7 @@ def test_a_row_without_its_parent_follows_the_policy(pair):
 
 @postgresql_only
 def test_a_running_set_with_agents_records_conflicts(pair):
-    pair.source.execute(BIRDS)
+    pair.source.execute(BIRDS, f"INSERT INTO bird SELECT n, 'x', n FROM {numbers(10, 1000)}")
     process = pair.follow("--agents", "2")
     pair.target.execute("DELETE FROM bird WHERE id = 1")
     pair.source.execute("UPDATE bird SET seen = 1")

@@ -1,7 +1,7 @@
 """Replication starts from a copy that was made elsewhere."""
 
 from tests.harness.database import literal
-from tests.paths import POSTGRESQL, SQLITE, each_route, mysql_only, on, postgresql_only, staged_postgresql
+from tests.paths import POSTGRESQL, SQLITE, each_engine, each_route, mysql_only, on, postgresql_only, staged_postgresql
 from tests.samples import BIRD_CHANGES, BIRDS
 
 CALLS = "CREATE TABLE cry(sound text); INSERT INTO cry VALUES ('caw')"
@@ -95,13 +95,35 @@ def test_a_member_joins_at_a_place_that_capture_has_kept(garden, spillway):
 
 
 @postgresql_only
-def test_a_running_direct_set_waits_for_a_load_by_hand(pair):
-    pair.source.execute(BIRDS)
+def test_a_running_direct_set_keeps_its_log_for_a_load_by_hand_while_the_others_flow(pair):
+    pair.source.execute(BIRDS, CALLS)
     process = pair.follow()
-    pair.program.run("load", "begin", pair.target, pair.set_name())
+    pair.program.run("load", "begin", pair.target, pair.set_name(), "bird")
     pair.target.execute("DELETE FROM bird")
     copy(pair, "bird")
-    pair.source.execute(BIRD_CHANGES)
+    pair.source.execute(BIRD_CHANGES, ONE_MORE)
+    process.until(lambda: pair.target.count("cry") == 2, "the other member to flow")
+    process.kill()
+    process = pair.start()
     load_done(pair)
     pair.await_equal(process)
     assert pair.loads() == 1
+
+
+@each_engine
+def test_a_snapshot_of_the_whole_database_is_taken_under_writes(pair, spillway):
+    pair.source.execute(BIRDS)
+    spillway.run("load", "prepare", pair.source)
+    pair.source.execute(BIRD_CHANGES)
+    if pair.source.engine == SQLITE:
+        spillway.run("capture", pair.source, "--once")
+    pair.target = pair.source.back_up()
+    pair.source.execute("UPDATE bird SET seen = 0 WHERE id = 4")
+    pair.sync("--load", "none", status=1).assert_explains("--via staged")
+    first = spillway.run("sync", pair.source, pair.target, "--once", "--load", "none", *STRICT)
+    assert "spillway remove" in first.stderr
+    pair.assert_equal()
+    spillway.run("remove", pair.target)
+    pair.route = "staged"
+    pair.replay("DELETE FROM bird WHERE id = 1")
+    assert pair.loads() == 0 and pair.source.capture.count("ibmsnap_pruncntl") == 1

@@ -36,6 +36,7 @@ struct draft {
     struct enrolment *enrolment;
     struct member member;
     struct outline outline;
+    bool is_reserved; /* see reservation.h */
 };
 
 /* Both add to the member's columns. They take NAME, NEW=NAME or NAME AS NEW; and NAME=SQL. */

@@ -4,6 +4,7 @@
 #include "admin/member_checks.h"
 #include "admin/member_rows.h"
 #include "admin/members.h"
+#include "admin/reservation.h"
 #include "admin/sources.h"
 #include "admin/starting_point.h"
 #include "apply/binding.h"
@@ -398,6 +399,9 @@ static bool plan_source(struct planner *planner, struct error *err)
         }
         sql_add(&rows, "%R%R", rows.text.length > 0 ? ";\n" : "",
                 member_pruncntl_insert(capture, &site->set, member, site->control_server, &admin->arena));
+        if (planner->additions[i]->draft.is_reserved) {
+            sql_add(&rows, ";\n%R", reservation_handover_sql(site, member, &admin->arena));
+        }
     }
     if (planner->count > 0) {
         plan_take(&admin->plan, STEP_ALONE, capture, &rows);

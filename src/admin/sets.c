@@ -60,6 +60,10 @@ static bool plan_target_identity(struct admin *admin, struct set_site *site, con
     if (is_the_source || !text_equal(*identity, site->source.identity)) {
         return true;
     }
+    plan_notice(&admin->plan,
+                "%s began as a copy of the source, with what Spillway had set up there; `spillway remove %s` takes "
+                "that away, and leaves it a target",
+                site->target->label, site->target->label);
     *identity = arena_text(&admin->arena, text_random(32).text);
     for (size_t i = 0; i < admin->identity_count; i++) {
         if (text_equal(admin->identities[i].fingerprint, site->target->fingerprint)) {

@@ -1,5 +1,6 @@
 #include "admin/starting_point.h"
 
+#include "admin/reservation.h"
 #include "apply/handover.h"
 #include "capture/handshake.h"
 #include "catalog/queues.h"
@@ -7,9 +8,8 @@
 static bool refuse(const struct member *member, const char *from, struct error *err)
 {
     error_set(err, ERROR_STOP, "the changes to table %s are not kept from as early as %s", member->source_name, from);
-    return error_hint(err,
-                      "have them kept first, with --load manual or `spillway load begin`; only then make the copy, "
-                      "and give its place to `spillway load done --from`");
+    return error_hint(err, "have them kept first, with --load manual, `spillway load begin` or `spillway load "
+                           "prepare`; only then make the copy");
 }
 
 static bool find_oldest_captured(const struct set_site *site, const struct member *member, struct arena *arena,
@@ -33,11 +33,22 @@ bool starting_point_choose(struct set_site *site, struct draft *draft, struct ar
     struct member *member = &draft->member;
     struct sequence oldest = {0};
     struct position place;
+    if (draft->spec->load == LOAD_NONE && member_is_logged(member) &&
+        !reservation_find(&site->source, member, arena, &oldest, err)) {
+        return false;
+    }
+    draft->is_reserved = !sequence_is_zero(oldest);
+    if (draft->is_reserved && !set_is_staged(&site->set)) {
+        error_set(err, ERROR_STOP, "`load prepare` has kept the changes to table %s for the staged route",
+                  member->source_name);
+        return error_hint(err, "give --via staged");
+    }
+    member->load_point = from == NULL && draft->is_reserved ? oldest : member->load_point;
     if (from == NULL || text_equal(from, FROM_NOW)) {
         return true;
     }
     bool is_captured = set_is_captured(&site->set);
-    if (is_captured && !find_oldest_captured(site, member, arena, &oldest, err)) {
+    if (is_captured && !draft->is_reserved && !find_oldest_captured(site, member, arena, &oldest, err)) {
         return false;
     }
     if (is_captured ? sequence_is_zero(oldest)

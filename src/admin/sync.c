@@ -2,6 +2,7 @@
 
 #include "admin/follow.h"
 #include "admin/queues.h"
+#include "admin/reservation.h"
 #include "admin/sources.h"
 #include "apply/apply.h"
 #include "capture/cd_table.h"
@@ -25,10 +26,16 @@ static bool find_set(struct admin *admin, const struct sync_request *request, st
     }
     site->is_new = count == 0;
     if (site->is_new) {
+        bool is_prepared = false;
+        if (request->load == LOAD_NONE && !reservations_exist(&site->source, &is_prepared, err)) {
+            return false;
+        }
         site->set = (struct set){.qualifier = name,
                                  .name = name,
                                  .activate = SET_ACTIVE,
-                                 .route = route != NULL ? route : ROUTE_DIRECT,
+                                 .route = route != NULL ? route
+                                          : is_prepared ? ROUTE_STAGED
+                                                        : ROUTE_DIRECT,
                                  .fire_triggers = request->fire_triggers,
                                  .replace_unfit = request->replace_unfit};
         (void)set_take_policies(&site->set, &request->policies, &admin->arena);

@@ -1,7 +1,12 @@
 #include "apply/agents.h"
 
+#include "apply/borders.h"
+#include "base/clock.h"
 #include "base/fail_point.h"
 #include "base/log.h"
+
+/* An agent may be waiting for a lock of another's, so one that has written its share waits no longer for the rest. */
+#define LONGEST_WAIT (5 * SECOND)
 
 enum {
     FEWEST_TO_SHARE = 256 /* changes; for fewer, the extra commits cost more than they gain */
@@ -19,6 +24,7 @@ struct hand {
     enum dealing dealing; /* of the present batch */
     size_t count;
     size_t agent; /* that has it whole */
+    struct borders borders;
 };
 
 struct agent {
@@ -27,6 +33,7 @@ struct agent {
     struct batch share;
     size_t load;
     struct task *task;
+    bool is_written; /* and not committed */
 };
 
 struct agents {
@@ -103,10 +110,15 @@ bool agents_open(struct run *run, struct window *lead, struct agents **opened, s
     return state_admit_helpers(run, err);
 }
 
+static const struct value *keyed_row(const struct change *change)
+{
+    return change->before != NULL ? change->before : change->after;
+}
+
 /* Whether it says all about its rows, so that it could be applied a second time. */
 static bool stands_alone(const struct change *change, const struct table *table)
 {
-    const struct value *keyed = change->before != NULL ? change->before : change->after;
+    const struct value *keyed = keyed_row(change);
     bool is_whole = keyed != NULL;
     for (size_t i = 0; is_whole && i < table->key_count; i++) {
         size_t key = table->key[i];
@@ -135,7 +147,7 @@ static bool choose_dealings(struct agents *agents, const struct batch *batch)
     size_t parties = 0;
     bool lead_has_work = false;
     for (struct hand *hand = agents->hands; hand < end; hand++) {
-        *hand = (struct hand){hand->at_best, hand->at_best, 0, 0};
+        *hand = (struct hand){.at_best = hand->at_best, .dealing = hand->at_best};
     }
     for (const struct change *change = batch->changes; change < batch->changes + batch->count; change++) {
         struct hand *hand = &agents->hands[change->tap];
@@ -170,26 +182,38 @@ static void give(struct batch *share, const struct change *change, enum operatio
     given->after = operation == CHANGE_DELETE ? NULL : change->after;
 }
 
-static struct batch *share_of(const struct agents *agents, const struct table *table, const struct value *row)
+static void draw_borders(struct agents *agents, const struct batch *batch)
 {
-    uint64_t hash = 0;
-    for (size_t i = 0; i < table->key_count; i++) {
-        hash = value_hash(&row[table->key[i]], hash);
+    const struct binding *binding = &agents->run->binding;
+    for (size_t tap = 0; tap < binding->tap_count; tap++) {
+        struct hand *hand = &agents->hands[tap];
+        if (hand->count > 0 && hand->dealing == BY_KEY) {
+            hand->borders = borders_start(&binding->mappings[binding->readers.first[tap]], hand->count, agents->count,
+                                          &agents->rest.arena);
+        }
     }
-    return &agents->items[hash % agents->count].share;
+    for (const struct change *change = batch->changes; change < batch->changes + batch->count; change++) {
+        if (agents->hands[change->tap].dealing == BY_KEY) {
+            borders_sample(&agents->hands[change->tap].borders, keyed_row(change));
+        }
+    }
+    for (struct hand *hand = agents->hands; hand < agents->hands + binding->tap_count; hand++) {
+        if (hand->borders.count > 0) {
+            borders_draw(&hand->borders);
+        }
+    }
 }
 
 /* A row that gets another agent's key leaves the one and comes to the other. */
 static void deal_by_key(const struct agents *agents, const struct change *change)
 {
-    const struct binding *binding = &agents->run->binding;
-    const struct table *table = binding->mappings[binding->readers.first[change->tap]].source;
-    struct batch *from = share_of(agents, table, change->before != NULL ? change->before : change->after);
-    struct batch *to = change->before != NULL && change->after != NULL ? share_of(agents, table, change->after) : from;
+    const struct borders *borders = &agents->hands[change->tap].borders;
+    size_t from = borders_range_of(borders, keyed_row(change));
+    size_t to = change->before != NULL && change->after != NULL ? borders_range_of(borders, change->after) : from;
     if (from != to) {
-        give(from, change, CHANGE_DELETE);
+        give(&agents->items[from].share, change, CHANGE_DELETE);
     }
-    give(to, change, from != to ? CHANGE_INSERT : change->operation);
+    give(&agents->items[to].share, change, from != to ? CHANGE_INSERT : change->operation);
 }
 
 static bool has_whole(const struct agent *agent, size_t member)
@@ -229,10 +253,7 @@ static bool write_share(void *argument, struct error *err)
                                                                  run->set.fire_triggers, &window->target, err))) {
         return false;
     }
-    bool ok = db_begin(window->db, DB_WRITE, err) && window_write(window, &agent->share, err) && note_share(agent, err);
-    ok = db_end(window->db, ok, err);
-    fail_point("agents.after_share");
-    return ok;
+    return db_begin(window->db, DB_WRITE, err) && window_write(window, &agent->share, err);
 }
 
 const struct batch *agents_deal(struct agents *agents, const struct batch *batch)
@@ -245,6 +266,7 @@ const struct batch *agents_deal(struct agents *agents, const struct batch *batch
         !choose_dealings(agents, batch)) {
         return batch;
     }
+    draw_borders(agents, batch);
     for (const struct change *change = batch->changes; change < batch->changes + batch->count; change++) {
         const struct hand *hand = &agents->hands[change->tap];
         if (hand->dealing == BY_KEY) {
@@ -265,17 +287,60 @@ const struct batch *agents_deal(struct agents *agents, const struct batch *batch
     return &agents->rest;
 }
 
-bool agents_await(struct agents *agents, bool ok, struct error *err)
+static bool commit_shares(struct agents *agents, struct error *err)
 {
     for (struct agent *agent = agents->items; agent < agents->items + agents->count; agent++) {
-        while (ok && agent->task != NULL && !task_is_done(agent->task)) {
-            ok = task_await_bell(agents->bell, FOREVER, err);
+        if (agent->is_written) {
+            if (!db_end(agent->window.db, note_share(agent, err), err)) {
+                return false;
+            }
+            agent->is_written = false;
+            fail_point("agents.after_share");
         }
-        if (ok && agent->task != NULL) {
-            ok = task_join(agent->task, err);
-        } else {
-            task_abandon(agent->task);
+    }
+    return true;
+}
+
+static bool reap(struct agents *agents, size_t *writing, bool *any_written, struct error *err)
+{
+    *writing = 0;
+    for (struct agent *agent = agents->items; agent < agents->items + agents->count; agent++) {
+        struct task *task = agent->task;
+        if (task != NULL && task_is_done(task)) {
+            agent->task = NULL;
+            if (!task_join(task, err)) {
+                return false;
+            }
+            *any_written = agent->is_written = true;
         }
+        *writing += agent->task != NULL;
+    }
+    return true;
+}
+
+/* No share commits before all are written, so that a window which meets a conflict can be gone through again whole. */
+static bool await_shares(struct agents *agents, struct error *err)
+{
+    bool any_written = false;
+    size_t writing = 0;
+    for (int64_t deadline = 0; reap(agents, &writing, &any_written, err);) {
+        deadline = deadline == 0 && any_written ? clock_steady() + LONGEST_WAIT : deadline;
+        bool is_late = deadline != 0 && clock_steady() > deadline;
+        if (writing == 0) {
+            return commit_shares(agents, err);
+        }
+        if ((is_late && !commit_shares(agents, err)) || !task_await_bell(agents->bell, SECOND, err)) {
+            return false;
+        }
+    }
+    return false;
+}
+
+bool agents_await(struct agents *agents, bool ok, struct error *err)
+{
+    ok = ok && await_shares(agents, err);
+    for (struct agent *agent = agents->items; agent < agents->items + agents->count; agent++) {
+        task_abandon(agent->task);
         agent->task = NULL;
         agents->lead->tally.reworked += agent->window.tally.reworked;
         agents->lead->tally.replaced += agent->window.tally.replaced;

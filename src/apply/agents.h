@@ -2,8 +2,8 @@
  * Writes a window on several connections. Each agent commits its share by itself, and the set's own connection, the
  * lead, commits the position after them all. A table is dealt in one of three ways:
  *
- * - By key, if its rows have nothing to do with each other. After a kill its changes are applied again, up to
- *   spillway_position.ahead and in one transaction, which gives each key the same last state.
+ * - By ranges of its key, if its rows have nothing to do with each other. After a kill its changes are applied again,
+ * up to spillway_position.ahead and in one transaction, which gives each key the same last state.
  * - Whole, to one agent, which commits the table's cut with it, so that nothing is applied twice.
  * - To the lead, if foreign keys tie it to others or its rows are shaped.
  */
@@ -22,7 +22,7 @@ MUST_CHECK bool agents_open(struct run *run, struct window *lead, struct agents 
  * must have written nothing since its last commit.
  */
 const struct batch *agents_deal(struct agents *agents, const struct batch *batch);
-/* Waits for their commits. If not ok it stops them, and keeps the error. */
+/* Waits for their shares, and commits them. If not ok it stops them, and keeps the error. */
 MUST_CHECK bool agents_await(struct agents *agents, bool ok, struct error *err);
 /* NULL is allowed. */
 void agents_close(struct agents *agents);

@@ -113,8 +113,8 @@ static json_t *row_json(const struct run *run, size_t member, const struct value
             &row[part == PART_TARGET ? (size_t)(column->target - mapping->target->columns) : column->index];
         bool identifies = mapping->keyed ? column->is_key : mapped_column_identifies(column);
         if (value->tag != VALUE_ABSENT && (part != PART_KEY || identifies)) {
-            struct value plain =
-                present_model_value(run, mapping, part == PART_TARGET ? column->target : column->source, value, arena);
+            struct value plain = db_model_value(run->source, mapping->encoding,
+                                                part == PART_TARGET ? column->target : column->source, value, arena);
             json_object_set_new(object, column->target->name, value_json(&plain));
         }
     }
@@ -169,7 +169,7 @@ static struct exception *find_open(const struct run *run, const struct member *m
         struct exception *open = &run->open_exceptions.items[i];
         if (open->generation == met->generation && open->reason == met->reason && text_equal(open->key, met->key) &&
             text_equal(open->operation, met->operation) &&
-            (!member_is_logged(member) || memcmp(&open->sequence, &met->sequence, sizeof met->sequence) == 0)) {
+            (!member_is_logged(member) || sequence_equal(open->sequence, met->sequence))) {
             return open;
         }
     }
@@ -262,9 +262,9 @@ static bool decide(struct arbiter *arbiter, const struct dispute *dispute, struc
         exception->outcome =
             open->outcome == OUTCOME_TO_SKIP || open->outcome == OUTCOME_SKIPPED ? OUTCOME_SKIPPED : OUTCOME_FORCED;
     } else if (policy != CONFLICT_EXIT) {
-        exception->outcome = policy == CONFLICT_FORCE  ? OUTCOME_FORCED
-                             : policy == CONFLICT_SKIP ? OUTCOME_SKIPPED
-                                                       : OUTCOME_STOPPED;
+        exception->outcome = policy == CONFLICT_FORCE || policy == CONFLICT_AUDIT ? OUTCOME_FORCED
+                             : policy == CONFLICT_SKIP                            ? OUTCOME_SKIPPED
+                                                                                  : OUTCOME_STOPPED;
     } else if (!ask_exit(run, exception, &failure)) {
         if (failure.kind != ERROR_STOP) {
             *err = failure;

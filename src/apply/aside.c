@@ -1,7 +1,8 @@
 /*
  * Loads members while the others flow. A job of their own loads them, and then applies the changes that have waited in
  * the CD tables or the stream, moving only their cuts. Once it is close, the set winds back for the rest and takes them
- * in. That job lives within one attempt of the set's, and so under its lock.
+ * in. A direct set keeps its position meanwhile, and so its log, which it then reads again for them.
+ * That job lives within one attempt of the set's, and so under its lock.
  */
 #include "apply/history.h"
 #include "apply/run.h"
@@ -49,10 +50,9 @@ static bool is_tied_by_cascades(const struct run *run, size_t member)
 static bool can_choose(const struct run *run, const struct target *target)
 {
     const struct set_job *job = run->job;
-    bool can = set_is_captured(&run->set) && !run->is_bounded && run->set.timing.blocking == 0 &&
-               run->statements.count == 0 && !target->fires_triggers && run_count_loaded(run) > 0 &&
-               job->aside.generations.length == 0 && job->aside.interruptions < MOST_INTERRUPTIONS &&
-               !run_has_only_history(run);
+    bool can = !run->is_bounded && run->set.timing.blocking == 0 && run->statements.count == 0 &&
+               !target->fires_triggers && run_count_loaded(run) > 0 && job->aside.generations.length == 0 &&
+               job->aside.interruptions < MOST_INTERRUPTIONS && !run_has_only_history(run);
     for (size_t i = 0; can && i < run->binding.count; i++) {
         can = run_is_loaded(run, i) || (!target->is_linked(target, i) && !is_tied_by_cascades(run, i));
         /* Generations that were edited to be equal could not tell the members apart. */

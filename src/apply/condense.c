@@ -1,5 +1,7 @@
 #include "apply/condense.h"
 
+#include "apply/identity.h"
+
 struct slot {
     const struct value *row; /* the latest, or the last known if it is deleted */
     uint32_t member;
@@ -18,27 +20,11 @@ struct condenser {
     size_t mask;
 };
 
-static bool identifies(const struct mapped_column *column, bool counted)
-{
-    return counted ? mapped_column_identifies(column) : column->is_key;
-}
-
-static bool same_identity(const struct mapping *mapping, const struct value *a, const struct value *b, bool counted)
-{
-    for (const struct mapped_column *column = mapping->columns; column < mapping->columns + mapping->column_count;
-         column++) {
-        if (identifies(column, counted) && value_compare(&a[column->index], &b[column->index]) != 0) {
-            return false;
-        }
-    }
-    return true;
-}
-
 bool change_is_move(const struct change *change, const struct binding *binding)
 {
     const struct mapping *mapping = &binding->mappings[binding->writers.first[change->tap]];
     return change->operation == CHANGE_UPDATE && change->before != NULL && mapping->keyed &&
-           !same_identity(mapping, change->before, change->after, false);
+           !identity_equal(mapping, change->before, change->after, false);
 }
 
 bool change_is_partial_move(const struct change *change, const struct binding *binding)
@@ -71,16 +57,12 @@ static struct slot *find_slot(struct condenser *condenser, uint32_t member, cons
 {
     const struct mapping *mapping = &condenser->binding->mappings[member];
     bool counted = must_be_counted(mapping, row);
-    uint64_t hash = member;
-    for (const struct mapped_column *column = mapping->columns; column < mapping->columns + mapping->column_count;
-         column++) {
-        hash = identifies(column, counted) ? value_hash(&row[column->index], hash) : hash;
-    }
+    uint64_t hash = identity_hash(mapping, row, counted, member);
     size_t bucket = (hash >> 32) & condenser->mask;
     for (; condenser->buckets[bucket] != 0; bucket = (bucket + 1) & condenser->mask) {
         struct slot *slot = &condenser->slots[condenser->buckets[bucket] - 1];
         if (slot->hash == (uint32_t)hash && slot->member == member && slot->counted == counted &&
-            same_identity(mapping, slot->row, row, counted)) {
+            identity_equal(mapping, slot->row, row, counted)) {
             return slot;
         }
     }
@@ -114,7 +96,7 @@ static void condense_update(struct condenser *condenser, uint32_t member, const 
 {
     const struct mapping *mapping = &condenser->binding->mappings[member];
     if (change->before != NULL &&
-        (must_be_counted(mapping, change->before) || !same_identity(mapping, change->before, change->after, false))) {
+        (must_be_counted(mapping, change->before) || !identity_equal(mapping, change->before, change->after, false))) {
         take_out(condenser, member, change->before);
         put_in(condenser, member, change->after);
         return;
@@ -146,32 +128,14 @@ struct ranked_row {
     const struct value *row;
 };
 
-/* The start of the key, as a number that sorts much as the target's index does. */
-static uint64_t rank_of(const struct value *key, const struct column *column, enum encoding encoding)
-{
-    int64_t integer = key->integer;
-    uint64_t rank = 0;
-    if (key->tag == VALUE_INTEGER ||
-        (encoding == ENCODING_ENGINE_TEXT && column->kind == KIND_INTEGER && key->tag == VALUE_TEXT &&
-         text_parse_integer(key->bytes, key->length, &integer))) {
-        return (uint64_t)integer ^ UINT64_C(1) << 63;
-    }
-    if (value_has_bytes(key)) {
-        memcpy(&rank, key->bytes, key->length < sizeof rank ? key->length : sizeof rank);
-    }
-    return be64toh(rank);
-}
-
 /* Rows in key order touch each page of the target once. A radix sort keeps that cheap; only locality depends on it. */
 static void sort_by_key(struct row_list *list, const struct mapping *mapping, struct ranked_row *from,
                         struct ranked_row *to)
 {
-    size_t key = mapping->source->key[0];
     uint64_t varying = 0;
     bool sorted = true;
     for (size_t i = 0; i < list->count; i++) {
-        from[i] = (struct ranked_row){rank_of(&list->rows[i][key], &mapping->source->columns[key], mapping->encoding),
-                                      list->rows[i]};
+        from[i] = (struct ranked_row){identity_rank(mapping, list->rows[i]), list->rows[i]};
         varying |= from[i].rank ^ from[0].rank;
         sorted &= i == 0 || from[i - 1].rank <= from[i].rank;
     }

@@ -1,6 +1,7 @@
 #include "apply/conflicts.h"
 
 #include "apply/history.h"
+#include "apply/identity.h"
 #include "apply/present_rows.h"
 #include "apply/trial.h"
 
@@ -49,16 +50,6 @@ const struct sequence *conflicts_watch(struct run *run)
     return points;
 }
 
-static bool has_key_of(const struct mapping *mapping, const struct value *a, const struct value *b)
-{
-    bool same = true;
-    for (size_t i = 0; same && i < mapping->column_count; i++) {
-        size_t index = mapping->columns[i].index;
-        same = !mapping->columns[i].is_key || value_compare(&a[index], &b[index]) == 0;
-    }
-    return same;
-}
-
 /* NULL if the row cannot be looked for. */
 static struct spot *spot_of(struct inspection *inspection, size_t member, const struct value *row)
 {
@@ -66,12 +57,9 @@ static struct spot *spot_of(struct inspection *inspection, size_t member, const 
     if (row == NULL || !present_row_can_be_found(inspection->run, member, row)) {
         return NULL;
     }
-    uint64_t hash = member;
-    for (size_t i = 0; i < mapping->column_count; i++) {
-        hash = mapping->columns[i].is_key ? value_hash(&row[mapping->columns[i].index], hash) : hash;
-    }
-    struct spot **place = &inspection->buckets[hash & inspection->mask];
-    while (*place != NULL && ((*place)->member != member || !has_key_of(mapping, (*place)->probe.row, row))) {
+    struct spot **place = &inspection->buckets[identity_hash(mapping, row, false, member) & inspection->mask];
+    while (*place != NULL &&
+           ((*place)->member != member || !identity_equal(mapping, (*place)->probe.row, row, false))) {
         place = &(*place)->next;
     }
     if (*place == NULL) {

@@ -157,6 +157,7 @@ bool definition_read(struct run *run, bool *found, struct error *err)
     run->digest = digest_of(&definition);
     run->statements = definition.statements;
     run->once = options->once || run->set.activate == SET_ONCE || run->job->serves != NULL;
+    run->moves_cuts = run->job->serves != NULL;
     run->is_bounded = run->once || !set_is_continuous(&run->set);
     run->route = set_is_staged(&run->set) ? &staged_route : set_is_captured(&run->set) ? &queue_route : &direct_route;
     take_members(run, &definition);

@@ -7,7 +7,7 @@
 static bool find_gaps(struct run *run, struct error *err)
 {
     struct position moved = run->position;
-    if (moved.token[0] == '\0') {
+    if (moved.token[0] == '\0' || run->job->serves != NULL) {
         return true;
     }
     if (!log_relocate(run->source, &moved, err)) {
@@ -42,11 +42,25 @@ static bool join(struct run *run, struct error *err)
     return state_store_position(run, err);
 }
 
+/* Only the set's own log keeps the changes of a member that is loaded aside or by hand. */
+static bool keeps_log_for_others(const struct run *run)
+{
+    bool keeps = run->job->aside.generations.length > 0;
+    for (size_t i = 0; i < run->defined_count; i++) {
+        keeps |= run->defined[i].state == MEMBER_WAITING;
+    }
+    return keeps;
+}
+
+/* The log has one reader, so members that were loaded aside get their changes when the set reads it again. */
 static bool open_reader(struct run *run, struct sequence *until, struct reader **reader, struct error *err)
 {
     const struct source_driver *source = run->source->driver->source;
     struct capture_settings settings;
     struct sequence present;
+    if (run->job->serves != NULL) {
+        return true;
+    }
     /* The mark also carries a set that was just loaded past its loads, however quiet the source is. */
     if (!capture_settings_read(run->capture, &settings, err) ||
         !source->mark_present(run->source, sequence_epoch(run->position.sequence), &present, err)) {
@@ -59,7 +73,12 @@ static bool open_reader(struct run *run, struct sequence *until, struct reader *
                                   run->position,
                                   *until,
                                   settings.compare_interval};
-    return source->open_log(run->source, &request, reader, err);
+    if (!source->open_log(run->source, &request, reader, err)) {
+        return false;
+    }
+    run->moves_cuts = keeps_log_for_others(run);
+    (*reader)->acknowledge = run->moves_cuts ? NULL : (*reader)->acknowledge;
+    return true;
 }
 
 const struct route direct_route = {find_gaps, join, open_reader, ENCODINGS_ALIKE};

@@ -13,14 +13,6 @@ struct finder {
     struct arena *arena;
 };
 
-struct value present_model_value(const struct run *run, const struct mapping *mapping, const struct column *column,
-                                 const struct value *value, struct arena *arena)
-{
-    return mapping->encoding == ENCODING_MODEL || value->tag != VALUE_TEXT
-               ? *value
-               : run->source->driver->source->to_model(column->kind, value->bytes, value->length, arena);
-}
-
 bool present_row_can_be_found(const struct run *run, size_t member, const struct value *row)
 {
     const struct mapping *mapping = &run->binding.mappings[member];
@@ -43,7 +35,8 @@ static const char *key_condition(const struct run *run, const struct mapping *ma
     for (const struct mapped_column *column = mapping->columns; column < mapping->columns + mapping->column_count;
          column++) {
         if (column->is_key) {
-            struct value value = present_model_value(run, mapping, column->source, &row[column->index], arena);
+            struct value value =
+                db_model_value(run->source, mapping->encoding, column->source, &row[column->index], arena);
             sql_add(&sql, "%&%N = ", sql.text.length, column->target->name);
             run->target->driver->target->add_value(&sql, &value, column->target);
         }

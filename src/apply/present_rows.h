@@ -9,9 +9,6 @@ struct probe {
     const struct value *found; /* of the target table's; or NULL */
 };
 
-/* A value of the mapping's encoding, which is not the binary one, in the model's. */
-struct value present_model_value(const struct run *run, const struct mapping *mapping, const struct column *column,
-                                 const struct value *value, struct arena *arena);
 /* False if no query can find the row: its key has a NULL, or a value that the target cannot hold. */
 bool present_row_can_be_found(const struct run *run, size_t member, const struct value *row);
 /* In the open transaction. The rows go into the arena. */

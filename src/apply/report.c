@@ -164,11 +164,7 @@ bool report_loads_to_source(struct run *run, const struct sequence *synchpoint, 
  * are. */
 static bool report_to_source(struct run *run, struct error *err)
 {
-    struct sql known = {.db = run->capture};
-    sql_add(&known, "-1");
-    for (size_t i = 0; i < run->binding.count; i++) {
-        sql_add(&known, ", %l", run->members[i].generation);
-    }
+    struct arena arena = {0};
     run->reported_to_source = run->position.sequence;
     run->reported_to_source_at = clock_steady();
     bool ok = db_run(run->capture, err,
@@ -176,8 +172,8 @@ static bool report_to_source(struct run *run, struct error *err)
                      "(synchpoint >= %P OR route = "
                      "'direct') AND generation IN (%R)",
                      "ibmsnap_pruncntl", &run->position.sequence, run->synchtime, run->set.id, &first_real_sequence,
-                     sql_text(&known));
-    sql_free(&known);
+                     run_generations(run, &arena));
+    arena_free(&arena);
     return ok;
 }
 

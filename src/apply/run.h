@@ -117,9 +117,10 @@ struct run {
     int64_t next_digest_at;
 
     struct position position; /* its token is empty if the set has no place in any log */
-    struct sequence ahead;    /* agents may have applied changes up to here; or zero */
-    struct sequence *cuts;    /* for each member; zero until it is loaded */
-    bool *filled;             /* for each member: its table is known to hold rows */
+    bool moves_cuts;       /* the stored position stays where it is, and the cuts say how far the members have come */
+    struct sequence ahead; /* agents may have applied changes up to here; or zero */
+    struct sequence *cuts; /* for each member; zero until it is loaded */
+    bool *filled;          /* for each member: its table is known to hold rows */
     struct standing *standings;
     int64_t intent;           /* the last intent sequence that a CCD table was given */
     const char *known_source; /* the label of the source that the position came from */
@@ -169,6 +170,8 @@ static inline bool run_is_loaded(const struct run *run, size_t member)
 /* Of those that are logged. */
 size_t run_count_loaded(const struct run *run);
 bool run_needs_loads(const struct run *run);
+/* Those of its members, as a list for SQL's IN. */
+const char *run_generations(const struct run *run, struct arena *arena);
 /* Fails if a load of the member is forbidden, or would hide a gap. */
 MUST_CHECK bool run_check_refresh(const struct run *run, size_t member, struct error *err);
 const struct registration *run_registration(const struct run *run, size_t member);

@@ -186,10 +186,6 @@ static bool make_cycle(struct run *run, struct error *err)
     bool has_lost_sources = false;
     for (size_t i = 0; i < run->defined_count; i++) {
         has_lost_sources |= run->defined[i].state == MEMBER_DROPPED;
-        /* Only the set's own log keeps that member's changes, so it must not be read on. */
-        if (run->defined[i].state == MEMBER_WAITING && !set_is_captured(&run->set)) {
-            return await_members(run, err);
-        }
     }
     if (run->binding.count + run->statements.count == 0 && !has_lost_sources) {
         return (!run->informs_next_tier || (connect_servers(run, err) && next_tier_inform(run, err))) &&

@@ -22,6 +22,16 @@ bool run_needs_loads(const struct run *run)
     return any;
 }
 
+const char *run_generations(const struct run *run, struct arena *arena)
+{
+    struct sql list = {.db = run->target};
+    sql_add(&list, "-1");
+    for (size_t i = 0; i < run->binding.count; i++) {
+        sql_add(&list, ", %l", run->members[i].generation);
+    }
+    return sql_finish(&list, arena);
+}
+
 const struct registration *run_registration(const struct run *run, size_t member)
 {
     return registrations_find(&run->registrations, run->members[member].source_schema,
@@ -76,14 +86,14 @@ const char *state_commit_sql(struct run *run, const struct position *position, c
     }
     sql_add(&sql, "UPDATE %C SET intentseq = CASE WHEN intentseq < %l THEN %l ELSE intentseq END", "spillway_position",
             run->intent, run->intent);
-    if (run->job->serves == NULL) {
+    if (!run->moves_cuts) {
         sql_add(&sql, ", commitseq = %P, token = %S, source_url = %S", &position->sequence, position->token,
                 run->source->label);
     }
     sql_add(&sql, " WHERE set_id = %S", run->set.id);
-    for (size_t i = 0; run->job->serves != NULL && i < run->binding.count; i++) {
-        sql_add(&sql, "; UPDATE %C SET cut = %P WHERE %R AND cut < %P", "spillway_member", &position->sequence,
-                member_condition(run->target, &run->members[i], arena), &position->sequence);
+    if (run->moves_cuts) {
+        sql_add(&sql, "; UPDATE %C SET cut = %P WHERE set_id = %S AND cut < %P AND generation IN (%R)",
+                "spillway_member", &position->sequence, run->set.id, &position->sequence, run_generations(run, arena));
     }
     return sql_finish(&sql, arena);
 }
@@ -381,8 +391,11 @@ static bool take_member(struct run *run, size_t member, const struct result *row
     run->cuts[member] =
         defined->state == MEMBER_HANDED_OVER ? (struct sequence){0} : result_sequence(rows, row, ROW_CUT);
     run->filled[member] = result_integer(rows, row, ROW_FILLED) != 0;
+    struct sequence overlap_until = result_sequence(rows, row, ROW_OVERLAP_UNTIL);
+    bool is_past_overlap = !sequence_is_zero(overlap_until) && sequence_before(overlap_until, run->position.sequence) &&
+                           result_integer(rows, row, ROW_BEHIND) == 0;
     run->binding.mappings[member].overlaps |=
-        result_integer(rows, row, ROW_BY_HAND) != 0 || !sequence_is_zero(run->ahead);
+        (result_integer(rows, row, ROW_BY_HAND) != 0 && !is_past_overlap) || !sequence_is_zero(run->ahead);
     run->standings[member] = (struct standing){result_text(rows, row, ROW_AFTER_LOAD),
                                                result_integer(rows, row, ROW_GAP) != 0,
                                                result_text(rows, row, ROW_POLLED),
@@ -390,7 +403,7 @@ static bool take_member(struct run *run, size_t member, const struct result *row
                                                result_integer(rows, row, ROW_REDEFINED) != 0,
                                                result_integer(rows, row, ROW_BEHIND) != 0,
                                                result_text(rows, row, ROW_RECOVERED),
-                                               result_sequence(rows, row, ROW_OVERLAP_UNTIL),
+                                               overlap_until,
                                                false};
 
     bool is_same = result_integer(rows, row, ROW_GENERATION) == defined->generation;
@@ -475,8 +488,9 @@ static bool dismiss_helpers(struct run *run, struct error *err)
              run->set.id))) {
         return false;
     }
+    run->position.sequence = row.row_count > 0 ? result_sequence(&row, 0, 1) : run->position.sequence;
     if (row.row_count > 0 && run->job->serves == NULL &&
-        sequence_before(result_sequence(&row, 0, 1), result_sequence(&row, 0, 2))) {
+        sequence_before(run->position.sequence, result_sequence(&row, 0, 2))) {
         run->ahead = result_sequence(&row, 0, 2);
     }
     return true;

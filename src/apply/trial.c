@@ -4,10 +4,8 @@ static bool starts_transaction(const struct batch *batch, size_t place)
 {
     return place == 0              ? !batch->continuation
            : place == batch->count ? !batch->unfinished
-                                   : sequence_before(batch->changes[place - 1].transaction->sequence,
-                                                     batch->changes[place].transaction->sequence) ||
-                                         sequence_before(batch->changes[place].transaction->sequence,
-                                                         batch->changes[place - 1].transaction->sequence);
+                                   : !sequence_equal(batch->changes[place - 1].transaction->sequence,
+                                                     batch->changes[place].transaction->sequence);
 }
 
 static struct batch stretch_of(const struct batch *batch, size_t from, size_t to)

@@ -91,6 +91,16 @@ bool text_resembles(const char *a, const char *b)
     return within_slips(a, b, strlen(b) > 5 ? 2 : 1);
 }
 
+int text_find_word(const char *word, const char *const *words, int otherwise)
+{
+    for (int i = 0; word != NULL && words[i] != NULL; i++) {
+        if (strcasecmp(word, words[i]) == 0) {
+            return i;
+        }
+    }
+    return otherwise;
+}
+
 const char *text_plural(int64_t count)
 {
     return count == 1 ? "" : "s";

@@ -21,6 +21,8 @@ bool text_is_utf8(const char *bytes, size_t length);
 int text_hex_digit(int digit);
 /* Whether two words are few enough typing slips apart to suggest one for the other. */
 bool text_resembles(const char *a, const char *b);
+/* The word's place, in any case, in a list that ends with NULL; or `otherwise`. */
+int text_find_word(const char *word, const char *const *words, int otherwise);
 const char *text_plural(int64_t count);
 /* Chains into a digest. NULL differs from the empty text. */
 uint64_t text_hash(const char *text, uint64_t seed);

@@ -313,8 +313,7 @@ bool cd_reader_open(struct db *capture, const struct cd_request *request, struct
                                  .count = request->tap_count,
                                  .position = request->from,
                                  .start = request->from.sequence,
-                                 .bound = sequence_is_zero(request->bound) ? (struct sequence){UINT64_MAX, UINT64_MAX}
-                                                                           : request->bound};
+                                 .bound = sequence_is_zero(request->bound) ? LAST_SEQUENCE : request->bound};
     reader->sources = ARENA_NEW(&reader->arena, struct staged_source, reader->count);
     reader->digest_sql = registrations_digest_sql(capture, &reader->arena);
     if (!read_registrations(reader, err)) {

@@ -1,18 +1,10 @@
 #include "catalog/exceptions.h"
 
+#include "catalog/tables.h"
+
 const char *const exception_reason_names[] = {"none",       "duplicate", "missing",  "differs",
                                               "not unique", "reference", "rejected", NULL};
 const char *const exception_outcome_names[] = {"forced", "skipped", "resolved", "stopped", "to force", "to skip", NULL};
-
-static int number_of(const char *word, const char *const *names, int otherwise)
-{
-    for (int i = 0; names[i] != NULL; i++) {
-        if (text_equal(word, names[i])) {
-            return i;
-        }
-    }
-    return otherwise;
-}
 
 bool exceptions_read(struct db *target, const struct set *set, size_t most, struct arena *arena,
                      struct exceptions *exceptions, struct error *err)
@@ -36,8 +28,8 @@ bool exceptions_read(struct db *target, const struct set *set, size_t most, stru
             value_time(result_value(&rows, i, 3)),
             result_sequence(&rows, i, 4),
             result_text(&rows, i, 5),
-            (enum exception_reason)number_of(result_text(&rows, i, 6), exception_reason_names, REASON_REJECTED),
-            (enum exception_outcome)number_of(result_text(&rows, i, 7), exception_outcome_names, OUTCOME_RESOLVED),
+            (enum exception_reason)text_find_word(result_text(&rows, i, 6), exception_reason_names, REASON_REJECTED),
+            (enum exception_outcome)text_find_word(result_text(&rows, i, 7), exception_outcome_names, OUTCOME_RESOLVED),
             result_text(&rows, i, 8),
             result_text(&rows, i, 9),
             result_text(&rows, i, 10)};
@@ -50,15 +42,16 @@ void exception_add_insert(struct sql *sql, const struct set *set, const struct e
     if (sql->text.length == 0) {
         sql_add(sql,
                 "INSERT INTO %C (set_id, set_name, target_owner, target_table, generation, exception_time, commitseq,"
-                " operation, reason, outcome, row_key, details, message) VALUES ",
+                " operation, reason, outcome, row_key, details, message, exception_id) VALUES ",
                 "spillway_exception");
     } else {
         sql_add(sql, ", ");
     }
-    sql_add(sql, "(%S, %S, %S, %S, %l, %W, %P, %S, %S, %S, %S, %S, %S)", set->id, set->name, exception->target_schema,
-            exception->target_name, exception->generation, exception->time, &exception->sequence, exception->operation,
-            exception_reason_names[exception->reason], exception_outcome_names[exception->outcome], exception->key,
-            exception->details, exception->message);
+    sql_add(sql, "(%S, %S, %S, %S, %l, %W, %P, %S, %S, %S, %S, %S, %S, %l)", set->id, set->name,
+            exception->target_schema, exception->target_name, exception->generation, exception->time,
+            &exception->sequence, exception->operation, exception_reason_names[exception->reason],
+            exception_outcome_names[exception->outcome], exception->key, exception->details, exception->message,
+            catalog_new_generation());
 }
 
 const char *exception_update_sql(const struct db *target, const struct set *set, const struct exception *exception,

@@ -12,7 +12,7 @@
     " whos_on_first, refresh_type, sleep_minutes, event_name, max_synch_minutes, ccd_schema, on_conflict, on_ddl, "    \
     "structure"
 
-const char *const conflict_policy_names[] = {"force", "skip", "stop", "exit", NULL};
+const char *const conflict_policy_names[] = {"force", "skip", "stop", "exit", "audit", NULL};
 const char *const ddl_policy_names[] = {"follow", "stop", "ignore", NULL};
 const char *const structure_rule_names[] = {"identical", "compatible", "any", NULL};
 

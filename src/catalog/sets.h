@@ -22,7 +22,8 @@ enum conflict_policy {
     CONFLICT_FORCE,
     CONFLICT_SKIP,
     CONFLICT_STOP,
-    CONFLICT_EXIT /* ask the user's program */
+    CONFLICT_EXIT, /* ask the user's program */
+    CONFLICT_AUDIT /* force it, but look at every row first */
 };
 
 /* What to do when a source table's structure changes. */

@@ -1,6 +1,7 @@
 /* The commands for the operator's procedures. */
 #include "admin/exceptions.h"
 #include "admin/procedures.h"
+#include "admin/reservation.h"
 #include "admin/schedules.h"
 #include "base/clock.h"
 #include "cli/commands.h"
@@ -11,6 +12,15 @@ bool command_event_post(struct invocation *invocation, struct error *err)
                           .end_of_period = option_number(invocation, OPTION_END_OF_PERIOD, 0)};
     return confirm(invocation, admin_event_post(&invocation->admin, invocation->arguments.items[0], &event, err),
                    "posted event", 1);
+}
+
+bool command_load_prepare(struct invocation *invocation, struct error *err)
+{
+    return announce(invocation,
+                    admin_reserve(&invocation->admin, invocation->arguments.items[0], &invocation->values[OPTION_TABLE],
+                                  &invocation->values[OPTION_EXCLUDE],
+                                  option_given(invocation, OPTION_ALLOW_KEYLESS_PARTITIONS), err),
+                    "the changes are kept; make the copy now, then run `spillway sync SOURCE COPY --load none`");
 }
 
 bool command_load_begin(struct invocation *invocation, struct error *err)

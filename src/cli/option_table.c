@@ -117,10 +117,8 @@ static const char *parse_sqlstates(const char *text, int64_t *number)
 
 static bool parse_word(const char *text, const char *const *words, int64_t *number)
 {
-    for (*number = 0; words[*number] != NULL && strcasecmp(words[*number], text) != 0;) {
-        ++*number;
-    }
-    return words[*number] != NULL;
+    *number = text_find_word(text, words, -1);
+    return *number >= 0;
 }
 
 static const char *parse_structure(const char *text, int64_t *number)
@@ -135,7 +133,7 @@ static const char *parse_ddl_policy(const char *text, int64_t *number)
 
 static const char *parse_conflict_policy(const char *text, int64_t *number)
 {
-    return parse_word(text, conflict_policy_names, number) ? NULL : "force, skip, stop or exit";
+    return parse_word(text, conflict_policy_names, number) ? NULL : "force, audit, skip, stop or exit";
 }
 
 static const char *parse_names(const char *text, int64_t *number)
@@ -217,7 +215,7 @@ const struct option options[OPTION_COUNT] = {
     [OPTION_ON_DDL] = {"--on-ddl", "POLICY", parse_ddl_policy, false,
                        "when a source table's structure changes: follow (default), stop or ignore"},
     [OPTION_ON_CONFLICT] = {"--on-conflict", "POLICY", parse_conflict_policy, false,
-                            "when a change does not fit its row: force (default), skip, stop or exit"},
+                            "when a change does not fit its row: force (default), audit, skip, stop or exit"},
     [OPTION_CONFLICT_EXIT] = {"--conflict-exit", "PROGRAM", NULL, false,
                               "ask this about each conflict, in the sets whose policy is exit"},
     [OPTION_FROM] = {"--from", "POSITION", NULL, false,

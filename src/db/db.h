@@ -57,6 +57,15 @@ static inline const char *db_cast_type(const struct db *db, enum column_kind kin
     return dialect->cast_types[kind] != NULL ? dialect->cast_types[kind] : dialect->types[kind];
 }
 
+/* A value that came from this database in that encoding, which is not the binary one. The result may borrow from it. */
+static inline struct value db_model_value(const struct db *db, enum encoding encoding, const struct column *column,
+                                          const struct value *value, struct arena *arena)
+{
+    return encoding == ENCODING_MODEL || value->tag != VALUE_TEXT
+               ? *value
+               : db->driver->source->to_model(column->kind, value->bytes, value->length, arena);
+}
+
 /* Text in a result is terminated by a NUL. Booleans and sums of integers are integers, and times are text. */
 struct result {
     struct value *values;

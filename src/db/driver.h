@@ -204,7 +204,8 @@ enum write_mode {
 struct target {
     bool fires_triggers;      /* the tables' triggers see what we write */
     bool enforces_references; /* their foreign keys cannot be switched off */
-    bool *was_reworked;       /* if the caller sets this, it is marked for each mapping that adds to *reworked */
+    /* If the caller sets this, it is marked for each mapping that adds to *reworked, or lacks a row to delete. */
+    bool *was_reworked;
     /*
      * nets has an entry for each mapping. Adds to *reworked each insert that became an update, and the reverse.
      * If enforces_references, a failure with ERROR_CONSTRAINT has undone the call and left the transaction open.
@@ -233,6 +234,13 @@ static inline void target_note_rework(struct target *target, size_t mapping, int
     if (target->was_reworked != NULL && count != 0) {
         target->was_reworked[mapping] = true;
     }
+}
+
+/* A net may delete a row that an overlap never brought, or that a foreign key has taken already. */
+static inline void target_note_missed_deletes(struct target *target, size_t number, const struct mapping *mapping,
+                                              int64_t count)
+{
+    target_note_rework(target, number, mapping->overlaps || target->is_linked(target, number) ? 0 : count);
 }
 
 /* A table to create. Its columns and key are those of the source table. */

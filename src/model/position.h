@@ -33,6 +33,11 @@ static inline bool sequence_before(struct sequence a, struct sequence b)
     return a.high < b.high || (a.high == b.high && a.low < b.low);
 }
 
+static inline bool sequence_equal(struct sequence a, struct sequence b)
+{
+    return a.high == b.high && a.low == b.low;
+}
+
 static inline struct sequence sequence_later(struct sequence a, struct sequence b)
 {
     return sequence_before(a, b) ? b : a;
@@ -54,7 +59,6 @@ void sequence_to_bytes(struct sequence sequence, char bytes[SEQUENCE_SIZE]);
 /* Zero unless the value is a blob of the stored form. */
 struct sequence sequence_from_value(const struct value *value);
 struct short_text sequence_text(struct sequence sequence);
-/* The short form, for messages. */
 void sequence_encode(struct sequence sequence, struct buffer *out);
 struct sequence sequence_decode(struct cursor *in);
 

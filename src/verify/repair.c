@@ -117,9 +117,7 @@ static void respell_for_source(const struct db *target, const struct subject *su
     const struct mapping *own = &subject->own_mapping;
     for (size_t i = 0; own->encoding != subject->mapping.encoding && i < own->column_count; i++) {
         struct value *value = &row[own->columns[i].index];
-        if (value->tag == VALUE_TEXT) {
-            *value = target->driver->source->to_model(own->columns[i].target->kind, value->bytes, value->length, arena);
-        }
+        *value = db_model_value(target, own->encoding, own->columns[i].target, value, arena);
     }
 }
 

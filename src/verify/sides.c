@@ -28,11 +28,8 @@ struct value sides_model_value(const struct venue *venue, enum side side, const 
     const struct mapped_column *mapped = subject->columns[column].mapped;
     const struct value *value = &row[mapped->index];
     const struct db *db = side == SIDE_SOURCE ? venue->source : venue->target;
-    if (encoding_of(subject, side) == ENCODING_MODEL || value->tag != VALUE_TEXT) {
-        return *value;
-    }
-    return db->driver->source->to_model((side == SIDE_SOURCE ? mapped->source : mapped->target)->kind, value->bytes,
-                                        value->length, arena);
+    return db_model_value(db, encoding_of(subject, side), side == SIDE_SOURCE ? mapped->source : mapped->target, value,
+                          arena);
 }
 
 static void spell(struct reading *reading, size_t column, const struct value *row)

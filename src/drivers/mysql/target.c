@@ -280,6 +280,8 @@ static bool write_net(struct my_target *target, struct my_table *table, const st
     if (!ok) {
         return error_wrap(err, "deleting from target table %s", table->mapping->target->label);
     }
+    target_note_missed_deletes(&target->target, (size_t)(table - target->tables), table->mapping,
+                               (int64_t)net->deleted.count - deleted);
     bool may_duplicate = table->mapping->keyed && !table->traits.enforces_key && !net->cleared;
     return my_check_rows(table->mapping, net->updated, err) && my_check_rows(table->mapping, net->inserted, err) &&
            update_rows(target, table, net->updated, err) &&

@@ -13,6 +13,7 @@ enum {
 struct expectation {
     const struct pg_table *table;
     size_t rows; /* 0 if any number will do */
+    bool deletes;
 };
 
 struct pipeline {
@@ -123,16 +124,16 @@ static PGconn *connection_of(const struct pipeline *pipeline)
     return pg_of(pipeline->target->db)->connection;
 }
 
-static bool expect(struct pipeline *pipeline, int sent, const struct pg_table *table, size_t rows, struct error *err)
+static bool expect(struct pipeline *pipeline, int sent, struct expectation expected, struct error *err)
 {
-    *ARENA_PUSH(&pipeline->arena, pipeline->expected, pipeline->count) = (struct expectation){table, rows};
+    *ARENA_PUSH(&pipeline->arena, pipeline->expected, pipeline->count) = expected;
     return sent != 0 || pg_fail(pipeline->target->db, NULL, err);
 }
 
 static bool send_plain(struct pipeline *pipeline, const char *sql, const struct pg_table *table, struct error *err)
 {
-    return expect(pipeline, PQsendQueryParams(connection_of(pipeline), sql, 0, NULL, NULL, NULL, NULL, 0), table, 0,
-                  err);
+    return expect(pipeline, PQsendQueryParams(connection_of(pipeline), sql, 0, NULL, NULL, NULL, NULL, 0),
+                  (struct expectation){.table = table}, err);
 }
 
 static bool enter(struct pipeline *pipeline, struct error *err)
@@ -218,7 +219,8 @@ static bool execute(struct pipeline *pipeline, const struct pg_table *table, enu
     bool large = pipeline->parameters.length >= STATEMENT_BYTES / 8;
     pipeline->parameters.length = 0;
     pipeline->parameter_count = 0;
-    return expect(pipeline, sent, table, rows, err) && (!large || pg_flush(pipeline->target->db, err));
+    return expect(pipeline, sent, (struct expectation){table, rows, kind == QUICK_DELETE}, err) &&
+           (!large || pg_flush(pipeline->target->db, err));
 }
 
 /* Takes the next rows that fit in one statement. */
@@ -252,7 +254,7 @@ static bool send_rows(struct pipeline *pipeline, const struct pg_table *table, e
         if (kind == QUICK_PARTIAL_UPDATE) {
             add_masks(pipeline, table->mapping, &slice);
         }
-        if (!execute(pipeline, table, kind, kind == QUICK_DELETE || kind == QUICK_INSERT ? 0 : slice.count, err)) {
+        if (!execute(pipeline, table, kind, kind == QUICK_INSERT ? 0 : slice.count, err)) {
             return false;
         }
     }
@@ -267,9 +269,12 @@ static bool take_answer(struct pipeline *pipeline, const struct expectation *exp
         return expected->table != NULL &&
                error_wrap(err, "writing to target table %s", expected->table->mapping->target->label);
     }
-    if (expected->rows > 0 && strtoull(PQcmdTuples((PGresult *)result), NULL, 10) != expected->rows) {
-        *exact = false;
+    bool is_as_expected = expected->rows == 0 || strtoull(PQcmdTuples((PGresult *)result), NULL, 10) == expected->rows;
+    if (expected->deletes) {
+        target_note_missed_deletes(&pipeline->target->target, pg_table_number(pipeline->target, expected->table),
+                                   expected->table->mapping, ok && !is_as_expected);
     }
+    *exact &= is_as_expected || expected->deletes;
     return ok;
 }
 

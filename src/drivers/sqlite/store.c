@@ -192,10 +192,12 @@ static bool bind_key(struct store *store, enum store_statement which, const stru
     return ok;
 }
 
-bool sqlite_store_delete(struct store *store, const struct value *row, struct error *err)
+bool sqlite_store_delete(struct store *store, const struct value *row, bool *found, struct error *err)
 {
     sqlite3_stmt *statement = NULL;
-    return bind_key(store, STORE_DELETE_KEY, row, &statement, err) && run(store, statement, NULL, err);
+    bool ok = bind_key(store, STORE_DELETE_KEY, row, &statement, err) && run(store, statement, NULL, err);
+    *found = ok && sqlite3_changes(store->binding->connection->handle) > 0;
+    return ok;
 }
 
 bool sqlite_store_find(struct store *store, const struct value *row, struct arena *arena, const struct value **address,

@@ -43,7 +43,7 @@ void sqlite_add_address_condition(const struct store *store, size_t first_parame
 MUST_CHECK bool sqlite_store_insert(struct store *store, const struct value *row, struct error *err);
 /* The row has no absent values. */
 MUST_CHECK bool sqlite_store_update(struct store *store, const struct value *row, bool *found, struct error *err);
-MUST_CHECK bool sqlite_store_delete(struct store *store, const struct value *row, struct error *err);
+MUST_CHECK bool sqlite_store_delete(struct store *store, const struct value *row, bool *found, struct error *err);
 /* *address is NULL if no row has this one's key. */
 MUST_CHECK bool sqlite_store_find(struct store *store, const struct value *row, struct arena *arena,
                                   const struct value **address, struct error *err);

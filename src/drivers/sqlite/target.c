@@ -136,8 +136,12 @@ static bool insert_row(struct writing *writing, const struct value *row, struct 
 static bool delete_row(struct writing *writing, const struct value *row, struct error *err)
 {
     struct target_table *table = writing->table;
-    return sqlite_store_delete(&table->store, row, err) &&
-           (!table->parking.open || sqlite_store_delete(&table->parking.store, row, err));
+    bool found = false;
+    bool ok = sqlite_store_delete(&table->store, row, &found, err) &&
+              (found || !table->parking.open || sqlite_store_delete(&table->parking.store, row, &found, err));
+    target_note_missed_deletes(&writing->target->target, (size_t)(table - writing->target->tables),
+                               table->binding.mapping, !found);
+    return ok;
 }
 
 static bool remove_from(struct writing *writing, struct store *store, struct sought_rows *sought, struct error *err)
