@@ -1,8 +1,10 @@
 """Replication starts from a copy that was made elsewhere."""
 
 from tests.harness.database import literal
-from tests.paths import POSTGRESQL, SQLITE, each_engine, each_route, mysql_only, on, postgresql_only, staged_postgresql
-from tests.samples import BIRD_CHANGES, BIRDS
+from tests.harness.pair import cd_table
+from tests.paths import (POSTGRESQL, SQLITE, each_engine, each_route, mysql_only, on, postgresql_only, sqlite_only,
+                         staged_postgresql)
+from tests.samples import BIRD_CHANGES, BIRDS, TREES
 
 CALLS = "CREATE TABLE cry(sound text); INSERT INTO cry VALUES ('caw')"
 ONE_MORE = "INSERT INTO cry VALUES ('caw')"
@@ -127,3 +129,46 @@ def test_a_snapshot_of_the_whole_database_is_taken_under_writes(pair, spillway):
     pair.route = "staged"
     pair.replay("DELETE FROM bird WHERE id = 1")
     assert pair.loads() == 0 and pair.source.capture.count("ibmsnap_pruncntl") == 1
+
+
+@sqlite_only
+def test_a_snapshot_is_refused_for_what_was_not_prepared(pair, spillway):
+    pair.route = "staged"
+    pair.source.execute(BIRDS, TREES, CALLS)
+    assert "no key" in spillway.run("load", "prepare", pair.source, "--dry-run").stderr
+    spillway.run("load", "prepare", pair.source, "--table", "bird")
+    pair.target.restore(pair.source)
+    second = pair.source.back_up()
+    pair.refuse("--load", "none", "--exclude", "cry", mentioning=("tree", "--from now"))
+    pair.sync("--load", "none", "--table", "bird")
+    spillway.run("sync", pair.source, second, "--once", "--load", "none", "--table", "bird",
+                 status=1).assert_explains("bird", "load prepare")
+
+
+@staged_postgresql
+def test_a_preparation_that_no_copy_takes_over_can_be_given_up(pair, spillway):
+    pair.source.execute(BIRDS, TREES)
+    spillway.run("load", "prepare", pair.source)
+    assert "load cancel" in pair.sync("--table", "bird").stderr
+    spillway.run("load", "cancel", pair.source)
+    spillway.run("load", "cancel", pair.source, status=1).assert_explains("keeps no changes")
+    assert [found["table"] for found in spillway.run("source", "list", pair.source, "--json").json()] == ["public.bird"]
+    pair.source.execute(BIRD_CHANGES)
+    pair.sync("--table", "bird")
+    pair.assert_equal("bird")
+    assert pair.source.capture.count(cd_table(pair.source, "bird")) == 0
+
+
+@sqlite_only
+def test_a_member_to_load_by_hand_joins_a_running_direct_set(garden):
+    garden.source.execute(TREES)
+    garden.add("tree")
+    process = garden.start()
+    process.until(lambda: "following" in process.stderr, "the set to run")
+    garden.command("member add", "bird", "--load", "manual", "--save-sql", "bird.sql")
+    garden.program.run("script", "bird.sql")
+    process.until(lambda: garden.control.control.count("ibmsnap_subs_membr WHERE load_point IS NOT NULL"), "its mark")
+    copy(garden, "bird")
+    garden.source.execute(BIRD_CHANGES)
+    garden.command("load done")
+    process.until(lambda: garden.rows("bird") == garden.source.query("SELECT * FROM bird"), "the changes that waited")

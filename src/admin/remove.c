@@ -1,6 +1,7 @@
 #include "admin/remove.h"
 
 #include "admin/queues.h"
+#include "admin/reservation.h"
 #include "admin/sets.h"
 #include "admin/sources.h"
 #include "base/clock.h"
@@ -272,4 +273,20 @@ bool admin_remove(struct admin *admin, const char *source, const char *target, s
                  site.data->label);
     }
     return true;
+}
+
+bool admin_cancel_reservations(struct admin *admin, const char *source, struct error *err)
+{
+    struct source_site site;
+    bool any = false;
+    if (!source_site_open(admin, source, &site, err) || !reservations_exist(&site, &any, err)) {
+        return false;
+    }
+    if (!any) {
+        error_set(err, ERROR_STOP, "%s keeps no changes for `load prepare`", site.data->label);
+        return error_hint(err, "`spillway status` shows who reads it");
+    }
+    return plan_unused_registrations(admin, &site,
+                                     sql_format(site.capture, &admin->arena, "set_id = %S", RESERVATION_ID), err) &&
+           set_plan_leaving_source(admin, &site, RESERVATION_ID, false, err) && admin_carry_out(admin, err);
 }

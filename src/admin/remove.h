@@ -8,5 +8,7 @@
  * ordered so that running it again finishes an interrupted removal.
  */
 MUST_CHECK bool admin_remove(struct admin *admin, const char *source, const char *target, struct error *err);
+/* Gives up what `load prepare` keeps, with the registrations that nothing else uses. */
+MUST_CHECK bool admin_cancel_reservations(struct admin *admin, const char *source, struct error *err);
 
 #endif

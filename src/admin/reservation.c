@@ -4,8 +4,6 @@
 #include "apply/handover.h"
 #include "capture/handshake.h"
 
-#define RESERVATION_ID "prepared"
-
 static const char *which_row(const struct db *capture, const struct member *member, struct arena *arena)
 {
     return sql_format(capture, arena, "set_id = %S AND %R", RESERVATION_ID,
@@ -58,13 +56,21 @@ bool admin_reserve(struct admin *admin, const char *source, const struct text_li
         if (enrolment->is_staged) {
             *ARENA_PUSH(&admin->arena, logged.items, logged.count) = selected.items[i];
         }
+        if (enrolment->is_staged && !table_is_keyed(selected.items[i])) {
+            findings_add(&admin->findings, FINDING_WARNING,
+                         "table %s has no key, so its copy can only start at an exact place in the log",
+                         selected.items[i]->label);
+            findings_fix(&admin->findings, "note that place for --from; or leave the table out here and in the first "
+                                           "sync, and let a later one load it with --replace");
+        }
     }
     if (logged.count == 0) {
         error_set(err, ERROR_STOP, "none of these tables of %s has a log whose changes could be kept",
                   site.data->label);
         return error_hint(err, "let Apply load them");
     }
-    return sources_register(&enrolments, allow_keyless_partitions, err) && reserve(admin, &site, &logged, err);
+    return sources_register(&enrolments, allow_keyless_partitions, err) &&
+           (!admin_runs_plans(admin) || reserve(admin, &site, &logged, err));
 }
 
 bool reservations_exist(const struct source_site *site, bool *any, struct error *err)

@@ -8,6 +8,9 @@
 
 #include "admin/member_draft.h"
 
+/* In place of a set's id. */
+#define RESERVATION_ID "prepared"
+
 MUST_CHECK bool admin_reserve(struct admin *admin, const char *source, const struct text_list *wanted,
                               const struct text_list *excluded, bool allow_keyless_partitions, struct error *err);
 /* Whether any table has one. */

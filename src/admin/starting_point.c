@@ -27,6 +27,24 @@ static bool find_oldest_captured(const struct set_site *site, const struct membe
     return ok;
 }
 
+/* Where a copy may be older than it claims, "the source has not changed since" must be said aloud. */
+static bool check_not_from_snapshot(const struct set_site *site, const struct member *member, struct arena *arena,
+                                    struct error *err)
+{
+    const char *identity = NULL;
+    bool is_prepared = false;
+    if (!reservations_exist(&site->source, &is_prepared, err) ||
+        !catalog_read_identity(site->target, arena, &identity, err)) {
+        return false;
+    }
+    if (is_prepared || (text_equal(identity, site->source.identity) && !db_same(site->source.data, site->target))) {
+        error_set(err, ERROR_STOP, "`load prepare` keeps no changes to table %s for this copy", member->source_name);
+        return error_hint(err, "prepare it, and make the copy again; or give --from now, if the table has not changed "
+                               "since the copy was made");
+    }
+    return true;
+}
+
 bool starting_point_choose(struct set_site *site, struct draft *draft, struct arena *arena, struct error *err)
 {
     const char *from = draft->spec->from;
@@ -44,6 +62,9 @@ bool starting_point_choose(struct set_site *site, struct draft *draft, struct ar
         return error_hint(err, "give --via staged");
     }
     member->load_point = from == NULL && draft->is_reserved ? oldest : member->load_point;
+    if (from == NULL && draft->spec->load == LOAD_NONE && member->complete && !draft->is_reserved) {
+        return check_not_from_snapshot(site, member, arena, err);
+    }
     if (from == NULL || text_equal(from, FROM_NOW)) {
         return true;
     }

@@ -5,6 +5,7 @@
 #include "admin/reservation.h"
 #include "admin/sources.h"
 #include "apply/apply.h"
+#include "base/log.h"
 #include "capture/cd_table.h"
 #include "catalog/tables.h"
 
@@ -230,6 +231,18 @@ static bool open_pair(struct admin *admin, const struct sync_request *request, s
     return ok && find_set(admin, request, site, err);
 }
 
+static bool warn_of_reservations(const struct set_site *site, struct error *err)
+{
+    bool any = false;
+    bool ok = reservations_exist(&site->source, &any, err);
+    if (any) {
+        log_warning("%s still keeps changes for `load prepare`, and prunes none after them; if no copy is to come, run "
+                    "`spillway load cancel SOURCE`",
+                    site->source.data->label);
+    }
+    return ok;
+}
+
 /* A new set is locked only once it exists, so that a refusal leaves nothing behind. */
 static bool try_defining(struct admin *admin, const struct sync_request *request, struct set_site *site,
                          struct error *err)
@@ -240,7 +253,8 @@ static bool try_defining(struct admin *admin, const struct sync_request *request
            (!runs || site->is_new ||
             (apply_lock(site->control, site->set.qualifier, err) && follow_first(admin, site, err))) &&
            plan_sync(admin, request, site, &table_count, err) && members_carry_out(admin, site, err) &&
-           (!runs || !site->is_new || apply_lock(site->control, site->set.qualifier, err));
+           (!runs || !site->is_new ||
+            (apply_lock(site->control, site->set.qualifier, err) && warn_of_reservations(site, err)));
 }
 
 bool admin_define_sync(struct admin *admin, const struct sync_request *request, struct set_site *site,

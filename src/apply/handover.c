@@ -111,6 +111,22 @@ static bool adopt(struct run *run, size_t number, const struct restart_point *re
                   which_row(run->capture, &run->set, member, &run->arena));
 }
 
+/* Whoever defined them could not, since a direct set must not pass the point unawares. */
+static bool mark_waiting(struct run *run, const struct handover *handover, bool *has_marked, struct error *err)
+{
+    for (const struct member *member = run->defined; member < run->defined + run->defined_count; member++) {
+        const struct table *table = schema_find(&run->source_tables, member->source_schema, member->source_name);
+        if (member->state == MEMBER_WAITING && sequence_is_zero(member->load_point) && table != NULL &&
+            !set_is_captured(&run->set) && run->job->serves == NULL) {
+            *has_marked = true;
+            if (!handover_mark(handover, member, table, err)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
 /* Until the members' states are reported, which comes before any change is applied, this can be done again. */
 bool handover_adopt(struct run *run, struct error *err)
 {
@@ -118,6 +134,9 @@ bool handover_adopt(struct run *run, struct error *err)
         run->control, report_control_server(run), run->source, run->capture, run->target, &run->set, .has_lock = true};
     bool must_restart = false;
     bool any = false;
+    if (!mark_waiting(run, &handover, &must_restart, err)) {
+        return false;
+    }
     for (size_t i = 0; i < run->binding.count; i++) {
         const struct member *member = &run->members[i];
         bool is_handed_over = member->state == MEMBER_HANDED_OVER && member_is_logged(member);

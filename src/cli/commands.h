@@ -38,6 +38,7 @@ bool confirm(struct invocation *invocation, bool ok, const char *what, size_t ar
 /* operate.c */
 MUST_CHECK bool command_event_post(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_load_prepare(struct invocation *invocation, struct error *err);
+MUST_CHECK bool command_load_cancel(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_load_begin(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_load_done(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_exception_retry(struct invocation *invocation, struct error *err);

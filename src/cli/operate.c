@@ -1,6 +1,7 @@
 /* The commands for the operator's procedures. */
 #include "admin/exceptions.h"
 #include "admin/procedures.h"
+#include "admin/remove.h"
 #include "admin/reservation.h"
 #include "admin/schedules.h"
 #include "base/clock.h"
@@ -21,6 +22,12 @@ bool command_load_prepare(struct invocation *invocation, struct error *err)
                                   &invocation->values[OPTION_EXCLUDE],
                                   option_given(invocation, OPTION_ALLOW_KEYLESS_PARTITIONS), err),
                     "the changes are kept; make the copy now, then run `spillway sync SOURCE COPY --load none`");
+}
+
+bool command_load_cancel(struct invocation *invocation, struct error *err)
+{
+    return announce(invocation, admin_cancel_reservations(&invocation->admin, invocation->arguments.items[0], err),
+                    "the changes are no longer kept");
 }
 
 bool command_load_begin(struct invocation *invocation, struct error *err)

@@ -223,7 +223,7 @@ const struct option options[OPTION_COUNT] = {
     [OPTION_ON_DONE] = {"--on-done", "PROGRAM", NULL, false, "run this after every cycle, failed or not"},
     [OPTION_LOADER] = {"--loader", "PROGRAM", NULL, false, "run this to load a table in Apply's place"},
     [OPTION_EXIT_TIMEOUT] = {"--exit-timeout", "DURATION", parse_limit, false,
-                             "end those programs after this (default: 5m and 12h)"},
+                             "end those programs after this (default: 1m, 5m and 12h)"},
     [OPTION_TRACE] = {"--trace", NULL, NULL, false, "report the end of each cycle"},
     [OPTION_QUALIFIER] = {"--qualifier", "Q", NULL, false, "the name of the Apply process that runs the set"},
     [OPTION_VIA] = {"--via", "ROUTE", parse_route, false,
