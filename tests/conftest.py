@@ -10,6 +10,7 @@ from tests.harness.nats import Broker
 from tests.harness.pair import Pair
 from tests.harness.postgresql import Server
 from tests.harness.program import Program, binary_path
+from tests.harness.replica import TwoWay
 from tests.harness.sqlite import SQLite
 from tests.harness.subscription import Subscription
 from tests.paths import QUEUE
@@ -100,6 +101,12 @@ def new_pair(spillway, new_database, use_server):
 def pair(request, new_pair):
     """A source and a target, as chosen by one of the marks in paths.py."""
     return new_pair(*request.param)
+
+
+@pytest.fixture
+def two_way(pair):
+    """The pair's source as a master, and its target as a replica."""
+    return TwoWay(pair.program, pair.source, pair.target, "staged")
 
 
 @pytest.fixture

@@ -12,9 +12,10 @@ from tests.samples import Depot
 
 FAIL_POINTS = sorted({name for file in (ROOT / "src").rglob("*.c")
                       for name in re.findall(r'\bfail_point\("([^"]+)"\)', file.read_text())})
-# No stage of the plain scenario reaches these. Each has a test in the file named like it, or in test_feed.py.
+# No stage of the plain scenario reaches these. Each has a test in the file named like it, or in that of its feature.
 TESTED_ELSEWHERE = {"agents.after_share", "aside.before_joining", "feed.before_merge_commit",
-                    "follow.after_step", "history.before_commit", "verify.while_holding", "verify.before_repair_commit"}
+                    "follow.after_step", "history.before_commit", "verify.while_holding", "verify.before_repair_commit",
+                    "claim.before_commit", "claim.after_commit", "replica.after_rejecting", "replica.after_mending"}
 
 
 class Scenario:
@@ -77,7 +78,7 @@ def can_reach(fail_point, path):
 def test_the_sweep_finds_fail_points():
     assert TESTED_ELSEWHERE < set(FAIL_POINTS)
     for point in TESTED_ELSEWHERE:
-        topic = point.partition(".")[0].replace("history", "feed")
+        topic = point.partition(".")[0].replace("history", "feed").replace("claim", "replica")
         assert point in (ROOT / "tests" / f"test_{topic}.py").read_text()
 
 

@@ -25,6 +25,12 @@ static bool attempt(void *argument, struct error *err)
         const struct linked_set *set = &link.sets[i];
         const struct verification verification = {&set->venue,      set->members,         set->member_count,
                                                   request->repairs, request->most_listed, audit->tables};
+        if (request->repairs && member_is_two_way(set->members)) {
+            error_set(err, ERROR_STOP,
+                      "set %s runs both ways, so a row that differs may be one that the replica has yet to send",
+                      set->venue.set->name);
+            return error_hint(err, "run `spillway member alter --refresh`, which sends those first");
+        }
         if (json_object_get(audit->finished, set->venue.set->id) == NULL && !verify_set(&verification, err)) {
             return error_wrap(err, "verifying set %s", set->venue.set->name);
         }

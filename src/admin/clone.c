@@ -47,7 +47,9 @@ static bool clone_registration(struct enrolments *enrolments, const struct sourc
                                      .refresh_only = registration->refresh_only,
                                      .is_ccd = is_ccd,
                                      .complete = is_ccd ? registration->complete : -1,
-                                     .disable_refresh = registration->disable_refresh};
+                                     .disable_refresh = registration->disable_refresh,
+                                     .conflict_level = (int)registration->conflict_level,
+                                     .recaptures = registration->recaptures};
     if (!fault_require_none(&registration->fault, err) ||
         !find_counterpart(enrolments->site, origin->data->driver, registration->schema, registration->name, arena,
                           &table, err) ||

@@ -62,7 +62,8 @@ struct enrolment *enrolment_of(struct enrolments *enrolments, const struct table
     const struct registration *old = registrations_find(&site->registrations, table->schema, table->name);
     *enrolment = (struct enrolment){table, old,
                                     .new = {table->schema, table->name, .choice = CHOICE_DEFAULT, .complete = true,
-                                            .before_images = IMAGES_OF_KEY}};
+                                            .before_images = IMAGES_OF_KEY, .conflict_level = CONFLICTS_STANDARD,
+                                            .recaptures = true}};
     if (old == NULL) {
         set_structure(enrolment, !enrolments->takes_ccd_as_table && looks_like_ccd(table));
     } else {
@@ -170,6 +171,9 @@ bool enrolment_take_options(struct enrolments *enrolments, struct enrolment *enr
     new->splits_updates = options->splits_updates >= 0 ? options->splits_updates : new->splits_updates;
     new->changes_only = options->changes_only >= 0 ? options->changes_only : new->changes_only;
     new->disable_refresh = options->disable_refresh >= 0 ? options->disable_refresh : new->disable_refresh;
+    new->conflict_level =
+        options->conflict_level >= 0 ? (enum conflict_level)options->conflict_level : new->conflict_level;
+    new->recaptures = options->recaptures >= 0 ? options->recaptures : new->recaptures;
     if (options->before_images > 0 || (options->before_images == 0 && new->before_images == IMAGES_ASKED)) {
         struct error in_use;
         bool is_unused =
@@ -217,12 +221,13 @@ static const char *settings_sql(const struct db *capture, const struct registrat
                   "source_structure = %d,"
                   " source_condensed = %S, source_complete = %S, refresh_only = %S, before_images = %S,\n    "
                   "chg_upd_to_del_ins = %S, chgonly = %S,"
-                  " disable_refresh = %d, generation = %l"
-                : "%S, %S, %S, %S, %S, %d, %S, %S, %S, %S, %S, %S, %d, %l",
+                  " disable_refresh = %d, generation = %l, conflict_level = %d, recapture = %S"
+                : "%S, %S, %S, %S, %S, %d, %S, %S, %S, %S, %S, %S, %d, %l, %d, %S",
         item->cd_table != NULL ? capture->control_schema : NULL, item->cd_table, item->before_prefix, item->signature,
         column_choice_names[item->choice], (int)item->structure, yes_no(item->condensed), yes_no(item->complete),
         yes_no(item->refresh_only), (const char[]){(char)item->before_images, '\0'}, yes_no(item->splits_updates),
-        yes_no(item->changes_only), item->disable_refresh, item->generation);
+        yes_no(item->changes_only), item->disable_refresh, item->generation, (int)item->conflict_level,
+        yes_no(item->recaptures));
 }
 
 /* Staged members lose their synchpoints, which tells them that the old CD table's changes are gone. */
@@ -312,7 +317,8 @@ static bool plan_one(struct admin *admin, const struct source_site *site, struct
         &admin->plan, capture, "ibmsnap_register",
         "source_owner, source_table, cd_owner, cd_table, before_img_prefix, signature, column_choice,\n    "
         "source_structure, source_condensed,"
-        " source_complete, refresh_only, before_images, chg_upd_to_del_ins, chgonly,\n    disable_refresh, generation",
+        " source_complete, refresh_only, before_images, chg_upd_to_del_ins, chgonly,\n    disable_refresh, generation, "
+        "conflict_level, recapture",
         sql_format(capture, arena, "%S, %S, %R", table->schema, table->name, settings_sql(capture, new, false, arena)),
         sql_format(capture, arena, "%R AND generation = %l",
                    source_condition(capture, table->schema, table->name, arena), new->generation));

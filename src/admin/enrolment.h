@@ -15,6 +15,8 @@ struct source_options {
     int is_ccd;
     int complete;
     int disable_refresh;
+    int conflict_level;
+    int recaptures;
 };
 
 struct enrolment {

@@ -2,12 +2,6 @@
 
 #include "db/value_json.h"
 
-static json_t *parsed(const char *text)
-{
-    json_t *json = text != NULL ? json_loads(text, JSON_ALLOW_NUL, NULL) : NULL;
-    return json != NULL ? json : json_null();
-}
-
 bool admin_exceptions(struct admin *admin, const struct set_name *name, size_t most, json_t *list, struct error *err)
 {
     struct set_site site;
@@ -24,7 +18,7 @@ bool admin_exceptions(struct admin *admin, const struct set_name *name, size_t m
                       "operation", text_json(item->operation), "reason", exception_reason_names[item->reason],
                       "outcome", exception_outcome_names[item->outcome], "key", text_json(item->key), "commitseq",
                       sequence_text(item->sequence).text, "message", text_json(item->message), "change",
-                      parsed(item->details)));
+                      json_of_text(item->details)));
     }
     return true;
 }

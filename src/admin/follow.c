@@ -3,6 +3,7 @@
 #include "admin/member_checks.h"
 #include "admin/member_rows.h"
 #include "admin/refit.h"
+#include "admin/replicas.h"
 #include "admin/sources.h"
 #include "apply/binding.h"
 #include "base/clock.h"
@@ -365,22 +366,36 @@ static bool take_new_tables(struct set_follower *follower, struct admin *admin, 
     return true;
 }
 
+static bool open_set(struct admin *admin, const struct apply_options *options, const char *set, struct set_site *site,
+                     struct error *err)
+{
+    *admin = (struct admin){.capture_schema = DEFAULT_CONTROL_SCHEMA};
+    for (size_t i = 0; i < options->servers->count; i++) {
+        *ARENA_PUSH(&admin->servers.arena, admin->servers.entries, admin->servers.count) = options->servers->entries[i];
+    }
+    return set_site_open(admin, &(struct set_name){options->url, options->qualifier, set}, site, err);
+}
+
 static bool follow(struct follower *base, const struct apply_options *options, const char *set, struct error *err)
 {
-    struct admin admin = {.capture_schema = DEFAULT_CONTROL_SCHEMA};
+    struct admin admin;
     struct set_site site;
-    for (size_t i = 0; i < options->servers->count; i++) {
-        *ARENA_PUSH(&admin.servers.arena, admin.servers.entries, admin.servers.count) = options->servers->entries[i];
-    }
-    bool ok = set_site_open(&admin, &(struct set_name){options->url, options->qualifier, set}, &site, err) &&
-              set_follow_structure(&admin, &site, err) &&
+    bool ok = open_set(&admin, options, set, &site, err) && set_follow_structure(&admin, &site, err) &&
               take_new_tables((struct set_follower *)base, &admin, &site, err);
+    return admin_finish(&admin, ok, err);
+}
+
+static bool define_way_back(const struct apply_options *options, const char *set, struct error *err)
+{
+    struct admin admin;
+    struct set_site site;
+    bool ok = open_set(&admin, options, set, &site, err) && replicas_define_way_back(&admin, &site, false, err);
     return admin_finish(&admin, ok, err);
 }
 
 void set_follower_init(struct set_follower *follower, const struct sync_request *sync, const struct schema *tables)
 {
-    *follower = (struct set_follower){{follow, wants}, sync, {0}};
+    *follower = (struct set_follower){{follow, wants, define_way_back}, sync, {0}};
     for (size_t i = 0; tables != NULL && i < tables->count; i++) {
         uint64_t name = hash_name(&tables->tables[i]);
         buffer_add(&follower->known, &name, sizeof name);

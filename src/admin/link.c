@@ -129,7 +129,7 @@ bool link_open(struct admin *admin, const struct link_request *request, struct l
               (!is_target || !link->source.has_control_tables ||
                db_query(link->target, &admin->arena, &sets, err,
                         "SELECT DISTINCT set_name, m.set_id FROM %C m JOIN %C p ON p.set_id = m.set_id "
-                        "WHERE source_id = %S ORDER BY 1, 2",
+                        "WHERE source_id = %S AND sender = '' ORDER BY 1, 2",
                         "spillway_member", "spillway_position", link->source.identity));
     for (size_t i = 0; ok && i < sets.row_count; i++) {
         const char *name = result_text(&sets, i, 0);

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "apply/handover.h"
+#include "apply/replica/limits.h"
 #include "catalog/shapes.h"
 
 static void add_column(struct member *member, const char *name, const char *expression, enum column_type type,
@@ -85,9 +86,9 @@ static void add_registered(struct draft *draft, struct arena *arena)
     const struct table *table = enrolment->table;
     struct member *member = &draft->member;
     bool is_listed = enrolment->new.choice == CHOICE_LISTED;
-    member->choice = is_listed || enrolment->new.structure == SOURCE_CCD ? CHOICE_LISTED
-                     : draft->spec->takes_all                            ? CHOICE_ALL
-                                                                         : CHOICE_DEFAULT;
+    member->choice = is_listed || enrolment->new.structure == SOURCE_CCD   ? CHOICE_LISTED
+                     : draft->spec->takes_all || member_is_two_way(member) ? CHOICE_ALL
+                                                                           : CHOICE_DEFAULT;
     for (size_t i = 0; i < table->column_count; i++) {
         if ((!is_listed || enrolment->columns[i]) && is_data(enrolment, i)) {
             add_column(member, table->columns[i].name, table->columns[i].name, COLUMN_AFTER, arena);
@@ -244,6 +245,10 @@ static bool check_load(const struct draft *draft, struct error *err)
         return refuse(draft, "--from is for a table that is filled already",
                       "give --load none too; with --load manual, give --from to `spillway load done`", err);
     }
+    if (load == LOAD_MANUAL && member_is_two_way(member)) {
+        return refuse(draft, "the rows that you loaded into a replica would be sent to the master",
+                      "leave --load out; or fill it first, and give --load none", err);
+    }
     if (load == LOAD_AUTO || (load == LOAD_NONE && (!member->complete || member->type->aggregates))) {
         return true;
     }
@@ -303,7 +308,9 @@ bool draft_settle(struct draft *draft, const struct set_site *site, struct arena
     struct member *member = &draft->member;
     struct outline *outline = &draft->outline;
     const struct table *table = draft->enrolment->table;
-    if (!check_feed(draft, err) || !outline_make(site->source.data, site->target, table, member, arena, outline, err)) {
+    if ((member_is_two_way(member) && !replica_check_table(table, err)) || !check_feed(draft, err) ||
+        !outline_make(site->source.data, site->target, table, member, arena, outline, err) ||
+        (member_is_two_way(member) && !replica_check_outline(outline, err))) {
         return false;
     }
     if (member->feed == FEED_CCD && internal_ccd(draft, site) != NULL &&
@@ -344,7 +351,7 @@ static bool can_read_internal_ccd(const struct draft *draft, const struct set_si
     return ccd != NULL && member->feed == FEED_LOG && set_is_staged(&site->set) && !set_site_reads_log(site) &&
            timing->event == NULL && timing->blocking == 0 && !draft->spec->is_internal &&
            !draft->spec->avoids_internal && draft->spec->model == NULL && !draft->spec->takes_all &&
-           draft->spec->load == LOAD_AUTO && member_can_reload(member) &&
+           draft->spec->load == LOAD_AUTO && member_can_reload(member) && !member_is_two_way(member) &&
            member->type->structure != STRUCTURE_JOINED_CCD &&
            outline_make(site->source.data, site->target, draft->enrolment->table, member, arena, &outline, err) &&
            serves(ccd, &outline, site->source.data);

@@ -27,8 +27,10 @@ struct member_spec {
     struct text_list group_by;
     struct text_list conditions;
     enum load_kind load;
-    const char *from; /* what --from says, or NULL */
-    bool takes_all;   /* a column that the source gains must not go unnoticed */
+    const char *from;         /* what --from says, or NULL */
+    bool takes_all;           /* a column that the source gains must not go unnoticed */
+    bool sets_conflict_level; /* of its source's registration, to this */
+    enum conflict_level conflict_level;
 };
 
 struct draft {

@@ -4,12 +4,14 @@
 #include "admin/member_checks.h"
 #include "admin/member_rows.h"
 #include "admin/members.h"
+#include "admin/replicas.h"
 #include "admin/reservation.h"
 #include "admin/sources.h"
 #include "admin/starting_point.h"
 #include "apply/binding.h"
 #include "apply/handover.h"
 #include "apply/likeness.h"
+#include "apply/replica/limits.h"
 
 struct addition {
     struct draft draft;
@@ -40,6 +42,12 @@ struct planner {
     struct mapping *mappings; /* onto tables that exist */
     size_t mapping_count;
 };
+
+/* A table belongs to one set, but a master's takes changes from any number of replicas besides. */
+static const char *sender_of(const struct set *set)
+{
+    return set->is_way_back ? set->id : "";
+}
 
 static bool same_table(const struct db *db, const char *schema, const char *name, const struct pairing *pairing)
 {
@@ -113,23 +121,45 @@ static bool check_no_loop(struct planner *planner, const struct pairing *pairing
     const char *target_id = NULL;
     bool is_target = false;
     int64_t loops = 0;
-    if (db_same(source, site->target) &&
-        registrations_find(&site->source.registrations, pairing->schema, pairing->name) == NULL) {
+    if (site->set.is_way_back ||
+        (db_same(source, site->target) &&
+         registrations_find(&site->source.registrations, pairing->schema, pairing->name) == NULL)) {
         return true;
     }
     if (!catalog_has(source, CONTROL_TARGET, &is_target, err) ||
         (is_target && !(catalog_read_identity(site->target, &planner->admin->arena, &target_id, err) &&
                         db_number(source, &loops, err,
                                   "SELECT count(*) FROM %C JOIN %C USING (set_id) WHERE source_id = %S AND "
-                                  "target_owner = %S AND target_table = %S",
+                                  "target_owner = %S AND target_table = %S AND set_id <> %S",
                                   "spillway_member", "spillway_position", target_id, pairing->source->schema,
-                                  pairing->source->name)))) {
+                                  pairing->source->name, site->set.id)))) {
         return false;
     }
     if (loops > 0) {
         error_set(err, ERROR_STOP, "table %s is itself a copy from %s, so its changes would go round in a loop",
                   pairing->source->label, site->target->label);
         return error_hint(err, "leave it out with --exclude, or end the other direction with `spillway remove`");
+    }
+    return true;
+}
+
+/* Its load would be passed on to those, and in a ring back to its own source. */
+static bool check_no_master(struct planner *planner, const struct table *table, struct error *err)
+{
+    struct db *target = planner->site->target;
+    bool is_target = false;
+    int64_t replicas = 0;
+    bool is_new = !planner->site->set.is_way_back &&
+                  find_owner(planner, &(struct pairing){NULL, table->schema, table->name}) == planner->owners.row_count;
+    if (is_new && (!catalog_has(target, CONTROL_TARGET, &is_target, err) ||
+                   (is_target && !db_number(target, &replicas, err,
+                                            "SELECT count(*) FROM %C WHERE target_owner = %S AND target_table = %S",
+                                            "spillway_member", table->schema, table->name)))) {
+        return false;
+    }
+    if (replicas > 0) {
+        error_set(err, ERROR_STOP, "target table %s is the master of replicas", table->label);
+        return error_hint(err, "end those first, with `spillway set drop` or `spillway remove`");
     }
     return true;
 }
@@ -197,7 +227,8 @@ static bool consider_new(struct planner *planner, const struct member_order *ord
     struct addition *addition = ARENA_NEW(arena, struct addition, 1);
     struct draft *draft = &addition->draft;
     *addition = (struct addition){.old = old, .table = schema_find(&planner->targets, pairing->schema, pairing->name)};
-    if (!make_draft(planner, order, draft, err)) {
+    if (!make_draft(planner, order, draft, err) ||
+        !replica_check_company(&draft->member, planner->site->members, planner->site->member_count, err)) {
         return false;
     }
     *ARENA_PUSH(arena, planner->outlines, planner->outline_count) = &draft->outline;
@@ -205,8 +236,8 @@ static bool consider_new(struct planner *planner, const struct member_order *ord
         !outline_check_key(planner->site->source.data, &draft->outline, arena, err) ||
         !starting_point_choose(planner->site, draft, arena, err) ||
         (addition->table != NULL &&
-         !(check_no_loop(planner, pairing, err) && map_existing(planner, &draft->outline, addition->table, err) &&
-           check_adoptable(planner, addition, err)))) {
+         !(check_no_loop(planner, pairing, err) && check_no_master(planner, addition->table, err) &&
+           map_existing(planner, &draft->outline, addition->table, err) && check_adoptable(planner, addition, err)))) {
         return false;
     }
     /* One that starts empty goes on from where it was, so that it misses no change. */
@@ -255,6 +286,9 @@ static bool consider(struct planner *planner, const struct member_order *order, 
 {
     struct set_site *site = planner->site;
     struct arena *arena = &planner->admin->arena;
+    if (order->spec->sets_conflict_level) {
+        enrolment_of(&planner->enrolments, order->pairing.source)->new.conflict_level = order->spec->conflict_level;
+    }
     const struct member *member = find_member(planner, &order->pairing);
     if (member == NULL || !has_source(member, order->pairing.source)) {
         return consider_new(planner, order, NULL, err);
@@ -296,7 +330,8 @@ static void plan_ownership(struct planner *planner, const struct addition *addit
     const struct set_site *site = planner->site;
     struct db *target = site->target;
     const struct member *member = &addition->draft.member;
-    const char *which = member_condition(target, member, arena);
+    const char *which =
+        sql_format(target, arena, "%R AND sender = %S", member_condition(target, member, arena), sender_of(&site->set));
     size_t owner = find_owner(planner, &(struct pairing){NULL, member->target_schema, member->target_name});
     if (owner < planner->owners.row_count) {
         /* A table that we created earlier keeps the indexes that it is still to get. */
@@ -316,12 +351,13 @@ static void plan_ownership(struct planner *planner, const struct addition *addit
                                  ? sql_format(target, arena, "%l", member->generation)
                                  : sql_format(target, arena, "CASE WHEN NOT EXISTS (SELECT 1 FROM %Q) THEN %l END",
                                               member->target_schema, member->target_name, member->generation);
-    plan_insert(plan, target, "spillway_member",
-                "target_owner, target_table, set_id, set_name, complete, first_generation, generation, after_load",
-                sql_format(target, arena, "%S, %S, %S, %S, %d, %l, %R,\n    %S", member->target_schema,
-                           member->target_name, site->set.id, site->set.name, member->complete, member->generation,
-                           generation, addition->after_load),
-                sql_format(target, arena, "%R AND set_id = %S", which, site->set.id));
+    plan_insert(
+        plan, target, "spillway_member",
+        "target_owner, target_table, sender, set_id, set_name, complete, first_generation, generation, after_load",
+        sql_format(target, arena, "%S, %S, %S, %S, %S, %d, %l, %R,\n    %S", member->target_schema, member->target_name,
+                   sender_of(&site->set), site->set.id, site->set.name, member->complete, member->generation,
+                   generation, addition->after_load),
+        sql_format(target, arena, "%R AND set_id = %S", which, site->set.id));
 }
 
 /* The control server comes first, so that it commits last and a running Apply finds all that it is told of. */
@@ -448,7 +484,8 @@ bool members_plan(struct admin *admin, struct set_site *site, const struct membe
         !catalog_has(site->target, CONTROL_TARGET, &has_owners, err) ||
         (has_owners &&
          !db_query(site->target, &admin->arena, &planner.owners, err,
-                   "SELECT target_owner, target_table, set_id, set_name, generation FROM %C", "spillway_member"))) {
+                   "SELECT target_owner, target_table, set_id, set_name, generation FROM %C WHERE sender = %S",
+                   "spillway_member", sender_of(&site->set)))) {
         return false;
     }
     for (size_t i = 0; i < count; i++) {
@@ -460,7 +497,10 @@ bool members_plan(struct admin *admin, struct set_site *site, const struct membe
         *ARENA_PUSH(&admin->arena, site->added, site->added_count) = planner.additions[i]->draft.member;
     }
     warn_of_cascades(&planner);
-    return (planner.outline_count == 0 || note(admin, plan_control_and_target(&planner, err), err)) &&
+    site->replaces = options->replace;
+    return note(admin, replicas_plan(admin, site, planner.outlines, planner.outline_count, &planner.targets, err),
+                err) &&
+           (planner.outline_count == 0 || note(admin, plan_control_and_target(&planner, err), err)) &&
            plan_source(&planner, err);
 }
 
@@ -483,5 +523,5 @@ bool members_carry_out(struct admin *admin, const struct set_site *site, struct 
     for (size_t i = 0; ok && admin_runs_plans(admin) && i < site->added_count; i++) {
         ok = site->added[i].state == MEMBER_NEW || member_mark_start(site, &site->added[i], err);
     }
-    return ok;
+    return ok && replicas_define_way_back(admin, site, site->replaces, err);
 }

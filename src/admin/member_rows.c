@@ -1,7 +1,8 @@
 #include "admin/member_rows.h"
 
 #define COLUMN_COLUMNS                                                                                                 \
-    "apply_qual, set_name, target_owner, target_table, target_name, col_type, is_key, colno, expression"
+    "apply_qual, set_name, whos_on_first, target_owner, target_table, target_name, col_type, is_key, colno, "          \
+    "expression"
 
 /* SQLite takes 500 terms in a compound SELECT. */
 enum {
@@ -22,8 +23,8 @@ static const char *letter(int code, struct arena *arena)
 
 static const char *member_key(struct admin *admin, const struct set_site *site, const struct member *member)
 {
-    return sql_format(site->control, &admin->arena, "%S, %S, %S, %S", site->set.qualifier, site->set.name,
-                      member->target_schema, member->target_name);
+    return sql_format(site->control, &admin->arena, "%S, %S, %S, %S, %S", site->set.qualifier, site->set.name,
+                      set_direction(&site->set), member->target_schema, member->target_name);
 }
 
 static void plan_columns(struct admin *admin, const struct set_site *site, const struct member *member, size_t first,
@@ -66,7 +67,8 @@ void member_plan_listing(struct admin *admin, const struct set_site *site, const
                      first + MOST_TERMS < member->column_count ? first + MOST_TERMS : member->column_count, listed);
     }
     plan_insert(&admin->plan, control, "ibmsnap_subs_membr",
-                "apply_qual, set_name, target_owner, target_table, source_owner, source_table,\n    target_structure, "
+                "apply_qual, set_name, whos_on_first, target_owner, target_table, source_owner, source_table,\n    "
+                "target_structure, "
                 "target_condensed, target_complete,"
                 " predicates, uow_cd_predicates, feed, column_choice, member_state,\n    load_point, signature, "
                 "generation, source_shape",

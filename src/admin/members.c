@@ -3,6 +3,7 @@
 #include "admin/member_checks.h"
 #include "admin/member_rows.h"
 #include "admin/queues.h"
+#include "admin/replicas.h"
 #include "admin/sources.h"
 #include "apply/binding.h"
 
@@ -144,6 +145,23 @@ static bool plan_redefinition(struct admin *admin, const struct set_site *site, 
     return plan_target_columns(admin, site, &draft, member->column_count, err) && enrolments_plan(&enrolments, err);
 }
 
+static void plan_refresh(struct admin *admin, const struct set_site *site, const struct member *member)
+{
+    member_plan_update(admin, site, member,
+                       sql_format(site->control, &admin->arena,
+                                  "generation = %l, member_state = 'N', load_point = NULL", catalog_new_generation()));
+}
+
+/* *partner stays NULL unless the member is a replica that has its way back. */
+static bool find_partner(struct admin *admin, const struct set_site *site, const struct member *member,
+                         struct set_site *back, const struct member **partner, struct error *err)
+{
+    bool found = false;
+    bool ok = !member_is_two_way(member) || replicas_find_way_back(admin, site, back, &found, err);
+    *partner = ok && found ? members_find_partner(back->members, back->member_count, member) : NULL;
+    return ok;
+}
+
 bool admin_member_alter(struct admin *admin, const struct member_request *request, struct error *err)
 {
     const struct member_spec *spec = &request->spec;
@@ -161,10 +179,16 @@ bool admin_member_alter(struct admin *admin, const struct member_request *reques
                      member->target_name);
     }
     if (request->refresh && !has_yet_to_start) {
-        member_plan_update(admin, &site, member,
-                           sql_format(site.control, &admin->arena,
-                                      "generation = %l, member_state = 'N', load_point = NULL",
-                                      catalog_new_generation()));
+        plan_refresh(admin, &site, member);
+    }
+    struct set_site back;
+    const struct member *partner = NULL;
+    if (request->refresh && !find_partner(admin, &site, member, &back, &partner, err)) {
+        return false;
+    }
+    /* That lets it go on after a gap, and otherwise changes nothing. */
+    if (partner != NULL && partner->state != MEMBER_HANDED_OVER) {
+        plan_refresh(admin, &back, partner);
     }
     return admin_carry_out(admin, err);
 }
@@ -194,46 +218,53 @@ static void plan_leaving(struct admin *admin, const struct set_site *site, const
     }
 }
 
-/* Nothing would read the set's log any more. The next member starts afresh. */
-static bool drop_with_log(struct admin *admin, const struct set_site *site, const struct member *member,
-                          struct error *err)
+/* If nothing reads the set's log any more, it must have been paused. The next member then starts afresh. */
+static bool drop_one(struct admin *admin, const struct set_site *site, const struct member *member, struct error *err)
 {
-    if (!set_pause(admin, site, err)) {
-        return false;
+    struct db *data = site->source.data;
+    size_t sharers = 0;
+    if (count_readers(site, member, &sharers) == 0 && member_is_logged(member)) {
+        plan_sql(&admin->plan, site->target, "UPDATE %C SET token = NULL WHERE set_id = %S", "spillway_position",
+                 site->set.id);
+        plan_leaving(admin, site, member);
+        return admin_carry_out(admin, err) && set_plan_leaving_source(admin, &site->source, site->set.id, true, err);
     }
-    plan_sql(&admin->plan, site->target, "UPDATE %C SET token = NULL WHERE set_id = %S", "spillway_position",
-             site->set.id);
     plan_leaving(admin, site, member);
-    if (!admin_carry_out(admin, err) || !set_plan_leaving_source(admin, &site->source, site->set.id, true, err)) {
+    if (site->source.has_control_tables) {
+        plan_alone(&admin->plan, site->source.capture, "DELETE FROM %C WHERE set_id = %S AND %R", "ibmsnap_pruncntl",
+                   site->set.id, member_condition(site->source.capture, member, &admin->arena));
+    }
+    if (route_is_queue(site->set.route) && member_is_logged(member) && site->source.has_control_tables &&
+        !queue_plan_leaving(admin, site, member, err)) {
         return false;
     }
-    set_plan_resumption(admin, site);
-    return admin_carry_out(admin, err);
+    return set_is_captured(&site->set) || sharers > 0 || !member_is_logged(member) ||
+           data->driver->source->plan_forget(data, set_log_name(&site->set, &admin->arena), member->source_schema,
+                                             member->source_name, &admin->plan, err);
 }
 
 bool admin_member_drop(struct admin *admin, const struct member_request *request, struct error *err)
 {
     struct set_site site;
+    struct set_site back;
     const struct member *member = NULL;
+    const struct member *partner = NULL;
     size_t sharers = 0;
-    if (!set_site_open(admin, &request->set, &site, err) || !member_find(&site, request->table, &member, err)) {
+    if (!set_site_open(admin, &request->set, &site, err) || !member_find(&site, request->table, &member, err) ||
+        !find_partner(admin, &site, member, &back, &partner, err)) {
         return false;
     }
-    if (count_readers(&site, member, &sharers) == 0 && member_is_logged(member)) {
-        return drop_with_log(admin, &site, member, err);
+    bool pauses = partner != NULL || (count_readers(&site, member, &sharers) == 0 && member_is_logged(member));
+    if (partner != NULL) {
+        replicas_warn_of_unsent(admin, member->target_name);
     }
-    struct db *data = site.source.data;
-    plan_leaving(admin, &site, member);
-    if (site.source.has_control_tables) {
-        plan_alone(&admin->plan, site.source.capture, "DELETE FROM %C WHERE set_id = %S AND %R", "ibmsnap_pruncntl",
-                   site.set.id, member_condition(site.source.capture, member, &admin->arena));
-    }
-    if (route_is_queue(site.set.route) && member_is_logged(member) && site.source.has_control_tables &&
-        !queue_plan_leaving(admin, &site, member, err)) {
+    if ((pauses && !set_pause(admin, &site, err)) ||
+        (partner != NULL && !(drop_one(admin, &back, partner, err) && admin_carry_out(admin, err))) ||
+        !drop_one(admin, &site, member, err)) {
         return false;
     }
-    return (set_is_captured(&site.set) || sharers > 0 || !member_is_logged(member) ||
-            data->driver->source->plan_forget(data, set_log_name(&site.set, &admin->arena), member->source_schema,
-                                              member->source_name, &admin->plan, err)) &&
-           admin_carry_out(admin, err);
+    if (pauses) {
+        set_plan_resumption(admin, &site);
+    }
+    return admin_carry_out(admin, err);
 }

@@ -22,7 +22,7 @@ struct member_order {
  */
 MUST_CHECK bool members_plan(struct admin *admin, struct set_site *site, const struct member_order *orders,
                              size_t count, const struct member_options *options, struct error *err);
-/* Carries out that plan. Members that Apply does not load get the present as their start. */
+/* Carries out that plan. Members that Apply does not load get the present as their start, and replicas a way back. */
 MUST_CHECK bool members_carry_out(struct admin *admin, const struct set_site *site, struct error *err);
 MUST_CHECK bool member_mark_start(const struct set_site *site, const struct member *member, struct error *err);
 /* By the name of its target table, or else of its source. */

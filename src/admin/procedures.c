@@ -49,7 +49,7 @@ static bool choose(struct admin *admin, const struct set_name *name, const struc
 
 static bool can_be_loaded(const struct member *member)
 {
-    return member_is_logged(member) && member_can_reload(member);
+    return member_is_logged(member) && member_can_reload(member) && !member_is_two_way(member);
 }
 
 static bool waits(const struct member *member)
@@ -64,8 +64,8 @@ bool admin_load_begin(struct admin *admin, const struct set_name *name, const st
     struct choice choice;
     const struct set_site *site = &choice.site;
     const struct table *source = NULL;
-    bool ok = choose(admin, name, tables, can_be_loaded, "can be loaded by hand, as a copy of a logged table can",
-                     &choice, err);
+    bool ok = choose(admin, name, tables, can_be_loaded,
+                     "can be loaded by hand, as a one-way copy of a logged table can", &choice, err);
     for (size_t i = 0; ok && i < choice.count; i++) {
         ok = member_find_source(site->source.data, &site->source.tables, &choice.members[i], &admin->arena, &source,
                                 err);
@@ -147,7 +147,7 @@ bool admin_load_done(struct admin *admin, const struct set_name *name, const str
 
 static bool can_recover(const struct member *member)
 {
-    return member_is_logged(member) && !member->type->aggregates;
+    return member_is_logged(member) && !member->type->aggregates && !member_is_two_way(member);
 }
 
 /* Commit times can be equal, or a little out of order. That overlap harms only history, which has an exact place too.
@@ -201,8 +201,8 @@ static bool plan_window(struct admin *admin, const struct set_site *site, const 
 bool admin_recover(struct admin *admin, const struct recovery *recovery, struct error *err)
 {
     struct choice choice;
-    bool ok = choose(admin, &recovery->set, &recovery->tables, can_recover, "takes changes from a CD table one by one",
-                     &choice, err);
+    bool ok = choose(admin, &recovery->set, &recovery->tables, can_recover,
+                     "takes changes from a CD table one by one, and sends none back", &choice, err);
     if (ok && !set_is_staged(&choice.site.set)) {
         error_set(err, ERROR_STOP, "set %s has the %s route, whose changes cannot be picked by time",
                   choice.site.set.name, route_kind(choice.site.set.route));

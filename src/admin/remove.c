@@ -1,6 +1,7 @@
 #include "admin/remove.h"
 
 #include "admin/queues.h"
+#include "admin/replicas.h"
 #include "admin/reservation.h"
 #include "admin/sets.h"
 #include "admin/sources.h"
@@ -147,11 +148,13 @@ static bool plan_unused_registrations(struct admin *admin, const struct source_s
 
 struct parting {
     struct db *target;
-    struct result set_ids; /* of the sets from this source to this target */
-    const char *leaving;   /* the condition that picks their rows */
-    struct set *sets;      /* all that the target controls */
+    const struct parting *outward; /* if set, only the ways back of that one's sets leave */
+    struct result set_ids;         /* of the sets from this source to this target */
+    const char *leaving;           /* the condition that picks their rows */
+    struct set *sets;              /* all that the target controls */
     size_t set_count;
     int64_t other_positions;
+    bool is_two_way; /* the other direction has been, or will be, seen to */
 };
 
 static bool find_parting(struct admin *admin, const struct source_site *site, struct parting *parting,
@@ -162,7 +165,8 @@ static bool find_parting(struct admin *admin, const struct source_site *site, st
     if (!catalog_has(target, CONTROL_TARGET, &is_target, err) ||
         !sets_read(target, NULL, NULL, &admin->arena, &parting->sets, &parting->set_count, err) ||
         (is_target && !(db_query(target, &admin->arena, &parting->set_ids, err,
-                                 "SELECT set_id FROM %C WHERE source_id = %S", "spillway_position", site->identity) &&
+                                 "SELECT set_id FROM %C WHERE source_id = %S AND %R", "spillway_position",
+                                 site->identity, parting->outward != NULL ? parting->outward->leaving : "1 = 1") &&
                         db_number(target, &parting->other_positions, err, "SELECT count(*) - %z FROM %C",
                                   parting->set_ids.row_count, "spillway_position")))) {
         return false;
@@ -197,7 +201,7 @@ static bool free_target(struct admin *admin, const struct parting *parting, stru
         set_plan_unlisting(admin, set != NULL ? set : &(struct set){.id = result_text(&parting->set_ids, i, 0)},
                            set != NULL ? target : NULL, target);
         sets_left -= set != NULL;
-        if (set == NULL) {
+        if (set == NULL && !parting->is_two_way) {
             plan_notice(&admin->plan,
                         "one of the sets has another control server: drop it there too, with `spillway set drop`");
         }
@@ -214,13 +218,13 @@ static bool free_target(struct admin *admin, const struct parting *parting, stru
            admin_carry_out(admin, err);
 }
 
-static bool remove_target(struct admin *admin, const struct source_site *site, struct db *target, struct error *err)
+static bool remove_one_way(struct admin *admin, const struct source_site *site, struct parting parting,
+                           struct error *err)
 {
-    struct parting parting = {.target = target};
+    struct db *target = parting.target;
     int64_t staying = 0;
-    if (!find_parting(admin, site, &parting, err) ||
-        (site->has_control_tables && !db_number(site->capture, &staying, err, "SELECT count(*) FROM %C WHERE NOT (%R)",
-                                                "ibmsnap_pruncntl", parting.leaving))) {
+    if (site->has_control_tables && !db_number(site->capture, &staying, err, "SELECT count(*) FROM %C WHERE NOT (%R)",
+                                               "ibmsnap_pruncntl", parting.leaving)) {
         return false;
     }
     if (parting.set_ids.row_count == 0 && staying > 0) {
@@ -254,6 +258,23 @@ static bool remove_target(struct admin *admin, const struct source_site *site, s
         }
     }
     return free_target(admin, &parting, err);
+}
+
+/* A set of replicas has the same id at both ends, and goes as a whole, whichever of them is named first. */
+static bool remove_target(struct admin *admin, const struct source_site *site, struct db *target, struct error *err)
+{
+    struct parting out = {.target = target};
+    struct parting back = {.target = site->data, .outward = &out, .is_two_way = true};
+    struct source_site other;
+    if (!find_parting(admin, site, &out, err) || !source_site_read(admin, target, &other, err) ||
+        !find_parting(admin, &other, &back, err)) {
+        return false;
+    }
+    out.is_two_way = back.set_ids.row_count > 0;
+    if (out.is_two_way) {
+        replicas_warn_of_unsent(admin, "its tables");
+    }
+    return (!out.is_two_way || remove_one_way(admin, &other, back, err)) && remove_one_way(admin, site, out, err);
 }
 
 bool admin_remove(struct admin *admin, const char *source, const char *target, struct error *err)

@@ -15,11 +15,6 @@ bool member_is_a_copy(const struct member *member)
     return member_can_reload(member) && !member->type->is_ccd && !member->type->aggregates;
 }
 
-bool rule_is_of(const struct db *db, const struct rule *rule, const char *schema, const char *table)
-{
-    return same_name(db->ignores_case, rule->table, table) && text_equal(rule->schema, schema);
-}
-
 /* NULL if it is not copied. */
 static const char *copy_of_column(const struct db *source, const struct member *member, const char *name)
 {

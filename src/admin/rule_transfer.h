@@ -7,7 +7,7 @@
 
 /* Whether the member's table could take its source's place. */
 bool member_is_a_copy(const struct member *member);
-bool rule_is_of(const struct db *db, const struct rule *rule, const char *schema, const char *table);
+
 /* Returns why that cannot be done, or NULL. */
 const char *rule_transfer(const struct link *link, const struct member *member, const struct rule *rule,
                           struct arena *arena, struct rule *moved);

@@ -1,5 +1,6 @@
 #include "admin/schedules.h"
 
+#include "admin/replicas.h"
 #include "apply/statements.h"
 
 bool statement_plan(struct admin *admin, const struct set_site *site, const struct set_statement *statement,
@@ -25,7 +26,7 @@ bool admin_statement_add(struct admin *admin, const struct set_name *name, struc
                          struct error *err)
 {
     struct set_site site;
-    return set_site_open(admin, name, &site, err) &&
+    return set_site_open(admin, name, &site, err) && replicas_check_set(&site, &site.set, 1, err) &&
            db_number(site.control, &statement->number, err, "SELECT coalesce(max(stmt_number), 0) + 1 FROM %C WHERE %R",
                      "ibmsnap_subs_stmts", set_condition(site.control, &site.set, &admin->arena)) &&
            statement_plan(admin, &site, statement, err) && admin_carry_out(admin, err);

@@ -2,12 +2,14 @@
 
 #include "admin/member_draft.h"
 #include "admin/queues.h"
+#include "admin/replicas.h"
 #include "admin/sources.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "capture/cd_table.h"
 
 #define STOP_PATIENCE (30 * SECOND)
+#define ASK_FOR_REFRESH "lastsuccess = NULL, synchtime = NULL, synchpoint = NULL"
 
 bool set_site_find(struct admin *admin, const struct set_name *name, struct set_site *site, struct error *err)
 {
@@ -102,15 +104,16 @@ static void plan_rows(struct admin *admin, const struct set_site *site)
         &admin->plan, site->control, "ibmsnap_subs_set",
         "apply_qual, set_name, activate, source_server, target_server, set_id, route,\n    capture_schema, "
         "fire_triggers, replace_unfit,"
-        " refresh_type, sleep_minutes, event_name, max_synch_minutes, ccd_schema,\n    on_conflict, on_ddl, structure",
+        " refresh_type, sleep_minutes, event_name, max_synch_minutes, ccd_schema,\n    on_conflict, on_ddl, structure, "
+        "whos_on_first",
         sql_format(
-            site->control, arena, "%S, %S, %d, %S, %S, %S, %S, %S, %d, %d, %S, %R, %S, %R, %S, %S, %S, %S",
+            site->control, arena, "%S, %S, %d, %S, %S, %S, %S, %S, %d, %d, %S, %R, %S, %R, %S, %S, %S, %S, %S",
             set->qualifier, set->name, (int)set->activate, set->source_server, set->target_server, set->id, set->route,
             set->capture_schema, set->fire_triggers, set->replace_unfit, refresh_type(&set->timing),
             minutes_sql(set->timing.interval, arena), set->timing.event, minutes_sql(set->timing.blocking, arena),
             set->ccd_schema != NULL ? set->ccd_schema : DEFAULT_CONTROL_SCHEMA, conflict_policy_names[set->on_conflict],
-            ddl_policy_names[set->on_ddl], structure_rule_names[set->structure]),
-        sql_format(site->control, arena, "set_id = %S", set->id));
+            ddl_policy_names[set->on_ddl], structure_rule_names[set->structure], set_direction(set)),
+        sql_format(site->control, arena, "set_id = %S AND whos_on_first = %S", set->id, set_direction(set)));
     plan_insert(&admin->plan, site->target, "spillway_position", "set_id, source_id",
                 sql_format(site->target, arena, "%S, %S", set->id, site->source.identity),
                 sql_format(site->target, arena, "set_id = %S", set->id));
@@ -134,7 +137,7 @@ bool set_plan(struct admin *admin, struct set_site *site, struct error *err)
     site->control_server =
         server_name_for(site->control, db_same(site->control, site->target) ? target_id : control_id, &admin->arena);
     if (site->is_new) {
-        set->id = arena_text(&admin->arena, text_random(16).text);
+        set->id = set->is_way_back ? set->id : arena_text(&admin->arena, text_random(16).text);
         set->capture_schema = site->source.data->control_schema;
         plan_rows(admin, site);
     }
@@ -224,19 +227,22 @@ void set_plan_unlisting(struct admin *admin, const struct set *set, struct db *c
 {
     static const char *const at_control[] = {"ibmsnap_subs_cols", "ibmsnap_subs_membr", "ibmsnap_subs_stmts",
                                              "ibmsnap_applytrail", "ibmsnap_subs_set"};
+    static const char *const at_target[] = {"spillway_member", "spillway_position", "spillway_exception",
+                                            "spillway_dispute", "spillway_rejection"};
     struct plan *plan = &admin->plan;
     for (size_t i = 0; control != NULL && i < COUNT_OF(at_control); i++) {
-        plan_sql(plan, control, "DELETE FROM %C WHERE %R", at_control[i], set_condition(control, set, &admin->arena));
+        plan_sql(plan, control, "DELETE FROM %C WHERE %R", at_control[i],
+                 set_name_condition(control, set, &admin->arena));
     }
     if (control != NULL) {
         plan_sql(plan, control,
                  "DELETE FROM %C WHERE name NOT IN (SELECT source_server FROM %C UNION SELECT target_server FROM %C)",
                  "spillway_server", "ibmsnap_subs_set", "ibmsnap_subs_set");
     }
+    for (size_t i = 0; target != NULL && i < COUNT_OF(at_target); i++) {
+        plan_sql(plan, target, "DELETE FROM %C WHERE set_id = %S", at_target[i], set->id);
+    }
     if (target != NULL) {
-        plan_sql(plan, target, "DELETE FROM %C WHERE set_id = %S", "spillway_member", set->id);
-        plan_sql(plan, target, "DELETE FROM %C WHERE set_id = %S", "spillway_position", set->id);
-        plan_sql(plan, target, "DELETE FROM %C WHERE set_id = %S", "spillway_exception", set->id);
         set_plan_forgetting_views(admin, target);
     }
 }
@@ -379,7 +385,7 @@ static const char *assignments(const struct db *control, const struct set *set, 
         sql_add(&sql, ", ccd_schema = %S", set->ccd_schema);
     }
     if (request->refresh) {
-        sql_add(&sql, ", lastsuccess = NULL, synchtime = NULL, synchpoint = NULL");
+        sql_add(&sql, ", " ASK_FOR_REFRESH);
     }
     return sql_finish(&sql, arena);
 }
@@ -395,16 +401,37 @@ bool admin_set_alter(struct admin *admin, const struct set_request *request, str
         return false;
     }
     bool moves = !text_equal(set.route, site.set.route);
-    if (!check_timing(&set, err) ||
+    const char *policies = set_take_policies(&set, &request->policies, &admin->arena);
+    if (!check_timing(&set, err) || !replicas_check_set(&site, &set, 0, err) ||
         ((moves || route_is_queue(request->route)) && !set_site_connect(admin, &site, err)) ||
         (moves && !change_route(admin, &site, set.route, err))) {
         return false;
     }
     queue_plan_limits(admin, &site.source, request->route);
-    plan_alone(&admin->plan, site.control, "UPDATE %C SET %R%R WHERE %R", "ibmsnap_subs_set",
-               assignments(site.control, &set, request, moves, &admin->arena),
-               set_take_policies(&set, &request->policies, &admin->arena),
-               set_condition(site.control, &set, &admin->arena));
+    /* A way back only has something to refresh if it has stopped at a gap. */
+    const char *both_ways =
+        request->refresh && set_site_has_replicas(&site)
+            ? sql_format(site.control, &admin->arena, ";\nUPDATE %C SET " ASK_FOR_REFRESH " WHERE %R",
+                         "ibmsnap_subs_set", set_name_condition(site.control, &set, &admin->arena))
+            : "";
+    plan_alone(&admin->plan, site.control, "UPDATE %C SET %R%R WHERE %R%R", "ibmsnap_subs_set",
+               assignments(site.control, &set, request, moves, &admin->arena), policies,
+               set_condition(site.control, &set, &admin->arena), both_ways);
+    return admin_carry_out(admin, err);
+}
+
+static bool plan_dropping_way_back(struct admin *admin, const struct set_site *site, struct error *err)
+{
+    struct set_site back;
+    bool found = false;
+    if (!replicas_find_way_back(admin, site, &back, &found, err) ||
+        (found && site->target != NULL && !set_plan_leaving_source(admin, &back.source, back.set.id, false, err))) {
+        return false;
+    }
+    if (found) {
+        replicas_warn_of_unsent(admin, "its tables");
+        set_plan_unlisting(admin, &back.set, NULL, back.target);
+    }
     return admin_carry_out(admin, err);
 }
 
@@ -418,12 +445,13 @@ bool admin_set_drop(struct admin *admin, const struct set_request *request, stru
     bool has_source = source_site_of_set(admin, site.control, &site.set, &site.source, err);
     if (!has_source) {
         log_warning("%s; if that source still exists, free it with `spillway remove SOURCE`", err->message);
+        site.source.data = NULL;
     }
     if (!admin_open_server(admin, site.control, site.set.target_server, DEFAULT_CONTROL_SCHEMA, &site.target, err)) {
         log_warning("%s; the set's rows stay in that target's control tables", err->message);
         site.target = NULL;
     }
-    if (!set_pause(admin, &site, err) ||
+    if (!set_pause(admin, &site, err) || !plan_dropping_way_back(admin, &site, err) ||
         (has_source && !set_plan_leaving_source(admin, &site.source, site.set.id, false, err))) {
         return false;
     }

@@ -18,6 +18,7 @@ struct set_site {
     size_t member_count;
     struct member *added; /* by the plan */
     size_t added_count;
+    bool replaces;         /* it may redefine members */
     struct position start; /* where the plan has the log of a direct set start, if it has a token */
 };
 

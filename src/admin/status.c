@@ -94,6 +94,24 @@ static json_t *schedule_report(const struct timing *timing, struct arena *arena)
     return text_or_null(arena_format(arena, "%s%s%s", timer, event, slices));
 }
 
+static bool add_way_back(struct admin *admin, struct db *control, const struct set *set, json_t *report,
+                         struct error *err)
+{
+    struct set *back = NULL;
+    size_t count = 0;
+    int64_t rejected = 0;
+    bool ok = sets_read_ways_back(control, set->qualifier, set->name, &admin->arena, &back, &count, err) &&
+              (count == 0 || db_number(control, &rejected, err, "SELECT sum(set_rejected_trxs) FROM %C WHERE %R",
+                                       "ibmsnap_applytrail", set_condition(control, back, &admin->arena)));
+    if (ok && count > 0) {
+        json_object_set_new(report, "way_back",
+                            json_pack("{s:o, s:o, s:o, s:I}", "synchpoint", sequence_or_null(back->synchpoint),
+                                      "synchtime", time_or_null(back->synchtime), "lastsuccess",
+                                      time_or_null(back->lastsuccess), "rejected", (json_int_t)rejected));
+    }
+    return ok;
+}
+
 static bool add_set(struct admin *admin, struct db *control, const struct set *set, const struct result *servers,
                     json_t *list, struct error *err)
 {
@@ -128,7 +146,9 @@ static bool add_set(struct admin *admin, struct db *control, const struct set *s
             text_or_null(set->error), "hint", text_or_null(set->hint), "members", member_list, "statements",
             statement_list, "on_conflict", conflict_policy_names[set->on_conflict], "on_ddl",
             ddl_policy_names[set->on_ddl], "structure", structure_rule_names[set->structure]));
-    return true;
+    json_t *report = json_array_get(list, json_array_size(list) - 1);
+    json_object_set_new(report, "way_back", json_null());
+    return count == 0 || !member_is_two_way(members) || add_way_back(admin, control, set, report, err);
 }
 
 static bool add_sets(struct admin *admin, struct db *control, json_t *list, struct error *err)
@@ -159,14 +179,15 @@ static void add_sources(struct admin *admin, const struct source_site *site, con
                             : text_equal(item->state, "A")                  ? "captured"
                             : text_equal(item->state, "S")                  ? "stopped"
                                                                             : "inactive";
-        json_array_append_new(list,
-                              json_pack("{s:o, s:s, s:s, s:o, s:o, s:o, s:b, s:b, s:b, s:b, s:o}", "table",
-                                        table_name(item->schema, item->name, &admin->arena), "kind", kind, "state",
-                                        state, "cd_table", text_or_null(item->cd_table), "ccd_table",
-                                        text_or_null(item->ccd_table), "columns", text_or_null(item->signature),
-                                        "before_images", item->before_images == IMAGES_ASKED, "split_updates",
-                                        item->splits_updates, "changes_only", item->changes_only, "disable_refresh",
-                                        item->disable_refresh, "error", text_or_null(item->state_info)));
+        json_array_append_new(
+            list,
+            json_pack("{s:o, s:s, s:s, s:o, s:o, s:o, s:b, s:b, s:b, s:b, s:s, s:b, s:o}", "table",
+                      table_name(item->schema, item->name, &admin->arena), "kind", kind, "state", state, "cd_table",
+                      text_or_null(item->cd_table), "ccd_table", text_or_null(item->ccd_table), "columns",
+                      text_or_null(item->signature), "before_images", item->before_images == IMAGES_ASKED,
+                      "split_updates", item->splits_updates, "changes_only", item->changes_only, "disable_refresh",
+                      item->disable_refresh, "conflict_level", conflict_level_names[item->conflict_level], "recapture",
+                      item->recaptures, "error", text_or_null(item->state_info)));
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include "admin/follow.h"
 #include "admin/queues.h"
+#include "admin/replicas.h"
 #include "admin/reservation.h"
 #include "admin/sources.h"
 #include "apply/apply.h"
@@ -34,9 +35,9 @@ static bool find_set(struct admin *admin, const struct sync_request *request, st
         site->set = (struct set){.qualifier = name,
                                  .name = name,
                                  .activate = SET_ACTIVE,
-                                 .route = route != NULL ? route
-                                          : is_prepared ? ROUTE_STAGED
-                                                        : ROUTE_DIRECT,
+                                 .route = route != NULL                        ? route
+                                          : is_prepared || request->is_two_way ? ROUTE_STAGED
+                                                                               : ROUTE_DIRECT,
                                  .fire_triggers = request->fire_triggers,
                                  .replace_unfit = request->replace_unfit};
         (void)set_take_policies(&site->set, &request->policies, &admin->arena);
@@ -63,7 +64,15 @@ static bool find_set(struct admin *admin, const struct sync_request *request, st
                  "ibmsnap_subs_set", site->set.fire_triggers, site->set.replace_unfit, policies,
                  set_condition(site->control, &site->set, &admin->arena));
     }
-    return members_read(site->control, &site->set, &admin->arena, &site->members, &site->member_count, err);
+    if (!members_read(site->control, &site->set, &admin->arena, &site->members, &site->member_count, err)) {
+        return false;
+    }
+    if (site->member_count > 0 && request->is_two_way && !set_site_has_replicas(site)) {
+        error_set(err, ERROR_STOP, "these two databases are already joined one way");
+        return error_hint(
+            err, "leave --two-way out; or end that with `spillway remove SOURCE TARGET`, and give --replace too");
+    }
+    return replicas_check_set(site, &site->set, 0, err);
 }
 
 static bool check_renames(const struct source_site *source, const struct text_list *renames, struct error *err)
@@ -124,23 +133,27 @@ static bool deal_out(const struct source_site *source, const struct text_list *f
 
 /* A table that is a member already keeps the target that it has, and what the command line does not speak of. */
 static struct member_order make_order(struct admin *admin, const struct set_site *site, const struct table *table,
-                                      struct member_spec *spec, const struct text_list *renames)
+                                      struct member_spec *spec, const struct sync_request *request)
 {
     bool is_explicit = spec->columns.count + spec->conditions.count > 0;
     spec->takes_all = true;
+    spec->type = request->is_two_way || set_site_has_replicas(site) ? target_type_numbered(STRUCTURE_REPLICA) : NULL;
+    spec->sets_conflict_level = request->conflict_level >= 0;
+    spec->conflict_level =
+        spec->sets_conflict_level ? (enum conflict_level)request->conflict_level : CONFLICTS_STANDARD;
     for (struct member *member = site->members; member < site->members + site->member_count; member++) {
         if (text_equal(member->source_name, table->name) && text_equal(member->source_schema, table->schema)) {
             if (spec->conditions.count == 0 && member->predicate != NULL) {
                 spec->conditions = (struct text_list){&member->predicate, 1};
             }
-            bool is_plain = member->type->structure == STRUCTURE_COPY &&
+            bool is_plain = (member->type->structure == STRUCTURE_COPY || member_is_two_way(member)) &&
                             (member->choice != CHOICE_LISTED || spec->columns.count > 0);
             spec->model = is_plain ? NULL : member;
             return (struct member_order){{table, member->target_schema, member->target_name}, spec, is_explicit};
         }
     }
-    return (struct member_order){pair_by_default(site->source.data, site->target, table, renames, &admin->arena), spec,
-                                 is_explicit};
+    return (struct member_order){
+        pair_by_default(site->source.data, site->target, table, &request->renames, &admin->arena), spec, is_explicit};
 }
 
 static bool plan_sync(struct admin *admin, const struct sync_request *request, struct set_site *site,
@@ -169,11 +182,15 @@ static bool plan_sync(struct admin *admin, const struct sync_request *request, s
             specs[i].load = request->load;
             specs[i].from = request->from;
         }
-        orders[i] = make_order(admin, site, tables.items[i], &specs[i], &request->renames);
+        orders[i] = make_order(admin, site, tables.items[i], &specs[i], request);
         if (site->is_new && request->route == NULL &&
             (specs[i].conditions.count > 0 || tables.items[i]->kind == TABLE_VIEW)) {
             site->set.route = ROUTE_STAGED;
         }
+    }
+    if (request->conflict_level >= 0 && !request->is_two_way && !set_site_has_replicas(site)) {
+        error_set(err, ERROR_USAGE, "--conflict-level is for replicas");
+        return error_hint(err, "give --two-way too; the conflicts of a one-way copy follow --on-conflict");
     }
     *table_count = tables.count;
     if (((site->is_new || request->options.check_all) && !queue_check(admin, site->set.route, err)) ||
@@ -196,7 +213,7 @@ bool sync_add_table(struct admin *admin, const struct sync_request *request, str
         !deal_out(&site->source, &request->columns, true, true, &tables, &spec, &admin->arena, err)) {
         return false;
     }
-    struct member_order order = make_order(admin, site, table, &spec, &request->renames);
+    struct member_order order = make_order(admin, site, table, &spec, request);
     return members_plan(admin, site, &order, 1, &options, err) && admin_carry_out(admin, err);
 }
 

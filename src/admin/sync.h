@@ -15,6 +15,8 @@ struct sync_request {
     struct text_list columns;
     bool fire_triggers;
     bool replace_unfit;
+    bool is_two_way;
+    int conflict_level; /* or -1 */
     struct policies policies;
     enum load_kind load;
     const char *from; /* the place in the log at which tables that Apply does not load stand; or NULL */

@@ -37,7 +37,7 @@ struct supervisor {
     bool has_read;
     int64_t next_reading;
     int64_t last_turn;
-    struct companion *companion;
+    struct companion *companions[2]; /* at the source and at a replica; or NULL */
     int bell;
 };
 
@@ -64,7 +64,8 @@ static struct worker *worker_for(struct supervisor *supervisor, const struct set
     struct worker *worker = ARENA_NEW(&supervisor->arena, struct worker, 1);
     worker->job = (struct set_job){.options = supervisor->options,
                                    .name = arena_text(&supervisor->arena, set->name),
-                                   .companion = supervisor->companion};
+                                   .companion = supervisor->companions[0],
+                                   .replica_companion = supervisor->companions[1]};
     worker->shift.job = &worker->job;
     *ARENA_PUSH(&supervisor->arena, supervisor->workers, supervisor->count) = worker;
     *ARENA_PUSH(&supervisor->arena, supervisor->shifts, supervisor->shift_count) = &worker->shift;
@@ -196,6 +197,16 @@ static bool is_over(struct supervisor *supervisor, bool *ok, struct error *err)
     return over;
 }
 
+static bool check_companions(const struct supervisor *supervisor, struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(supervisor->companions); i++) {
+        if (supervisor->companions[i] != NULL && companion_has_failed(supervisor->companions[i])) {
+            return error_set(err, ERROR_STOP, "Capture stopped");
+        }
+    }
+    return true;
+}
+
 static bool supervise(void *argument, struct error *err)
 {
     struct supervisor *supervisor = argument;
@@ -206,9 +217,7 @@ static bool supervise(void *argument, struct error *err)
     supervisor->next_reading = 0;
     while (ok && (ok = dispatch(supervisor, err)) && !is_over(supervisor, &ok, err)) {
         int64_t rest = supervisor->next_reading - clock_steady();
-        ok = task_await_bell(supervisor->bell, rest > 0 ? rest : 0, err) &&
-             (supervisor->companion == NULL || !companion_has_failed(supervisor->companion) ||
-              error_set(err, ERROR_STOP, "Capture stopped"));
+        ok = task_await_bell(supervisor->bell, rest > 0 ? rest : 0, err) && check_companions(supervisor, err);
     }
     /* No set runs without the qualifier's lock. */
     for (size_t i = 0; i < supervisor->count; i++) {
@@ -229,10 +238,15 @@ static bool supervise(void *argument, struct error *err)
 bool apply_run(const struct apply_options *options, struct db *control, struct error *err)
 {
     struct supervisor supervisor = {.options = options, .control = control, .bell = bell_open()};
-    supervisor.companion = options->capture != NULL ? companion_start(options->capture, supervisor.bell) : NULL;
+    const struct capture_options *const captures[] = {options->capture, options->replica_capture};
+    for (size_t i = 0; i < COUNT_OF(captures); i++) {
+        supervisor.companions[i] = captures[i] != NULL ? companion_start(captures[i], supervisor.bell) : NULL;
+    }
     rota_init(&supervisor.rota, options, supervisor.bell);
     bool ok = retry_run(supervise, &supervisor, "Apply", !options->once, err);
-    ok = supervisor.companion != NULL ? companion_finish(supervisor.companion, ok, err) : ok;
+    for (size_t i = 0; i < COUNT_OF(captures); i++) {
+        ok = captures[i] != NULL ? companion_finish(supervisor.companions[i], ok, err) : ok;
+    }
     for (size_t i = 0; i < supervisor.count; i++) {
         free(supervisor.workers[i]->job.rest.sightings);
     }

@@ -17,6 +17,8 @@ struct follower {
     bool (*follow)(struct follower *follower, const struct apply_options *options, const char *set, struct error *err);
     /* Whether that would take on a table that it has not seen before. */
     bool (*wants)(struct follower *follower, const struct db *source, const struct table *table);
+    /* Gives the set's replicas their other direction, where they lack it. */
+    bool (*define_way_back)(const struct apply_options *options, const char *set, struct error *err);
 };
 
 struct apply_options {
@@ -34,8 +36,9 @@ struct apply_options {
     const char *on_done; /* programs, or NULL */
     const char *loader;
     const char *conflict_exit;
-    int64_t exit_limit;                    /* for each; 0 for their own */
-    const struct capture_options *capture; /* to run Capture too, or NULL */
+    int64_t exit_limit;                            /* for each; 0 for their own */
+    const struct capture_options *capture;         /* to run Capture too, or NULL */
+    const struct capture_options *replica_capture; /* likewise, at the target */
 };
 
 /* Takes the qualifier's lock on this connection, or says that another Apply has it. */

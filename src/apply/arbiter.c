@@ -121,43 +121,32 @@ static json_t *row_json(const struct run *run, size_t member, const struct value
     return object;
 }
 
-static char *dump(json_t *json, struct arena *arena)
+static struct exception describe(const struct run *run, const struct misfit *misfit, struct arena *arena)
 {
-    char *text = json_dumps(json, 0);
-    char *kept = arena_text(arena, text != NULL ? text : "{}");
-    free(text);
-    json_decref(json);
-    return kept;
-}
-
-static struct exception describe(const struct run *run, const struct dispute *dispute, struct arena *arena)
-{
-    const struct change *change = dispute->change;
-    const struct member *member = &run->members[dispute->member];
+    const struct change *change = misfit->change;
+    const struct member *member = &run->members[misfit->member];
     json_t *key =
-        row_json(run, dispute->member, change->before != NULL ? change->before : change->after, PART_KEY, arena);
+        row_json(run, misfit->member, change->before != NULL ? change->before : change->after, PART_KEY, arena);
     struct exception exception = {member->target_schema,
                                   member->target_name,
                                   member->generation,
                                   clock_utc(),
                                   change->transaction->sequence,
-                                  change->operation == CHANGE_INSERT   ? "insert"
-                                  : change->operation == CHANGE_UPDATE ? "update"
-                                                                       : "delete",
-                                  .reason = dispute->reason};
-    json_t *message = text_json(dispute->refusal != NULL ? dispute->refusal->message : NULL);
+                                  operation_name(change->operation),
+                                  .reason = misfit->reason};
+    json_t *message = text_json(misfit->refusal != NULL ? misfit->refusal->message : NULL);
     exception.message = json_is_string(message) ? arena_text(arena, json_string_value(message)) : NULL;
     exception.details =
-        dump(json_pack("{so so ss ss ss ss sO so so so so}", "set", text_json(run->set.name), "table",
-                       text_json(run->binding.mappings[dispute->member].target->label), "reason",
-                       exception_reason_names[dispute->reason], "operation", exception.operation, "commitseq",
-                       sequence_text(exception.sequence).text, "commit_time",
-                       text_of_time(change->transaction->commit_time).text, "key", key, "before",
-                       row_json(run, dispute->member, change->before, PART_SOURCE, arena), "after",
-                       row_json(run, dispute->member, change->after, PART_SOURCE, arena), "target",
-                       row_json(run, dispute->member, dispute->present, PART_TARGET, arena), "message", message),
-             arena);
-    const char *whole_key = dump(key, arena);
+        json_finish(json_pack("{so so ss ss ss ss sO so so so so}", "set", text_json(run->set.name), "table",
+                              text_json(run->binding.mappings[misfit->member].target->label), "reason",
+                              exception_reason_names[misfit->reason], "operation", exception.operation, "commitseq",
+                              sequence_text(exception.sequence).text, "commit_time",
+                              text_of_time(change->transaction->commit_time).text, "key", key, "before",
+                              row_json(run, misfit->member, change->before, PART_SOURCE, arena), "after",
+                              row_json(run, misfit->member, change->after, PART_SOURCE, arena), "target",
+                              row_json(run, misfit->member, misfit->present, PART_TARGET, arena), "message", message),
+                    arena);
+    const char *whole_key = json_finish(key, arena);
     exception.key = arena_copy(arena, whole_key, text_clip(whole_key, LONGEST_KEY));
     return exception;
 }
@@ -198,17 +187,17 @@ static bool ask_exit(const struct run *run, struct exception *exception, struct 
     return error_hint(err, "a conflict exit must print apply, ignore or stop, and exit with 0");
 }
 
-static bool explain(const struct run *run, const struct dispute *dispute, const struct exception *exception,
+static bool explain(const struct run *run, const struct misfit *misfit, const struct exception *exception,
                     const struct error *cause, struct error *err)
 {
     static const char *const conflicts[] = {[REASON_DUPLICATE] = "its new key is taken",
                                             [REASON_MISSING] = "it is not there",
                                             [REASON_DIFFERS] = "it is not as it was at the source"};
-    bool is_refusal = reason_is_refusal(dispute->reason);
+    bool is_refusal = reason_is_refusal(misfit->reason);
     struct error said = cause != NULL ? *cause : (struct error){0};
     error_set(err, ERROR_STOP, "cannot %s the row %.*s in target table %s: %s%s%s", exception->operation,
               (int)text_clip(exception->key, SHOWN_KEY), exception->key,
-              run->binding.mappings[dispute->member].target->label, is_refusal ? "" : conflicts[dispute->reason],
+              run->binding.mappings[misfit->member].target->label, is_refusal ? "" : conflicts[misfit->reason],
               is_refusal || cause == NULL ? "" : ", and ", said.message);
     return error_hint(err,
                       "%s%safter mending the target run `spillway exception retry CONTROL %s`; `exception skip` passes "
@@ -250,14 +239,13 @@ static bool record_stop(struct arbiter *arbiter, const struct exception *excepti
                   err);
 }
 
-static bool decide(struct arbiter *arbiter, const struct dispute *dispute, struct exception *exception,
-                   struct error *err)
+static bool decide(struct arbiter *arbiter, const struct misfit *misfit, struct exception *exception, struct error *err)
 {
     struct run *run = arbiter->run;
-    struct exception *open = find_open(run, &run->members[dispute->member], exception);
-    enum conflict_policy policy = dispute->reason == REASON_REJECTED ? CONFLICT_STOP : run->set.on_conflict;
+    struct exception *open = find_open(run, &run->members[misfit->member], exception);
+    enum conflict_policy policy = misfit->reason == REASON_REJECTED ? CONFLICT_STOP : run->set.on_conflict;
     struct error failure;
-    const struct error *cause = dispute->refusal;
+    const struct error *cause = misfit->refusal;
     if (open != NULL && open->outcome != OUTCOME_STOPPED && open->outcome != OUTCOME_RESOLVED) {
         exception->outcome =
             open->outcome == OUTCOME_TO_SKIP || open->outcome == OUTCOME_SKIPPED ? OUTCOME_SKIPPED : OUTCOME_FORCED;
@@ -273,10 +261,10 @@ static bool decide(struct arbiter *arbiter, const struct dispute *dispute, struc
         exception->outcome = OUTCOME_STOPPED;
         cause = &failure;
     }
-    if (exception->outcome == OUTCOME_STOPPED || (exception->outcome == OUTCOME_FORCED && dispute->refusal != NULL)) {
+    if (exception->outcome == OUTCOME_STOPPED || (exception->outcome == OUTCOME_FORCED && misfit->refusal != NULL)) {
         exception->outcome = OUTCOME_STOPPED;
         return record_stop(arbiter, exception, open != NULL && open->outcome == OUTCOME_STOPPED, err) &&
-               explain(run, dispute, exception, cause, err);
+               explain(run, misfit, exception, cause, err);
     }
     arbiter->counts[exception->outcome]++;
     if (open != NULL && open->outcome >= OUTCOME_STOPPED) {
@@ -286,12 +274,12 @@ static bool decide(struct arbiter *arbiter, const struct dispute *dispute, struc
     return arbiter->records.text.length < LONGEST_RECORD || write_records(arbiter, err);
 }
 
-bool arbiter_rule(struct arbiter *arbiter, const struct dispute *dispute, bool *skips, struct error *err)
+bool arbiter_rule(struct arbiter *arbiter, const struct misfit *misfit, bool *skips, struct error *err)
 {
     struct arena arena = {0};
-    struct exception exception = describe(arbiter->run, dispute, &arena);
+    struct exception exception = describe(arbiter->run, misfit, &arena);
     arbiter_take_care(arbiter->run);
-    bool ok = decide(arbiter, dispute, &exception, err);
+    bool ok = decide(arbiter, misfit, &exception, err);
     *skips = exception.outcome == OUTCOME_SKIPPED;
     arena_free(&arena);
     return ok;

@@ -4,7 +4,7 @@
 
 #include "apply/run.h"
 
-struct dispute {
+struct misfit {
     size_t member;
     const struct change *change;
     enum exception_reason reason;
@@ -21,7 +21,7 @@ struct arbiter {
 /* Sets run->is_careful, and reads the decisions that wait for their changes. */
 MUST_CHECK bool arbiter_prepare(struct run *run, struct error *err);
 /* If the set is to stop, this rolls the transaction back, records why, and fails. */
-MUST_CHECK bool arbiter_rule(struct arbiter *arbiter, const struct dispute *dispute, bool *skips, struct error *err);
+MUST_CHECK bool arbiter_rule(struct arbiter *arbiter, const struct misfit *misfit, bool *skips, struct error *err);
 /* Writes the records into the open transaction if ok, and otherwise drops them and keeps the error. */
 MUST_CHECK bool arbiter_finish(struct arbiter *arbiter, bool ok, struct error *err);
 /* Closes the open exceptions that the transaction gets past without meeting them. */

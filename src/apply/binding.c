@@ -37,8 +37,10 @@ bool member_find_target(const struct db *target, const struct schema *tables, co
     return true;
 }
 
-static bool check_column(const struct db *source_db, const struct db *target_db, const struct table *target,
-                         const struct column *from, const struct column *to, struct error *err)
+/* The master's types are the measure of a replica's values, and what they make of one is copied back. */
+static bool check_column(const struct db *source_db, const struct db *target_db, const struct outline *outline,
+                         const struct table *target, const struct column *from, const struct column *to,
+                         struct error *err)
 {
     if (to->generated && !from->generated) {
         error_set(err, ERROR_STOP, "column %s of target table %s is generated, but the source's is not", to->name,
@@ -51,7 +53,7 @@ static bool check_column(const struct db *source_db, const struct db *target_db,
                   to->name, target->label);
         return error_hint(err, "give it the source's expression, or make it an ordinary column");
     }
-    if (target_db->driver->target->alters_values(to, from, same_engine)) {
+    if (!member_is_way_back(outline->member) && target_db->driver->target->alters_values(to, from, same_engine)) {
         error_set(err, ERROR_STOP,
                   "column %s of target table %s has the type %s, which would alter values of the source's type %s",
                   to->name, target->label, to->type, from->type[0] != '\0' ? from->type : "(none)");
@@ -168,6 +170,7 @@ bool mapping_build(const struct db *source_db, const struct db *target_db, const
     *mapping = (struct mapping){
         source, target, ARENA_NEW(arena, struct mapped_column, layout->column_count), .keyed = layout->key_count > 0,
         .overlaps = outline->member->feed == FEED_CCD || (outline->is_rekeyed && !outline->key_is_proven)};
+
     mapping->repeats_inserts = mapping->keyed && source_db->driver->source->has_only_history;
     size_t key_count = 0;
     for (size_t i = 0; i < layout->column_count; i++) {
@@ -181,12 +184,13 @@ bool mapping_build(const struct db *source_db, const struct db *target_db, const
         }
         const struct column *to = &target->columns[place];
         if (!(from->bookkeeping ? check_own_column(target_db, target, from, to, err)
-                                : check_column(source_db, target_db, target, from, to, err))) {
+                                : check_column(source_db, target_db, outline, target, from, to, err))) {
             return false;
         }
         if (!to->generated) {
             bool is_key = table_key_includes(layout, i);
-            mapping->columns[mapping->column_count++] = (struct mapped_column){index, from, to, is_key};
+            mapping->columns[mapping->column_count++] =
+                (struct mapped_column){index, from, to, is_key, member_is_way_back(outline->member)};
             key_count += is_key;
             mapping->keys_may_collide |= is_key && may_collide(from, to, source_db->driver == target_db->driver);
         }

@@ -97,19 +97,46 @@ bool captured_join(struct run *run, struct error *err)
     return state_store_position(run, err);
 }
 
-/* Gives up on a Capture that makes no progress, unless it is our own. */
-static bool await_capture(struct run *run, struct sequence goal, struct restart_point *restart, struct error *err)
+/* If it `may_give_up`, it does so on a Capture that makes no progress. */
+static bool await_capture(struct run *run, struct sequence goal, bool may_give_up, struct restart_point *restart,
+                          struct error *err)
 {
+    int64_t pause = MILLISECOND;
     for (int64_t moved_at = clock_steady();
-         sequence_before(restart->delivered, goal) &&
-         (run->job->companion != NULL || clock_steady() < moved_at + CAPTURE_PATIENCE);) {
+         sequence_before(restart->delivered, goal) && (!may_give_up || clock_steady() < moved_at + CAPTURE_PATIENCE);) {
         struct sequence earlier = restart->delivered;
-        if (!task_sleep(CAPTURE_POLL, err) || !restart_point_read(run->capture, run->set.route, restart, err)) {
+        if (!task_sleep(pause, err) || !restart_point_read(run->capture, run->set.route, restart, err)) {
             return false;
         }
         moved_at = sequence_before(earlier, restart->delivered) ? clock_steady() : moved_at;
+        pause = 2 * pause < CAPTURE_POLL ? 2 * pause : CAPTURE_POLL;
     }
     return true;
+}
+
+bool captured_is_running(struct run *run, bool *is_running, struct error *err)
+{
+    *is_running = run->job->companion != NULL;
+    return *is_running || capture_is_running(run->capture, run->set.route, is_running, err);
+}
+
+bool captured_catch_up(struct run *run, struct sequence *reached, struct error *err)
+{
+    struct restart_point restart;
+    struct sequence present = {0};
+    bool is_running = false;
+    if (!restart_point_read(run->capture, run->set.route, &restart, err) ||
+        !captured_is_running(run, &is_running, err) ||
+        (is_running && !run->source->driver->source->mark_present(
+                           run->source, sequence_epoch(restart.position.sequence), &present, err))) {
+        return false;
+    }
+    if (run->job->companion != NULL) {
+        companion_summon(run->job->companion);
+    }
+    bool ok = await_capture(run, present, true, &restart, err);
+    *reached = restart.delivered;
+    return ok;
 }
 
 bool captured_find_goal(struct run *run, struct sequence *goal, struct error *err)
@@ -138,7 +165,7 @@ bool captured_find_goal(struct run *run, struct sequence *goal, struct error *er
     }
     /* Our own Capture is read while it writes, unless the cycle's end is to be found among what it has staged. */
     bool reads_along = companion != NULL && run->set.timing.blocking == 0 && run->job->cycle.end_of_period == 0;
-    if (is_captured && !reads_along && !await_capture(run, present, &restart, err)) {
+    if (is_captured && !reads_along && !await_capture(run, present, companion == NULL, &restart, err)) {
         return false;
     }
     *goal = reads_along ? present : restart.delivered;

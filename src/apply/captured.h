@@ -14,5 +14,8 @@ MUST_CHECK bool captured_join(struct run *run, struct error *err);
 MUST_CHECK bool captured_check_columns(const struct outline *outline, const bool *captured, struct error *err);
 /* Where a bounded cycle ends: after all that was committed before it, as far as a Capture is there to bring that. */
 MUST_CHECK bool captured_find_goal(struct run *run, struct sequence *goal, struct error *err);
+MUST_CHECK bool captured_is_running(struct run *run, bool *is_running, struct error *err);
+/* Waits for such a Capture to stage all that is committed by now. Gives how far it has come. */
+MUST_CHECK bool captured_catch_up(struct run *run, struct sequence *reached, struct error *err);
 
 #endif

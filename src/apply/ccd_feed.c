@@ -204,8 +204,8 @@ bool ccd_feed_write(const struct poll *poll, struct outlet *outlet, const struct
     if (!passes && !member_can_reload(member)) {
         return true;
     }
-    struct transaction transaction = {sequence_from_value(&row[POLLED_COMMITSEQ]), 0,
-                                      value_time(&row[POLLED_LOGMARKER])};
+    struct transaction transaction = {sequence_from_value(&row[POLLED_COMMITSEQ]),
+                                      .commit_time = value_time(&row[POLLED_LOGMARKER])};
     transaction.sequence = sequence_is_zero(transaction.sequence) ? otherwise->sequence : transaction.sequence;
     struct change change = {&transaction, .operation = passes ? (enum operation)operation : CHANGE_DELETE};
     *(change.operation == CHANGE_DELETE ? &change.before : &change.after) = (struct value *)row + POLLED_FIRST_COLUMN;

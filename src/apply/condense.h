@@ -16,6 +16,7 @@ struct tally {
     int64_t reworked;
     int64_t replaced; /* values */
     bool refreshed;   /* a whole table was copied */
+    int64_t rejected; /* transactions of a replica's */
 };
 
 /* Whether the member's load came before the change, so that the change is news to it. */

@@ -114,38 +114,38 @@ static bool read_ahead(struct inspection *inspection, struct error *err)
 }
 
 /* The target's own foreign keys may have deleted a row before its change comes. Its triggers may have altered one. */
-static void judge(const struct inspection *inspection, struct claim claim, struct dispute *dispute)
+static void judge(const struct inspection *inspection, struct claim claim, struct misfit *misfit)
 {
     const struct run *run = inspection->run;
     const struct target *target = inspection->trial.window->target;
-    const struct change *change = dispute->change;
+    const struct change *change = misfit->change;
     const struct value *old = claim.old != NULL ? claim.old->probe.found : NULL;
     bool compares = change->before != NULL && !target->fires_triggers && !run->set.replace_unfit &&
-                    !run->binding.outlines[dispute->member].is_shaped;
+                    !run->binding.outlines[misfit->member].is_shaped;
     bool is_respelled = false;
     if (claim.new != NULL && claim.new->probe.found != NULL &&old != NULL) {
         is_respelled = true;
-        for (size_t i = 0; i < run->binding.mappings[dispute->member].target->column_count; i++) {
+        for (size_t i = 0; i < run->binding.mappings[misfit->member].target->column_count; i++) {
             is_respelled &= value_compare(&old[i], &claim.new->probe.found[i]) == 0;
         }
     }
-    dispute->reason = REASON_NONE;
+    misfit->reason = REASON_NONE;
     if (claim.new != NULL && claim.new->probe.found != NULL && !is_respelled) {
-        dispute->reason = REASON_DUPLICATE;
-        dispute->present = claim.new->probe.found;
+        misfit->reason = REASON_DUPLICATE;
+        misfit->present = claim.new->probe.found;
     } else if (claim.old != NULL && old == NULL) {
-        dispute->reason = REASON_MISSING;
-        dispute->present = NULL;
-    } else if (old != NULL && compares && present_row_differs(run, dispute->member, change->before, old)) {
-        dispute->reason = REASON_DIFFERS;
-        dispute->present = old;
+        misfit->reason = REASON_MISSING;
+        misfit->present = NULL;
+    } else if (old != NULL && compares && present_row_differs(run, misfit->member, change->before, old)) {
+        misfit->reason = REASON_DIFFERS;
+        misfit->present = old;
     }
-    bool may_be_cascade = target->is_linked(target, dispute->member) &&
+    bool may_be_cascade = target->is_linked(target, misfit->member) &&
                           (change->operation == CHANGE_DELETE
-                               ? dispute->reason == REASON_MISSING
+                               ? misfit->reason == REASON_MISSING
                                : change->operation == CHANGE_UPDATE &&
-                                     (dispute->reason == REASON_DIFFERS || change_is_move(change, &run->binding)));
-    dispute->reason = may_be_cascade ? REASON_NONE : dispute->reason;
+                                     (misfit->reason == REASON_DIFFERS || change_is_move(change, &run->binding)));
+    misfit->reason = may_be_cascade ? REASON_NONE : misfit->reason;
 }
 
 /* Whether the batch's earlier changes may have touched a row other than by its key's bytes. */
@@ -169,21 +169,21 @@ static bool read_again(struct inspection *inspection, size_t place, struct claim
 
 static bool inspect(struct inspection *inspection, size_t place, size_t member, struct error *err)
 {
-    struct dispute dispute = {member, &inspection->trial.batch->changes[place], .reason = REASON_NONE};
-    const struct claim whole = claim_of(inspection, member, dispute.change);
+    struct misfit misfit = {member, &inspection->trial.batch->changes[place], .reason = REASON_NONE};
+    const struct claim whole = claim_of(inspection, member, misfit.change);
     const struct claim fresh = {whole.old != NULL && !whole.old->was_met ? whole.old : NULL,
                                 whole.new != NULL && !whole.new->was_met ? whole.new : NULL};
     struct spot *const spots[] = {whole.old, whole.new};
     bool *skips = &inspection->skipping[member];
-    judge(inspection, fresh, &dispute);
+    judge(inspection, fresh, &misfit);
     if ((whole.old != NULL && whole.old->is_uncertain) || (whole.new != NULL &&whole.new->is_uncertain) ||
-        (dispute.reason != REASON_NONE && may_be_stale(inspection, member))) {
+        (misfit.reason != REASON_NONE && may_be_stale(inspection, member))) {
         if (!read_again(inspection, place, whole, err)) {
             return false;
         }
-        judge(inspection, whole, &dispute);
+        judge(inspection, whole, &misfit);
     }
-    if (dispute.reason != REASON_NONE && !arbiter_rule(&inspection->trial.arbiter, &dispute, skips, err)) {
+    if (misfit.reason != REASON_NONE && !arbiter_rule(&inspection->trial.arbiter, &misfit, skips, err)) {
         return false;
     }
     for (size_t i = 0; i < COUNT_OF(spots); i++) {

@@ -23,8 +23,15 @@ static bool read_all(struct run *run, struct arena *arena, struct definition *de
     struct set *sets = NULL;
     size_t count = 0;
     *definition = (struct definition){0};
-    if (!sets_read(run->control, run->job->options->qualifier, run->job->name, arena, &sets, &count, err)) {
+    const struct run *outward = run->job->outward;
+    if (!(outward != NULL ? sets_read_ways_back : sets_read)(run->control, run->job->options->qualifier, run->job->name,
+                                                             arena, &sets, &count, err)) {
         return false;
+    }
+    /* A way back runs whenever the other direction does. */
+    if (count == 1 && outward != NULL) {
+        sets->activate = SET_ACTIVE;
+        sets->timing = (struct timing){0};
     }
     definition->found = count == 1 && sets[0].activate != SET_INACTIVE;
     if (!definition->found) {
@@ -125,9 +132,11 @@ static void take_members(struct run *run, const struct definition *definition)
     for (size_t i = 0; i < definition->member_count; i++) {
         const struct member member = definition->members[i];
         bool waits = member.state == MEMBER_WAITING && run->set.has_synchpoint;
-        if (job->serves != NULL ? aside_has(job->serves, &member)
-                                : !waits && !aside_has(&job->aside, &member) &&
-                                      (member.state != MEMBER_DROPPED || run->set.on_ddl == DDL_STOP)) {
+        if (job->outward != NULL
+                ? members_find_partner(job->outward->members, job->outward->binding.count, &member) != NULL
+            : job->serves != NULL ? aside_has(job->serves, &member)
+                                  : !waits && !aside_has(&job->aside, &member) &&
+                                        (member.state != MEMBER_DROPPED || run->set.on_ddl == DDL_STOP)) {
             run->members[run->binding.count++] = member;
         }
         run->informs_next_tier |= job->serves == NULL && member.type->is_ccd;
@@ -158,9 +167,12 @@ bool definition_read(struct run *run, bool *found, struct error *err)
     run->statements = definition.statements;
     run->once = options->once || run->set.activate == SET_ONCE || run->job->serves != NULL;
     run->moves_cuts = run->job->serves != NULL;
-    run->is_bounded = run->once || !set_is_continuous(&run->set);
+    run->is_bounded =
+        run->job->outward != NULL ? run->job->outward->is_bounded : run->once || !set_is_continuous(&run->set);
     run->route = set_is_staged(&run->set) ? &staged_route : set_is_captured(&run->set) ? &queue_route : &direct_route;
     take_members(run, &definition);
+    /* One end cannot follow the other while both have changes of the old structure under way. */
+    run->set.on_ddl = run_is_two_way(run) && run->set.on_ddl == DDL_FOLLOW ? DDL_STOP : run->set.on_ddl;
     return true;
 }
 

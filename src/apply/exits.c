@@ -20,7 +20,7 @@ void exit_notify(const struct run *run, enum set_status status)
                                      run->control->label,
                                      run->set.name,
                                      run->set.qualifier,
-                                     "S",
+                                     set_direction(&run->set),
                                      options->trace ? "TRCFLOW" : "NOTRC",
                                      number.text,
                                      NULL};

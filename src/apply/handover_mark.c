@@ -24,23 +24,12 @@ bool handover_find_present(struct db *source, const struct set *set, const struc
     return ok;
 }
 
-static bool parse_sequence(const char *text, struct sequence *sequence)
-{
-    *sequence = (struct sequence){0};
-    size_t length = 0;
-    for (; length < 2 * (size_t)SEQUENCE_SIZE && text_hex_digit(text[length]) >= 0; length++) {
-        uint64_t *half = length < SEQUENCE_SIZE ? &sequence->high : &sequence->low;
-        *half = *half << 4 | (uint64_t)text_hex_digit(text[length]);
-    }
-    return length == 2 * (size_t)SEQUENCE_SIZE && text[length] == '\0';
-}
-
 bool handover_find_place(struct db *source, const char *text, uint32_t epoch, struct position *place, struct error *err)
 {
     const struct source_driver *driver = source->driver->source;
     struct sequence present;
     *place = (struct position){0};
-    if (!parse_sequence(text, &place->sequence)) {
+    if (!sequence_parse(text, &place->sequence)) {
         if (driver->find_place == NULL) {
             error_set(err, ERROR_USAGE, "--from cannot be \"%s\" for %s", text, source->label);
             return error_hint(err, "give a commit sequence of 32 hexadecimal digits, or `now`");

@@ -92,8 +92,8 @@ static bool commit_at_point(struct holding_writer *writer, struct error *err)
     for (size_t i = 0; i < run->binding.count; i++) {
         if (!member_is_polled(&run->members[i]) && sequence_before(run->cuts[i], writer->writer.wanted)) {
             run->cuts[i] = writer->writer.wanted;
-            sql_add(&sql, "UPDATE %C SET cut = %P WHERE %R;", "spillway_member", &writer->writer.wanted,
-                    member_condition(run->target, &run->members[i], &arena));
+            sql_add(&sql, "UPDATE %C SET cut = %P WHERE set_id = %S AND %R;", "spillway_member", &writer->writer.wanted,
+                    run->set.id, member_condition(run->target, &run->members[i], &arena));
         }
     }
     struct position position = run->position;

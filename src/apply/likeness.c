@@ -66,8 +66,9 @@ static void compare_column(struct likeness *likeness, size_t column, const struc
     bool is_declared =
         outline->picks[column].index < outline->source->column_count && outline->source->kind != TABLE_VIEW;
     rule = is_declared ? rule : STRUCTURE_ANY;
-    if (likeness->target->driver->target->alters_values(present, source,
-                                                        likeness->source->driver == likeness->target->driver) ||
+    if ((!member_is_way_back(outline->member) &&
+         likeness->target->driver->target->alters_values(present, source,
+                                                         likeness->source->driver == likeness->target->driver)) ||
         (rule != STRUCTURE_ANY && !types_agree(likeness, present, column) &&
          (rule == STRUCTURE_IDENTICAL || is_narrower(present, source)))) {
         note(likeness, DIFFERS_TYPE, column, present, arena);

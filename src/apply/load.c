@@ -125,20 +125,20 @@ static bool check_entitlement(struct worker *worker, const struct table_load *ta
     const struct member *member = &run->members[table->member];
     int64_t loader = 0;
     int64_t intent = worker->load->intent;
+    const char *which = sql_format(worker->db, &worker->rows, "set_id = %S AND %R", run->set.id,
+                                   member_condition(worker->db, member, &worker->rows));
     return (!member->type->is_ccd ||
             db_run(worker->db, err, "UPDATE %C SET intentseq = %l WHERE set_id = %S AND intentseq < %l",
                    "spillway_position", intent, run->set.id, intent)) &&
            db_number(worker->db, &loader, err,
-                     "UPDATE %C SET filled = %d, cut = %P%R WHERE target_owner = %S AND target_table = %S;"
-                     "SELECT loader FROM %C WHERE target_owner = %S AND target_table = %S",
+                     "UPDATE %C SET filled = %d, cut = %P%R WHERE %R; SELECT loader FROM %C WHERE %R",
                      "spillway_member", table->rows > 0, finished ? &worker->load->snapshot.sequence : NULL,
                      finished ? sql_format(worker->db, &worker->rows,
                                            ", loaded_at = %P, defined_at = coalesce(defined_at, %P), after_load = "
                                            "NULL, by_hand = 0, gap = 0",
                                            &worker->load->snapshot.sequence, &worker->load->snapshot.sequence)
                               : "",
-                     member->target_schema, member->target_name, "spillway_member", member->target_schema,
-                     member->target_name) &&
+                     which, "spillway_member", which) &&
            (loader == run->loader || error_set(err, ERROR_RESTART, "another process has taken over the load"));
 }
 
@@ -209,6 +209,15 @@ static void announce(struct load *load, const struct table_load *table)
              text_plural(table->rows));
 }
 
+/* Capture must not take the load of a replica for its users' work. */
+static bool begin_rows(struct worker *worker, struct error *err)
+{
+    const struct run *run = worker->load->run;
+    struct db *db = worker->db;
+    db->claimant = run_is_two_way(run) ? run->set.id : NULL;
+    return db_begin(db, DB_WRITE, err) && (db->claimant == NULL || db->driver->source->claim(db, err));
+}
+
 static bool clear(struct worker *worker, const struct table_load *table, struct error *err)
 {
     worker->nets[table->member].cleared = !table->keeps_rows;
@@ -233,7 +242,7 @@ static bool load_part(struct worker *worker, struct table_load *table, size_t pa
     struct db *db = worker->db;
     bool is_new = worker->load->run->standings[table->member].after_load != NULL;
     bool whole = table->part_count == 1 && !(is_new && db->driver->dialect.definitions_commit);
-    bool ok = db_begin(db, DB_WRITE, err) && (table->part_count > 1 || clear(worker, table, err)) &&
+    bool ok = begin_rows(worker, err) && (table->part_count > 1 || clear(worker, table, err)) &&
               copy_part(worker, table, part, err) &&
               (whole ? finish_table(worker, table, err) : check_entitlement(worker, table, false, err));
     ok = db_end(db, ok, err);
@@ -251,7 +260,7 @@ static bool load_linked(struct worker *worker, struct error *err)
     struct load *load = worker->load;
     struct table_load *first = load->tables + load->count - load->linked_count;
     struct table_load *end = load->tables + load->count;
-    bool ok = db_begin(worker->db, DB_WRITE, err);
+    bool ok = begin_rows(worker, err);
     for (struct table_load *table = first; ok && table < end; table++) {
         worker->nets[table->member].cleared = !table->keeps_rows;
         ok = read_part(worker, table, 0, err);
@@ -432,7 +441,7 @@ bool load_members(struct run *run, struct target *target, struct error *err)
     }
     load.progress.table_count = (int64_t)load.count;
     log_info("set %s: loading %zu table%s", run->set.name, load.count, text_plural((int64_t)load.count));
-    size_t jobs = run->target->driver->dialect.concurrent_writers ? run->job->options->jobs : 1;
+    size_t jobs = run->target->driver->dialect.concurrent_writers && !run_is_two_way(run) ? run->job->options->jobs : 1;
     if (!load_open_snapshot(run, jobs - 1, &load.request, &snapshot, err)) {
         return false;
     }

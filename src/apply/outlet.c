@@ -43,7 +43,7 @@ static bool is_gap_for(const struct run *run, size_t member, const struct change
             !cascade_is_traceable(&run->binding, run->cuts, member, change));
 }
 
-static bool check_for_gaps(struct run *run, const struct batch *batch, struct error *err)
+bool outlet_check_for_gaps(struct run *run, const struct batch *batch, struct error *err)
 {
     const struct binding *binding = &run->binding;
     bool found = false;
@@ -117,7 +117,7 @@ bool outlet_flush(struct outlet *outlet, struct error *err)
 
 bool outlet_write(struct outlet *outlet, const struct batch *batch, struct error *err)
 {
-    return check_for_gaps(outlet->run, batch, err) &&
+    return outlet_check_for_gaps(outlet->run, batch, err) &&
            (outlet->shapes ? shape_batch(outlet, batch, err) && outlet_flush(outlet, err)
                            : write_window(outlet, batch, err));
 }

@@ -14,7 +14,8 @@ struct outlet {
 };
 
 void outlet_init(struct outlet *outlet, struct run *run, struct target *target);
-/* At a gap it rolls the transaction back, notes the gap, and fails with ERROR_RESTART. */
+/* At a gap, both roll the transaction back, note the gap, and fail with ERROR_RESTART. */
+MUST_CHECK bool outlet_check_for_gaps(struct run *run, const struct batch *batch, struct error *err);
 MUST_CHECK bool outlet_write(struct outlet *outlet, const struct batch *batch, struct error *err);
 /* Takes a change for a member that is polled, and copies its rows. It is written by the next flush, or sooner. */
 MUST_CHECK bool outlet_add(struct outlet *outlet, size_t member, const struct change *change, struct error *err);

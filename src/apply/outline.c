@@ -162,6 +162,7 @@ static void weigh_needs(const struct db *source_db, struct outline *outline)
         outline->is_whole = outline->is_whole && outline->picks[i].from == PICK_AFTER && outline->picks[i].index == i &&
                             text_equal(outline->layout.columns[i].name, name);
     }
+    outline->needs_images |= member_is_two_way(member);
     outline->needs_images &= table_is_keyed(source);
     outline->is_shaped = member->type->own_count > 0 || member_is_polled(member) || outline->needs_before;
 }

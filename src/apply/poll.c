@@ -260,7 +260,7 @@ bool poll_write(struct poll *poll, struct outlet *outlet, struct error *err)
         return true;
     }
     /* These rows have no place in a log, so they are numbered by the set's own count. */
-    struct transaction transaction = {sequence_at(1, (uint64_t)++outlet->shaper.intent), 0, clock_utc()};
+    struct transaction transaction = {sequence_at(1, (uint64_t)++outlet->shaper.intent), .commit_time = clock_utc()};
     if (member_is_logged(member)) {
         transaction.sequence = (struct sequence){UINT64_MAX, 0};
     }

@@ -10,6 +10,31 @@ static const char *which_set(struct run *run, struct arena *arena)
     return set_condition(run->control, &run->set, arena);
 }
 
+void run_count_commit(struct run *run, const struct position *position, int64_t commit_time, struct tally *tally)
+{
+    int64_t end_of_period = run->job->cycle.end_of_period;
+    run->position = *position;
+    run->known_source = run->source->label;
+    run->synchtime = commit_time != 0 ? commit_time : clock_utc();
+    run->synchtime = end_of_period != 0 && end_of_period < run->synchtime ? end_of_period : run->synchtime;
+    run->job->applied += tally->inserted + tally->updated + tally->deleted;
+    run->job->last_failure[0] = '\0';
+    run->tally = (struct tally){run->tally.inserted + tally->inserted, run->tally.updated + tally->updated,
+                                run->tally.deleted + tally->deleted,   run->tally.reworked + tally->reworked,
+                                run->tally.replaced + tally->replaced, run->tally.refreshed || tally->refreshed,
+                                run->tally.rejected + tally->rejected};
+    *tally = (struct tally){0};
+}
+
+void run_announce(struct run *run)
+{
+    if (!run->job->announced) {
+        log_info("set %s: following the changes to %zu table%s%s", run->set.name, run->binding.count,
+                 text_plural((int64_t)run->binding.count), run_is_two_way(run) ? ", both ways" : "");
+        run->job->announced = true;
+    }
+}
+
 /* So it is honoured once, however often we are killed meanwhile. */
 bool report_honour_reset(struct run *run, struct error *err)
 {
@@ -76,18 +101,18 @@ static void add_trail(struct run *run, struct sql *sql, const struct tally *tall
     }
     sql_add(sql,
             "INSERT INTO %C (apply_qual, set_name, status, full_refresh, set_inserted, set_updated, set_deleted,"
-            " set_reworked, set_replaced, lastrun, endtime, synchpoint, synchtime, apperrm)"
-            " VALUES (%S, %S, %d, %S, %l, %l, %l, %l, %l, %W, %W, %P, %W, %S);",
+            " set_reworked, set_replaced, lastrun, endtime, synchpoint, synchtime, apperrm, whos_on_first,"
+            " set_rejected_trxs) VALUES (%S, %S, %d, %S, %l, %l, %l, %l, %l, %W, %W, %P, %W, %S, %S, %l);",
             "ibmsnap_applytrail", run->set.qualifier, run->set.name, status, tally->refreshed ? "Y" : "N",
             tally->inserted, tally->updated, tally->deleted, tally->reworked, tally->replaced, started, now, synchpoint,
-            run->synchtime, failure);
+            run->synchtime, failure, set_direction(&run->set), tally->rejected);
 }
 
 /* A set with a schedule leaves a row for each cycle, and any other only for changes. */
 static void add_pending_trail(struct run *run, struct sql *sql, enum set_status status)
 {
     const struct tally *tally = &run->tally;
-    if (tally->inserted + tally->updated + tally->deleted > 0 || tally->refreshed ||
+    if (tally->inserted + tally->updated + tally->deleted + tally->rejected > 0 || tally->refreshed ||
         (status == STATUS_DONE && !set_is_continuous(&run->set))) {
         add_trail(run, sql, tally, run->is_sliced && status == STATUS_MORE ? STATUS_MORE : STATUS_DONE,
                   run->tally_since, NULL);

@@ -50,6 +50,7 @@ struct set_job {
     const struct apply_options *options;
     const char *name;
     struct companion *companion;
+    struct companion *replica_companion;
     int64_t started_at;
     int64_t applied;
     bool has_run; /* this task has made an attempt */
@@ -68,6 +69,8 @@ struct set_job {
     struct rota *rota;          /* set if this turn is a light set's */
     int64_t due_since;          /* when the rota found it due */
     struct rest rest;
+    const struct run *outward; /* set if this is the way back of that run's replicas */
+    struct exchange *exchange; /* likewise */
 };
 
 /* What the target knows of a member, beside its cut. */
@@ -77,10 +80,11 @@ struct standing {
     const char *polled;         /* see poll.c; NULL before its first poll */
     struct sequence defined_at; /* where its first load with its present columns and predicate was; or zero */
     bool is_redefined;
-    bool is_behind;                /* it has the changes up to its cut, wherever the set's position is */
-    const char *recovered;         /* the predicate on commit times that it was last wound back for */
-    struct sequence overlap_until; /* its table may already show the changes up to here; or zero */
-    bool was_indexed;              /* in this attempt, for the next tier */
+    bool is_behind;                    /* it has the changes up to its cut, wherever the set's position is */
+    const char *recovered;             /* the predicate on commit times that it was last wound back for */
+    struct sequence overlap_until;     /* its table may already show the changes up to here; or zero */
+    bool was_indexed;                  /* in this attempt, for the next tier */
+    struct sequence overwritten_until; /* see replica/twin.h */
 };
 
 struct run {
@@ -106,6 +110,7 @@ struct run {
     bool informs_next_tier;
     bool chose_aside;
     bool made_progress; /* so that starting over is no sign of trouble */
+    int64_t next_target_look;
     int64_t next_structure_look;
     int64_t structure_look_lasted;
     struct reading *reading; /* that its polls borrow from; or NULL */
@@ -177,6 +182,15 @@ MUST_CHECK bool run_check_refresh(const struct run *run, size_t member, struct e
 const struct registration *run_registration(const struct run *run, size_t member);
 /* From this sequence on, the members agree with each other. */
 struct sequence run_latest_cut(const struct run *run);
+/* Notes that the tally has committed with the position, and empties it. `commit_time` is of its last change, or 0. */
+void run_count_commit(struct run *run, const struct position *position, int64_t commit_time, struct tally *tally);
+/* Says once that the set is running. */
+void run_announce(struct run *run);
+
+static inline bool run_is_two_way(const struct run *run)
+{
+    return run->binding.count > 0 && member_is_two_way(run->members);
+}
 
 /* The definition, and whether it still stands: definition.c */
 /* Sets *found unless the set is gone or switched off. */
@@ -193,6 +207,8 @@ MUST_CHECK bool structure_follow(struct run *run, struct error *err);
 /* Fails with ERROR_RESTART if the source has changed since then. The second looks only now and then. */
 MUST_CHECK bool structure_check_source(struct run *run, struct error *err);
 MUST_CHECK bool structure_watch(struct run *run, struct error *err);
+/* The same for the target's tables, between transactions. */
+MUST_CHECK bool run_check_target(struct run *run, struct target *target, struct error *err);
 /* Comes after the state has been read. */
 MUST_CHECK bool structure_check_targets(struct run *run, struct error *err);
 /* Forbids NULL where the source does, in a table that has just been loaded. */

@@ -1,6 +1,7 @@
 /* A set's cycles: read its definition, wait for its turn, find where its target stands, load, then apply. */
 #include "apply/arbiter.h"
 #include "apply/history.h"
+#include "apply/replica/replica.h"
 #include "apply/rota.h"
 #include "apply/run.h"
 #include "base/clock.h"
@@ -139,6 +140,16 @@ static void ask_for_old_rows(struct run *run)
     }
 }
 
+static bool load_or_write(struct run *run, struct target *target, struct error *err)
+{
+    if (run_is_two_way(run) && !run->set.is_way_back) {
+        return replica_run(run, target, err) && (!run_needs_loads(run) || load(run, target, err));
+    }
+    return run_needs_loads(run)   ? load(run, target, err)
+           : run->set.is_way_back ? replica_join(run, target, err)
+                                  : aside_start(run, err) && set_writer_run(run, target, err);
+}
+
 static bool load_or_apply(struct run *run, struct error *err)
 {
     struct target *target = NULL;
@@ -149,14 +160,15 @@ static bool load_or_apply(struct run *run, struct error *err)
     bool ok = choose_loads(run, target, err) && arbiter_prepare(run, err);
     bool loading = run_needs_loads(run);
     binding_make_taps(&run->binding, run->source,
-                      loading           ? ENCODINGS_BY_TABLE
-                      : run->is_careful ? ENCODINGS_PORTABLE
-                                        : run->route->encodings,
+                      run_is_two_way(run) ? ENCODINGS_PORTABLE
+                      : loading           ? ENCODINGS_BY_TABLE
+                      : run->is_careful   ? ENCODINGS_PORTABLE
+                                          : run->route->encodings,
                       &run->arena);
     ask_for_old_rows(run);
-    ok = ok && report_start(run, err) && next_tier_inform(run, err) && (!loading || aside_choose(run, target, err)) &&
-         (run->binding.tap_count == 0 || run->route->join(run, err)) &&
-         (loading ? load(run, target, err) : aside_start(run, err) && set_writer_run(run, target, err));
+    ok = ok && report_start(run, err) && next_tier_inform(run, err) &&
+         (!loading || run_is_two_way(run) || aside_choose(run, target, err)) &&
+         (run->binding.tap_count == 0 || run->route->join(run, err)) && load_or_write(run, target, err);
     if (!ok && window_met_trouble(err)) {
         arbiter_take_care(run);
     }

@@ -30,7 +30,7 @@ struct set_writer {
     bool in_cycle;
     bool has_cycled;
     int64_t commit_time; /* of the last change in the open transaction, or 0 */
-    int64_t next_validation;
+
     int64_t next_look;
 };
 
@@ -89,24 +89,6 @@ static bool finish_cycle(struct set_writer *writer, struct sequence end, struct 
     return ok && statements_run(writer->run, STATEMENT_AFTER, err);
 }
 
-static void count_commit(struct set_writer *writer, const struct position *position)
-{
-    struct run *run = writer->run;
-    struct tally *tally = &writer->outlet.window.tally;
-    int64_t end_of_period = run->job->cycle.end_of_period;
-    run->position = *position;
-    run->known_source = run->source->label;
-    run->synchtime = writer->commit_time != 0 ? writer->commit_time : clock_utc();
-    run->synchtime = end_of_period != 0 && end_of_period < run->synchtime ? end_of_period : run->synchtime;
-    writer->commit_time = 0;
-    run->job->applied += tally->inserted + tally->updated + tally->deleted;
-    run->job->last_failure[0] = '\0';
-    run->tally = (struct tally){run->tally.inserted + tally->inserted, run->tally.updated + tally->updated,
-                                run->tally.deleted + tally->deleted,   run->tally.reworked + tally->reworked,
-                                run->tally.replaced + tally->replaced, run->tally.refreshed || tally->refreshed};
-    *tally = (struct tally){0};
-}
-
 static bool commit(struct writer *base, const struct position *position, struct error *err)
 {
     struct set_writer *writer = (struct set_writer *)base;
@@ -123,7 +105,8 @@ static bool commit(struct writer *base, const struct position *position, struct 
     if (!ok) {
         return false;
     }
-    count_commit(writer, position);
+    run_count_commit(run, position, writer->commit_time, &writer->outlet.window.tally);
+    writer->commit_time = 0;
     bool was_cycle = writer->in_cycle;
     writer->open = writer->in_cycle = false;
     writer->has_cycled |= was_cycle;
@@ -160,17 +143,12 @@ static bool tend(struct writer *base, struct error *err)
 {
     struct set_writer *writer = (struct set_writer *)base;
     struct run *run = writer->run;
-    struct target *target = writer->outlet.window.target;
+
     bool has_news = false;
     db_close_spares();
-    if (target->revalidate != NULL && clock_steady() >= writer->next_validation) {
-        writer->next_validation = clock_steady() + 10 * MILLISECOND * (int64_t)run->binding.count;
-        if (!target->revalidate(target, err)) {
-            return false;
-        }
-    }
-    return aside_check(run, err) && definition_check(run, false, err) &&
-           (writer->is_bounded || arbiter_check_care(run, err)) && (writer->is_bounded || structure_watch(run, err)) &&
+    return run_check_target(run, writer->outlet.window.target, err) && aside_check(run, err) &&
+           definition_check(run, false, err) && (writer->is_bounded || arbiter_check_care(run, err)) &&
+           (writer->is_bounded || structure_watch(run, err)) &&
            (writer->is_bounded || look_at_polls(writer, &has_news, err)) && (!has_news || make_cycle(writer, err)) &&
            next_tier_inform(run, err) && report_progress(run, STATUS_RUNNING, err);
 }
@@ -193,11 +171,7 @@ static bool run_for_ever(struct set_writer *writer, struct pump *pump, struct er
 {
     struct run *run = writer->run;
     bool has_news = run->job->cycle.ran_before || run->job->cycle.has_loaded;
-    if (!run->job->announced) {
-        log_info("set %s: following the changes to %zu table%s", run->set.name, run->binding.count,
-                 text_plural((int64_t)run->binding.count));
-        run->job->announced = true;
-    }
+    run_announce(run);
     run->job->cycle.has_loaded = false;
     bool ok = (writer->poll_count == 0 || statements_run_at_source(run, err)) &&
               look_at_polls(writer, &has_news, err) && (!has_news || make_cycle(writer, err));

@@ -59,9 +59,9 @@ static bool find_unit(struct run *run, struct sequence after, int64_t time, stru
                   "ibmsnap_uow", &after, time)) {
         return false;
     }
-    *unit = row.row_count > 0
-                ? (struct transaction){result_sequence(&row, 0, 0), 0, text_parse_time(result_text(&row, 0, 1))}
-                : (struct transaction){0};
+    *unit = row.row_count > 0 ? (struct transaction){result_sequence(&row, 0, 0),
+                                                     .commit_time = text_parse_time(result_text(&row, 0, 1))}
+                              : (struct transaction){0};
     return true;
 }
 
@@ -96,7 +96,7 @@ static bool open_reader(struct run *run, struct sequence *until, struct reader *
         return true;
     }
     struct cd_request request = {run->binding.taps, run->binding.tap_count, run->position,
-                                 end_of_period != 0 || blocking > 0 ? *until : (struct sequence){0}};
+                                 end_of_period != 0 || blocking > 0 ? *until : (struct sequence){0}, .origin = 0};
     struct db *own = NULL;
     return db_open_again(run->source, DB_CAPTURE, &own, err) && cd_reader_open(own, &request, reader, err);
 }

@@ -43,6 +43,16 @@ bool run_check_refresh(const struct run *run, size_t member, struct error *err)
     const struct member *defined = &run->members[member];
     const struct registration *registration = run_registration(run, member);
     const char *label = run->binding.outlines[member].source->label;
+    if (run->standings[member].has_gap && run->set.is_way_back) {
+        error_set(
+            err, ERROR_STOP,
+            "there is a gap in the changes to table %s at the replica, so it may have some that the master never got",
+            label);
+        return error_hint(err,
+                          "`spillway verify` lists the rows that differ: save those that you need. Then run `spillway "
+                          "member alter CONTROL %s %s --refresh`, which gives the replica the master's rows",
+                          run->set.name, defined->source_name);
+    }
     if (run->standings[member].has_gap && !member_can_reload(defined)) {
         error_set(err, ERROR_STOP,
                   "there is a gap in the changes to table %s%s, which no refresh of target table %s can fill", label,
@@ -79,8 +89,8 @@ const char *state_commit_sql(struct run *run, const struct position *position, c
     struct sql sql = {.db = run->target};
     for (size_t i = 0; i < run->binding.count; i++) {
         if (filled[i] != run->filled[i]) {
-            sql_add(&sql, "UPDATE %C SET filled = %d WHERE target_owner = %S AND target_table = %S;", "spillway_member",
-                    filled[i], run->members[i].target_schema, run->members[i].target_name);
+            sql_add(&sql, "UPDATE %C SET filled = %d WHERE set_id = %S AND %R;", "spillway_member", filled[i],
+                    run->set.id, member_condition(run->target, &run->members[i], arena));
             run->filled[i] = filled[i];
         }
     }
@@ -156,8 +166,9 @@ bool state_answer_gap(struct run *run, struct error *err)
 
 bool state_update_member(struct run *run, size_t member, const char *assignments, struct error *err)
 {
-    return db_run(run->target, err, "UPDATE %C SET %R WHERE target_owner = %S AND target_table = %S", "spillway_member",
-                  assignments, run->members[member].target_schema, run->members[member].target_name);
+    return db_run(run->target, err, "UPDATE %C SET %R WHERE target_owner = %S AND target_table = %S AND set_id = %S",
+                  "spillway_member", assignments, run->members[member].target_schema, run->members[member].target_name,
+                  run->set.id);
 }
 
 static bool unload(struct run *run, size_t member, bool has_gap, struct error *err)
@@ -312,7 +323,8 @@ enum {
     ROW_DEFINED_AT,
     ROW_REDEFINED,
     ROW_BEHIND,
-    ROW_OVERLAP_UNTIL
+    ROW_OVERLAP_UNTIL,
+    ROW_OVERWRITTEN_UNTIL
 };
 
 static bool read_members(struct run *run, struct result *rows, struct error *err)
@@ -320,8 +332,8 @@ static bool read_members(struct run *run, struct result *rows, struct error *err
     return db_query(
         run->target, &run->arena, rows, err,
         "SELECT target_owner, target_table, generation, cut, after_load, filled, by_hand, gap, definition, polled,"
-        " recovered, defined_at, redefined, behind, CASE WHEN by_hand = 1 THEN overlap_until END FROM %C WHERE set_id "
-        "= %S ORDER BY 1, 2",
+        " recovered, defined_at, redefined, behind, CASE WHEN by_hand = 1 THEN overlap_until END,"
+        " overwritten_until FROM %C WHERE set_id = %S ORDER BY 1, 2",
         "spillway_member", run->set.id);
 }
 
@@ -337,13 +349,15 @@ static bool find_row(const struct result *rows, const struct member *member, siz
     return false;
 }
 
-/* As by a migration tool that drops and creates it. Triggers that fire, and agents, may rightly leave it empty. */
+/* As by a migration tool that drops and creates it. Triggers that fire, agents and a replica's users may rightly leave
+ * it empty. */
 static bool check_not_emptied(struct run *run, size_t member, struct error *err)
 {
     const struct table *table = run->binding.mappings[member].target;
     bool has_rows = true;
     if (run_is_loaded(run, member) && member_can_reload(&run->members[member]) && run->filled[member] &&
-        !run->set.fire_triggers && sequence_is_zero(run->ahead) && !db_has_rows(run->target, table, &has_rows, err)) {
+        !run->set.fire_triggers && !run_is_two_way(run) && sequence_is_zero(run->ahead) &&
+        !db_has_rows(run->target, table, &has_rows, err)) {
         return false;
     }
     if (!has_rows) {
@@ -404,7 +418,8 @@ static bool take_member(struct run *run, size_t member, const struct result *row
                                                result_integer(rows, row, ROW_BEHIND) != 0,
                                                result_text(rows, row, ROW_RECOVERED),
                                                overlap_until,
-                                               false};
+                                               false,
+                                               result_sequence(rows, row, ROW_OVERWRITTEN_UNTIL)};
 
     bool is_same = result_integer(rows, row, ROW_GENERATION) == defined->generation;
     if (is_same && defined->state == MEMBER_HANDED_OVER && sequence_is_zero(defined->load_point) &&

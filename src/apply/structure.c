@@ -94,6 +94,15 @@ bool structure_watch(struct run *run, struct error *err)
     return ok;
 }
 
+bool run_check_target(struct run *run, struct target *target, struct error *err)
+{
+    if (target->revalidate == NULL || clock_steady() < run->next_target_look) {
+        return true;
+    }
+    run->next_target_look = clock_steady() + 10 * MILLISECOND * (int64_t)run->binding.count;
+    return target->revalidate(target, err);
+}
+
 static struct likeness likeness_of(const struct run *run, size_t member)
 {
     return (struct likeness){run->source, run->target, &run->binding.outlines[member],

@@ -67,12 +67,12 @@ static bool try_for_member(struct trial *trial, size_t place, size_t member, str
         return ok;
     }
     const struct error refusal = *err;
-    const struct dispute dispute = {member, &trial->batch->changes[place],
-                                    error_has_code(err, "23505")   ? REASON_NOT_UNIQUE
-                                    : error_has_code(err, "23503") ? REASON_REFERENCE
-                                                                   : REASON_REJECTED,
-                                    .refusal = &refusal};
-    return arbiter_rule(&trial->arbiter, &dispute, &skips, err);
+    const struct misfit misfit = {member, &trial->batch->changes[place],
+                                  error_has_code(err, "23505")   ? REASON_NOT_UNIQUE
+                                  : error_has_code(err, "23503") ? REASON_REFERENCE
+                                                                 : REASON_REJECTED,
+                                  .refusal = &refusal};
+    return arbiter_rule(&trial->arbiter, &misfit, &skips, err);
 }
 
 /* Whole transactions are the safest to write apart, since the source's constraints held between them. */

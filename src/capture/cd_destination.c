@@ -32,9 +32,8 @@ static bool prepare(struct lane *lane, struct error *err)
 static bool deliver(struct lane *lane, struct pump *pump, struct error *err)
 {
     struct cd_writer writer;
-    cd_writer_init(&writer, lane);
     pump->writer = &writer.writer;
-    bool ok = pump_run(pump, err) &&
+    bool ok = cd_writer_init(&writer, lane, err) && pump_run(pump, err) &&
               db_run(lane->db, err, "UPDATE %C SET complete_until = %W", "ibmsnap_restart", lane->started);
     lane->db->driver->rollback(lane->db);
     /* A CD table that went with its registration is no failure. */

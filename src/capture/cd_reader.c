@@ -13,7 +13,8 @@ enum {
     SEGMENT_UNFINISHED,
     SEGMENT_BYTES,
     SEGMENT_CONTENTS,
-    SEGMENT_LOGMARKER
+    SEGMENT_LOGMARKER,
+    SEGMENT_ORIGINS
 };
 
 struct staged_source {
@@ -36,6 +37,7 @@ struct cd_reader {
     struct sequence start;
     struct sequence bound;
     struct sequence latest_cut;
+    uint64_t origin;
     bool needs_ids;
     int64_t last_intent; /* read so far */
     bool unfinished;
@@ -96,12 +98,30 @@ static bool sums_up(const struct staged_source *source)
     return source->query.tap->derivation != NULL && source->query.tap->derivation->groups;
 }
 
+static void leave_out_echoes(const struct cd_reader *reader, const struct result *segments, size_t count,
+                             struct gathering *gathering)
+{
+    for (size_t i = 0; reader->origin != 0 && i < count; i++) {
+        const char *origins = result_text(segments, i, SEGMENT_ORIGINS);
+        int64_t own_since = 0;
+        for (int64_t origin, first; origins != NULL && segment_next_pair(&origins, &origin, &first);) {
+            if (own_since != 0) {
+                gathering_leave_out(gathering, own_since, first - 1);
+            }
+            own_since = (uint64_t)origin == reader->origin ? first : 0;
+        }
+        if (own_since != 0) {
+            gathering_leave_out(gathering, own_since, result_integer(segments, i, SEGMENT_LAST));
+        }
+    }
+}
+
 static bool gather(struct cd_reader *reader, const struct result *segments, size_t count, struct batch *batch,
                    struct arena *scratch, struct error *err)
 {
     for (size_t i = 0; i < count; i++) {
         const char *contents = result_text(segments, i, SEGMENT_CONTENTS);
-        for (int64_t generation, rows; segment_next_table(&contents, &generation, &rows);) {
+        for (int64_t generation, rows; segment_next_pair(&contents, &generation, &rows);) {
             for (struct staged_source *source = find_sources(reader, generation);
                  has_generation(reader, source, generation); source++) {
                 source->expected_rows += rows;
@@ -121,13 +141,15 @@ static bool gather(struct cd_reader *reader, const struct result *segments, size
     struct stretch_of_log wanted = {reader->start, sequence_before(reader->bound, last) ? reader->bound : last,
                                     text_parse_time(result_text(segments, count - 1, SEGMENT_LOGMARKER))};
     size_t first = batch->count;
+    leave_out_echoes(reader, segments, count, &gathering);
     if (!gathering_finish(&gathering, reader->taps, &wanted, batch, err) ||
         (reader->needs_ids && batch->count > first && !join_units(reader, batch, first, scratch, err))) {
         return false;
     }
     for (struct staged_source *source = reader->sources; source < end; source++) {
         if (source->expected_rows > 0 && sums_up(source)) {
-            batch_add(batch, &(struct transaction){wanted.to, 0, wanted.time}, source->query.tap_number, CHANGE_NEWS);
+            batch_add(batch, &(struct transaction){wanted.to, .commit_time = wanted.time}, source->query.tap_number,
+                      CHANGE_NEWS);
         }
         source->expected_rows = 0;
     }
@@ -223,10 +245,11 @@ static bool read_staged(struct cd_reader *reader, struct batch *batch, bool *dra
     /* Nothing could be committed before Capture has passed every load, so the target is not kept waiting for that. */
     bool ready = !sequence_before(captured, reader->latest_cut);
     if (ready && sequence_before(reader->position.sequence, captured) &&
-        !db_query(reader->db, scratch, &segments, err,
-                  "SELECT commitseq, first_intentseq, last_intentseq, unfinished, bytes, contents, logmarker FROM %C"
-                  " WHERE commitseq > %P AND first_intentseq > %l ORDER BY 1, 2 LIMIT %d",
-                  "spillway_segment", &reader->position.sequence, reader->last_intent, MOST_SEGMENTS)) {
+        !db_query(
+            reader->db, scratch, &segments, err,
+            "SELECT commitseq, first_intentseq, last_intentseq, unfinished, bytes, contents, logmarker, origins FROM %C"
+            " WHERE commitseq > %P AND first_intentseq > %l ORDER BY 1, 2 LIMIT %d",
+            "spillway_segment", &reader->position.sequence, reader->last_intent, MOST_SEGMENTS)) {
         return false;
     }
     bool is_cut = cut_at_bound(reader, &segments);
@@ -313,6 +336,7 @@ bool cd_reader_open(struct db *capture, const struct cd_request *request, struct
                                  .count = request->tap_count,
                                  .position = request->from,
                                  .start = request->from.sequence,
+                                 .origin = request->origin,
                                  .bound = sequence_is_zero(request->bound) ? LAST_SEQUENCE : request->bound};
     reader->sources = ARENA_NEW(&reader->arena, struct staged_source, reader->count);
     reader->digest_sql = registrations_digest_sql(capture, &reader->arena);
@@ -322,4 +346,13 @@ bool cd_reader_open(struct db *capture, const struct cd_request *request, struct
     }
     *opened = &reader->reader;
     return true;
+}
+
+void cd_reader_go_on(struct reader *base, const struct position *from, struct sequence bound)
+{
+    struct cd_reader *reader = (struct cd_reader *)base;
+    reader->position = *from;
+    reader->start = from->sequence;
+    reader->bound = bound;
+    reader->last_intent = 0;
 }

@@ -12,10 +12,13 @@ struct cd_request {
     size_t tap_count;
     struct position from;
     struct sequence bound; /* nothing after this is read; zero for no bound */
+    uint64_t origin;       /* the transactions that have it are left out; or 0 */
 };
 
 /* Takes over `capture`, even if it fails. */
 MUST_CHECK bool cd_reader_open(struct db *capture, const struct cd_request *request, struct reader **reader,
                                struct error *err);
+/* Gives a reader that has come to its bound the next one. */
+void cd_reader_go_on(struct reader *reader, const struct position *from, struct sequence bound);
 
 #endif

@@ -109,7 +109,7 @@ static struct slot *find_slot(struct gathering *gathering, const struct value *r
 static void fill_slot(const struct gathering *gathering, struct slot *slot, const struct value *row, int operation)
 {
     slot->transaction =
-        (struct transaction){sequence_from_value(&row[CD_COMMITSEQ]), 0, value_time(&row[CD_LOGMARKER])};
+        (struct transaction){sequence_from_value(&row[CD_COMMITSEQ]), .commit_time = value_time(&row[CD_LOGMARKER])};
     slot->tap = gathering->query->tap_number;
     slot->operation = operation;
 }
@@ -208,6 +208,14 @@ bool gathering_add(struct gathering *gathering, struct db *capture, const struct
     return ok &&
            (gathering->rows == expected_rows ||
             error_set(err, ERROR_GAP, "the CD table of %s lacks changes that Capture had staged", tap->table->label));
+}
+
+void gathering_leave_out(struct gathering *gathering, int64_t first, int64_t last)
+{
+    first = first > gathering->first ? first : gathering->first;
+    for (int64_t intent = first; intent <= last && intent <= gathering->last; intent++) {
+        gathering->slots[intent - gathering->first] = (struct slot){0};
+    }
 }
 
 /* In a CD table NULL stands for absent too, but a cascade never looks for NULL. False if half of one is missing. */

@@ -37,6 +37,9 @@ struct gathering gathering_start(int64_t first, int64_t last, struct batch *batc
 MUST_CHECK bool gathering_add(struct gathering *gathering, struct db *capture, const struct cd_query *query,
                               int64_t expected_rows, struct error *err);
 
+/* Takes intent sequences. */
+void gathering_leave_out(struct gathering *gathering, int64_t first, int64_t last);
+
 /* The transactions after `from` and up to `to`. */
 struct stretch_of_log {
     struct sequence from;

@@ -173,14 +173,14 @@ bool cd_table_add_tap(const struct db *db, const struct table *source, struct ta
     return true;
 }
 
-bool segment_next_table(const char **contents, int64_t *generation, int64_t *rows)
+bool segment_next_pair(const char **list, int64_t *first, int64_t *second)
 {
     char *end = NULL;
-    *generation = *contents != NULL ? strtoll(*contents, &end, 10) : 0;
+    *first = *list != NULL ? strtoll(*list, &end, 10) : 0;
     if (end == NULL || *end != ':') {
         return false;
     }
-    *rows = strtoll(end + 1, &end, 10);
-    *contents = end;
+    *second = strtoll(end + 1, &end, 10);
+    *list = end;
     return true;
 }

@@ -52,7 +52,10 @@ struct tap cd_table_tap(const struct db *db, const struct table *source);
 /* Puts that after the `count` taps, unless one of them has the table. Tells whether it did. */
 bool cd_table_add_tap(const struct db *db, const struct table *source, struct tap *taps, size_t count);
 
-/* A segment's contents are "generation:rows" for each table. Returns false at their end. */
-bool segment_next_table(const char **contents, int64_t *generation, int64_t *rows);
+/*
+ * A segment's contents are "generation:rows" for each table, and its origins "origin:first intent sequence" for each
+ * stretch of its changes, from the first that Apply claimed. Returns false at their end.
+ */
+bool segment_next_pair(const char **list, int64_t *first, int64_t *second);
 
 #endif

@@ -6,6 +6,14 @@
 #include "base/fail_point.h"
 #include "catalog/tables.h"
 
+enum {
+    READER_SCHEMA,
+    READER_TABLE,
+    READER_SET_ID,
+    READER_QUALIFIER,
+    READER_COMPANY
+};
+
 /* A change, or half of one: an update may be staged as a delete and an insert. */
 struct entry {
     const struct change *change;
@@ -71,22 +79,42 @@ static bool stage_table(struct cd_writer *writer, size_t tap, const struct entri
            error_wrap(err, "staging the changes of table %s", writer->taps[tap].table->label);
 }
 
+/* Apply's own changes are staged only if a set may want them that they did not come from. */
+static bool is_echo(const struct cd_writer *writer, const struct change *change)
+{
+    const struct staged_table *table = &writer->tables[change->tap];
+    uint64_t origin = change->transaction->origin;
+    return origin != 0 && (origin == table->sole_reader || !table->registration->recaptures);
+}
+
+static struct value qualifier_of(const struct cd_writer *writer, uint64_t origin)
+{
+    for (size_t i = 0; origin != 0 && i < writer->readers.row_count; i++) {
+        const struct value *id = result_value(&writer->readers, i, READER_SET_ID);
+        if (origin_of_set(id->bytes, id->length) == origin) {
+            return *result_value(&writer->readers, i, READER_QUALIFIER);
+        }
+    }
+    return NULL_VALUE;
+}
+
 static bool stage_units(struct cd_writer *writer, const struct batch *batch, struct error *err)
 {
     struct loader *loader = NULL;
     bool ok = writer->db->driver->open_loader(writer->db, &writer->units, &loader, err);
     for (const struct change *change = batch->changes; ok && change < batch->changes + batch->count; change++) {
         const struct transaction *unit = change->transaction;
-        if (change->operation != CHANGE_GAP && sequence_before(writer->last_unit, unit->sequence)) {
+        if (change->operation != CHANGE_GAP && !is_echo(writer, change) &&
+            sequence_before(writer->last_unit, unit->sequence)) {
             char sequence[SEQUENCE_SIZE];
             sequence_to_bytes(unit->sequence, sequence);
-            /* No log that we read names the user, and the other columns are a replica's. */
+            /* No log that we read names the user, and only Apply rejects a transaction. */
             const struct value row[] = {value_bytes(VALUE_BLOB, sequence, sizeof sequence),
                                         value_integer((int64_t)unit->id),
                                         value_integer(unit->commit_time),
                                         NULL_VALUE,
                                         NULL_VALUE,
-                                        NULL_VALUE};
+                                        qualifier_of(writer, unit->origin)};
             ok = loader->sink.take(&loader->sink, row, err);
             writer->last_unit = unit->sequence;
             writer->last_commit_time = unit->commit_time;
@@ -121,14 +149,26 @@ static bool lacks_before_image(const struct change *change, const struct table *
     return lacks;
 }
 
-static void sort_changes(struct cd_writer *writer, const struct batch *batch, struct entries *by_tap,
-                         struct arena *arena)
+static void note_origin(struct buffer *origins, uint64_t *last, uint64_t origin, int64_t intent)
 {
+    if (origin != *last) {
+        buffer_add_format(origins, "%s%" PRIu64 ":%" PRId64, origins->length > 0 ? " " : "", origin, intent);
+        *last = origin;
+    }
+}
+
+static void sort_changes(struct cd_writer *writer, const struct batch *batch, struct entries *by_tap,
+                         struct buffer *origins, struct arena *arena)
+{
+    uint64_t origin = 0;
     for (const struct change *change = batch->changes; change < batch->changes + batch->count; change++) {
         struct entries *entries = &by_tap[change->tap];
         struct staged_table *table = &writer->tables[change->tap];
         const struct table *source = writer->taps[change->tap].table;
         int operation = (int)change->operation;
+        if (operation != CHANGE_GAP && is_echo(writer, change)) {
+            continue;
+        }
         if (operation == CHANGE_GAP || lacks_before_image(change, source, table)) {
             table->gap = sequence_later(table->gap, change->transaction->sequence);
             continue;
@@ -137,6 +177,7 @@ static void sort_changes(struct cd_writer *writer, const struct batch *batch, st
             !changes_what_is_registered(change, source, table->layout)) {
             continue;
         }
+        note_origin(origins, &origin, change->transaction->origin, writer->intent + 1);
         if (operation == CHANGE_UPDATE && (!table_is_keyed(source) || table->registration->splits_updates)) {
             *ARENA_PUSH(arena, entries->items, entries->count) =
                 (struct entry){change, ++writer->intent, CHANGE_DELETE};
@@ -155,9 +196,10 @@ static bool stage_batch(struct cd_writer *writer, const struct batch *batch, str
 {
     struct entries *by_tap = ARENA_NEW(arena, struct entries, writer->count);
     struct buffer contents = {0};
+    struct buffer origins = {0};
     int64_t first = writer->intent + 1;
     int64_t bytes = 0;
-    sort_changes(writer, batch, by_tap, arena);
+    sort_changes(writer, batch, by_tap, &origins, arena);
     bool ok = true;
     for (size_t tap = 0; ok && tap < writer->count; tap++) {
         if (by_tap[tap].count > 0) {
@@ -172,12 +214,14 @@ static bool stage_batch(struct cd_writer *writer, const struct batch *batch, str
         (first <= writer->intent || (batch->continuation && !batch->unfinished && writer->segments.text.length > 0))) {
         writer->intent += first > writer->intent;
         sql_add(&writer->segments,
-                "INSERT INTO %C (commitseq, first_intentseq, last_intentseq, unfinished, bytes, logmarker, contents)"
-                " VALUES (%P, %l, %l, %d, %l, %W, %S);",
+                "INSERT INTO %C (commitseq, first_intentseq, last_intentseq, unfinished, bytes, logmarker, contents, "
+                "origins)"
+                " VALUES (%P, %l, %l, %d, %l, %W, %S, %S);",
                 "spillway_segment", &writer->last_unit, first, writer->intent, batch->unfinished, bytes,
-                writer->last_commit_time, buffer_text(&contents));
+                writer->last_commit_time, buffer_text(&contents), origins.length > 0 ? buffer_text(&origins) : NULL);
     }
     buffer_free(&contents);
+    buffer_free(&origins);
     return ok;
 }
 
@@ -280,7 +324,31 @@ static bool tend(struct writer *base, struct error *err)
     return lane_check_requests(((struct cd_writer *)base)->lane, "0", err);
 }
 
-void cd_writer_init(struct cd_writer *writer, struct lane *lane)
+/* A member that joins later makes a request, and Capture commits nothing past that without starting over. */
+static bool find_sole_readers(struct cd_writer *writer, struct error *err)
+{
+    const struct result *readers = &writer->readers;
+    if (!db_query(writer->db, &writer->arena, &writer->readers, err,
+                  "SELECT source_owner, source_table, set_id, apply_qual, (SELECT count(*) FROM %C other"
+                  " WHERE other.source_owner = own.source_owner AND other.source_table = own.source_table"
+                  " AND other.route = 'staged') FROM %C own WHERE target_structure IN (%d, %d)",
+                  "ibmsnap_pruncntl", "ibmsnap_pruncntl", STRUCTURE_MASTER, STRUCTURE_REPLICA)) {
+        return false;
+    }
+    for (struct staged_table *table = writer->tables; table < writer->tables + writer->count; table++) {
+        for (size_t i = 0; i < readers->row_count; i++) {
+            const struct value *id = result_value(readers, i, READER_SET_ID);
+            if (result_integer(readers, i, READER_COMPANY) == 1 &&
+                text_equal(result_text(readers, i, READER_TABLE), table->registration->name) &&
+                text_equal(result_text(readers, i, READER_SCHEMA), table->registration->schema)) {
+                table->sole_reader = origin_of_set(id->bytes, id->length);
+            }
+        }
+    }
+    return true;
+}
+
+bool cd_writer_init(struct cd_writer *writer, struct lane *lane, struct error *err)
 {
     struct db *capture = lane->db;
     const struct tap *taps = lane->taps;
@@ -305,6 +373,7 @@ void cd_writer_init(struct cd_writer *writer, struct lane *lane)
         writer->tables[i].layout = cd_table_describe(capture, lane->registrations[i], taps[i].table, arena);
         writer->tables[i].mapping = catalog_mapping(&writer->tables[i].layout->table, taps[i].encoding, arena);
     }
+    return find_sole_readers(writer, err);
 }
 
 void cd_writer_free(struct cd_writer *writer)

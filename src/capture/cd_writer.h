@@ -9,7 +9,8 @@ struct staged_table {
     const struct registration *registration;
     const struct cd_layout *layout;
     struct mapping mapping;
-    bool touched; /* in the open transaction */
+    bool touched;         /* in the open transaction */
+    uint64_t sole_reader; /* the origin of the only set that reads it, if that also writes it; or 0 */
     int64_t unindexed_bytes;
     struct sequence gap;
 };
@@ -23,6 +24,7 @@ struct cd_writer {
     struct staged_table *tables;
     size_t count;
     struct mapping units;
+    struct result readers; /* the members that also write their sources */
 
     struct sequence committed;
     int64_t intent;
@@ -32,7 +34,8 @@ struct cd_writer {
     struct sql segments; /* sent with the commit */
 };
 
-void cd_writer_init(struct cd_writer *writer, struct lane *lane);
+/* It must be freed after a failure too. */
+MUST_CHECK bool cd_writer_init(struct cd_writer *writer, struct lane *lane, struct error *err);
 void cd_writer_free(struct cd_writer *writer);
 
 #endif

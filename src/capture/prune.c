@@ -4,6 +4,7 @@
 #include "base/fail_point.h"
 #include "base/log.h"
 #include "capture/handshake.h"
+#include "catalog/target_types.h"
 
 #define TRACE_AGE (MINUTE * 60 * 24 * 30)
 
@@ -31,7 +32,10 @@ static bool raise_bound(struct pruning *pruning, const char *query, struct error
     return true;
 }
 
-/* A sequence names a whole transaction, so a bound never falls inside one. */
+/*
+ * A sequence names a whole transaction, so a bound never falls inside one. No limit prunes what a replica has yet to
+ * send, since no refresh could bring that back.
+ */
 static bool find_bound(struct pruning *pruning, struct error *err)
 {
     struct db *db = pruning->db;
@@ -48,22 +52,25 @@ static bool find_bound(struct pruning *pruning, struct error *err)
     }
     pruning->applied = slowest.row_count > 0 ? result_sequence(&slowest, 0, 0) : (struct sequence){0};
     int64_t now = clock_utc();
+    const char *sent = sql_format(
+        db, arena, "NOT EXISTS (SELECT 1 FROM %C p WHERE p.target_structure = %d AND p.synchpoint < commitseq)",
+        "ibmsnap_pruncntl", STRUCTURE_MASTER);
     const char *kept =
         settings->keep_applied > 0 ? sql_format(db, arena, " AND logmarker <= %W", now - settings->keep_applied) : "";
     return raise_bound(
                pruning,
                sql_format(db, arena,
                           "SELECT commitseq FROM %C WHERE unfinished = 0 AND ((commitseq <= %P%R) OR logmarker < %W)"
-                          " ORDER BY 1 DESC LIMIT 1",
-                          "spillway_segment", &pruning->applied, kept, now - settings->retention),
+                          " AND %R ORDER BY 1 DESC LIMIT 1",
+                          "spillway_segment", &pruning->applied, kept, now - settings->retention, sent),
                err) &&
            (bytes <= settings->retention_bytes ||
             raise_bound(
                 pruning,
                 sql_format(db, arena,
                            "SELECT commitseq FROM (SELECT commitseq, sum(bytes) OVER (ORDER BY first_intentseq DESC)"
-                           " AS later FROM %C) sized WHERE later > %l ORDER BY 1 DESC LIMIT 1",
-                           "spillway_segment", settings->retention_bytes),
+                           " AS later FROM %C) sized WHERE later > %l AND %R ORDER BY 1 DESC LIMIT 1",
+                           "spillway_segment", settings->retention_bytes, sent),
                 err));
 }
 
@@ -81,7 +88,7 @@ static bool find_affected(struct pruning *pruning, struct error *err)
         for (size_t row = 0; ok && row < page.row_count; row++) {
             const char *contents = result_text(&page, row, 1);
             after = result_integer(&page, row, 0);
-            for (int64_t generation, rows; segment_next_table(&contents, &generation, &rows);) {
+            for (int64_t generation, rows; segment_next_pair(&contents, &generation, &rows);) {
                 for (size_t i = 0; i < pruning->registrations.count; i++) {
                     if (pruning->registrations.items[i].generation == generation) {
                         pruning->affected[i] = text_parse_time(result_text(&page, row, 2));
@@ -149,8 +156,9 @@ static bool delete_rows(struct pruning *pruning, bool thorough, struct error *er
         }
     }
     return (sequence_is_zero(pruning->bound) ||
-            (db->driver->prune(db, "ibmsnap_uow", sql_format(db, arena, "ibmsnap_commitseq <= %P", &pruning->bound),
-                               err) &&
+            (db->driver->prune(
+                 db, "ibmsnap_uow",
+                 sql_format(db, arena, "ibmsnap_commitseq <= %P AND ibmsnap_rej_code IS NULL", &pruning->bound), err) &&
              db->driver->prune(db, "spillway_segment", sql_format(db, arena, "commitseq <= %P", &pruning->bound),
                                err))) &&
            (!thorough ||

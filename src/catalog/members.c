@@ -12,18 +12,24 @@ const char *const column_choice_names[] = {
     " predicates, uow_cd_predicates, feed, column_choice, signature, member_state, load_point, generation, "           \
     "source_shape"
 
-static void read_type(struct record *row, struct member *member)
+static void read_type(struct record *row, const struct set *set, struct member *member)
 {
     member->type = target_type_numbered(result_integer(row->rows, row->row, row->next++));
-    if (member->type == NULL) {
-        record_object(row, "target_structure",
-                      "8 (copy), 4 (point-in-time), 9 or 3 (CCD), 5 (base aggregate) or 6 (change aggregate)");
+    if (member->type == NULL || (member->type->structure == STRUCTURE_MASTER) != set->is_way_back) {
+        record_object(
+            row, "target_structure",
+            set->is_way_back
+                ? "1, where whos_on_first is F"
+                : "8 (copy), 4 (point-in-time), 9 or 3 (CCD), 5 (base aggregate), 6 (change aggregate) or 7 (replica)");
         member->type = target_type_numbered(STRUCTURE_COPY);
     }
     bool is_ccd = member->type->is_ccd;
     bool aggregates = member->type->aggregates;
     member->condensed = record_letter(row, "target_condensed", is_ccd ? "YN" : aggregates ? "A" : "Y") == 'Y';
-    member->complete = record_letter(row, "target_complete", is_ccd ? "YN" : aggregates ? "N" : "Y") == 'Y';
+    member->complete = record_letter(row, "target_complete",
+                                     is_ccd                           ? "YN"
+                                     : aggregates || set->is_way_back ? "N"
+                                                                      : "Y") == 'Y';
 }
 
 static void read_member(const struct result *rows, size_t i, const struct set *set, struct arena *arena,
@@ -40,7 +46,7 @@ static void read_member(const struct result *rows, size_t i, const struct set *s
     member->target_name = record_text(&row, "target_table");
     member->source_schema = record_text(&row, "source_owner");
     member->source_name = record_text(&row, "source_table");
-    read_type(&row, member);
+    read_type(&row, set, member);
     member->predicate = record_optional_text(&row);
     member->change_predicate = record_optional_text(&row);
     member->feed = (enum feed)record_word(&row, "feed", feed_names);
@@ -154,4 +160,17 @@ const char *member_pruncntl_sql(const struct db *capture, const struct set *set,
                       "DELETE FROM %C WHERE set_id = %S AND %R AND (generation <> %l OR route <> %S);\n%R",
                       "ibmsnap_pruncntl", set->id, member_condition(capture, member, arena), member->generation,
                       route_of(set, member), member_pruncntl_insert(capture, set, member, control_server, arena));
+}
+
+const struct member *members_find_partner(const struct member *members, size_t count, const struct member *member)
+{
+    for (const struct member *other = members; other < members + count; other++) {
+        if (text_equal(other->source_name, member->target_name) &&
+            text_equal(other->target_name, member->source_name) &&
+            text_equal(other->source_schema, member->target_schema) &&
+            text_equal(other->target_schema, member->source_schema)) {
+            return other;
+        }
+    }
+    return NULL;
 }

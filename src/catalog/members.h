@@ -88,6 +88,16 @@ static inline bool member_can_reload(const struct member *member)
     return member->condensed && member->complete;
 }
 
+static inline bool member_is_two_way(const struct member *member)
+{
+    return member->type->is_two_way;
+}
+
+static inline bool member_is_way_back(const struct member *member)
+{
+    return member->type->structure == STRUCTURE_MASTER;
+}
+
 /* Whether it has a place in the source's log. */
 static inline bool member_is_logged(const struct member *member)
 {
@@ -102,6 +112,8 @@ static inline bool member_is_polled(const struct member *member)
 
 MUST_CHECK bool members_read(struct db *control, const struct set *set, struct arena *arena, struct member **members,
                              size_t *count, struct error *err);
+/* The one among them that is this member's other direction; or NULL. */
+const struct member *members_find_partner(const struct member *members, size_t count, const struct member *member);
 /* Changes with what the member's rows are made of. */
 uint64_t member_hash_columns(const struct member *member, uint64_t seed);
 /* The text of those of its predicates that mention commit times; or NULL. */

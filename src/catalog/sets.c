@@ -73,7 +73,7 @@ static void read_set(const struct result *rows, size_t i, struct arena *arena, s
     set->last_event = record_time(&row, "last_event");
     set->error = record_optional_text(&row);
     set->hint = record_optional_text(&row);
-    record_letter(&row, "whos_on_first", "S");
+    set->is_way_back = record_letter(&row, "whos_on_first", "SF") == 'F';
     read_timing(&row, set);
     set->ccd_schema = record_text(&row, "ccd_schema");
     set->on_conflict = (enum conflict_policy)record_word(&row, "on_conflict", conflict_policy_names);
@@ -81,17 +81,17 @@ static void read_set(const struct result *rows, size_t i, struct arena *arena, s
     set->structure = (enum structure_rule)record_word(&row, "structure", structure_rule_names);
 }
 
-bool sets_read(struct db *control, const char *qualifier, const char *name, struct arena *arena, struct set **sets,
-               size_t *count, struct error *err)
+static bool read_sets(struct db *control, bool ways_back, const char *qualifier, const char *name, struct arena *arena,
+                      struct set **sets, size_t *count, struct error *err)
 {
     bool found = false;
     struct result rows = {0};
     if (!catalog_has(control, CONTROL_APPLY, &found, err) ||
-        (found &&
-         !db_query(control, arena, &rows, err,
-                   "SELECT " SET_COLUMNS " FROM %C"
-                   " WHERE apply_qual = coalesce(%S, apply_qual) AND set_name = coalesce(%S, set_name) ORDER BY 1, 2",
-                   "ibmsnap_subs_set", qualifier, name))) {
+        (found && !db_query(control, arena, &rows, err,
+                            "SELECT " SET_COLUMNS " FROM %C"
+                            " WHERE apply_qual = coalesce(%S, apply_qual) AND set_name = coalesce(%S, set_name)"
+                            " AND whos_on_first %R 'F' ORDER BY 1, 2",
+                            "ibmsnap_subs_set", qualifier, name, ways_back ? "=" : "<>"))) {
         return false;
     }
     *count = rows.row_count;
@@ -100,6 +100,18 @@ bool sets_read(struct db *control, const char *qualifier, const char *name, stru
         read_set(&rows, i, arena, &(*sets)[i]);
     }
     return true;
+}
+
+bool sets_read(struct db *control, const char *qualifier, const char *name, struct arena *arena, struct set **sets,
+               size_t *count, struct error *err)
+{
+    return read_sets(control, false, qualifier, name, arena, sets, count, err);
+}
+
+bool sets_read_ways_back(struct db *control, const char *qualifier, const char *name, struct arena *arena,
+                         struct set **sets, size_t *count, struct error *err)
+{
+    return read_sets(control, true, qualifier, name, arena, sets, count, err);
 }
 
 bool sqlstates_parse(const char *text, const char *code, bool *accepts)
@@ -186,6 +198,12 @@ bool events_read(struct db *control, const char *name, int64_t after, struct are
 }
 
 const char *set_condition(const struct db *db, const struct set *set, struct arena *arena)
+{
+    return sql_format(db, arena, "%R AND whos_on_first %R 'F'", set_name_condition(db, set, arena),
+                      set->is_way_back ? "=" : "<>");
+}
+
+const char *set_name_condition(const struct db *db, const struct set *set, struct arena *arena)
 {
     return sql_format(db, arena, "apply_qual = %S AND set_name = %S", set->qualifier, set->name);
 }

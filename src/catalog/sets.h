@@ -56,6 +56,7 @@ struct set {
     const char *qualifier;
     const char *name;
     const char *id;
+    bool is_way_back; /* from a replica to its master; it has the id and the name of the other direction */
     const char *source_server;
     const char *target_server;
     const char *route;
@@ -110,6 +111,9 @@ struct event {
 /* A qualifier or a name that is NULL matches all. A database with no control tables has no sets. */
 MUST_CHECK bool sets_read(struct db *control, const char *qualifier, const char *name, struct arena *arena,
                           struct set **sets, size_t *count, struct error *err);
+/* The same, for the ways back that those have whose members are replicas. */
+MUST_CHECK bool sets_read_ways_back(struct db *control, const char *qualifier, const char *name, struct arena *arena,
+                                    struct set **sets, size_t *count, struct error *err);
 MUST_CHECK bool set_statements_read(struct db *control, const struct set *set, struct arena *arena,
                                     struct set_statements *statements, struct error *err);
 /* Whether the text is a list of SQLSTATEs, and if so whether one is the code, or its class followed by 000. */
@@ -120,12 +124,19 @@ MUST_CHECK bool events_read(struct db *control, const char *name, int64_t after,
 
 /* The condition that picks the set's rows in any of Apply's control tables. */
 const char *set_condition(const struct db *db, const struct set *set, struct arena *arena);
+/* The same, for both directions. */
+const char *set_name_condition(const struct db *db, const struct set *set, struct arena *arena);
 /* The log that feeds the set. */
 const char *set_log_name(const struct set *set, struct arena *arena);
 /* The lock at the control server that the one Apply of a qualifier holds. */
 const char *qualifier_lock_name(const char *qualifier, struct arena *arena);
 /* The lock at the target that whoever writes the set holds. */
 const char *set_lock_name(const char *set_id, struct arena *arena);
+
+static inline const char *set_direction(const struct set *set)
+{
+    return set->is_way_back ? "F" : "S";
+}
 
 static inline bool set_is_staged(const struct set *set)
 {

@@ -3,12 +3,14 @@
 #include "base/clock.h"
 #include "catalog/routes.h"
 
+const char *const conflict_level_names[] = {"none", "standard", "enhanced", NULL};
 const struct sequence first_real_sequence = {.high = UINT64_C(1) << 32};
 
 #define REGISTRATION_COLUMNS                                                                                           \
     "source_owner, source_table, cd_table, before_img_prefix, signature, column_choice, source_structure,"             \
     " source_condensed, source_complete, refresh_only, before_images, chg_upd_to_del_ins, chgonly, ccd_owner,"         \
-    " ccd_table, state, state_info, cd_old_synchpoint, disable_refresh, generation, cd_old_synchtime"
+    " ccd_table, state, state_info, cd_old_synchpoint, disable_refresh, generation, cd_old_synchtime,"                 \
+    " conflict_level, recapture"
 
 enum {
     STRUCTURE_COLUMN = 6
@@ -43,6 +45,9 @@ static void read_registration(const struct result *rows, size_t i, struct arena 
     item->disable_refresh = record_integer(&row, "disable_refresh", 0, 1) != 0;
     item->generation = record_integer(&row, "generation", 0, INT64_MAX);
     item->pruned_time = record_time(&row, "cd_old_synchtime");
+    item->conflict_level =
+        (enum conflict_level)record_integer(&row, "conflict_level", CONFLICTS_NONE, CONFLICTS_ENHANCED);
+    item->recaptures = record_letter(&row, "recapture", "YN") == 'Y';
 }
 
 bool registrations_read(struct db *capture, struct arena *arena, struct registrations *registrations, struct error *err)
@@ -76,7 +81,8 @@ const char *registrations_digest_sql(const struct db *capture, struct arena *are
     return sql_format(capture, arena,
                       "(SELECT sum(revision + generation * (CASE WHEN state = 'S' THEN -4 ELSE 1 END"
                       " + CASE WHEN chgonly IN ('Y', 'y') THEN 1 ELSE 0 END"
-                      " + CASE WHEN chg_upd_to_del_ins IN ('Y', 'y') THEN 2 ELSE 0 END)) FROM %C)",
+                      " + CASE WHEN chg_upd_to_del_ins IN ('Y', 'y') THEN 2 ELSE 0 END)"
+                      " + 1000 * conflict_level + CASE WHEN recapture IN ('N', 'n') THEN 100000 ELSE 0 END) FROM %C)",
                       "ibmsnap_register");
 }
 

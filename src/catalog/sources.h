@@ -16,6 +16,16 @@ enum source_structure {
     SOURCE_CCD = 3
 };
 
+/* For the replicas of a table. */
+enum conflict_level {
+    CONFLICTS_NONE,
+    CONFLICTS_STANDARD,
+    CONFLICTS_ENHANCED
+};
+
+/* Ends with NULL. */
+extern const char *const conflict_level_names[];
+
 struct registration {
     const char *schema;
     const char *name;
@@ -30,6 +40,8 @@ struct registration {
     enum before_images before_images;
     bool splits_updates;
     bool changes_only;
+    enum conflict_level conflict_level;
+    bool recaptures;        /* what Apply brings from a replica, or from a master, is staged for the other sets */
     const char *ccd_schema; /* its internal CCD table, or NULL */
     const char *ccd_table;
     const char *state; /* I inactive, A being captured, S stopped */

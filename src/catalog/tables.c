@@ -46,6 +46,8 @@ static const struct control_table tables[] = {
         {"before_images", KIND_TEXT, DEFAULT('N')},
         {"chg_upd_to_del_ins", KIND_TEXT, DEFAULT('N')},
         {"chgonly", KIND_TEXT, DEFAULT('N')},
+        {"conflict_level", KIND_INTEGER, DEFAULT(1)},
+        {"recapture", KIND_TEXT, DEFAULT('Y')},
         {"ccd_owner", KIND_TEXT, OPTIONAL},
         {"ccd_table", KIND_TEXT, OPTIONAL},
         {"ccd_old_synchpoint", KIND_BLOB, OPTIONAL},
@@ -86,7 +88,8 @@ static const struct control_table tables[] = {
         {"unfinished", KIND_INTEGER, REQUIRED},
         {"bytes", KIND_INTEGER, REQUIRED},
         {"logmarker", KIND_TIME, REQUIRED},
-        {"contents", KIND_TEXT, REQUIRED}), NULL},
+        {"contents", KIND_TEXT, REQUIRED},
+        {"origins", KIND_TEXT, OPTIONAL}), NULL},
     {CONTROL_CAPTURE, "ibmsnap_restart", 0, COLUMNS(
         {"commitseq", KIND_BLOB, OPTIONAL},
         {"token", KIND_TEXT, OPTIONAL},
@@ -135,7 +138,7 @@ static const struct control_table tables[] = {
         {"trace_time", KIND_TIME, REQUIRED},
         {"description", KIND_TEXT, REQUIRED}), NULL},
 
-    {CONTROL_APPLY, "ibmsnap_subs_set", 2, COLUMNS(
+    {CONTROL_APPLY, "ibmsnap_subs_set", 3, COLUMNS(
         {"apply_qual", KIND_TEXT, REQUIRED},
         {"set_name", KIND_TEXT, REQUIRED},
         {"whos_on_first", KIND_TEXT, DEFAULT('S')},
@@ -168,9 +171,10 @@ static const struct control_table tables[] = {
         {"name", KIND_TEXT, REQUIRED},
         {"server_id", KIND_TEXT, REQUIRED},
         {"url", KIND_TEXT, REQUIRED}), NULL},
-    {CONTROL_APPLY, "ibmsnap_subs_membr", 4, COLUMNS(
+    {CONTROL_APPLY, "ibmsnap_subs_membr", 5, COLUMNS(
         {"apply_qual", KIND_TEXT, REQUIRED},
         {"set_name", KIND_TEXT, REQUIRED},
+        {"whos_on_first", KIND_TEXT, DEFAULT('S')},
         {"target_owner", KIND_TEXT, REQUIRED},
         {"target_table", KIND_TEXT, REQUIRED},
         {"source_owner", KIND_TEXT, REQUIRED},
@@ -187,9 +191,10 @@ static const struct control_table tables[] = {
         {"signature", KIND_TEXT, REQUIRED},
         {"source_shape", KIND_TEXT, OPTIONAL},
         {"generation", KIND_INTEGER, REQUIRED}), NULL},
-    {CONTROL_APPLY, "ibmsnap_subs_cols", 5, COLUMNS(
+    {CONTROL_APPLY, "ibmsnap_subs_cols", 6, COLUMNS(
         {"apply_qual", KIND_TEXT, REQUIRED},
         {"set_name", KIND_TEXT, REQUIRED},
+        {"whos_on_first", KIND_TEXT, DEFAULT('S')},
         {"target_owner", KIND_TEXT, REQUIRED},
         {"target_table", KIND_TEXT, REQUIRED},
         {"target_name", KIND_TEXT, REQUIRED},
@@ -197,9 +202,10 @@ static const struct control_table tables[] = {
         {"is_key", KIND_TEXT, REQUIRED},
         {"colno", KIND_INTEGER, REQUIRED},
         {"expression", KIND_TEXT, REQUIRED}), NULL},
-    {CONTROL_APPLY, "ibmsnap_subs_stmts", 4, COLUMNS(
+    {CONTROL_APPLY, "ibmsnap_subs_stmts", 5, COLUMNS(
         {"apply_qual", KIND_TEXT, REQUIRED},
         {"set_name", KIND_TEXT, REQUIRED},
+        {"whos_on_first", KIND_TEXT, DEFAULT('S')},
         {"before_or_after", KIND_TEXT, REQUIRED},
         {"stmt_number", KIND_INTEGER, REQUIRED},
         {"sql_stmt", KIND_TEXT, REQUIRED},
@@ -211,12 +217,14 @@ static const struct control_table tables[] = {
     {CONTROL_APPLY, "ibmsnap_applytrail", 0, COLUMNS(
         {"apply_qual", KIND_TEXT, REQUIRED},
         {"set_name", KIND_TEXT, REQUIRED},
+        {"whos_on_first", KIND_TEXT, DEFAULT('S')},
         {"status", KIND_INTEGER, REQUIRED},
         {"full_refresh", KIND_TEXT, REQUIRED},
         {"set_inserted", KIND_INTEGER, REQUIRED},
         {"set_updated", KIND_INTEGER, REQUIRED},
         {"set_deleted", KIND_INTEGER, REQUIRED},
         {"set_reworked", KIND_INTEGER, REQUIRED},
+        {"set_rejected_trxs", KIND_INTEGER, DEFAULT(0)},
         {"set_replaced", KIND_INTEGER, REQUIRED},
         {"lastrun", KIND_TIME, REQUIRED},
         {"endtime", KIND_TIME, REQUIRED},
@@ -234,6 +242,7 @@ static const struct control_table tables[] = {
         {"writer", KIND_INTEGER, OPTIONAL},
         {"hold", KIND_INTEGER, DEFAULT(0)},
         {"hold_point", KIND_BLOB, OPTIONAL},
+        {"claim", KIND_INTEGER, DEFAULT(0)},
         {"intentseq", KIND_INTEGER, DEFAULT(0)},
         {"generation", KIND_INTEGER, DEFAULT(0)}), NULL},
     {CONTROL_TARGET, "spillway_view_row", 3, COLUMNS(
@@ -256,9 +265,33 @@ static const struct control_table tables[] = {
         {"row_key", KIND_TEXT, REQUIRED},
         {"details", KIND_TEXT, OPTIONAL},
         {"message", KIND_TEXT, OPTIONAL}), NULL},
-    {CONTROL_TARGET, "spillway_member", 2, COLUMNS(
+    {CONTROL_TARGET, "spillway_dispute", 2, COLUMNS(
+        {"set_id", KIND_TEXT, REQUIRED},
+        {"key_hash", KIND_INTEGER, REQUIRED},
+        {"table_hash", KIND_INTEGER, REQUIRED},
+        {"row_key", KIND_BLOB, LARGE},
+        {"cause", KIND_INTEGER, REQUIRED},
+        {"replica_point", KIND_BLOB, OPTIONAL},
+        {"master_point", KIND_BLOB, OPTIONAL}), NULL},
+    {CONTROL_TARGET, "spillway_rejection", 3, COLUMNS(
+        {"set_id", KIND_TEXT, REQUIRED},
+        {"commitseq", KIND_BLOB, REQUIRED},
+        {"number", KIND_INTEGER, REQUIRED},
+        {"set_name", KIND_TEXT, REQUIRED},
+        {"rej_code", KIND_INTEGER, REQUIRED},
+        {"commit_time", KIND_TIME, REQUIRED},
         {"target_owner", KIND_TEXT, REQUIRED},
         {"target_table", KIND_TEXT, REQUIRED},
+        {"operation", KIND_TEXT, REQUIRED},
+        {"row_key", KIND_TEXT, REQUIRED},
+        {"old_row", KIND_TEXT, OPTIONAL},
+        {"new_row", KIND_TEXT, OPTIONAL},
+        {"master_row", KIND_TEXT, OPTIONAL},
+        {"message", KIND_TEXT, REQUIRED}), NULL},
+    {CONTROL_TARGET, "spillway_member", 3, COLUMNS(
+        {"target_owner", KIND_TEXT, REQUIRED},
+        {"target_table", KIND_TEXT, REQUIRED},
+        {"sender", KIND_TEXT, DEFAULT('')},
         {"set_id", KIND_TEXT, REQUIRED},
         {"set_name", KIND_TEXT, REQUIRED},
         {"generation", KIND_INTEGER, REQUIRED},
@@ -272,6 +305,7 @@ static const struct control_table tables[] = {
         {"complete", KIND_INTEGER, DEFAULT(1)},
         {"by_hand", KIND_INTEGER, DEFAULT(0)},
         {"overlap_until", KIND_BLOB, OPTIONAL},
+        {"overwritten_until", KIND_BLOB, OPTIONAL},
         {"gap", KIND_INTEGER, DEFAULT(0)},
         {"definition", KIND_INTEGER, OPTIONAL},
         {"defined_at", KIND_BLOB, OPTIONAL},
@@ -304,9 +338,11 @@ static void plan_table(struct db *db, const struct control_table *table, struct 
     for (const struct control_column *column = table->columns; column->name != NULL; column++) {
         bool is_short = (column->kind != KIND_TEXT && !text_equal(column->constraint, LARGE)) ||
                         column < table->columns + table->key_count || strstr(column->constraint, "DEFAULT") != NULL;
+        /* Six names would be too long for a key of MySQL's. */
+        bool is_letter = text_equal(column->name, "whos_on_first");
         sql_add(&sql, "%R\n    %R %R%R%R", column == table->columns ? "" : ",", column->name,
-                db_control_type(db, column->kind, is_short), column->constraint[0] != '\0' ? " " : "",
-                column->constraint);
+                is_letter ? "varchar(1)" : db_control_type(db, column->kind, is_short),
+                column->constraint[0] != '\0' ? " " : "", column->constraint);
     }
     for (size_t i = 0; i < table->key_count; i++) {
         sql_add(&sql, "%R%R%R", i == 0 ? ",\n    PRIMARY KEY (" : ", ", table->columns[i].name,
@@ -416,7 +452,7 @@ struct mapping catalog_mapping(const struct table *table, enum encoding encoding
     struct mapping mapping = {table, table, ARENA_NEW(arena, struct mapped_column, table->column_count),
                               table->column_count, .encoding = encoding};
     for (size_t i = 0; i < table->column_count; i++) {
-        mapping.columns[i] = (struct mapped_column){i, &table->columns[i], &table->columns[i], false};
+        mapping.columns[i] = (struct mapped_column){i, &table->columns[i], &table->columns[i], .is_key = false};
     }
     return mapping;
 }

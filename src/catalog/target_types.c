@@ -12,6 +12,8 @@ static const struct target_type types[] = {
     {"ccd", STRUCTURE_JOINED_CCD, OWN_COMMITSEQ, .own_count = 8, .is_ccd = true},
     {"base-aggregate", STRUCTURE_BASE_AGGREGATE, OWN_LLOGMARKER, .own_count = 2, .aggregates = true},
     {"change-aggregate", STRUCTURE_CHANGE_AGGREGATE, OWN_LLOGMARKER, .own_count = 2, .aggregates = true},
+    {"replica", STRUCTURE_REPLICA, .is_two_way = true},
+    {"master", STRUCTURE_MASTER, .is_two_way = true},
 };
 
 const struct target_type *target_type_numbered(int64_t structure)
@@ -38,7 +40,7 @@ static bool has_same_letters(const char *given, const char *name)
 const struct target_type *target_type_named(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(types); i++) {
-        if (has_same_letters(name, types[i].name)) {
+        if (has_same_letters(name, types[i].name) && types[i].structure != STRUCTURE_MASTER) {
             return target_type_numbered(types[i].structure);
         }
     }

@@ -20,10 +20,12 @@ enum own_column {
 };
 
 enum target_structure {
+    STRUCTURE_MASTER = 1, /* a replica's source, as the target of its changes */
     STRUCTURE_JOINED_CCD = 3,
     STRUCTURE_POINT_IN_TIME = 4,
     STRUCTURE_BASE_AGGREGATE = 5,
     STRUCTURE_CHANGE_AGGREGATE = 6,
+    STRUCTURE_REPLICA = 7,
     STRUCTURE_COPY = 8,
     STRUCTURE_CCD = 9
 };
@@ -35,6 +37,7 @@ struct target_type {
     size_t own_count;
     bool is_ccd;
     bool aggregates;
+    bool is_two_way;
 };
 
 /* NULL if there is none. */

@@ -6,7 +6,7 @@
 #define SELECTS                                                                                                        \
     OPTION_TABLE, OPTION_EXCLUDE, OPTION_MAP_SCHEMA, OPTION_WHERE, OPTION_COLUMNS, OPTION_VIA, OPTION_REPLACE,         \
         OPTION_FIRE_TRIGGERS, OPTION_REPLACE_UNFIT, OPTION_ALLOW_KEYLESS_PARTITIONS, OPTION_SCHEMA, POLICIES,          \
-        OPTION_LOAD, OPTION_FROM
+        OPTION_LOAD, OPTION_FROM, OPTION_TWO_WAY, OPTION_CONFLICT_LEVEL
 #define APPLIES                                                                                                        \
     OPTION_ONCE, OPTION_CONFLICT_EXIT, OPTION_ON_DONE, OPTION_LOADER, OPTION_EXIT_TIMEOUT, OPTION_TRACE, OPTION_JOBS,  \
         OPTION_MAX_LOAD_RATE, OPTION_AGENTS, OPTION_MEMORY, OPTION_SERVER
@@ -16,13 +16,13 @@
 #define TIMES OPTION_EVERY, OPTION_EVENT, OPTION_CONTINUOUS, OPTION_BLOCKING
 #define REGISTERS                                                                                                      \
     OPTION_BEFORE_IMAGES, OPTION_SPLIT_UPDATES, OPTION_CHANGES_ONLY, OPTION_REFRESH_ONLY, OPTION_CCD, OPTION_COMPLETE, \
-        OPTION_DISABLE_REFRESH, OPTION_COLUMNS
+        OPTION_DISABLE_REFRESH, OPTION_COLUMNS, OPTION_CONFLICT_LEVEL, OPTION_RECAPTURE
 #define ALTERS_SOURCE                                                                                                  \
     REGISTERS, OPTION_ADD_COLUMNS, OPTION_NO_BEFORE_IMAGES, OPTION_NO_SPLIT_UPDATES, OPTION_NO_CHANGES_ONLY,           \
         OPTION_NO_REFRESH_ONLY
 #define SHAPES                                                                                                         \
     OPTION_TYPE, OPTION_CONDENSED, OPTION_COMPLETE, OPTION_UOW, OPTION_INTERNAL, OPTION_NO_INTERNAL, OPTION_COLUMNS,   \
-        OPTION_KEY, OPTION_WHERE, OPTION_COMPUTE, OPTION_GROUP_BY, OPTION_LOAD, OPTION_FROM
+        OPTION_KEY, OPTION_WHERE, OPTION_COMPUTE, OPTION_GROUP_BY, OPTION_LOAD, OPTION_FROM, OPTION_CONFLICT_LEVEL
 #define ALTERS_MEMBER OPTION_REFRESH, OPTION_ADD_COLUMNS, OPTION_COMPUTE, OPTION_WHERE, OPTION_ALL_ROWS
 #define REPORTS OPTION_JSON, OPTION_SERVER
 #define VERIFIES OPTION_CONTROL, OPTION_SET, OPTION_MAX_KEYS, OPTION_TIMEOUT, OPTION_MEMORY, OPTION_SCHEMA, OPTION_JSON
@@ -187,6 +187,15 @@ const struct command commands[] = {
     {"exception force", "CONTROL SET", 2, 2, OPTIONS(PLANS, OPTION_QUALIFIER), NULL, command_exception_force,
      "Apply that change in spite of its conflict", "",
      "reports.db sales"},
+    {"rejection list", "CONTROL SET", 2, 2, OPTIONS(REPORTS, OPTION_QUALIFIER, OPTION_MAX_ROWS), NULL,
+     command_rejection_list,
+     "List a replica's changes that the master has rejected",
+     "With --json each has its old row, its new row and the master's.\n",
+     "branch.db sales --json"},
+    {"rejection clear", "CONTROL SET", 2, 2, OPTIONS(PLANS, OPTION_QUALIFIER, OPTION_THROUGH), NULL,
+     command_rejection_clear,
+     "Forget rejected changes that have been dealt with", "",
+     "branch.db sales"},
     {"recover", "CONTROL SET [TABLE]...", 2, MANY, OPTIONS(PLANS, OPTION_QUALIFIER, OPTION_SINCE, OPTION_CLEAR), NULL,
      command_recover,
      "Apply kept changes again to restored tables",

@@ -44,6 +44,7 @@ MUST_CHECK bool command_load_done(struct invocation *invocation, struct error *e
 MUST_CHECK bool command_exception_retry(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_exception_skip(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_exception_force(struct invocation *invocation, struct error *err);
+MUST_CHECK bool command_rejection_clear(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_recover(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_prune(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_suspend(struct invocation *invocation, struct error *err);
@@ -65,6 +66,7 @@ MUST_CHECK bool command_member_list(struct invocation *invocation, struct error 
 MUST_CHECK bool command_statement_list(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_event_list(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_exception_list(struct invocation *invocation, struct error *err);
+MUST_CHECK bool command_rejection_list(struct invocation *invocation, struct error *err);
 void show_findings(struct invocation *invocation, size_t table_count);
 
 #endif

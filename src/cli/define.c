@@ -49,7 +49,9 @@ static struct source_request source_request(const struct invocation *invocation)
                     .refresh_only = option_switch(invocation, OPTION_REFRESH_ONLY, OPTION_NO_REFRESH_ONLY),
                     .is_ccd = (int)option_number(invocation, OPTION_CCD, -1),
                     .complete = (int)option_number(invocation, OPTION_COMPLETE, -1),
-                    .disable_refresh = (int)option_number(invocation, OPTION_DISABLE_REFRESH, -1)},
+                    .disable_refresh = (int)option_number(invocation, OPTION_DISABLE_REFRESH, -1),
+                    .conflict_level = (int)option_number(invocation, OPTION_CONFLICT_LEVEL, -1),
+                    .recaptures = (int)option_number(invocation, OPTION_RECAPTURE, -1)},
         .allow_keyless_partitions = option_given(invocation, OPTION_ALLOW_KEYLESS_PARTITIONS),
     };
 }
@@ -153,7 +155,10 @@ static struct member_request member_request(const struct invocation *invocation)
                  .group_by = invocation->values[OPTION_GROUP_BY],
                  .conditions = invocation->values[OPTION_WHERE],
                  .load = (enum load_kind)option_number(invocation, OPTION_LOAD, LOAD_AUTO),
-                 .from = option_text(invocation, OPTION_FROM)},
+                 .from = option_text(invocation, OPTION_FROM),
+                 .sets_conflict_level = option_given(invocation, OPTION_CONFLICT_LEVEL),
+                 .conflict_level =
+                     (enum conflict_level)option_number(invocation, OPTION_CONFLICT_LEVEL, CONFLICTS_STANDARD)},
         .options = {.replace = option_given(invocation, OPTION_REPLACE),
                     .allow_keyless_partitions = option_given(invocation, OPTION_ALLOW_KEYLESS_PARTITIONS)},
         .refresh = option_given(invocation, OPTION_REFRESH),
@@ -171,6 +176,10 @@ static bool check_type(const struct invocation *invocation, const struct member_
         error_set(err, ERROR_USAGE,
                   "--condensed, --complete, --uow and --internal are for CCD tables, and the type is %s", type->name);
         return error_hint(err, "give --type ccd, or leave them out");
+    }
+    if (spec->sets_conflict_level && !type->is_two_way) {
+        error_set(err, ERROR_USAGE, "--conflict-level is for replicas, and the type is %s", type->name);
+        return error_hint(err, "give --type replica; the conflicts of a one-way set follow its --on-conflict");
     }
     if (type->aggregates ? spec->columns.count > 0 : spec->group_by.count > 0) {
         error_set(err, ERROR_USAGE, "%s does not go with the type %s", type->aggregates ? "--columns" : "--group-by",

@@ -1,6 +1,7 @@
 /* The commands for the operator's procedures. */
 #include "admin/exceptions.h"
 #include "admin/procedures.h"
+#include "admin/rejections.h"
 #include "admin/remove.h"
 #include "admin/reservation.h"
 #include "admin/schedules.h"
@@ -75,6 +76,14 @@ bool command_exception_skip(struct invocation *invocation, struct error *err)
 bool command_exception_force(struct invocation *invocation, struct error *err)
 {
     return decide(invocation, OUTCOME_TO_FORCE, err);
+}
+
+bool command_rejection_clear(struct invocation *invocation, struct error *err)
+{
+    struct set_name set = named_set(invocation);
+    return announce(invocation,
+                    admin_rejections_clear(&invocation->admin, &set, option_text(invocation, OPTION_THROUGH), err),
+                    "cleared the rejections");
 }
 
 bool command_prune(struct invocation *invocation, struct error *err)

@@ -91,7 +91,7 @@ static const char *parse_type(const char *text, int64_t *number)
 {
     const struct target_type *type = target_type_named(text);
     *number = type != NULL ? type->structure : 0;
-    return type != NULL ? NULL : "copy, point-in-time, ccd, base-aggregate or change-aggregate";
+    return type != NULL ? NULL : "copy, point-in-time, ccd, base-aggregate, change-aggregate or replica";
 }
 
 static const char *parse_load(const char *text, int64_t *number)
@@ -136,6 +136,11 @@ static const char *parse_conflict_policy(const char *text, int64_t *number)
     return parse_word(text, conflict_policy_names, number) ? NULL : "force, audit, skip, stop or exit";
 }
 
+static const char *parse_conflict_level(const char *text, int64_t *number)
+{
+    return parse_word(text, conflict_level_names, number) ? NULL : "none, standard or enhanced";
+}
+
 static const char *parse_names(const char *text, int64_t *number)
 {
     *number = 0;
@@ -159,7 +164,7 @@ const struct option options[OPTION_COUNT] = {
     [OPTION_AS] = {"--as", "TARGET_TABLE", NULL, false, "the copy's name (default: the source table's)"},
     [OPTION_CONTROL] = {"--control", "URL", NULL, false, "the control server; of a clone, also its default target"},
     [OPTION_TYPE] = {"--type", "TYPE", parse_type, false,
-                     "copy (default), point-in-time, ccd, base-aggregate or change-aggregate"},
+                     "copy (default), point-in-time, ccd, base-aggregate, change-aggregate or replica"},
     [OPTION_CONDENSED] = {"--condensed", "yes|no", parse_yes_no, false,
                           "a CCD table has only the latest row of each key (default: yes)"},
     [OPTION_COMPLETE] = {"--complete", "yes|no", parse_yes_no, false,
@@ -218,6 +223,13 @@ const struct option options[OPTION_COUNT] = {
                             "when a change does not fit its row: force (default), audit, skip, stop or exit"},
     [OPTION_CONFLICT_EXIT] = {"--conflict-exit", "PROGRAM", NULL, false,
                               "ask this about each conflict, in the sets whose policy is exit"},
+    [OPTION_TWO_WAY] = {"--two-way", NULL, NULL, false, "make the target a replica, whose own changes flow back"},
+    [OPTION_CONFLICT_LEVEL] = {"--conflict-level", "LEVEL", parse_conflict_level, false,
+                               "how replicas' conflicts are looked for: none, standard (default) or enhanced"},
+    [OPTION_RECAPTURE] = {"--recapture", "yes|no", parse_yes_no, false,
+                          "pass what one replica sends on to the other sets (default: yes)"},
+    [OPTION_MAX_ROWS] = {"--max-rows", "N", parse_count, false, "list up to this many, the latest (default: 1000)"},
+    [OPTION_THROUGH] = {"--through", "COMMITSEQ", NULL, false, "only up to this transaction"},
     [OPTION_FROM] = {"--from", "POSITION", NULL, false,
                      "where in the source's log your copy stands: an LSN, FILE:POSITION, or now"},
     [OPTION_ON_DONE] = {"--on-done", "PROGRAM", NULL, false, "run this after every cycle, failed or not"},

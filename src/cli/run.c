@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "admin/follow.h"
+#include "admin/replicas.h"
 #include "admin/sync.h"
 #include "apply/apply.h"
 #include "base/clock.h"
@@ -22,6 +23,8 @@ static struct sync_request sync_request(const struct invocation *invocation)
         .columns = invocation->values[OPTION_COLUMNS],
         .fire_triggers = option_given(invocation, OPTION_FIRE_TRIGGERS),
         .replace_unfit = option_given(invocation, OPTION_REPLACE_UNFIT),
+        .is_two_way = option_given(invocation, OPTION_TWO_WAY),
+        .conflict_level = (int)option_number(invocation, OPTION_CONFLICT_LEVEL, -1),
         .policies = option_policies(invocation),
         .load = (enum load_kind)option_number(invocation, OPTION_LOAD, LOAD_AUTO),
         .from = option_text(invocation, OPTION_FROM),
@@ -61,7 +64,8 @@ static long clamp(long number, long least, long most)
 }
 
 static bool run_apply(struct invocation *invocation, struct db *control, const char *qualifier,
-                      const struct capture_options *capture, struct set_follower *follower, struct error *err)
+                      const struct capture_options *capture, const struct capture_options *replica_capture,
+                      struct set_follower *follower, struct error *err)
 {
     enum {
         USUAL_MOST_JOBS = 4
@@ -86,7 +90,8 @@ static bool run_apply(struct invocation *invocation, struct db *control, const c
         .loader = option_text(invocation, OPTION_LOADER),
         .conflict_exit = option_text(invocation, OPTION_CONFLICT_EXIT),
         .exit_limit = option_number(invocation, OPTION_EXIT_TIMEOUT, 0),
-        .capture = capture};
+        .capture = capture,
+        .replica_capture = replica_capture};
     admin_release(admin, control);
     admin_reset(admin);
     bool ok = apply_run(&options, control, err);
@@ -115,9 +120,12 @@ static bool run_sync(struct invocation *invocation, struct error *err)
         return true;
     }
     struct capture_options capture = capture_options(invocation, site.source.data);
-    /* Capture and Apply share the one budget. */
-    capture.memory = (size_t)option_number(invocation, OPTION_MEMORY, DEFAULT_MEMORY) / 2;
-    capture.route = site.set.route;
+    struct capture_options replica = capture_options(invocation, site.target);
+    bool is_two_way = set_site_has_replicas(&site);
+    /* Apply and each Capture share the one budget. */
+    capture.memory = replica.memory =
+        (size_t)option_number(invocation, OPTION_MEMORY, DEFAULT_MEMORY) / (2 + is_two_way);
+    capture.route = replica.route = site.set.route;
     bool is_captured = set_is_captured(&site.set) && set_site_reads_log(&site);
     struct set_follower follower;
     if (is_captured && capture.once && !site.is_new &&
@@ -125,7 +133,9 @@ static bool run_sync(struct invocation *invocation, struct error *err)
         return false;
     }
     set_follower_init(&follower, capture.once ? NULL : &request, &site.source.tables);
-    return run_apply(invocation, site.control, site.set.qualifier, is_captured ? &capture : NULL, &follower, err) &&
+    return run_apply(invocation, site.control, site.set.qualifier, is_captured ? &capture : NULL,
+                     is_two_way ? &replica : NULL, &follower, err) &&
+           (!is_two_way || capture_prune_if_idle(&replica, err)) &&
            (!is_captured || !set_is_staged(&site.set) || capture_prune_if_idle(&capture, err));
 }
 
@@ -203,7 +213,7 @@ static bool open_and_apply(struct invocation *invocation, struct error *err)
             struct set_follower follower;
             set_follower_init(&follower, NULL, NULL);
             return apply_lock(control, qualifier, err) &&
-                   run_apply(invocation, control, qualifier, NULL, &follower, err);
+                   run_apply(invocation, control, qualifier, NULL, NULL, &follower, err);
         }
     }
     error_set(err, ERROR_STOP, "%s has no set with the qualifier %s", control->label, qualifier);

@@ -1,5 +1,6 @@
 /* The commands that report. Their text is made from their JSON, so the two cannot disagree. */
 #include "admin/exceptions.h"
+#include "admin/rejections.h"
 #include "admin/status.h"
 #include "cli/commands.h"
 
@@ -74,6 +75,11 @@ static void print_set(const json_t *set, struct arena *arena)
     printf("  policies --on-conflict %s --on-ddl %s --structure %s\n", cell(set, "on_conflict", arena),
            cell(set, "on_ddl", arena), cell(set, "structure", arena));
     printf("  as of    %s\n", cell(set, "synchtime", arena));
+    const json_t *way_back = json_object_get(set, "way_back");
+    if (json_is_object(way_back)) {
+        printf("  way back as of %s; transactions rejected in the last week: %s\n", cell(way_back, "synchtime", arena),
+               cell(way_back, "rejected", arena));
+    }
     if (json_is_string(json_object_get(set, "error"))) {
         printf("  error    %s\n  remedy   %s\n", cell(set, "error", arena), cell(set, "hint", arena));
     }
@@ -229,6 +235,19 @@ bool command_exception_list(struct invocation *invocation, struct error *err)
     bool ok = admin_exceptions(&invocation->admin, &set, LISTED_EXCEPTIONS, rows, err);
     if (ok) {
         print_list(invocation, rows, KEYS("time", "table", "operation", "reason", "outcome", "key"));
+    }
+    json_decref(rows);
+    return ok;
+}
+
+bool command_rejection_list(struct invocation *invocation, struct error *err)
+{
+    struct set_name set = named_set(invocation);
+    json_t *rows = json_array();
+    int64_t most = option_number(invocation, OPTION_MAX_ROWS, LISTED_EXCEPTIONS);
+    bool ok = admin_rejections(&invocation->admin, &set, (size_t)(most < INT32_MAX ? most : INT32_MAX), rows, err);
+    if (ok) {
+        print_list(invocation, rows, KEYS("commitseq", "time", "code", "table", "operation", "key", "reason"));
     }
     json_decref(rows);
     return ok;

@@ -21,6 +21,7 @@ struct db {
     bool ignores_case; /* in the names of tables; the driver may differ from its dialect */
     /* Equal for two open connections exactly when they reach the same database and part. Set by the driver. */
     const char *fingerprint;
+    const char *claimant; /* the id of the set whose Apply claims its writes here; or NULL */
 };
 
 /* main.c names the drivers. */

@@ -70,6 +70,11 @@ struct dialect {
     const char *real_suffix;              /* makes a selected real come with all its digits; or NULL */
     const char *only;                     /* before a table, leaves out those that inherit from it; or NULL */
     const char *temporary_schema;
+    const char *for_update;   /* after a SELECT: keeps its rows as they are */
+    const char *for_share;    /* keeps them from going */
+    const char *rows_opening; /* around the list of rows that several columns are to be IN */
+    const char *rows_closing;
+    bool rows_need_types;       /* the first of them says which */
     const char *table_options;  /* what follows the definition of one of our own tables */
     bool definitions_commit;    /* CREATE, ALTER and DROP end the transaction */
     bool adds_columns_blindly;  /* ADD COLUMN has no IF NOT EXISTS; a second one fails with 42701, and harms nothing */
@@ -170,6 +175,12 @@ struct source_driver {
     bool (*relocate)(struct db *db, struct position *position, struct error *err);
     /* A sequence at or after everything committed so far, which every running reader soon reaches, as `prompt`. */
     bool (*mark_present)(struct db *db, uint32_t epoch, struct sequence *present, struct error *err);
+    /*
+     * Has the log show the open transaction as one of db->claimant's, and apart from all others. It comes before the
+     * first row is written and outside any savepoint. Without concurrent_writers, mark_present then works only on this
+     * connection, until the transaction ends.
+     */
+    bool (*claim)(struct db *db, struct error *err);
     /* The tables are watched by the log, which has been started. It must not block the application's writers. */
     bool (*open_snapshot)(struct db *db, const struct snapshot_request *request, struct snapshot **snapshot,
                           struct error *err);
@@ -226,6 +237,11 @@ struct target {
     void (*forget_partial)(struct target *target);
     /* Between transactions: fails with ERROR_RESTART if what `open` learned no longer holds. May be NULL. */
     bool (*revalidate)(struct target *target, struct error *err);
+    /*
+     * Comes first in a transaction, and keeps other writers from the tables until it ends. Fails with code 55P03 sooner
+     * than wait long. NULL if every transaction does that.
+     */
+    bool (*lock_out)(struct target *target, struct error *err);
     void (*close)(struct target *target);
 };
 

@@ -38,6 +38,14 @@ enum meaning meaning_of(const struct db *source, const struct db *target, const 
     }
 }
 
+enum meaning meaning_shared(const struct db *master, const struct db *replica, const struct column *at_master,
+                            const struct column *at_replica)
+{
+    enum meaning back = meaning_of(replica, master, &(struct mapped_column){.source = at_replica, .target = at_master});
+    enum meaning out = meaning_of(master, replica, &(struct mapped_column){.source = at_master, .target = at_replica});
+    return back == MEANING_AS_STORED || (back == MEANING_TEXT && out != MEANING_AS_STORED) ? out : back;
+}
+
 static void add(struct value value, struct buffer *out)
 {
     row_encode(&value, 1, out);

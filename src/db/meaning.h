@@ -19,6 +19,9 @@ enum meaning {
 };
 
 enum meaning meaning_of(const struct db *source, const struct db *target, const struct mapped_column *column);
+/* For a column that both ends write: the master's type decides, unless it would take any spelling. */
+enum meaning meaning_shared(const struct db *master, const struct db *replica, const struct column *at_master,
+                            const struct column *at_replica);
 void meaning_add(enum meaning meaning, const struct value *value, struct buffer *out);
 
 #endif

@@ -1,5 +1,7 @@
 #include "db/rules.h"
 
+#include <strings.h>
+
 enum {
     FIELD_PLACE,
     FIELD_KIND,
@@ -54,6 +56,12 @@ void rules_take(struct rules *rules, const struct result *rows, struct arena *ar
             *ARENA_PUSH(arena, rule->parent_columns, count) = field(rows, row, FIELD_PARENT_COLUMN);
         }
     }
+}
+
+bool rule_is_of(const struct db *db, const struct rule *rule, const char *schema, const char *table)
+{
+    return (db->ignores_case ? strcasecmp(rule->table, table) : strcmp(rule->table, table)) == 0 &&
+           text_equal(rule->schema, schema);
 }
 
 const char *rule_column_list(const struct db *db, const char *const *columns, size_t count, struct arena *arena)

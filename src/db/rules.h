@@ -41,6 +41,8 @@ struct rules {
 struct count {
     int64_t next;
     bool descends;
+    int64_t step; /* what it hands out is `phase` and a multiple of this */
+    int64_t phase;
 };
 
 /* A rule in the target's names, that its table lacks. */
@@ -54,6 +56,7 @@ struct rule_request {
 };
 
 struct rules_driver {
+    const char *how_to_interleave; /* the numbers of its counters with those of other servers */
     /* Those of all the application's tables. */
     bool (*read)(struct db *db, struct arena *arena, struct rules *rules, struct error *err);
     bool (*read_count)(struct db *db, const struct rule *counter, struct count *count, struct error *err);
@@ -67,6 +70,9 @@ struct rules_driver {
  * the two actions.
  */
 void rules_take(struct rules *rules, const struct result *rows, struct arena *arena);
+
+bool rule_is_of(const struct db *db, const struct rule *rule, const char *schema, const char *table);
+
 /* In parentheses. */
 const char *rule_column_list(const struct db *db, const char *const *columns, size_t count, struct arena *arena);
 /* From FOREIGN KEY to the parent's columns. */

@@ -28,3 +28,18 @@ json_t *text_json(const char *text)
     struct value value = text != NULL ? value_text(text) : NULL_VALUE;
     return value_json(&value);
 }
+
+const char *json_finish(json_t *json, struct arena *arena)
+{
+    char *text = json_dumps(json, 0);
+    const char *kept = arena_text(arena, text != NULL ? text : "{}");
+    free(text);
+    json_decref(json);
+    return kept;
+}
+
+json_t *json_of_text(const char *text)
+{
+    json_t *json = text != NULL ? json_loads(text, JSON_ALLOW_NUL, NULL) : NULL;
+    return json != NULL ? json : json_null();
+}

@@ -5,8 +5,15 @@
 enum {
     HAS_TRANSACTION = 1,
     HAS_BEFORE = 2,
-    HAS_AFTER = 4
+    HAS_AFTER = 4,
+    HAS_ORIGIN = 8
 };
+
+uint64_t origin_of_set(const char *id, size_t length)
+{
+    struct value text = value_bytes(VALUE_TEXT, id, length);
+    return value_hash(&text, 0) >> 1 | 1;
+}
 
 struct change *batch_add(struct batch *batch, const struct transaction *transaction, uint32_t tap,
                          enum operation operation)
@@ -37,11 +44,29 @@ void batch_free(struct batch *batch)
     *batch = (struct batch){.budget = batch->budget};
 }
 
+const char *operation_name(enum operation operation)
+{
+    return operation == CHANGE_INSERT     ? "insert"
+           : operation == CHANGE_UPDATE   ? "update"
+           : operation == CHANGE_TRUNCATE ? "truncate"
+                                          : "delete";
+}
+
+size_t changes_end_of_transaction(const struct change *changes, size_t from, size_t to)
+{
+    size_t end = from + 1;
+    while (end < to && sequence_equal(changes[end].transaction->sequence, changes[from].transaction->sequence)) {
+        end++;
+    }
+    return end;
+}
+
 void change_encode(const struct change *change, const struct change *previous, size_t width, struct buffer *out)
 {
     bool opens = previous == NULL || previous->transaction != change->transaction;
-    buffer_add_byte(out, (opens ? HAS_TRANSACTION : 0) | (change->before != NULL ? HAS_BEFORE : 0) |
-                             (change->after != NULL ? HAS_AFTER : 0));
+    bool has_origin = opens && change->transaction->origin != 0;
+    buffer_add_byte(out, (opens ? HAS_TRANSACTION : 0) | (has_origin ? HAS_ORIGIN : 0) |
+                             (change->before != NULL ? HAS_BEFORE : 0) | (change->after != NULL ? HAS_AFTER : 0));
     buffer_add_byte(out, (int)change->operation);
     buffer_add_varint(out, change->tap);
     if (opens) {
@@ -49,6 +74,9 @@ void change_encode(const struct change *change, const struct change *previous, s
         buffer_add_u64(out, change->transaction->sequence.low);
         buffer_add_u64(out, change->transaction->id);
         buffer_add_u64(out, (uint64_t)change->transaction->commit_time);
+    }
+    if (has_origin) {
+        buffer_add_u64(out, change->transaction->origin);
     }
     if (change->before != NULL) {
         row_encode(change->before, width, out);
@@ -95,6 +123,7 @@ bool changes_decode(struct cursor *in, const struct tap *taps, size_t tap_count,
             transaction.sequence.low = cursor_u64(in);
             transaction.id = cursor_u64(in);
             transaction.commit_time = (int64_t)cursor_u64(in);
+            transaction.origin = (parts & HAS_ORIGIN) ? cursor_u64(in) : 0;
         }
         struct change *change = batch_add(batch, &transaction, (uint32_t)tap, (enum operation)operation);
         size_t width = taps[tap].table->column_count;

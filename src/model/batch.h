@@ -23,7 +23,11 @@ struct transaction {
     struct sequence sequence;
     uint64_t id;
     int64_t commit_time;
+    uint64_t origin; /* of the set whose Apply made it, if that claimed it; or 0 */
 };
+
+/* Positive as a signed number too. */
+uint64_t origin_of_set(const char *id, size_t length);
 
 enum operation {
     CHANGE_INSERT = 'I',
@@ -94,6 +98,9 @@ void batch_free(struct batch *batch);
 
 /* For decoders: whether this is an operation, and one that needs no other rows. */
 bool operation_has_its_rows(int operation, bool has_before, bool has_after);
+const char *operation_name(enum operation operation);
+/* Where the transaction of the change at `from` ends, among those before `to`. */
+size_t changes_end_of_transaction(const struct change *changes, size_t from, size_t to);
 void change_encode(const struct change *change, const struct change *previous, size_t width, struct buffer *out);
 /* Appends all that change_encode wrote. The rows point into the cursor's bytes. False if those are damaged. */
 MUST_CHECK bool changes_decode(struct cursor *in, const struct tap *taps, size_t tap_count, struct batch *batch);

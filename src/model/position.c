@@ -38,3 +38,14 @@ struct sequence sequence_decode(struct cursor *in)
     uint64_t high = cursor_varint(in);
     return (struct sequence){high, cursor_varint(in)};
 }
+
+bool sequence_parse(const char *text, struct sequence *sequence)
+{
+    *sequence = (struct sequence){0};
+    size_t length = 0;
+    for (; length < 2 * (size_t)SEQUENCE_SIZE && text_hex_digit(text[length]) >= 0; length++) {
+        uint64_t *half = length < SEQUENCE_SIZE ? &sequence->high : &sequence->low;
+        *half = *half << 4 | (uint64_t)text_hex_digit(text[length]);
+    }
+    return length == 2 * (size_t)SEQUENCE_SIZE && text[length] == '\0';
+}

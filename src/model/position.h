@@ -59,6 +59,8 @@ void sequence_to_bytes(struct sequence sequence, char bytes[SEQUENCE_SIZE]);
 /* Zero unless the value is a blob of the stored form. */
 struct sequence sequence_from_value(const struct value *value);
 struct short_text sequence_text(struct sequence sequence);
+/* Reads that text. */
+bool sequence_parse(const char *text, struct sequence *sequence);
 void sequence_encode(struct sequence sequence, struct buffer *out);
 struct sequence sequence_decode(struct cursor *in);
 

@@ -63,8 +63,10 @@ static void choose_columns(const struct venue *venue, struct subject *subject, b
             continue;
         }
         if (is_comparable(venue->source, &subject->outline, column)) {
-            *ARENA_PUSH(arena, subject->columns, subject->column_count) =
-                (struct compared_column){column, meaning_of(venue->source, venue->target, column)};
+            *ARENA_PUSH(arena, subject->columns, subject->column_count) = (struct compared_column){
+                column, member_is_two_way(subject->member)
+                            ? meaning_shared(venue->source, venue->target, column->source, column->target)
+                            : meaning_of(venue->source, venue->target, column)};
         } else if (of_key) {
             subject->obstacle = "its key is computed from more than the source's row";
         } else if (!column->source->bookkeeping) {

@@ -78,7 +78,7 @@ class Pair:
         return next((str(found["state"]) for found in self.sets()), None)
 
     def set_name(self) -> str:
-        return str(self.target.control.value("SELECT set_name FROM ibmsnap_subs_set"))
+        return str(self.target.control.value("SELECT DISTINCT set_name FROM ibmsnap_subs_set"))
 
     def member_states(self) -> dict[str, str]:
         return {member["source"].removeprefix("public.").removeprefix("main."): member["state"]

@@ -142,7 +142,7 @@ static bool deliver_extent(struct feed_reader *reader, const struct feed_step *s
     uint64_t number = (uint64_t)step->unit.number;
     struct delivery delivery = {reader,
                                 batch,
-                                {sequence_at(reader->epoch, number), number, step->unit.time},
+                                {sequence_at(reader->epoch, number), number, step->unit.time, 0},
                                 arena_format(arena, "%s/%s", reader->merger.folder, step->log),
                                 step->extent.line};
     bool ok = fetch_extent(reader, delivery.path, &step->extent, err);

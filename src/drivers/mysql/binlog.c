@@ -96,7 +96,7 @@ static void start_replay(struct binlog *binlog, const struct event *event, uint6
     }
     mark_end(binlog, start, bytes, &binlog->ahead);
     binlog->watch.transaction =
-        (struct transaction){sequence_at(binlog->epoch, binlog->place), state->id, event->time * SECOND};
+        (struct transaction){sequence_at(binlog->epoch, binlog->place), state->id, event->time * SECOND, state->origin};
     binlog->replay.offset = binlog->replay.window_start = 0;
     buffer_clear(&binlog->replay.window);
 }

@@ -396,6 +396,23 @@ bool my_begin(struct db *db, enum db_transaction kind, struct error *err)
     return true;
 }
 
+/* LOCK TABLES would end a transaction that BEGIN had started. */
+bool my_lock_tables(struct db *db, const char *tables, struct error *err)
+{
+    struct my *my = my_of(db);
+    my->deferred = NULL;
+    my->personal = my->locks_tables = true;
+    return db_run(db, err, "SET autocommit = 0, lock_wait_timeout = 1; LOCK TABLES %R", tables);
+}
+
+static bool unlock_tables(struct db *db, struct error *err)
+{
+    struct my *my = my_of(db);
+    my->locks_tables =
+        my->locks_tables && !db_run(db, err, "UNLOCK TABLES; SET autocommit = 1, lock_wait_timeout = DEFAULT");
+    return !my->locks_tables;
+}
+
 bool my_commit(struct db *db, const char *last_sql, struct error *err)
 {
     struct sql sql = {.db = db};
@@ -404,7 +421,7 @@ bool my_commit(struct db *db, const char *last_sql, struct error *err)
     bool ok = my_run(db, &sql, err);
     my_of(db)->in_transaction = !ok;
     sql_free(&sql);
-    return ok;
+    return ok && unlock_tables(db, err);
 }
 
 /* A cancelled task cannot send the ROLLBACK. It must still come first, since a later BEGIN would commit. */
@@ -418,4 +435,5 @@ void my_rollback(struct db *db)
     if (my->must_roll_back) {
         (void)!db_run(db, &ignored, "DO 0");
     }
+    (void)!unlock_tables(db, &ignored);
 }

@@ -18,6 +18,7 @@ struct my {
     bool personal; /* it holds locks or settings that its next user would not expect, or is in mid-answer */
     bool in_transaction;
     bool must_roll_back;
+    bool locks_tables;    /* until its transaction ends */
     const char *deferred; /* the start of a transaction rides along with its first statement */
     /* Of the last statement. */
     unsigned failure;
@@ -50,6 +51,8 @@ MUST_CHECK bool my_execute(struct db *db, const char *sql, struct arena *arena, 
 MUST_CHECK bool my_begin(struct db *db, enum db_transaction kind, struct error *err);
 MUST_CHECK bool my_commit(struct db *db, const char *last_sql, struct error *err);
 void my_rollback(struct db *db);
+/* Comes first in a transaction, which may then use only the tables in this list for LOCK TABLES. */
+MUST_CHECK bool my_lock_tables(struct db *db, const char *tables, struct error *err);
 /* The value in a result of SHOW VARIABLES or SHOW STATUS, or NULL. */
 const char *my_variable(const struct result *variables, const char *name);
 

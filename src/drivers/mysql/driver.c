@@ -130,8 +130,10 @@ static bool prune(struct db *db, const char *control_table, const char *conditio
 /* Creating and dropping cannot be undone here, so a kill may have left tables that no control table lists. */
 static bool plan_vacate(struct db *db, struct plan *plan, struct error *err)
 {
-    static const char *const stems[] = {"ibmsnap_",          "spillway_cd_",    "spillway_segment",  "spillway_server",
-                                        "spillway_position", "spillway_member", "spillway_view_row", MARK_TABLE};
+    static const char *const stems[] = {
+        "ibmsnap_",          "spillway_cd_",       "spillway_segment",  "spillway_server",
+        "spillway_position", "spillway_member",    "spillway_view_row", "spillway_exception",
+        "spillway_dispute",  "spillway_rejection", MARK_TABLE};
     struct result names;
     if (!db_query(db, &plan->arena, &names, err,
                   "SELECT table_name FROM information_schema.tables WHERE table_schema = database()")) {
@@ -183,6 +185,10 @@ const struct driver mysql_driver = {
             .cast_types = {[KIND_INTEGER] = "SIGNED", [KIND_TEXT] = "CHAR", [KIND_BLOB] = "BINARY"},
             .real_suffix = " * 1e0",
             .temporary_schema = "main",
+            .for_update = " FOR UPDATE",
+            .for_share = " LOCK IN SHARE MODE",
+            .rows_opening = "",
+            .rows_closing = "",
             .table_options = " ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE utf8mb4_bin",
             .definitions_commit = true,
             .own_encoding = ENCODING_MODEL,

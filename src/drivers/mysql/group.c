@@ -82,10 +82,26 @@ static bool take_table_map(struct group *group, struct cursor *in, struct error 
         return true;
     }
     mapped.table = watch_find(group->watch, name);
-    if (mapped.table != NULL || (is_own && text_equal(strstr(name, MARK_TABLE), MARK_TABLE))) {
+    mapped.claims = text_equal(name, CLAIM_TABLE);
+    if (mapped.table != NULL || mapped.claims || (is_own && text_equal(strstr(name, MARK_TABLE), MARK_TABLE))) {
         buffer_add(&group->mapped, &mapped, sizeof mapped);
     }
     return mapped.table == NULL || add_record(group, mapped.table, (struct record){.kind = RECORD_MAP}, *in, err);
+}
+
+/* The set's id is the first column, and has a length of two bytes. */
+static void take_claim(struct group *group, bool is_compressed, struct cursor in)
+{
+    size_t bitmap = (wire_packed(&in) + 7) / 8;
+    cursor_bytes(&in, 2 * bitmap); /* the columns that the old and the new rows have */
+    if (is_compressed) {
+        size_t length = 0;
+        const char *bytes = packed_inflate(&in, &group->state.arena, &length);
+        in = cursor_over(bytes != NULL ? bytes : "", bytes != NULL ? length : 0);
+    }
+    cursor_bytes(&in, bitmap); /* NULLs */
+    struct cursor id = wire_part(&in, wire_little(&in, 2));
+    group->state.origin = id.overrun ? 0 : origin_of_set(id.at, id.remaining);
 }
 
 /* An event of rows is for inserts, updates or deletes as its type is `first` or one of the next two. */
@@ -109,6 +125,12 @@ static bool take_rows(struct group *group, int type, int first, struct cursor *i
     }
     group->mapped.length = (flags & ENDS_STATEMENT) != 0 ? 0 : group->mapped.length;
     if (!found || in->overrun) {
+        return true;
+    }
+    if (mapped.claims) {
+        if (type == first + 1) {
+            take_claim(group, first >= EVENT_WRITE_COMPRESSED_ROWS_1, *in);
+        }
         return true;
     }
     if (mapped.table == NULL) {

@@ -11,6 +11,8 @@
 
 /* A table of ours whose writes carry no data, and only tell readers that someone waits for them. */
 #define MARK_TABLE "spillway_mark"
+/* A transaction that updates a set's row here is that set's. */
+#define CLAIM_TABLE "spillway_position"
 
 struct prepared {
     char *id;
@@ -21,7 +23,8 @@ struct prepared {
 
 struct mapped_table {
     uint64_t id;
-    struct watched *table; /* NULL for the mark table */
+    struct watched *table; /* NULL for one of those two */
+    bool claims;
 };
 
 struct savepoint {
@@ -40,6 +43,7 @@ struct group_state {
     bool is_opaque;      /* it may have changed any of our tables, and that even if it is rolled back */
     uint64_t start;
     uint64_t id;
+    uint64_t origin;
     bool has_gtid;
     bool lacks_gtid;
     struct gtid_range gtid;

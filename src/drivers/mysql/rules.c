@@ -65,7 +65,9 @@ static bool read_count(struct db *db, const struct rule *counter, struct count *
 {
     my_of(db)->personal = true;
     *count = (struct count){0};
-    return db_number(db, &count->next, err,
+    return db_number(db, &count->step, err, "SELECT @@global.auto_increment_increment") &&
+           db_number(db, &count->phase, err, "SELECT @@global.auto_increment_offset") &&
+           db_number(db, &count->next, err,
                      "%RSELECT auto_increment FROM information_schema.tables WHERE table_schema = database() AND "
                      "table_name = %S",
                      my_of(db)->is_mariadb ? "" : "SET information_schema_stats_expiry = 0; ", counter->table);
@@ -125,4 +127,6 @@ static bool plan_rule(struct db *db, struct rule_request *request, struct arena 
     return rule->kind != RULE_REFERENCE || request->objection != NULL || rule_check_rows(db, rule, arena, err);
 }
 
-const struct rules_driver my_rules_driver = {read_rules, read_count, plan_rule};
+const struct rules_driver my_rules_driver = {
+    "set auto_increment_increment to 10, and auto_increment_offset to a last digit that no other end has", read_rules,
+    read_count, plan_rule};

@@ -66,6 +66,11 @@ static bool mark_present(struct db *db, uint32_t epoch, struct sequence *present
     return ok;
 }
 
+static bool claim(struct db *db, struct error *err)
+{
+    return db_run(db, err, "UPDATE %C SET claim = claim + 1 WHERE set_id = %S", CLAIM_TABLE, db->claimant);
+}
+
 static bool read_up_to(struct stream *stream, uint64_t place, struct error *err)
 {
     struct batch nothing = {.budget = 1};
@@ -359,6 +364,7 @@ const struct source_driver my_source_driver = {
     .open_log = open_log,
     .relocate = relocate,
     .mark_present = mark_present,
+    .claim = claim,
     .open_snapshot = my_open_snapshot,
     .find_renamed = find_renamed,
     .find_place = find_place,

@@ -369,6 +369,19 @@ static bool revalidate(struct target *base, struct error *err)
     return ok;
 }
 
+static bool lock_out(struct target *base, struct error *err)
+{
+    struct my_target *target = (struct my_target *)base;
+    struct sql tables = {.db = target->db};
+    sql_add(&tables, "%C WRITE, %C WRITE, %C WRITE", "spillway_position", "spillway_member", "spillway_dispute");
+    for (size_t i = 0; i < target->count; i++) {
+        sql_add(&tables, ", %R WRITE", target->tables[i].name);
+    }
+    bool ok = my_lock_tables(target->db, sql_text(&tables), err);
+    sql_free(&tables);
+    return ok;
+}
+
 static void close_target(struct target *base)
 {
     arena_free(&((struct my_target *)base)->arena);
@@ -396,6 +409,7 @@ static bool open_target(struct db *db, const struct mapping *mappings, size_t co
                                             .rows_stand_alone = rows_stand_alone,
                                             .forget_partial = forget_partial,
                                             .revalidate = revalidate,
+                                            .lock_out = lock_out,
                                             .close = close_target},
                                  .db = db,
                                  .mappings = mappings,

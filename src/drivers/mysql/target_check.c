@@ -146,8 +146,8 @@ static void check_table(struct db *db, const struct mapping *mapping, const stru
     }
     for (size_t i = 0; i < mapping->column_count; i++) {
         const struct mapped_column *column = &mapping->columns[i];
-        if (column->is_key && column->target->loose_equality && column->source->form != FORM_UUID &&
-            !text_equal(column->target->collation, column->source->collation)) {
+        if (column->is_key && !column->is_way_back && column->target->loose_equality &&
+            column->source->form != FORM_UUID && !text_equal(column->target->collation, column->source->collation)) {
             findings_add(findings, FINDING_PROBLEM,
                          "the collation %s of column %s of target table %s could take two of the source's keys for one",
                          column->target->collation, column->target->name, label);

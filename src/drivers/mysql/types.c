@@ -247,7 +247,7 @@ static const char *objection_to_number(const struct value *value, const struct m
         FIRST_YEAR = 1901,
         LAST_YEAR = 2155
     };
-    if (value_has_bytes(value) && (value->tag == VALUE_BLOB || column->source->kind != KIND_DECIMAL)) {
+    if (value_has_bytes(value) && (value->tag == VALUE_BLOB || !mapped_column_carries_decimals(column))) {
         return "it is not a number";
     }
     if (value->tag == VALUE_REAL && !isfinite(value->real)) {

@@ -247,6 +247,7 @@ static void decode_begin(struct pgoutput *decoder, struct cursor *in, struct bat
     decoder->transaction.sequence = sequence_at(decoder->epoch, commit_lsn + 1);
     decoder->transaction.commit_time = (int64_t)(cursor_u64(in) + PG_EPOCH);
     decoder->transaction.id = cursor_u32(in);
+    decoder->transaction.origin = 0;
     decoder->repeated = commit_lsn < decoder->position;
     decoder->in_transaction = true;
     batch->unfinished = true;
@@ -264,6 +265,18 @@ static void decode_commit(struct pgoutput *decoder, struct cursor *in, struct ba
     decoder->in_transaction = false;
     batch->unfinished = false;
     pgoutput_advance(decoder, end_lsn, batch);
+}
+
+static void decode_message(struct pgoutput *decoder, struct cursor *in, struct batch *batch)
+{
+    cursor_bytes(in, 1 + sizeof(uint64_t)); /* flags and place */
+    const char *prefix = cursor_text(in);
+    uint32_t length = cursor_u32(in);
+    const char *content = cursor_bytes(in, length);
+    batch->prompt |= text_equal(prefix, "spillway");
+    if (content != NULL && text_equal(prefix, CLAIM_PREFIX)) {
+        decoder->transaction.origin = origin_of_set(content, length);
+    }
 }
 
 bool pgoutput_decode(struct pgoutput *decoder, const char *message, size_t length, struct batch *batch,
@@ -294,8 +307,7 @@ bool pgoutput_decode(struct pgoutput *decoder, const char *message, size_t lengt
         decode_relation(decoder, &in, expects_partition);
         break;
     case 'M':
-        cursor_bytes(&in, 1 + sizeof(uint64_t)); /* flags and place */
-        batch->prompt |= text_equal(cursor_text(&in), "spillway");
+        decode_message(decoder, &in, batch);
         break;
     case 'O':
     case 'Y':

@@ -4,6 +4,9 @@
 
 #include "model/batch.h"
 
+/* Of the message with which Apply claims a transaction. A replication origin would take a superuser's grant. */
+#define CLAIM_PREFIX "spillway claim"
+
 struct pgoutput_relation {
     uint32_t id;
     uint32_t tap;

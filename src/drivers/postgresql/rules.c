@@ -21,11 +21,12 @@ static bool read_count(struct db *db, const struct rule *counter, struct count *
     struct arena arena = {0};
     struct result row;
     bool ok = db_query(db, &arena, &row, err,
-                       "SELECT last_value + seqincrement * is_called::int, seqincrement < 0 FROM %R, "
+                       "SELECT last_value + seqincrement * is_called::int, seqincrement < 0, seqincrement FROM %R, "
                        "pg_catalog.pg_sequence WHERE seqrelid = %S::regclass",
                        counter->name, counter->name);
     if (ok && row.row_count > 0) {
-        *count = (struct count){result_integer(&row, 0, 0), result_integer(&row, 0, 1)};
+        *count = (struct count){result_integer(&row, 0, 0), result_integer(&row, 0, 1), result_integer(&row, 0, 2),
+                                result_integer(&row, 0, 0)};
     }
     arena_free(&arena);
     return ok;
@@ -94,4 +95,6 @@ static bool plan_rule(struct db *db, struct rule_request *request, struct arena 
     return true;
 }
 
-const struct rules_driver pg_rules_driver = {read_rules, read_count, plan_rule};
+const struct rules_driver pg_rules_driver = {
+    "run ALTER SEQUENCE ... INCREMENT BY 10 RESTART WITH a number above all keys, whose last digit no other end has",
+    read_rules, read_count, plan_rule};

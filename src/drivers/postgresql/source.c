@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/task.h"
+#include "drivers/postgresql/pgoutput.h"
 #include "drivers/postgresql/types.h"
 
 static const char inspect_sql[] = {
@@ -116,6 +117,11 @@ static bool mark_present(struct db *db, uint32_t epoch, struct sequence *present
     return ok;
 }
 
+static bool claim(struct db *db, struct error *err)
+{
+    return db_run(db, err, "SELECT pg_catalog.pg_logical_emit_message(true, %S, %S::text)", CLAIM_PREFIX, db->claimant);
+}
+
 /* A restored database numbers its tables anew, so the number alone is no proof. */
 static bool find_renamed(struct db *db, const struct table *former, struct sequence since, const struct schema *tables,
                          const struct table **found, struct error *err)
@@ -173,6 +179,7 @@ const struct source_driver pg_source_driver = {
     .start_log = start_log,
     .open_log = pg_open_log,
     .mark_present = mark_present,
+    .claim = claim,
     .open_snapshot = pg_open_snapshot,
     .find_renamed = find_renamed,
     .find_place = find_place,

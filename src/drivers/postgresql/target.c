@@ -196,6 +196,21 @@ static bool revalidate(struct target *base, struct error *err)
            (digest == target->catalog_digest || error_set(err, ERROR_RESTART, "a target table was altered"));
 }
 
+/* The timeout is well under deadlock_timeout, so that we give way before the application could be chosen to. */
+static bool lock_out(struct target *base, struct error *err)
+{
+    struct pg_target *target = (struct pg_target *)base;
+    struct sql names = {.db = target->db};
+    for (size_t i = 0; i < target->count; i++) {
+        sql_add(&names, "%,%T", i, target->tables[i].mapping->target);
+    }
+    bool ok = db_run(target->db, err,
+                     "SET LOCAL lock_timeout = '200ms'; LOCK %R IN EXCLUSIVE MODE; SET LOCAL lock_timeout = DEFAULT",
+                     sql_text(&names));
+    sql_free(&names);
+    return ok;
+}
+
 static void close_target(struct target *base)
 {
     free(((struct pg_target *)base)->tables);
@@ -242,6 +257,7 @@ static bool open_target(struct db *db, const struct mapping *mappings, size_t co
                                                 .cascades_updates = cascades_updates,
                                                 .forget_partial = forget_partial,
                                                 .revalidate = revalidate,
+                                                .lock_out = lock_out,
                                                 .close = close_target},
                                      .db = db,
                                      .tables = memory_zeroed(count * sizeof *target->tables),

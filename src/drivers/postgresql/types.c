@@ -207,7 +207,8 @@ static const char *objection_to_text(const struct value *value, const struct map
         return NULL;
     default:
         /* Only the source's own decimals come as text. */
-        return column->source->kind == KIND_DECIMAL && column->source->bounded && target->kind != KIND_BOOLEAN
+        return mapped_column_carries_decimals(column) && (column->source->bounded || column->is_way_back) &&
+                       target->kind != KIND_BOOLEAN
                    ? fit_number(value, target)
                    : "it is text, not a number";
     }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/task.h"
+#include "drivers/sqlite/claim.h"
 #include "drivers/sqlite/files.h"
 #include "drivers/sqlite/notifier.h"
 #include "drivers/sqlite/sqlite.h"
@@ -126,6 +127,7 @@ bool sqlite_open(struct db *db, enum db_access access, struct error *err)
 void sqlite_close(struct db *db)
 {
     struct sqlite_db *connection = sqlite_of(db);
+    sqlite_claim_free(connection);
     sqlite_notifier_close(connection->notifier);
     release_handle(connection);
     if (connection->has_lock_file) {

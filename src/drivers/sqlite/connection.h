@@ -43,6 +43,7 @@ struct sqlite_db {
     bool is_target;
     bool fires_triggers;
     struct trigger_mirror mirror;
+    struct claimer *claimer;
     struct target *unsettled; /* a target that has parked rows in the open transaction */
 };
 

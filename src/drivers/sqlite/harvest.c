@@ -38,6 +38,13 @@ struct state {
     int64_t compared_at;
 };
 
+/* See claim.h. */
+struct claim {
+    int64_t origin; /* 0 if there is none */
+    int64_t nonce;
+    struct ring_place end;
+};
+
 enum outcome {
     OUTCOME_GOING,
     OUTCOME_DONE,
@@ -54,6 +61,8 @@ struct harvest {
     struct entry_writer writer;
     enum outcome outcome;
     bool compares_all;
+    bool is_within; /* a write transaction of the application's connection */
+    struct claim claim;
     int64_t read_time; /* FOREVER in WAL mode */
     int64_t backlog;   /* in the ring, when the previous read began, if that read did not catch up */
 };
@@ -66,12 +75,19 @@ bool sqlite_harvester_open(struct harvester *harvester, const struct db *db, boo
            sqlite_entry_set_up(bench->journal, err);
 }
 
+bool sqlite_harvester_borrow(struct harvester *harvester, struct sqlite_db *application, struct error *err)
+{
+    *harvester = (struct harvester){.bench.application = application, .borrows = true};
+    return sqlite_journal_open(&application->db, false, &harvester->bench.journal, err) &&
+           sqlite_entry_set_up(harvester->bench.journal, err);
+}
+
 void sqlite_harvester_close(struct harvester *harvester)
 {
     struct workbench *bench = &harvester->bench;
     sqlite_survey_free(&harvester->survey);
     sqlite_disconnect(bench->journal);
-    sqlite_disconnect(bench->application);
+    sqlite_disconnect(harvester->borrows ? NULL : bench->application);
     buffer_free(&bench->row);
     buffer_free(&bench->key);
     buffer_free(&bench->sought_key);
@@ -143,7 +159,7 @@ static bool check_idle(struct harvest *harvest, bool *idle, struct error *err)
 {
     struct db *db = &harvest->application->db;
     *idle = false;
-    if (harvest->request->marks || !harvest->harvester->surveyed) {
+    if (harvest->request->marks || !harvest->harvester->surveyed || harvest->is_within) {
         return true;
     }
     struct ring_place head = {0};
@@ -199,17 +215,83 @@ static bool survey_again(struct harvest *harvest, struct error *err)
     return true;
 }
 
+/* The claim's nonce commits with the rows that it stands for. */
+static bool claim_has_committed(const struct harvest *harvest, bool *has_committed, struct error *err)
+{
+    int64_t found = 0;
+    *has_committed = false;
+    bool ok =
+        harvest->claim.origin == 0 ||
+        (sqlite_has_table(harvest->application, CLAIM_TABLE, has_committed, err) &&
+         (!*has_committed || sqlite_compute(harvest->application, "SELECT 1 FROM main." CLAIM_TABLE " WHERE claim = ?",
+                                            NUMBERS(harvest->claim.nonce), INTO_ONE(&found), err)));
+    *has_committed = found != 0;
+    return ok;
+}
+
+static bool read_claim(struct harvest *harvest, struct error *err)
+{
+    int64_t row[4] = {0};
+    bool ok = sqlite_compute(harvest->journal, "SELECT * FROM claim", NO_NUMBERS, INTO(row), err);
+    harvest->claim = (struct claim){row[0], row[1], {row[2], row[3]}};
+    return ok;
+}
+
+static bool forget_claim(struct harvest *harvest, struct error *err)
+{
+    harvest->claim.origin = 0;
+    return db_run(&harvest->journal->db, err, "DELETE FROM claim; DELETE FROM claimed");
+}
+
+static bool add_changes(struct harvest *harvest, struct error *err)
+{
+    const struct survey *survey = &harvest->harvester->survey;
+    for (struct shadow *shadow = survey->shadows; shadow < survey->shadows + survey->shadow_count; shadow++) {
+        if (shadow->touched && !sqlite_entry_add_changes(&harvest->writer, shadow, err)) {
+            return false;
+        }
+        shadow->touched = shadow->compared = false;
+    }
+    return sqlite_compute(harvest->journal, "DELETE FROM temp.touched", NO_NUMBERS, NO_NUMBERS, err);
+}
+
+/* Gives the claimed rows an entry of their own. A table that has been altered since is compared anyway. */
+static bool honour_claim(struct harvest *harvest, struct error *err)
+{
+    struct sqlite_db *journal = harvest->journal;
+    struct entry_writer *writer = &harvest->writer;
+    sqlite3_stmt *rows = NULL;
+    bool has_row = false;
+    bool ok = sqlite_cached(journal, "SELECT * FROM claimed", &rows, err);
+    while (ok && (ok = sqlite_step(journal, rows, &has_row, err)) && has_row) {
+        struct shadow *shadow = sqlite_survey_find(&harvest->harvester->survey, sqlite3_column_int64(rows, 0));
+        ok = shadow == NULL || shadow->fresh || shadow->signature != sqlite3_column_int64(rows, 1) ||
+             sqlite_shadow_take(shadow, sqlite_column(rows, 2), sqlite_column(rows, 3), err);
+    }
+    writer->entry.origin = harvest->claim.origin;
+    ok = ok && add_changes(harvest, err) && forget_claim(harvest, err) &&
+         (writer->part_count == 0 || sqlite_journal_append(journal, &writer->entry, err));
+    writer->part_count = 0;
+    return ok && sqlite_journal_next_entry(journal, &writer->entry, err);
+}
+
 /* In the first read. */
 static bool get_ready(struct harvest *harvest, struct error *err)
 {
     bool holds = false;
     bool is_wal = false;
+    bool is_claimed = false;
     harvest->compares_all = comparison_is_due(harvest);
-    if (!sqlite_is_wal(harvest->application, &is_wal, err) || !survey_holds(harvest, &holds, err) ||
-        (!holds && !survey_again(harvest, err))) {
+    if (!read_claim(harvest, err) || !claim_has_committed(harvest, &is_claimed, err)) {
         return false;
     }
-    harvest->read_time = is_wal ? FOREVER : SHORTEST_READ;
+    harvest->state.ring = is_claimed ? harvest->claim.end : harvest->state.ring;
+    if (!sqlite_is_wal(harvest->application, &is_wal, err) || !survey_holds(harvest, &holds, err) ||
+        (!holds && !survey_again(harvest, err)) ||
+        (is_claimed && harvest->outcome == OUTCOME_GOING && !honour_claim(harvest, err))) {
+        return false;
+    }
+    harvest->read_time = is_wal || harvest->is_within ? FOREVER : SHORTEST_READ;
     const struct survey *survey = &harvest->harvester->survey;
     for (size_t i = 0; harvest->compares_all && i < survey->shadow_count; i++) {
         survey->shadows[i].comparison = COMPARISON_WANTED;
@@ -221,8 +303,10 @@ static bool get_ready(struct harvest *harvest, struct error *err)
 static bool get_ready_again(struct harvest *harvest, struct error *err)
 {
     bool holds = false;
+    bool is_claimed = false;
     struct ring_place head = {0};
-    if (!survey_holds(harvest, &holds, err) || (holds && !read_ring_head(harvest, &head, err))) {
+    if (!survey_holds(harvest, &holds, err) || (holds && !read_ring_head(harvest, &head, err)) ||
+        !claim_has_committed(harvest, &is_claimed, err)) {
         return false;
     }
     int64_t backlog = head.id - harvest->state.ring.id;
@@ -230,7 +314,7 @@ static bool get_ready_again(struct harvest *harvest, struct error *err)
         harvest->read_time *= 2;
     }
     harvest->backlog = backlog;
-    harvest->outcome = holds ? OUTCOME_GOING : OUTCOME_START_OVER;
+    harvest->outcome = holds && !is_claimed ? OUTCOME_GOING : OUTCOME_START_OVER;
     return true;
 }
 
@@ -307,6 +391,9 @@ static bool read_once(struct harvest *harvest, bool is_first, struct error *err)
 static bool read_application(struct harvest *harvest, struct error *err)
 {
     struct db *db = &harvest->application->db;
+    if (harvest->is_within) {
+        return read_once(harvest, true, err);
+    }
     for (bool is_first = true; harvest->outcome == OUTCOME_GOING; is_first = false) {
         if ((!is_first && !task_sleep(PAUSE_BETWEEN_READS, err)) || !db_begin(db, DB_READ, err) ||
             !db_end(db, read_once(harvest, is_first, err), err)) {
@@ -321,18 +408,16 @@ static bool record(struct harvest *harvest, struct error *err)
     const struct survey *survey = &harvest->harvester->survey;
     const struct harvest_request *request = harvest->request;
     struct entry_writer *writer = &harvest->writer;
+    if (!add_changes(harvest, err)) {
+        return false;
+    }
     for (size_t i = 0; i < survey->shadow_count; i++) {
-        struct shadow *shadow = &survey->shadows[i];
-        if (shadow->touched && !sqlite_entry_add_changes(writer, shadow, err)) {
-            return false;
-        }
-        shadow->fresh = shadow->touched = shadow->compared = false;
+        survey->shadows[i].fresh = survey->shadows[i].is_claimed = false;
     }
     if (harvest->compares_all) {
         harvest->harvester->compared_at = harvest->state.compared_at = clock_utc();
     }
-    return sqlite_compute(harvest->journal, "DELETE FROM temp.touched", NO_NUMBERS, NO_NUMBERS, err) &&
-           ((writer->part_count == 0 && !request->marks) ||
+    return ((writer->part_count == 0 && !request->marks) ||
             sqlite_journal_append(harvest->journal, &writer->entry, err)) &&
            (!request->starts_log ||
             sqlite_journal_start_log(harvest->journal, request->watch.log, writer->entry.number, err)) &&
@@ -362,26 +447,63 @@ static bool attempt(struct harvest *harvest, struct error *err)
     return ok;
 }
 
+static struct harvest blank_harvest(struct harvester *harvester, const struct harvest_request *request)
+{
+    struct workbench *bench = &harvester->bench;
+    return (struct harvest){.harvester = harvester,
+                            .application = bench->application,
+                            .journal = bench->journal,
+                            .request = request,
+                            .writer = {.journal = bench->journal},
+                            .is_within = !sqlite3_get_autocommit(bench->application->handle)};
+}
+
+static bool repair(const struct harvest *harvest, struct error *err)
+{
+    return harvest->is_within
+               ? error_set(err, ERROR_RESTART, "the schema of %s has changed", harvest->application->path)
+               : sqlite_repair(harvest->application, &harvest->request->watch, err);
+}
+
 bool sqlite_harvest(struct harvester *harvester, const struct harvest_request *request, struct entry *entry,
                     struct error *err)
 {
-    const struct harvest blank = {.harvester = harvester,
-                                  .application = harvester->bench.application,
-                                  .journal = harvester->bench.journal,
-                                  .request = request,
-                                  .writer = {.journal = harvester->bench.journal}};
-    struct harvest harvest = blank;
+    struct harvest harvest = blank_harvest(harvester, request);
     bool idle = false;
     if (!check_idle(&harvest, &idle, err)) {
         return false;
     }
     while (!idle && harvest.outcome != OUTCOME_DONE) {
-        harvest = blank;
+        harvest = blank_harvest(harvester, request);
         if (!task_check(err) || !attempt(&harvest, err) ||
-            (harvest.outcome == OUTCOME_NEEDS_REPAIR && !sqlite_repair(harvest.application, &request->watch, err))) {
+            (harvest.outcome == OUTCOME_NEEDS_REPAIR && !repair(&harvest, err))) {
             return false;
         }
     }
     *entry = harvest.writer.entry;
     return true;
+}
+
+bool sqlite_harvest_claimed(struct harvester *harvester, int64_t origin, int64_t nonce, struct error *err)
+{
+    struct harvest harvest = blank_harvest(harvester, &(struct harvest_request){0});
+    const struct survey *survey = &harvester->survey;
+    struct ring_place head = {0};
+    bool continues = false;
+    bool caught_up = false;
+    if (!read_state(&harvest, err) || !forget_claim(&harvest, err) || !read_ring_head(&harvest, &head, err) ||
+        !ring_continues(&harvest, &continues, err)) {
+        return false;
+    }
+    if (head.id == harvest.state.ring.id) {
+        return true;
+    }
+    for (struct shadow *shadow = survey->shadows; shadow < survey->shadows + survey->shadow_count; shadow++) {
+        shadow->comparison = !continues && shadow->is_claimed ? COMPARISON_WANTED : COMPARISON_NONE;
+    }
+    harvester->bench.diverts = true;
+    bool ok = continues ? follow_ring(&harvest, FOREVER, &caught_up, err) : compare_tables(&harvest, FOREVER, err);
+    harvester->bench.diverts = false;
+    return ok && sqlite_compute(harvest.journal, "INSERT INTO claim VALUES (?, ?, ?, ?)",
+                                NUMBERS(origin, nonce, head.id, head.nonce), NO_NUMBERS, err);
 }

@@ -22,7 +22,9 @@ static const char tables_sql[] =
     " compared_at);"
     "INSERT INTO state DEFAULT VALUES;"
     "CREATE TABLE shadowed(id INTEGER PRIMARY KEY, name TEXT, signature INTEGER, by_rowid INTEGER);"
-    "CREATE TABLE entry(number INTEGER PRIMARY KEY, nonce INTEGER, weight INTEGER, total INTEGER);"
+    "CREATE TABLE entry(number INTEGER PRIMARY KEY, nonce INTEGER, weight INTEGER, total INTEGER, origin INTEGER);"
+    "CREATE TABLE claim(origin INTEGER, nonce INTEGER, ring_id INTEGER, ring_nonce INTEGER);"
+    "CREATE TABLE claimed(table_id INTEGER, signature INTEGER, key, row BLOB);"
     "CREATE TABLE part(id INTEGER PRIMARY KEY, entry INTEGER, place INTEGER, table_id INTEGER, signature INTEGER,"
     " changes BLOB);"
     "CREATE INDEX part_order ON part(entry, place, table_id, signature);"
@@ -106,8 +108,9 @@ bool sqlite_journal_append(struct sqlite_db *journal, const struct entry *entry,
 {
     return sqlite_compute(journal,
                           "INSERT INTO entry VALUES (?, ?, ?, "
-                          "? + coalesce((SELECT total FROM entry ORDER BY number DESC LIMIT 1), 0))",
-                          NUMBERS(entry->number, entry->nonce, entry->weight, entry->bytes), NO_NUMBERS, err);
+                          "? + coalesce((SELECT total FROM entry ORDER BY number DESC LIMIT 1), 0), ?)",
+                          NUMBERS(entry->number, entry->nonce, entry->weight, entry->bytes, entry->origin), NO_NUMBERS,
+                          err);
 }
 
 /* The entry that a log stands on is kept without its parts, to recognise the position by. */

@@ -16,6 +16,7 @@ struct entry {
     int64_t nonce;  /* tells it from an entry of another history */
     int64_t weight; /* about the memory that its changes take in a batch */
     int64_t bytes;
+    int64_t origin;
 };
 
 /* Unless it may be created, a missing journal fails with ERROR_GAP. */

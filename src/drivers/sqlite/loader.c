@@ -2,6 +2,7 @@
 #include "drivers/sqlite/target.h"
 
 #include "drivers/sqlite/binding.h"
+#include "drivers/sqlite/claim.h"
 #include "drivers/sqlite/statement.h"
 
 struct sqlite_loader {
@@ -48,6 +49,7 @@ bool sqlite_open_loader(struct db *db, const struct mapping *mapping, struct loa
     struct sqlite_loader *opened = memory_zeroed(sizeof *opened);
     struct arena arena = {0};
     opened->loader = (struct loader){.sink = {take}, .finish = finish};
+    sqlite_claim_note_table(sqlite_of(db), mapping->target->name);
     bool ok = prepare(opened, db, mapping, &arena, err);
     arena_free(&arena);
     if (!ok) {

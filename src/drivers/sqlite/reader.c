@@ -157,7 +157,7 @@ static bool deliver_entry(struct sqlite_reader *reader, const struct entry *entr
                           struct error *err)
 {
     const struct transaction transaction = {sequence_at(reader->epoch, (uint64_t)entry->number),
-                                            (uint64_t)entry->number, entry->number};
+                                            (uint64_t)entry->number, entry->number, (uint64_t)entry->origin};
     sqlite3_stmt *parts = NULL;
     if (!sqlite_cached(reader->journal,
                        "SELECT id, place, table_id, signature FROM part WHERE entry = ? AND place > ? ORDER BY place",
@@ -193,12 +193,13 @@ static void pass_entry(struct sqlite_reader *reader, const struct entry *entry, 
 static bool deliver_entries(struct sqlite_reader *reader, struct batch *batch, bool *drained, struct error *err)
 {
     for (;;) {
-        int64_t row[3];
-        if (!sqlite_compute(reader->journal, "SELECT number, nonce, weight FROM entry WHERE number > ? ORDER BY number",
+        int64_t row[4];
+        if (!sqlite_compute(reader->journal,
+                            "SELECT number, nonce, weight, origin FROM entry WHERE number > ? ORDER BY number",
                             NUMBERS(reader->passed.number), INTO(row), err)) {
             return false;
         }
-        const struct entry entry = {.number = row[0], .nonce = row[1], .weight = row[2]};
+        const struct entry entry = {.number = row[0], .nonce = row[1], .weight = row[2], .origin = row[3]};
         bool resumed = reader->split_after > 0;
         bool alone = resumed || batch_is_empty(batch);
         *drained = entry.number == 0;

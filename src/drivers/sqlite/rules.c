@@ -157,7 +157,7 @@ static bool read_count(struct db *db, const struct rule *counter, struct count *
               (!has_sequences ||
                db_number(db, &given, err, "SELECT seq FROM main.sqlite_sequence WHERE name = %S", counter->table));
     highest = highest > given ? highest : given;
-    *count = (struct count){highest + (highest < INT64_MAX), false};
+    *count = (struct count){highest + (highest < INT64_MAX), .step = 1};
     return ok;
 }
 
@@ -250,4 +250,6 @@ static bool plan_rule(struct db *db, struct rule_request *request, struct arena 
     return true;
 }
 
-const struct rules_driver sqlite_rules_driver = {read_rules, read_count, plan_rule};
+const struct rules_driver sqlite_rules_driver = {
+    "have the application give each key, since SQLite only counts on from the highest", read_rules, read_count,
+    plan_rule};

@@ -98,8 +98,7 @@ static bool note_difference(struct shadow *shadow, const struct value *key, cons
     return ok;
 }
 
-/* A row that is NULL is gone. */
-static bool reconcile(struct shadow *shadow, struct value key, struct value row, struct error *err)
+bool sqlite_shadow_take(struct shadow *shadow, struct value key, struct value row, struct error *err)
 {
     struct sqlite_db *journal = shadow->bench->journal;
     bool differs = true;
@@ -116,6 +115,16 @@ static bool reconcile(struct shadow *shadow, struct value key, struct value row,
     return prepare(shadow, &shadow->put,
                    "INSERT INTO shadow_%l VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET row = excluded.row", err) &&
            run_with(journal, shadow->put, (const struct value[]){key, row}, 2, err);
+}
+
+static bool reconcile(struct shadow *shadow, struct value key, struct value row, struct error *err)
+{
+    struct sqlite_db *journal = shadow->bench->journal;
+    const struct value diverted[] = {value_integer(shadow->id), value_integer(shadow->signature), key, row};
+    sqlite3_stmt *insert = NULL;
+    return !shadow->bench->diverts ? sqlite_shadow_take(shadow, key, row, err)
+                                   : sqlite_cached(journal, "INSERT INTO claimed VALUES (?, ?, ?, ?)", &insert, err) &&
+                                         run_with(journal, insert, diverted, COUNT_OF(diverted), err);
 }
 
 static struct value encoded(const struct value *values, size_t count, struct buffer *buffer)
@@ -312,7 +321,7 @@ static bool scan(struct shadow *shadow, struct stretch *stretch, struct error *e
     }
     /* If one read saw as many rows as the shadow has, none is left over. */
     int64_t count = -1;
-    if (from_start && !shadow->fresh &&
+    if (from_start && !shadow->fresh && !shadow->bench->diverts &&
         !db_number(&shadow->bench->journal->db, &count, err, "SELECT count(*) FROM shadow_%l", shadow->id)) {
         return false;
     }

@@ -21,6 +21,7 @@ struct workbench {
     struct buffer row;
     struct buffer key;
     struct buffer sought_key;
+    bool diverts; /* rows go to the table `claimed`, and the shadows stay as they are */
 };
 
 struct shadow {
@@ -39,6 +40,7 @@ struct shadow {
     bool fresh; /* it is being filled, which is no change to the table */
     bool touched;
     bool compared;
+    bool is_claimed; /* the transaction that is claimed has written to its table */
     enum comparison comparison;
     struct buffer resume; /* the last key that the comparison has handled */
 };
@@ -59,5 +61,7 @@ MUST_CHECK bool sqlite_shadow_follow(struct shadow *shadow, sqlite3_stmt *ring, 
 MUST_CHECK bool sqlite_shadow_compare(struct shadow *shadow, int64_t deadline, struct error *err);
 /* Rows of the earlier and the present encoded row, either of which may be NULL, for each touched address. */
 MUST_CHECK bool sqlite_shadow_differences(struct shadow *shadow, sqlite3_stmt **statement, struct error *err);
+/* Gives the shadow a row that was diverted. One that is NULL is gone. */
+MUST_CHECK bool sqlite_shadow_take(struct shadow *shadow, struct value key, struct value row, struct error *err);
 
 #endif

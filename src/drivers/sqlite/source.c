@@ -1,6 +1,7 @@
 #include "drivers/sqlite/source.h"
 
 #include "db/findings.h"
+#include "drivers/sqlite/claim.h"
 #include "drivers/sqlite/files.h"
 #include "drivers/sqlite/harvest.h"
 #include "drivers/sqlite/lock.h"
@@ -82,6 +83,10 @@ static bool append_empty_entry(struct sqlite_db *journal, struct entry *entry, s
 /* A gap is for the readers to report. Without a journal the time will do, since later entries are numbered by it. */
 static bool mark_present(struct db *db, uint32_t epoch, struct sequence *present, struct error *err)
 {
+    if (sqlite_claim_start(sqlite_of(db)) != 0) {
+        *present = sequence_at(epoch, (uint64_t)sqlite_claim_start(sqlite_of(db)));
+        return true;
+    }
     struct harvester harvester;
     struct entry entry = {.number = clock_utc()};
     bool ok = sqlite_harvester_open(&harvester, db, false, err) &&
@@ -160,6 +165,7 @@ const struct source_driver sqlite_source = {
     .start_log = start_log,
     .open_log = sqlite_open_log,
     .mark_present = mark_present,
+    .claim = sqlite_claim,
     .open_snapshot = sqlite_open_snapshot,
     .find_renamed = find_renamed,
     .recheck = recheck,

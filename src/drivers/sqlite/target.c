@@ -1,6 +1,7 @@
 /* Writes net changes row by row. The usual row costs one statement; the others are found first, and may be parked. */
 #include "drivers/sqlite/target.h"
 
+#include "drivers/sqlite/claim.h"
 #include "drivers/sqlite/match.h"
 #include "drivers/sqlite/mirror.h"
 #include "drivers/sqlite/parking.h"
@@ -185,6 +186,9 @@ static bool for_each(struct writing *writing, struct row_list rows,
 
 static bool write_net(struct writing *writing, const struct net *net, struct error *err)
 {
+    if (!net_is_empty(net)) {
+        sqlite_claim_note_table(writing->target->connection, writing->table->shape.table.name);
+    }
     return (!net->cleared || clear(writing, err)) && remove_rows(writing, net->removed, err) &&
            for_each(writing, net->deleted, delete_row, err) && for_each(writing, net->updated, update_row, err) &&
            for_each(writing, net->inserted, insert_row, err);

@@ -1,5 +1,6 @@
 #include "drivers/sqlite/transaction.h"
 
+#include "drivers/sqlite/claim.h"
 #include "drivers/sqlite/mirror.h"
 #include "drivers/sqlite/statement.h"
 #include "drivers/sqlite/target.h"
@@ -42,7 +43,8 @@ bool sqlite_begin(struct db *db, enum db_transaction kind, struct error *err)
 {
     struct sqlite_db *connection = sqlite_of(db);
     if (kind != DB_READ) {
-        return sqlite_begin_writing(connection, kind == DB_DEFINE ? DEFINE_PATIENCE : WRITE_PATIENCE, err);
+        return sqlite_claim_prepare(connection, err) &&
+               sqlite_begin_writing(connection, kind == DB_DEFINE ? DEFINE_PATIENCE : WRITE_PATIENCE, err);
     }
     /* The first read fixes the snapshot, and this one also reloads a stale schema. */
     return sqlite_pick_up(connection, err) && require_in_place(connection, err) && command(connection, "BEGIN", err) &&
@@ -57,10 +59,12 @@ bool sqlite_commit(struct db *db, const char *last_sql, struct error *err)
         return error_set(err, ERROR_RETRY, "the transaction on %s was rolled back", connection->path);
     }
     if ((connection->unsettled != NULL && !sqlite_settle(connection->unsettled, err)) ||
-        !sqlite_execute(db, last_sql, NULL, NULL, err) || !command(connection, "COMMIT", err)) {
+        !sqlite_execute(db, last_sql, NULL, NULL, err) || !sqlite_claim_seal(connection, err) ||
+        !command(connection, "COMMIT", err)) {
         return false;
     }
     connection->patience = WRITE_PATIENCE;
+    sqlite_claim_finish(connection);
     return true;
 }
 
@@ -81,4 +85,5 @@ void sqlite_rollback(struct db *db)
     connection->patience = WRITE_PATIENCE;
     connection->mirror.current = false;
     connection->unsettled = NULL;
+    sqlite_claim_abandon(connection);
 }

@@ -1,0 +1,15 @@
+/* Lists and clears the record of the replica's changes that the master has rejected. */
+#ifndef SPILLWAY_ADMIN_REJECTIONS_H
+#define SPILLWAY_ADMIN_REJECTIONS_H
+
+#include "admin/sets.h"
+#include "db/value_json.h"
+
+/* Adds the latest `most` rows, the earliest first. */
+MUST_CHECK bool admin_rejections(struct admin *admin, const struct set_name *name, size_t most, json_t *list,
+                                 struct error *err);
+/* Those of transactions up to a commit sequence in hexadecimal; or all, if that is NULL. */
+MUST_CHECK bool admin_rejections_clear(struct admin *admin, const struct set_name *name, const char *through,
+                                       struct error *err);
+
+#endif

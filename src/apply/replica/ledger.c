@@ -1,0 +1,229 @@
+#include "apply/replica/ledger.h"
+
+#include <stdlib.h>
+
+#include "db/db.h"
+
+enum {
+    FEWEST_BUCKETS = 16
+};
+
+static struct account **bucket_for(const struct ledger *ledger, const struct account *sought)
+{
+    size_t mask = ledger->bucket_count - 1;
+    size_t place = (size_t)sought->hash & mask;
+    for (const struct account *found; (found = ledger->buckets[place]) != NULL; place = (place + 1) & mask) {
+        if (found->hash == sought->hash && found->twin == sought->twin &&
+            value_compare(&found->meaning, &sought->meaning) == 0) {
+            break;
+        }
+    }
+    return &ledger->buckets[place];
+}
+
+static void make_room(struct ledger *ledger, size_t more)
+{
+    if (ledger->first == NULL) {
+        ledger->first = ARENA_NEW(&ledger->arena, struct account *, ledger->twins->count);
+    }
+    if (2 * (ledger->count + more) < ledger->bucket_count) {
+        return;
+    }
+    for (ledger->bucket_count = FEWEST_BUCKETS; 2 * (ledger->count + more) >= ledger->bucket_count;) {
+        ledger->bucket_count *= 2;
+    }
+    free((void *)ledger->buckets);
+    ledger->buckets = (struct account **)memory_zeroed(ledger->bucket_count * sizeof(struct account *));
+    for (struct account *account = NULL; (account = ledger_next(ledger, account)) != NULL;) {
+        *bucket_for(ledger, account) = account;
+    }
+}
+
+struct account *ledger_find(struct ledger *ledger, const struct twin *twin, const struct value *key, bool opens)
+{
+    buffer_clear(&ledger->scratch);
+    for (size_t i = 0; i < twin->key_count; i++) {
+        meaning_add(twin->columns[i].meaning, &key[i], &ledger->scratch);
+    }
+    struct account sought = {twin, .meaning = value_bytes(VALUE_BLOB, ledger->scratch.bytes, ledger->scratch.length)};
+    sought.hash = (int64_t)(value_hash(&sought.meaning, (uint64_t)twin->hash) >> 1);
+    make_room(ledger, 1);
+    struct account **bucket = bucket_for(ledger, &sought);
+    if (*bucket == NULL && opens) {
+        struct account **first = &ledger->first[twin - ledger->twins->items];
+        size_t key_size = twin->key_count * sizeof *key;
+        sought.key = memcpy(arena_take(&ledger->arena, key_size), key, key_size);
+        sought.meaning.bytes = arena_copy(&ledger->arena, sought.meaning.bytes, sought.meaning.length);
+        sought.next = *first;
+        *first = *bucket = memcpy(arena_take(&ledger->arena, sizeof sought), &sought, sizeof sought);
+        ledger->count++;
+    }
+    return *bucket;
+}
+
+struct account *ledger_find_row(struct ledger *ledger, const struct twin *twin, enum end end, const struct value *row,
+                                bool opens)
+{
+    buffer_clear(&ledger->key);
+    struct value *key = (struct value *)buffer_extend(&ledger->key, twin->key_count * sizeof *key);
+    for (size_t i = 0; i < twin->key_count; i++) {
+        key[i] = *twin_value(&twin->columns[i], end, row);
+        if (!value_has_data(&key[i])) {
+            return NULL;
+        }
+    }
+    return ledger_find(ledger, twin, key, opens);
+}
+
+static struct posting post(struct ledger *ledger, enum end end, const struct change *change)
+{
+    const struct twin *twin = ledger->twins->by_tap[end][change->tap];
+    if (strchr("IUD", (int)change->operation) == NULL) {
+        return (struct posting){0};
+    }
+    struct account *old = change->before != NULL ? ledger_find_row(ledger, twin, end, change->before, true) : NULL;
+    struct account *new = change->after != NULL ? ledger_find_row(ledger, twin, end, change->after, true) : NULL;
+    if ((change->before != NULL && old == NULL) || (change->after != NULL && new == NULL)) {
+        return (struct posting){0};
+    }
+    if (old != NULL && old != new) {
+        old->change_count++;
+        old->is_inserted = false;
+    }
+    if (new != NULL) {
+        new->change_count++;
+        new->is_inserted = old == NULL;
+    }
+    return (struct posting){old, new};
+}
+
+struct posting *ledger_post(struct ledger *ledger, enum end end, const struct change *changes, size_t count)
+{
+    struct posting *postings = ARENA_NEW(&ledger->arena, struct posting, count);
+    make_room(ledger, count);
+    for (size_t i = 0; i < count; i++) {
+        postings[i] = post(ledger, end, &changes[i]);
+    }
+    return postings;
+}
+
+struct account *ledger_next(const struct ledger *ledger, const struct account *account)
+{
+    struct account *next = account != NULL ? account->next : NULL;
+    for (size_t twin = account != NULL ? (size_t)(account->twin - ledger->twins->items) + 1 : 0;
+         next == NULL && ledger->first != NULL && twin < ledger->twins->count; twin++) {
+        next = ledger->first[twin];
+    }
+    return next;
+}
+
+struct lookup {
+    struct row_sink sink;
+    struct ledger *ledger;
+    const struct twin *twin;
+    enum end end;
+    struct db *db;
+    unsigned options;
+    struct account *accounts[MOST_LISTED];
+    size_t count;
+};
+
+/* An engine that ignores case may give a row for another key. */
+static bool take_row(struct row_sink *sink, const struct value *row, struct error *err)
+{
+    struct lookup *lookup = (struct lookup *)sink;
+    struct ledger *ledger = lookup->ledger;
+    struct account *account = ledger_find_row(ledger, lookup->twin, lookup->end, row, false);
+    (void)err;
+    if (account != NULL && account->is_sought) {
+        account->digests[lookup->end] = twin_digest(lookup->twin, lookup->end, row, &ledger->scratch);
+        if (lookup->options & READ_KEEPS_ROWS) {
+            account->rows[lookup->end] =
+                row_copy(row, twin_table(lookup->twin, lookup->end)->column_count, &ledger->arena);
+        }
+    }
+    return true;
+}
+
+static bool scan(struct lookup *lookup, size_t from, size_t to, struct error *err)
+{
+    struct arena arena = {0};
+    struct value_list keys = {lookup->twin, lookup->end, lookup->twin->columns,
+                              .column_count = lookup->twin->key_count};
+    for (size_t i = from; i < to; i++) {
+        value_list_add(&keys, lookup->accounts[i]->key);
+    }
+    const char *locking = (lookup->options & READ_LOCKS) ? lookup->db->driver->dialect.for_update : "";
+    bool ok =
+        keys.count == 0 ||
+        twin_scan(lookup->twin, lookup->end, lookup->db,
+                  arena_format(&arena, "%s%s", value_list_finish(&keys, NULL, &arena), locking), &lookup->sink, err);
+    arena_free(&arena);
+    return ok;
+}
+
+/* Text from another engine may be no value of the type at all, and only this engine can tell. */
+static bool may_refuse_keys(const struct lookup *lookup)
+{
+    const struct twin *twin = lookup->twin;
+    bool may = false;
+    for (size_t i = 0; i < twin->key_count; i++) {
+        enum column_kind kind = twin->columns[i].from[lookup->end]->source->kind;
+        may |= kind != KIND_INTEGER && kind != KIND_TEXT && twin->columns[i].meaning != MEANING_AS_STORED;
+    }
+    return may;
+}
+
+static bool scan_if_valid(struct lookup *lookup, size_t from, size_t to, bool *is_valid, struct error *err)
+{
+    if (!db_run(lookup->db, err, "SAVEPOINT seeking")) {
+        return false;
+    }
+    *is_valid = scan(lookup, from, to, err);
+    return (*is_valid || (error_has_code(err, "22") && db_run(lookup->db, err, "ROLLBACK TO SAVEPOINT seeking"))) &&
+           db_run(lookup->db, err, "RELEASE SAVEPOINT seeking");
+}
+
+static bool flush(struct lookup *lookup, struct error *err)
+{
+    size_t count = lookup->count;
+    bool is_valid = true;
+    bool ok = count == 0 ||
+              (may_refuse_keys(lookup) ? scan_if_valid(lookup, 0, count, &is_valid, err) : scan(lookup, 0, count, err));
+    for (size_t i = 0; ok && !is_valid && i < count; i++) {
+        bool ignored = false;
+        ok = scan_if_valid(lookup, i, i + 1, &ignored, err);
+    }
+    for (size_t i = 0; i < count; i++) {
+        lookup->accounts[i]->is_sought = false;
+    }
+    lookup->count = 0;
+    return ok;
+}
+
+bool ledger_read(struct ledger *ledger, enum end end, struct db *db, unsigned options, struct error *err)
+{
+    struct lookup lookup = {{.take = take_row}, ledger, .end = end, .db = db, .options = options};
+    for (struct account *account = NULL; (account = ledger_next(ledger, account)) != NULL;) {
+        if (!account->is_sought) {
+            continue;
+        }
+        if ((account->twin != lookup.twin || lookup.count == MOST_LISTED) && !flush(&lookup, err)) {
+            return false;
+        }
+        account->digests[end] = 0;
+        account->rows[end] = NULL;
+        lookup.twin = account->twin;
+        lookup.accounts[lookup.count++] = account;
+    }
+    return flush(&lookup, err);
+}
+
+void ledger_free(struct ledger *ledger)
+{
+    free((void *)ledger->buckets);
+    buffer_free(&ledger->scratch);
+    buffer_free(&ledger->key);
+    arena_free(&ledger->arena);
+    *ledger = (struct ledger){.twins = ledger->twins};
+}
