@@ -9,7 +9,7 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterator
 
-from . import distribution, mariadb, members, sqlite, steady, throughput, verify, workloads
+from . import distribution, mariadb, members, replicas, sqlite, steady, throughput, verify, workloads
 from .figures import Figure, format_number, summarise
 from .rig import Rig
 from .throughput import rate_of
@@ -32,6 +32,7 @@ BENCHMARKS: dict[str, Callable[[Rig], Iterator[Figure]]] = {
     "indexes": rate_of(workloads.indexes),
     "foreign-keys": rate_of(workloads.foreign_keys),
     "members": members.members,
+    "replicas": replicas.replicas,
     "verify": verify.verify,
     "queue": distribution.queue,
     "agents": distribution.agents,

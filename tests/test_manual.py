@@ -22,6 +22,8 @@ OUTCOMES = {
     # Two cycles answer the events, and two the timer.
     "scheduling": {"SELECT orders FROM closings ORDER BY at": [(2,), (2,), (2,), (3,)]},
     "procedures": {"SELECT state FROM orders ORDER BY id": [("paid",), ("paid",), ("open",)]},
+    "replicas": {"SELECT amount FROM orders ORDER BY id": [(10,), (21,), (5,)],
+                 "SELECT ibmsnap_rej_code FROM asn.ibmsnap_uow WHERE ibmsnap_rej_code IS NOT NULL": [("1",)]},
     "control-tables": {"SELECT ibmsnap_operation FROM orders ORDER BY id": [("U",), ("I",), ("I",)]},
 }
 

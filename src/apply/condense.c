@@ -135,7 +135,7 @@ static void sort_by_key(struct row_list *list, const struct mapping *mapping, st
     uint64_t varying = 0;
     bool sorted = true;
     for (size_t i = 0; i < list->count; i++) {
-        from[i] = (struct ranked_row){identity_rank(mapping, list->rows[i]), list->rows[i]};
+        from[i] = (struct ranked_row){identity_rank(mapping, &list->rows[i][mapping->source->key[0]]), list->rows[i]};
         varying |= from[i].rank ^ from[0].rank;
         sorted &= i == 0 || from[i - 1].rank <= from[i].rank;
     }

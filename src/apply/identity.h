@@ -32,10 +32,9 @@ static inline uint64_t identity_hash(const struct mapping *mapping, const struct
     return hash;
 }
 
-/* The start of the key, as a number that sorts much as the target's index does. */
-static inline uint64_t identity_rank(const struct mapping *mapping, const struct value *row)
+/* The first value of a key, as a number that sorts much as the target's index does. */
+static inline uint64_t identity_rank(const struct mapping *mapping, const struct value *key)
 {
-    const struct value *key = &row[mapping->source->key[0]];
     int64_t integer = key->integer;
     uint64_t rank = 0;
     if (key->tag == VALUE_INTEGER || (mapping->encoding == ENCODING_ENGINE_TEXT && key->tag == VALUE_TEXT &&

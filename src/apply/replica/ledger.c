@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "apply/identity.h"
 #include "db/db.h"
 
 enum {
@@ -117,6 +118,11 @@ struct account *ledger_next(const struct ledger *ledger, const struct account *a
     return next;
 }
 
+struct ranked_account {
+    uint64_t rank;
+    struct account *account;
+};
+
 struct lookup {
     struct row_sink sink;
     struct ledger *ledger;
@@ -124,8 +130,7 @@ struct lookup {
     enum end end;
     struct db *db;
     unsigned options;
-    struct account *accounts[MOST_LISTED];
-    size_t count;
+    struct ranked_account *sought;
 };
 
 /* An engine that ignores case may give a row for another key. */
@@ -151,7 +156,7 @@ static bool scan(struct lookup *lookup, size_t from, size_t to, struct error *er
     struct value_list keys = {lookup->twin, lookup->end, lookup->twin->columns,
                               .column_count = lookup->twin->key_count};
     for (size_t i = from; i < to; i++) {
-        value_list_add(&keys, lookup->accounts[i]->key);
+        value_list_add(&keys, lookup->sought[i].account->key);
     }
     const char *locking = (lookup->options & READ_LOCKS) ? lookup->db->driver->dialect.for_update : "";
     bool ok =
@@ -184,39 +189,61 @@ static bool scan_if_valid(struct lookup *lookup, size_t from, size_t to, bool *i
            db_run(lookup->db, err, "RELEASE SAVEPOINT seeking");
 }
 
-static bool flush(struct lookup *lookup, struct error *err)
+static bool read_some(struct lookup *lookup, size_t from, size_t to, struct error *err)
 {
-    size_t count = lookup->count;
     bool is_valid = true;
-    bool ok = count == 0 ||
-              (may_refuse_keys(lookup) ? scan_if_valid(lookup, 0, count, &is_valid, err) : scan(lookup, 0, count, err));
-    for (size_t i = 0; ok && !is_valid && i < count; i++) {
+    bool ok = may_refuse_keys(lookup) ? scan_if_valid(lookup, from, to, &is_valid, err) : scan(lookup, from, to, err);
+    for (size_t i = from; ok && !is_valid && i < to; i++) {
         bool ignored = false;
         ok = scan_if_valid(lookup, i, i + 1, &ignored, err);
     }
-    for (size_t i = 0; i < count; i++) {
-        lookup->accounts[i]->is_sought = false;
+    return ok;
+}
+
+static int compare_ranks(const void *a, const void *b)
+{
+    uint64_t left = ((const struct ranked_account *)a)->rank;
+    uint64_t right = ((const struct ranked_account *)b)->rank;
+    return (left > right) - (left < right);
+}
+
+/* Keys in their order touch each page once, and two sets then lock a master's rows in the same order. */
+static bool read_twin(struct lookup *lookup, struct account *first, struct error *err)
+{
+    const struct twin *twin = lookup->twin;
+    const struct mapping *mapping = &twin->from[MASTER]->binding.mappings[twin->member[MASTER]];
+    size_t count = 0;
+    for (struct account *account = first; account != NULL; account = account->next) {
+        if (account->is_sought) {
+            account->digests[lookup->end] = 0;
+            account->rows[lookup->end] = NULL;
+            lookup->sought[count++] = (struct ranked_account){identity_rank(mapping, account->key), account};
+        }
     }
-    lookup->count = 0;
+    qsort(lookup->sought, count, sizeof *lookup->sought, compare_ranks);
+    bool ok = true;
+    for (size_t from = 0; ok && from < count; from += MOST_LISTED) {
+        ok = read_some(lookup, from, count - from < MOST_LISTED ? count : from + MOST_LISTED, err);
+    }
+    for (size_t i = 0; i < count; i++) {
+        lookup->sought[i].account->is_sought = false;
+    }
     return ok;
 }
 
 bool ledger_read(struct ledger *ledger, enum end end, struct db *db, unsigned options, struct error *err)
 {
-    struct lookup lookup = {{.take = take_row}, ledger, .end = end, .db = db, .options = options};
-    for (struct account *account = NULL; (account = ledger_next(ledger, account)) != NULL;) {
-        if (!account->is_sought) {
-            continue;
-        }
-        if ((account->twin != lookup.twin || lookup.count == MOST_LISTED) && !flush(&lookup, err)) {
-            return false;
-        }
-        account->digests[end] = 0;
-        account->rows[end] = NULL;
-        lookup.twin = account->twin;
-        lookup.accounts[lookup.count++] = account;
+    struct lookup lookup = {
+        {.take = take_row}, ledger,
+        .end = end,         .db = db,
+        .options = options, .sought = memory_resize(NULL, (ledger->count + 1) * sizeof *lookup.sought)};
+    bool ok = true;
+    for (size_t i = 0; ok && ledger->first != NULL && i < ledger->twins->count; i++) {
+        lookup.twin = &ledger->twins->items[i];
+        ok = read_twin(&lookup, ledger->first[i], err);
     }
-    return flush(&lookup, err);
+    free(lookup.sought);
+    return ok;
 }
 
 void ledger_free(struct ledger *ledger)
