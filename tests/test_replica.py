@@ -373,3 +373,95 @@ def test_recovery_from_a_kill_at(two_way, point):
     two_way.replay()
     assert birds(two_way.target) == [(1, "wren", 100), (2, "heron", 22), (3, "swift", 100)]
     assert two_way.rejected() == [(1, "bird", "update", 1)] and two_way.unit_codes() == ["1"]
+
+
+def give_up_after_a_gap(two_way, *options):
+    """The master must come through whole, and the replica must get its rows."""
+    kept = birds(two_way.source)
+    stop = two_way.sync(*options, status=1).stderr
+    assert "there is a gap" in stop and "--refresh" in stop
+    assert birds(two_way.source) == kept
+    two_way.command("set alter", "--refresh")
+    two_way.converge()
+    assert birds(two_way.source) == kept
+
+
+@sqlite_replica
+@pytest.mark.parametrize("writes", [0, 250_200])
+def test_a_restored_file_does_not_roll_the_master_back(two_way, writes):
+    two_way.converge(BIRDS)
+    backup = two_way.target.back_up()
+    two_way.converge("INSERT INTO bird VALUES (4, 'rook', 40); DELETE FROM bird WHERE id = 2")
+    two_way.target.restore(backup)
+    # So many that the ring no longer shows the restore.
+    two_way.target.execute(f"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {writes})"
+                           f" INSERT INTO spillway_keys(table_id, nonce) SELECT 1, i FROM n WHERE {writes}")
+    give_up_after_a_gap(two_way)
+
+
+@sqlite_replica
+def test_a_restore_does_not_take_back_what_the_replica_has_sent(two_way):
+    two_way.converge(BIRDS)
+    backup = two_way.target.back_up()
+    two_way.target.execute("INSERT INTO bird VALUES (4, 'rook', 40)")
+    two_way.converge()
+    two_way.target.restore(backup)
+    give_up_after_a_gap(two_way)
+
+
+@sqlite_replica
+def test_a_table_that_was_made_anew_does_not_empty_the_masters(two_way):
+    two_way.converge(BIRDS)
+    two_way.target.execute("DROP TABLE bird", two_way.target.value("SELECT sql FROM sqlite_schema WHERE name = 'bird'"))
+    give_up_after_a_gap(two_way)
+
+
+@sqlite_replica
+def test_a_dropped_table_does_not_empty_the_masters(two_way):
+    two_way.converge(BIRDS)
+    two_way.target.execute("DROP TABLE bird")
+    give_up_after_a_gap(two_way, "--replace")
+
+
+@sqlite_replica
+def test_a_rebuilt_table_goes_on_and_can_be_emptied(two_way):
+    two_way.converge(BIRDS)
+    definition = two_way.target.value("SELECT sql FROM sqlite_schema WHERE name = 'bird'")
+    two_way.target.execute("CREATE TABLE saved AS SELECT * FROM bird; DROP TABLE bird", definition,
+                           "INSERT INTO bird SELECT * FROM saved; DROP TABLE saved",
+                           "INSERT INTO bird VALUES (4, 'rook', 40)")
+    two_way.replay()
+    assert len(birds(two_way.source)) == 4
+    two_way.target.execute("DELETE FROM bird")
+    two_way.replay()
+    assert birds(two_way.source) == []
+
+
+SPELLINGS = {"uuid": ("a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11", "B0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11"),
+             "timestamp": ("2024-01-01 10:00:00", "2024-01-02T10:00:00"), "date": ("2024-01-04", "2024-1-5"),
+             "numeric(10,2)": ("1.25", "1.5"), "char(5)": ("abcde", "ab"), "inet": ("10.0.0.2", "10.0.0.1/32")}
+
+
+@sqlite_replica
+def test_a_key_that_the_master_would_respell_is_rejected(two_way):
+    tables = {f"t{number}": kind for number, kind in enumerate(SPELLINGS)}
+    two_way.converge(*(f"CREATE TABLE {table}(id {kind} PRIMARY KEY, v integer)" for table, kind in tables.items()))
+    two_way.target.execute(*(f"INSERT INTO {table} VALUES ('{key}', 1)"
+                             for table, kind in tables.items() for key in SPELLINGS[kind]))
+    two_way.sync()
+    two_way.source.execute(*(f"UPDATE {table} SET v = 2" for table in tables))
+    two_way.sync()
+    assert two_way.rejected() == [(3, table, "insert", SPELLINGS[kind][1]) for table, kind in tables.items()]
+    for table, kind in tables.items():
+        assert two_way.target.query(f"SELECT * FROM {table}") == [(SPELLINGS[kind][0], 2)]
+        assert two_way.source.count(table) == 1
+
+
+@on((SQLITE, POSTGRESQL, STAGED))
+def test_a_replica_that_would_respell_the_masters_keys_is_refused(two_way):
+    two_way.source.execute("CREATE TABLE t(id text PRIMARY KEY); CREATE TABLE u(at datetime PRIMARY KEY)",
+                           "INSERT INTO u VALUES ('2024-01-02T10:00:00')")
+    two_way.target.execute("CREATE TABLE t(id uuid PRIMARY KEY)")
+    assert "key column id" in two_way.sync(status=1).stderr
+    two_way.target.execute("DROP TABLE t")
+    two_way.converge(options=("--replace",))

@@ -17,9 +17,11 @@ bool member_find_source(const struct db *source, const struct schema *tables, co
         error_set(err, ERROR_STOP, "the structure of source table %s changed from (%.600s) to (%.600s)", label,
                   member->signature != NULL ? member->signature : "", signature);
         return error_hint(
-            err, "alter the target table to match, or drop it; then run `spillway sync` or `spillway member add` "
-                 "with --replace, which reloads this table alone; or have such changes followed, with `spillway set "
-                 "alter --on-ddl follow`");
+            err,
+            "alter the target table to match, or drop it; then run `spillway sync` or `spillway member add` "
+            "with --replace, which reloads this table alone%s",
+            member_is_two_way(member) ? ""
+                                      : "; or have such changes followed, with `spillway set alter --on-ddl follow`");
     }
     return true;
 }

@@ -44,13 +44,14 @@ bool run_check_refresh(const struct run *run, size_t member, struct error *err)
     const struct registration *registration = run_registration(run, member);
     const char *label = run->binding.outlines[member].source->label;
     if (run->standings[member].has_gap && run->set.is_way_back) {
-        error_set(
-            err, ERROR_STOP,
-            "there is a gap in the changes to table %s at the replica, so it may have some that the master never got",
-            label);
+        error_set(err, ERROR_STOP,
+                  "there is a gap in the changes to table %s at the replica, or one end was restored, so the replica "
+                  "may have rows that the master lacks",
+                  label);
         return error_hint(err,
                           "`spillway verify` lists the rows that differ: save those that you need. Then run `spillway "
-                          "member alter CONTROL %s %s --refresh`, which gives the replica the master's rows",
+                          "member alter CONTROL %s %s --refresh`, or `set alter --refresh` for all tables, which gives "
+                          "the replica the master's rows",
                           run->set.name, defined->source_name);
     }
     if (run->standings[member].has_gap && !member_can_reload(defined)) {

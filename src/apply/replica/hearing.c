@@ -121,6 +121,9 @@ static struct verdict judge(struct court *court, size_t place)
         return dependent;
     }
     conflict = conflict == NULL && cause == CAUSE_OVERWRITTEN ? "the master has changed the row" : conflict;
+    conflict = conflict != NULL && cause == CAUSE_STALE
+                   ? "the master has changed the row, or stores a value of it in another way"
+                   : conflict;
     return (struct verdict){conflict != NULL ? REJECTED_CONFLICT : ACCEPTED, conflict};
 }
 
@@ -263,30 +266,60 @@ static bool write_accepted(struct court *court, bool *met_row, struct error *err
                     : ok || refuse(court, REJECTED_CONSTRAINT, err);
 }
 
-/* Nothing echoes, so the replica would never hear that the master has stored something else. */
-static bool note_respellings(struct court *court, struct error *err)
+static bool adds_key(const struct court *court, size_t place)
+{
+    const struct posting *posting = &court->postings[place];
+    return court->verdicts[place].code == ACCEPTED && posting->new != NULL && (posting->new != posting->old) &&
+           posting->new->digests[REPLICA] != 0;
+}
+
+/* Reads back what was written. The digests that were expected are kept as the replica's. */
+static bool read_back(struct court *court, struct error *err)
 {
     struct ledger *ledger = &court->ledger;
+    unsigned options = 0;
     for (struct account *account = NULL; (account = ledger_next(ledger, account)) != NULL;) {
         account->is_sought = account->twin->may_respell && account->change_count > 0 && account->digests[MASTER] != 0;
         account->digests[REPLICA] = account->digests[MASTER];
+        options |= account->twin->may_respell_key ? READ_KEEPS_ROWS : 0;
     }
-    if (!ledger_read(ledger, MASTER, court->back->leg.run->target, 0, err)) {
-        return false;
+    return ledger_read(ledger, MASTER, court->back->leg.run->target, options, err);
+}
+
+/* To respell it at the replica would leave the rows behind that refer to it. */
+static bool require_same_keys(struct court *court, struct error *err)
+{
+    for (size_t i = 0; i < court->hearing->count; i++) {
+        if (!twin_of(court, i)->may_respell_key || !adds_key(court, i)) {
+            continue;
+        }
+        const struct value *stored = court->postings[i].new->rows[MASTER];
+        if (stored == NULL ||
+            !twin_keeps_key(twin_of(court, i), court->hearing->changes[i].after, stored, &court->ledger.arena)) {
+            error_record(err, ERROR_CONSTRAINT,
+                         "the master spells that key in another way: write keys as its own rows show them");
+            return refuse(court, REJECTED_CONSTRAINT, err);
+        }
     }
-    for (struct account *account = NULL; (account = ledger_next(ledger, account)) != NULL;) {
+    return true;
+}
+
+/* Nothing echoes, so the replica would never hear that the master has stored something else. */
+static void note_respellings(struct court *court)
+{
+    for (struct account *account = NULL; (account = ledger_next(&court->ledger, account)) != NULL;) {
         if (account->digests[REPLICA] != account->digests[MASTER]) {
             note(court, account, CAUSE_STALE, LAST_SEQUENCE);
         }
     }
-    return true;
 }
 
 static bool record(struct court *court, struct error *err)
 {
     struct leg *leg = &court->back->leg;
     struct disputes *disputes = &leg->exchange->disputes;
-    bool ok = note_respellings(court, err) && disputes_write(disputes, &court->ledger, MASTER, err);
+    note_respellings(court);
+    bool ok = disputes_write(disputes, &court->ledger, MASTER, err);
     for (size_t i = 0; ok && court->has_rejected && i < court->hearing->count; i++) {
         struct account *account = court->postings[i].old != NULL ? court->postings[i].old : court->postings[i].new;
         if (account != NULL) {
@@ -323,7 +356,8 @@ static bool sit(struct court *court, bool *guessed_wrong, struct error *err)
         return false;
     }
     judge_all(court);
-    if (require_whole_part(court, err) && write_accepted(court, &met_row, err)) {
+    if (require_whole_part(court, err) && write_accepted(court, &met_row, err) && read_back(court, err) &&
+        require_same_keys(court, err)) {
         return db_run(window->db, err, "RELEASE SAVEPOINT hearing") && record(court, err);
     }
     if (hearing->refusal.code == ACCEPTED) {

@@ -22,6 +22,11 @@ static bool keeps_spelling(const struct twin_column *column)
             (at_master->kind == KIND_INTEGER || at_master->kind == KIND_TEXT || at_master->kind == KIND_BLOB));
 }
 
+static bool takes_any_spelling(const struct db *db, const struct column *column)
+{
+    return db->driver->dialect.types[KIND_ANY][0] == '\0' || (column->kind == KIND_TEXT && column->form == FORM_PLAIN);
+}
+
 static bool add_column(struct twin *twin, const struct mapped_column *out, const struct mapping *way_back)
 {
     const struct mapped_column *back = find_writer(way_back, out->source);
@@ -32,9 +37,11 @@ static bool add_column(struct twin *twin, const struct mapped_column *out, const
     *column = (struct twin_column){
         meaning_shared(twin->from[MASTER]->source, twin->from[REPLICA]->source, out->source, back->source),
         {out, back},
-        false};
+        .takes_any_spelling = {takes_any_spelling(twin->from[MASTER]->source, out->source),
+                               takes_any_spelling(twin->from[REPLICA]->source, back->source)}};
     column->may_respell = !keeps_spelling(column);
     twin->may_respell |= column->may_respell;
+    twin->may_respell_key |= column->may_respell && out->is_key;
     return true;
 }
 
@@ -54,6 +61,22 @@ static bool pair_columns(struct twin *twin, struct arena *arena)
         match = out->columns[i].is_key || add_column(twin, &out->columns[i], back);
     }
     return match && twin->column_count == out->column_count;
+}
+
+/* The master's row could not be found by the key that the replica gives back. */
+static bool check_key_spelling(const struct twin *twin, struct error *err)
+{
+    for (const struct twin_column *column = twin->columns; column < twin->columns + twin->key_count; column++) {
+        enum meaning meaning =
+            meaning_of(twin->from[MASTER]->source, twin->from[REPLICA]->source, column->from[MASTER]);
+        if (column->takes_any_spelling[MASTER] && !column->takes_any_spelling[REPLICA] &&
+            (meaning == MEANING_UUID || meaning == MEANING_TIME || meaning == MEANING_PADDED_TEXT)) {
+            error_set(err, ERROR_STOP, "key column %s of replica %s may spell a key in another way than the master",
+                      column->from[REPLICA]->source->name, twin_table(twin, REPLICA)->label);
+            return error_hint(err, "give it a plain text type at the replica");
+        }
+    }
+    return true;
 }
 
 bool twins_make(struct run *out, struct run *back, struct twins *twins, struct error *err)
@@ -85,6 +108,9 @@ bool twins_make(struct run *out, struct run *back, struct twins *twins, struct e
             return error_hint(err, "make them alike; then run `spillway member add --type replica --replace`, or "
                                    "`spillway sync --two-way --replace`");
         }
+        if (!check_key_spelling(twin, err)) {
+            return false;
+        }
         twins->by_tap[MASTER][out->binding.tap_of[i]] = twin;
         twins->by_tap[REPLICA][back->binding.tap_of[number]] = twin;
     }
@@ -113,6 +139,24 @@ uint64_t twin_digest(const struct twin *twin, enum end end, const struct value *
 static enum encoding encoding_of(const struct twin *twin)
 {
     return twin->from[MASTER]->binding.mappings[twin->member[MASTER]].encoding;
+}
+
+bool twin_keeps_key(const struct twin *twin, const struct value *at_replica, const struct value *at_master,
+                    struct arena *arena)
+{
+    bool keeps = true;
+    for (const struct twin_column *column = twin->columns; keeps && column < twin->columns + twin->key_count;
+         column++) {
+        const struct value *own = twin_value(column, REPLICA, at_replica);
+        struct value stored =
+            db_model_value(twin->from[MASTER]->source, encoding_of(twin), column->from[MASTER]->source,
+                           twin_value(column, MASTER, at_master), arena);
+        stored =
+            stored.tag == VALUE_INTEGER ? value_text(arena_text(arena, text_of_integer(stored.integer).text)) : stored;
+        keeps = !column->may_respell || !column->takes_any_spelling[REPLICA] || own->tag != VALUE_TEXT ||
+                stored.tag != VALUE_TEXT || value_compare(own, &stored) == 0;
+    }
+    return keeps;
 }
 
 static bool can_be_there(const struct value_list *list, const struct db *db, const struct value *values)

@@ -19,7 +19,8 @@ static inline enum end other_end(enum end end)
 struct twin_column {
     enum meaning meaning;
     const struct mapped_column *from[2];
-    bool may_respell; /* the master may store another value than the replica has */
+    bool may_respell;           /* the master may store another value than the replica has */
+    bool takes_any_spelling[2]; /* that end stores text as it comes, and finds it by nothing else */
 };
 
 struct twin {
@@ -30,7 +31,8 @@ struct twin {
     size_t column_count;
     size_t key_count;
     enum conflict_level level;
-    bool may_respell;                  /* as one of its columns may */
+    bool may_respell; /* as one of its columns may */
+    bool may_respell_key;
     struct sequence overwritten_until; /* a load may have taken away what the replica did up to here */
 };
 
@@ -55,6 +57,10 @@ static inline const struct value *twin_value(const struct twin_column *column, e
 
 /* Equal for rows that mean the same, whichever ends they are from. It is 0 exactly if the row is NULL. */
 uint64_t twin_digest(const struct twin *twin, enum end end, const struct value *row, struct buffer *scratch);
+
+/* Whether the replica's row can be found by the key of the master's, which means the same. */
+bool twin_keeps_key(const struct twin *twin, const struct value *at_replica, const struct value *at_master,
+                    struct arena *arena);
 
 /* Some of a twin's columns, and rows of values for them that a query is to look for at one end. */
 struct value_list {

@@ -85,7 +85,9 @@ static bool untangle(struct way_back *back, struct batch *rows, struct error *er
 {
     struct hearing hearing = {rows->changes, .count = rows->count, .refusal = {REJECTED_CONSTRAINT, NULL}};
     bool ok = rows->count < 2 || hearing_hold(back, &hearing, err);
-    for (size_t i = 0; ok && hearing.refusal.code != ACCEPTED && rows->count > 2 && i < rows->count; i++) {
+    /* Among many that are refused, leaving out a single one would take long and not help. */
+    bool leaves_one_out = rows->count > 2 && rows->count < MOST_TO_UNTANGLE;
+    for (size_t i = 0; ok && hearing.refusal.code != ACCEPTED && leaves_one_out && i < rows->count; i++) {
         struct change first = rows->changes[0];
         rows->changes[0] = rows->changes[i];
         rows->changes[i] = first;
@@ -153,7 +155,8 @@ static size_t find_border(const struct change *changes, size_t from, size_t to)
 static bool hear_whole(struct way_back *back, const struct change *changes, size_t from, size_t to, struct error *err)
 {
     size_t ends[2 * MOST_HALVINGS] = {to};
-    for (size_t depth = from<to; depth> 0;) {
+    size_t depth = from < to ? 1 : 0;
+    while (depth > 0) {
         size_t end = ends[depth - 1];
         struct hearing hearing = {changes + from, .count = end - from};
         if (!hearing_hold(back, &hearing, err)) {

@@ -85,9 +85,10 @@ static bool was_mended_since(const struct account *account, const struct change 
 static void compare(struct way_out *out, struct ledger *ledger, const struct change *change, struct posting posting)
 {
     const struct twin *twin = ledger->twins->by_tap[MASTER][change->tap];
+    bool takes_key = posting.new != NULL && (posting.new != posting.old);
     bool differs = (posting.old != NULL &&
                     posting.old->digests[REPLICA] != twin_digest(twin, MASTER, change->before, &ledger->scratch)) ||
-                   (posting.new != NULL &&posting.new != posting.old &&posting.new->digests[REPLICA] != 0);
+                   (takes_key && posting.new->digests[REPLICA] != 0);
     if (differs || out->setbacks >= DISPUTES_ALL || was_mended_since(posting.old, change) ||
         was_mended_since(posting.new, change)) {
         dispute(ledger, posting.old, CAUSE_OVERWRITTEN);

@@ -22,6 +22,7 @@ struct differ {
     struct entry_writer *writer;
     struct shadow *shadow;
     bool rows_move;
+    bool has_deleted;
     struct part deletes;
     struct part others;
     struct buffer identities[2];
@@ -88,6 +89,7 @@ static bool add_change(struct differ *differ, struct value before, struct value 
         return true;
     }
     struct part *part = is_row(after) ? &differ->others : &differ->deletes;
+    differ->has_deleted |= !is_row(after);
     buffer_add_byte(&part->changes, !is_row(after) ? CHANGE_DELETE : is_row(before) ? CHANGE_UPDATE : CHANGE_INSERT);
     part->weight += (int64_t)sizeof(struct change);
     add_row(differ, part, before);
@@ -209,7 +211,8 @@ bool sqlite_entry_add_changes(struct entry_writer *writer, struct shadow *shadow
               (!differ.rows_move || for_each(&differ, differences, note_vacated, err)) &&
               for_each(&differ, differences, add_difference, err) &&
               (!differ.rows_move || delete_vacated(&differ, err)) && flush(&differ, &differ.deletes, err) &&
-              flush(&differ, &differ.others, err);
+              flush(&differ, &differ.others, err) &&
+              (!(shadow->was_unwatched && differ.has_deleted) || sqlite_entry_add_gap(writer, shadow->id, err));
     buffer_free(&differ.deletes.changes);
     buffer_free(&differ.others.changes);
     buffer_free(&differ.identities[0]);

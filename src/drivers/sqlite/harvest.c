@@ -36,6 +36,7 @@ struct state {
     int64_t inode;
     struct schema_mark schema;
     int64_t compared_at;
+    int64_t last_claim; /* its nonce; 0 unless the file is an end of a set of replicas */
 };
 
 /* See claim.h. */
@@ -95,11 +96,11 @@ void sqlite_harvester_close(struct harvester *harvester)
 
 static bool read_state(struct harvest *harvest, struct error *err)
 {
-    int64_t row[8];
+    int64_t row[9];
     if (!sqlite_compute(harvest->journal, "SELECT * FROM state", NO_NUMBERS, INTO(row), err)) {
         return false;
     }
-    harvest->state = (struct state){row[0], {row[1], row[2]}, row[3], {row[4], row[5], row[6]}, row[7]};
+    harvest->state = (struct state){row[0], {row[1], row[2]}, row[3], {row[4], row[5], row[6]}, row[7], row[8]};
     harvest->harvester->compared_at = harvest->state.compared_at;
     return true;
 }
@@ -109,10 +110,10 @@ static bool write_state(const struct harvest *harvest, struct error *err)
     const struct state *state = &harvest->state;
     return sqlite_compute(harvest->journal,
                           "UPDATE state SET (generation, ring_id, ring_nonce, inode, schema_version, schema_hash, "
-                          "newest_object, compared_at) = (?, ?, ?, ?, ?, ?, ?, ?)",
+                          "newest_object, compared_at, last_claim) = (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                           NUMBERS(state->generation, state->ring.id, state->ring.nonce, state->inode,
                                   state->schema.version, state->schema.hash, state->schema.newest_object,
-                                  state->compared_at),
+                                  state->compared_at, state->last_claim),
                           NO_NUMBERS, err);
 }
 
@@ -178,6 +179,37 @@ static int64_t inode_of(const char *path)
     return stat(path, &status) == 0 ? (int64_t)status.st_ino : 0;
 }
 
+/* A claim's nonce commits with the rows that it stands for. */
+static bool has_committed(const struct harvest *harvest, int64_t nonce, bool *has, struct error *err)
+{
+    int64_t found = 0;
+    *has = false;
+    bool ok = nonce == 0 ||
+              (sqlite_has_table(harvest->application, CLAIM_TABLE, has, err) &&
+               (!*has || sqlite_compute(harvest->application, "SELECT 1 FROM main." CLAIM_TABLE " WHERE claim = ?",
+                                        NUMBERS(nonce), INTO_ONE(&found), err)));
+    *has = found != 0;
+    return ok;
+}
+
+/* Its differences from the shadows would be sent to the other end as the application's own changes. */
+static bool is_two_way(const struct harvest *harvest)
+{
+    return harvest->state.last_claim != 0 || harvest->claim.nonce != 0;
+}
+
+/* Of a ring that does not continue. One that has overflowed starts later, and its file has the last claim. */
+static bool check_restored(const struct harvest *harvest, bool *was_restored, struct error *err)
+{
+    int64_t oldest = 0;
+    bool has_last_claim = false;
+    bool ok = sqlite_compute(harvest->application, "SELECT min(id) FROM main." RING_TABLE, NO_NUMBERS,
+                             INTO_ONE(&oldest), err) &&
+              has_committed(harvest, harvest->state.last_claim, &has_last_claim, err);
+    *was_restored = oldest <= harvest->state.ring.id || !has_last_claim;
+    return ok;
+}
+
 static bool survey_again(struct harvest *harvest, struct error *err)
 {
     struct harvester *harvester = harvest->harvester;
@@ -197,8 +229,10 @@ static bool survey_again(struct harvest *harvest, struct error *err)
     }
     struct ring_place head = {0};
     bool continues = false;
-    if (!sqlite_survey(survey, &harvester->bench, &state->schema, &harvest->writer, err) ||
-        !read_ring_head(harvest, &head, err) || !ring_continues(harvest, &continues, err)) {
+    if (!read_ring_head(harvest, &head, err) || !ring_continues(harvest, &continues, err) ||
+        (!continues && is_two_way(harvest) && !check_restored(harvest, &survey->starts_afresh, err)) ||
+        !sqlite_survey(survey, &harvester->bench, &state->schema, &harvest->writer, err) ||
+        (is_two_way(harvest) && !sqlite_survey_unwatched(survey, harvest->application, state->ring.id, err))) {
         return false;
     }
     int64_t inode = inode_of(harvest->application->path);
@@ -215,20 +249,6 @@ static bool survey_again(struct harvest *harvest, struct error *err)
     return true;
 }
 
-/* The claim's nonce commits with the rows that it stands for. */
-static bool claim_has_committed(const struct harvest *harvest, bool *has_committed, struct error *err)
-{
-    int64_t found = 0;
-    *has_committed = false;
-    bool ok =
-        harvest->claim.origin == 0 ||
-        (sqlite_has_table(harvest->application, CLAIM_TABLE, has_committed, err) &&
-         (!*has_committed || sqlite_compute(harvest->application, "SELECT 1 FROM main." CLAIM_TABLE " WHERE claim = ?",
-                                            NUMBERS(harvest->claim.nonce), INTO_ONE(&found), err)));
-    *has_committed = found != 0;
-    return ok;
-}
-
 static bool read_claim(struct harvest *harvest, struct error *err)
 {
     int64_t row[4] = {0};
@@ -239,7 +259,7 @@ static bool read_claim(struct harvest *harvest, struct error *err)
 
 static bool forget_claim(struct harvest *harvest, struct error *err)
 {
-    harvest->claim.origin = 0;
+    harvest->claim = (struct claim){0};
     return db_run(&harvest->journal->db, err, "DELETE FROM claim; DELETE FROM claimed");
 }
 
@@ -282,10 +302,13 @@ static bool get_ready(struct harvest *harvest, struct error *err)
     bool is_wal = false;
     bool is_claimed = false;
     harvest->compares_all = comparison_is_due(harvest);
-    if (!read_claim(harvest, err) || !claim_has_committed(harvest, &is_claimed, err)) {
+    if (!read_claim(harvest, err) || !has_committed(harvest, harvest->claim.nonce, &is_claimed, err)) {
         return false;
     }
-    harvest->state.ring = is_claimed ? harvest->claim.end : harvest->state.ring;
+    if (is_claimed) {
+        harvest->state.ring = harvest->claim.end;
+        harvest->state.last_claim = harvest->claim.nonce;
+    }
     if (!sqlite_is_wal(harvest->application, &is_wal, err) || !survey_holds(harvest, &holds, err) ||
         (!holds && !survey_again(harvest, err)) ||
         (is_claimed && harvest->outcome == OUTCOME_GOING && !honour_claim(harvest, err))) {
@@ -306,7 +329,7 @@ static bool get_ready_again(struct harvest *harvest, struct error *err)
     bool is_claimed = false;
     struct ring_place head = {0};
     if (!survey_holds(harvest, &holds, err) || (holds && !read_ring_head(harvest, &head, err)) ||
-        !claim_has_committed(harvest, &is_claimed, err)) {
+        !has_committed(harvest, harvest->claim.nonce, &is_claimed, err)) {
         return false;
     }
     int64_t backlog = head.id - harvest->state.ring.id;
@@ -412,7 +435,7 @@ static bool record(struct harvest *harvest, struct error *err)
         return false;
     }
     for (size_t i = 0; i < survey->shadow_count; i++) {
-        survey->shadows[i].fresh = survey->shadows[i].is_claimed = false;
+        survey->shadows[i].fresh = survey->shadows[i].is_claimed = survey->shadows[i].was_unwatched = false;
     }
     if (harvest->compares_all) {
         harvest->harvester->compared_at = harvest->state.compared_at = clock_utc();
@@ -495,9 +518,7 @@ bool sqlite_harvest_claimed(struct harvester *harvester, int64_t origin, int64_t
         !ring_continues(&harvest, &continues, err)) {
         return false;
     }
-    if (head.id == harvest.state.ring.id) {
-        return true;
-    }
+
     for (struct shadow *shadow = survey->shadows; shadow < survey->shadows + survey->shadow_count; shadow++) {
         shadow->comparison = !continues && shadow->is_claimed ? COMPARISON_WANTED : COMPARISON_NONE;
     }

@@ -14,6 +14,8 @@
 #define TRIM_TRIGGER "spillway_trim_" RING_TABLE
 /* An entry without a table tells running readers to inspect the file again. It also keeps the ring from being empty. */
 #define SIGNAL_SQL "INSERT INTO " RING_TABLE "(nonce) VALUES (random())"
+/* One that also names a table which had no triggers. */
+#define UNWATCHED_SQL "INSERT INTO " RING_TABLE "(nonce, key1) VALUES (random(), %l)"
 #define REPAIR_PAUSE (100 * MILLISECOND)
 
 enum {
@@ -217,6 +219,7 @@ static void require_triggers(struct inspector *inspector, const struct shape *sh
     struct arena scratch = {0};
     struct triggers wanted = sqlite_triggers_for(inspector->connection, shape, &scratch);
     int64_t newest_foreign = 0;
+    bool is_watched = false;
     for (const struct object *object = objects.items; object < objects.items + objects.count; object++) {
         if (!sqlite_is_our_trigger(object)) {
             newest_foreign = object_is(object, "trigger") ? object->rowid : newest_foreign;
@@ -226,6 +229,7 @@ static void require_triggers(struct inspector *inspector, const struct shape *sh
         for (size_t i = 0; i < wanted.count; i++) {
             is_wanted = is_wanted || text_equal(wanted.items[i].name, object->name);
         }
+        is_watched |= is_wanted;
         if (!is_wanted) {
             sql_add(next_statement(inspector), "DROP TRIGGER IF EXISTS %N", object->name);
         }
@@ -236,6 +240,9 @@ static void require_triggers(struct inspector *inspector, const struct shape *sh
     }
     if (inspector->statement_count > earlier) {
         require_columns(inspector, &shape->table, shape->address.count);
+    }
+    if (!is_watched) {
+        sql_add(next_statement(inspector), UNWATCHED_SQL, sqlite_table_id(shape->table.name));
     }
     arena_free(&scratch);
 }

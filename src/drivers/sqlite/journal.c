@@ -19,7 +19,7 @@ enum {
 /* entry.total counts the bytes of all entries up to that one. log.acknowledged is NULL once the log is cut off. */
 static const char tables_sql[] =
     "CREATE TABLE state(generation, ring_id, ring_nonce, inode, schema_version, schema_hash, newest_object,"
-    " compared_at);"
+    " compared_at, last_claim);"
     "INSERT INTO state DEFAULT VALUES;"
     "CREATE TABLE shadowed(id INTEGER PRIMARY KEY, name TEXT, signature INTEGER, by_rowid INTEGER);"
     "CREATE TABLE entry(number INTEGER PRIMARY KEY, nonce INTEGER, weight INTEGER, total INTEGER, origin INTEGER);"

@@ -40,7 +40,8 @@ struct shadow {
     bool fresh; /* it is being filled, which is no change to the table */
     bool touched;
     bool compared;
-    bool is_claimed; /* the transaction that is claimed has written to its table */
+    bool is_claimed;    /* the transaction that is claimed has written to its table */
+    bool was_unwatched; /* rows that are gone may have gone with the table, and count as a gap */
     enum comparison comparison;
     struct buffer resume; /* the last key that the comparison has handled */
 };

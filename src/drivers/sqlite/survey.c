@@ -1,6 +1,7 @@
 #include "drivers/sqlite/survey.h"
 
 #include "drivers/sqlite/statement.h"
+#include "drivers/sqlite/triggers.h"
 
 static int compare_shadows(const void *left, const void *right)
 {
@@ -50,7 +51,7 @@ static bool keep_or_drop(struct survey *survey, struct entry_writer *writer, int
                          bool by_rowid, struct error *err)
 {
     struct shadow *shadow = sqlite_survey_find(survey, id);
-    size_t width = shadow != NULL ? sqlite_width_of(&shadow->shape->table, signature) : 0;
+    size_t width = shadow != NULL && !survey->starts_afresh ? sqlite_width_of(&shadow->shape->table, signature) : 0;
     if (width == 0) {
         survey->changed_shadows = true;
         return sqlite_shadow_drop(writer->journal, id, err) && sqlite_entry_add_gap(writer, id, err);
@@ -168,4 +169,19 @@ bool sqlite_survey(struct survey *survey, struct workbench *bench, const struct 
     }
     choose_comparisons(survey, previous);
     return true;
+}
+
+bool sqlite_survey_unwatched(struct survey *survey, struct sqlite_db *application, int64_t after, struct error *err)
+{
+    struct result signals = {0};
+    bool ok =
+        db_query(&application->db, &survey->arena, &signals, err,
+                 "SELECT key1 FROM main." RING_TABLE " WHERE id > %l AND table_id IS NULL AND key1 IS NOT NULL", after);
+    for (size_t i = 0; ok && i < signals.row_count; i++) {
+        struct shadow *shadow = sqlite_survey_find(survey, result_integer(&signals, i, 0));
+        if (shadow != NULL) {
+            shadow->was_unwatched = true;
+        }
+    }
+    return ok;
 }

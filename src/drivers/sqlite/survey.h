@@ -19,6 +19,7 @@ struct survey {
     struct shadow *shadows; /* in the order of their ids */
     size_t shadow_count;
     struct schema_mark mark;
+    bool starts_afresh;   /* set beforehand: every table has a gap */
     bool changed_shadows; /* it created or dropped some */
 };
 
@@ -28,6 +29,9 @@ struct survey {
  */
 MUST_CHECK bool sqlite_survey(struct survey *survey, struct workbench *bench, const struct schema_mark *previous,
                               struct entry_writer *writer, struct error *err);
+/* Marks the shadows of the tables whose triggers had to be installed again after that entry of the ring. */
+MUST_CHECK bool sqlite_survey_unwatched(struct survey *survey, struct sqlite_db *application, int64_t after,
+                                        struct error *err);
 /* NULL if there is none. */
 struct shadow *sqlite_survey_find(const struct survey *survey, int64_t table_id);
 void sqlite_survey_free(struct survey *survey);
