@@ -20,9 +20,12 @@ pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
+pkg_check_modules(HTTPD REQUIRED IMPORTED_TARGET libmicrohttpd)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" src/*.c)
 file(GLOB_RECURSE sql_files CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/src" src/*.sql)
+file(GLOB page_files CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/src" src/web/page/*.html src/web/page/*.css
+     src/web/page/*.js src/web/page/*.svg)
 list(REMOVE_ITEM library_sources src/main.c)
 if(NOT SPILLWAY_WITH_POSTGRESQL)
     list(FILTER library_sources EXCLUDE REGEX "^src/drivers/postgresql/")
@@ -38,21 +41,29 @@ if(NOT SPILLWAY_WITH_NATS)
     list(FILTER library_sources EXCLUDE REGEX "^src/drivers/nats/")
 endif()
 
-# src/PATH.sql becomes PATH.sql.inc, the initialiser of a C string.
+# src/PATH becomes PATH.inc, the initialiser of a C string.
 set(generated_root "${PROJECT_BINARY_DIR}/generated")
 set(embedded_files "")
 file(MAKE_DIRECTORY "${generated_root}")
-foreach(sql_file IN LISTS sql_files)
-    set(embedded_file "${generated_root}/${sql_file}.inc")
+foreach(text_file IN LISTS sql_files page_files)
+    set(embedded_file "${generated_root}/${text_file}.inc")
     add_custom_command(
         OUTPUT "${embedded_file}"
-        COMMAND "${CMAKE_COMMAND}" "-DINPUT=${PROJECT_SOURCE_DIR}/src/${sql_file}" "-DOUTPUT=${embedded_file}"
+        COMMAND "${CMAKE_COMMAND}" "-DINPUT=${PROJECT_SOURCE_DIR}/src/${text_file}" "-DOUTPUT=${embedded_file}"
                 -P "${PROJECT_SOURCE_DIR}/cmake/embed.cmake"
-        DEPENDS "src/${sql_file}" cmake/embed.cmake
-        COMMENT "Embedding ${sql_file}"
+        DEPENDS "src/${text_file}" cmake/embed.cmake
+        COMMENT "Embedding ${text_file}"
         VERBATIM)
     list(APPEND embedded_files "${embedded_file}")
 endforeach()
+
+# A row for each file of the console's page: its path in a URL, and its text.
+set(page_rows "")
+foreach(page_file IN LISTS page_files)
+    get_filename_component(name "${page_file}" NAME)
+    string(APPEND page_rows "{\"/${name}\", (const char[]){\n#include \"${page_file}.inc\"\n}},\n")
+endforeach()
+file(CONFIGURE OUTPUT "${generated_root}/web/page.inc" CONTENT "${page_rows}" @ONLY)
 add_custom_target(embedded_sql DEPENDS ${embedded_files})
 
 add_library(spillway_core STATIC ${library_sources})
@@ -60,7 +71,7 @@ add_dependencies(spillway_core embedded_sql)
 target_include_directories(spillway_core PUBLIC src "${generated_root}")
 target_compile_definitions(spillway_core PUBLIC _GNU_SOURCE SPILLWAY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(spillway_core PUBLIC PkgConfig::SQLITE PkgConfig::XXHASH PkgConfig::JANSSON PkgConfig::ZSTD
-                      Threads::Threads m)
+                      PkgConfig::HTTPD Threads::Threads m)
 if(SPILLWAY_WITH_POSTGRESQL)
     pkg_check_modules(LIBPQ REQUIRED IMPORTED_TARGET libpq)
     target_compile_definitions(spillway_core PUBLIC SPILLWAY_WITH_POSTGRESQL)

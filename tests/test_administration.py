@@ -47,7 +47,7 @@ def test_status_follows_a_set_through_its_states(pair, spillway):
     assert found["name"] in spillway.run("status", pair.target).stdout
 
     process.kill()
-    wait_until(lambda: pair.state() == "stopped", "the set to be shown as stopped")
+    wait_until(lambda: pair.state() == "dead", "the set to be shown as dead")
 
     make_the_set_fail(pair)
     failed, = spillway.run("status", pair.target, "--json", status=3).json()["sets"]

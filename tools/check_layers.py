@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LAYERS = [("base",), ("model",), ("db",), ("drivers",), ("catalog",), ("capture",), ("apply",), ("verify",),
-          ("admin",), ("cli", "web"), ("main.c",)]
+          ("admin",), ("web",), ("cli",), ("main.c",)]
 RANKS = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 INCLUDE = re.compile(r'\s*#\s*include\s*(?:"([^"]+)"|<([^>]+)>)')
 

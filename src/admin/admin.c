@@ -2,6 +2,14 @@
 
 #include "base/log.h"
 
+void admin_init_like(struct admin *admin, const struct servers *servers, const char *capture_schema)
+{
+    *admin = (struct admin){.capture_schema = capture_schema};
+    for (size_t i = 0; i < servers->count; i++) {
+        *ARENA_PUSH(&admin->servers.arena, admin->servers.entries, admin->servers.count) = servers->entries[i];
+    }
+}
+
 void admin_adopt(struct admin *admin, struct db *db)
 {
     *ARENA_PUSH(&admin->arena, admin->connections, admin->connection_count) = db;
@@ -143,7 +151,7 @@ bool admin_finish(struct admin *admin, bool ok, struct error *err)
     return ok;
 }
 
-bool source_site_read(struct admin *admin, struct db *data, struct source_site *site, struct error *err)
+static bool read_control_tables(struct admin *admin, struct db *data, struct source_site *site, struct error *err)
 {
     const char *beside = NULL;
     *site = (struct source_site){.data = data};
@@ -158,8 +166,19 @@ bool source_site_read(struct admin *admin, struct db *data, struct source_site *
     }
     /* A file that was restored from before its registration is still the source that Capture's own file remembers. */
     site->identity = site->identity != NULL ? site->identity : beside;
-    return db_describe(data, &admin->arena, &site->tables, err) &&
-           (!site->has_control_tables || registrations_read(site->capture, &admin->arena, &site->registrations, err));
+    return !site->has_control_tables || registrations_read(site->capture, &admin->arena, &site->registrations, err);
+}
+
+bool source_site_read(struct admin *admin, struct db *data, struct source_site *site, struct error *err)
+{
+    return read_control_tables(admin, data, site, err) && db_describe(data, &admin->arena, &site->tables, err);
+}
+
+bool source_site_glance(struct admin *admin, const char *argument, struct source_site *site, struct error *err)
+{
+    struct db *data = NULL;
+    return open_argument(admin, argument, admin->capture_schema, DB_EXISTING, &data, err) &&
+           read_control_tables(admin, data, site, err);
 }
 
 bool source_site_open(struct admin *admin, const char *argument, struct source_site *site, struct error *err)

@@ -35,6 +35,9 @@ static inline bool admin_runs_plans(const struct admin *admin)
     return !admin->dry_run && admin->save_path == NULL;
 }
 
+/* For work beside a command: it knows the same servers, which must outlive it. */
+void admin_init_like(struct admin *admin, const struct servers *servers, const char *capture_schema);
+
 /* Opens a control server or a target that the command line names. */
 MUST_CHECK bool admin_open(struct admin *admin, const char *argument, enum db_access access, struct db **db,
                            struct error *err);
@@ -65,6 +68,9 @@ struct source_site {
 
 MUST_CHECK bool source_site_open(struct admin *admin, const char *argument, struct source_site *site,
                                  struct error *err);
+/* The same, but without its tables, which may take long to describe. */
+MUST_CHECK bool source_site_glance(struct admin *admin, const char *argument, struct source_site *site,
+                                   struct error *err);
 MUST_CHECK bool source_site_of_set(struct admin *admin, struct db *control, const struct set *set,
                                    struct source_site *site, struct error *err);
 /* Looks at an open database as a source. */

@@ -369,10 +369,7 @@ static bool take_new_tables(struct set_follower *follower, struct admin *admin, 
 static bool open_set(struct admin *admin, const struct apply_options *options, const char *set, struct set_site *site,
                      struct error *err)
 {
-    *admin = (struct admin){.capture_schema = DEFAULT_CONTROL_SCHEMA};
-    for (size_t i = 0; i < options->servers->count; i++) {
-        *ARENA_PUSH(&admin->servers.arena, admin->servers.entries, admin->servers.count) = options->servers->entries[i];
-    }
+    admin_init_like(admin, options->servers, DEFAULT_CONTROL_SCHEMA);
     return set_site_open(admin, &(struct set_name){options->url, options->qualifier, set}, site, err);
 }
 

@@ -1,43 +1,19 @@
 #include "admin/status.h"
 
+#include "admin/vitals.h"
 #include "base/clock.h"
+#include "base/json.h"
 #include "capture/capture.h"
 #include "catalog/queues.h"
 
-/* JSON cannot hold a name that is not UTF-8, so such a one is shown with its other bytes replaced. */
-static json_t *text_or_null(const char *text)
-{
-    if (text == NULL || text_is_utf8(text, strlen(text))) {
-        return text == NULL ? json_null() : json_string(text);
-    }
-    struct buffer plain = {0};
-    for (; *text != '\0'; text++) {
-        buffer_add_byte(&plain, (unsigned char)*text < 0x80 ? *text : '?');
-    }
-    json_t *string = json_string(buffer_text(&plain));
-    buffer_free(&plain);
-    return string;
-}
-
-static json_t *time_or_null(int64_t moment)
-{
-    return moment == 0 ? json_null()
-                       : json_sprintf("%.10sT%.8sZ", text_of_time(moment).text, text_of_time(moment).text + 11);
-}
-
-static json_t *seconds_or_null(int64_t duration)
-{
-    return duration == 0 ? json_null() : json_real((double)duration / SECOND);
-}
-
 static json_t *sequence_or_null(struct sequence sequence)
 {
-    return text_or_null(sequence_is_zero(sequence) ? NULL : sequence_text(sequence).text);
+    return json_of_name(sequence_is_zero(sequence) ? NULL : sequence_text(sequence).text);
 }
 
 static json_t *table_name(const char *schema, const char *name, struct arena *arena)
 {
-    return text_or_null(arena_format(arena, "%s.%s", schema, name));
+    return json_of_name(arena_format(arena, "%s.%s", schema, name));
 }
 
 static const char *state_of(const struct set *set, bool running)
@@ -45,7 +21,10 @@ static const char *state_of(const struct set *set, bool running)
     if (set->activate == SET_INACTIVE) {
         return "inactive";
     }
-    return set->status == STATUS_FAILED ? "failed" : running ? "running" : "stopped";
+    return set->status == STATUS_FAILED                        ? "failed"
+           : running                                           ? "running"
+           : set->is_attended || set->status == STATUS_RUNNING ? "dead"
+                                                               : "stopped";
 }
 
 static json_t *server_report(const struct result *servers, const char *name)
@@ -54,7 +33,7 @@ static json_t *server_report(const struct result *servers, const char *name)
     for (size_t i = 0; i < servers->row_count; i++) {
         url = text_equal(result_text(servers, i, 0), name) ? result_text(servers, i, 1) : url;
     }
-    return json_pack("{s:o, s:o}", "name", text_or_null(name), "url", text_or_null(url));
+    return json_pack("{s:o, s:o}", "name", json_of_name(name), "url", json_of_name(url));
 }
 
 static json_t *member_report(const struct member *member, struct arena *arena)
@@ -68,8 +47,8 @@ static json_t *member_report(const struct member *member, struct arena *arena)
                      table_name(member->source_schema, member->source_name, arena), "target",
                      table_name(member->target_schema, member->target_name, arena), "state", state, "type",
                      member->type->name, "condensed", member->condensed, "complete", member->complete, "feed",
-                     feed_names[member->feed], "where", text_or_null(member->predicate), "where_changes",
-                     text_or_null(member->change_predicate));
+                     feed_names[member->feed], "where", json_of_name(member->predicate), "where_changes",
+                     json_of_name(member->change_predicate));
 }
 
 static json_t *statement_report(const struct set_statement *statement)
@@ -78,7 +57,7 @@ static json_t *statement_report(const struct set_statement *statement)
                        : statement->moment == STATEMENT_BEFORE  ? "before"
                                                                 : "after";
     return json_pack("{s:I, s:s, s:o, s:o}", "number", (json_int_t)statement->number, "when", when, "accept",
-                     text_or_null(statement->accepted), "sql", text_or_null(statement->sql));
+                     json_of_name(statement->accepted), "sql", json_of_name(statement->sql));
 }
 
 static json_t *schedule_report(const struct timing *timing, struct arena *arena)
@@ -91,25 +70,7 @@ static json_t *schedule_report(const struct timing *timing, struct arena *arena)
                             : "";
     const char *slices =
         timing->blocking > 0 ? arena_format(arena, ", in slices of %s", text_of_duration(timing->blocking).text) : "";
-    return text_or_null(arena_format(arena, "%s%s%s", timer, event, slices));
-}
-
-static bool add_way_back(struct admin *admin, struct db *control, const struct set *set, json_t *report,
-                         struct error *err)
-{
-    struct set *back = NULL;
-    size_t count = 0;
-    int64_t rejected = 0;
-    bool ok = sets_read_ways_back(control, set->qualifier, set->name, &admin->arena, &back, &count, err) &&
-              (count == 0 || db_number(control, &rejected, err, "SELECT sum(set_rejected_trxs) FROM %C WHERE %R",
-                                       "ibmsnap_applytrail", set_condition(control, back, &admin->arena)));
-    if (ok && count > 0) {
-        json_object_set_new(report, "way_back",
-                            json_pack("{s:o, s:o, s:o, s:I}", "synchpoint", sequence_or_null(back->synchpoint),
-                                      "synchtime", time_or_null(back->synchtime), "lastsuccess",
-                                      time_or_null(back->lastsuccess), "rejected", (json_int_t)rejected));
-    }
-    return ok;
+    return json_of_name(arena_format(arena, "%s%s%s", timer, event, slices));
 }
 
 static bool add_set(struct admin *admin, struct db *control, const struct set *set, const struct result *servers,
@@ -136,22 +97,20 @@ static bool add_set(struct admin *admin, struct db *control, const struct set *s
         list,
         json_pack(
             "{s:o, s:o, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:s, s:s, s:s}",
-            "name", text_or_null(set->name), "qualifier", text_or_null(set->qualifier), "route",
-            text_or_null(set->route), "state", state_of(set, running), "source",
+            "name", json_of_name(set->name), "qualifier", json_of_name(set->qualifier), "route",
+            json_of_name(set->route), "state", state_of(set, running), "source",
             server_report(servers, set->source_server), "target", server_report(servers, set->target_server),
             "schedule", schedule_report(&set->timing, &admin->arena), "every_seconds",
-            seconds_or_null(set->timing.interval), "event", text_or_null(set->timing.event), "blocking_seconds",
-            seconds_or_null(set->timing.blocking), "synchpoint", sequence_or_null(set->synchpoint), "synchtime",
-            time_or_null(set->synchtime), "lastsuccess", time_or_null(set->lastsuccess), "error",
-            text_or_null(set->error), "hint", text_or_null(set->hint), "members", member_list, "statements",
+            json_of_seconds(set->timing.interval), "event", json_of_name(set->timing.event), "blocking_seconds",
+            json_of_seconds(set->timing.blocking), "synchpoint", sequence_or_null(set->synchpoint), "synchtime",
+            json_of_time(set->synchtime), "lastsuccess", json_of_time(set->lastsuccess), "error",
+            json_of_name(set->error), "hint", json_of_name(set->hint), "members", member_list, "statements",
             statement_list, "on_conflict", conflict_policy_names[set->on_conflict], "on_ddl",
             ddl_policy_names[set->on_ddl], "structure", structure_rule_names[set->structure]));
-    json_t *report = json_array_get(list, json_array_size(list) - 1);
-    json_object_set_new(report, "way_back", json_null());
-    return count == 0 || !member_is_two_way(members) || add_way_back(admin, control, set, report, err);
+    return true;
 }
 
-static bool add_sets(struct admin *admin, struct db *control, json_t *list, struct error *err)
+static bool add_sets(struct admin *admin, struct db *control, enum status_depth depth, json_t *list, struct error *err)
 {
     struct set *sets = NULL;
     size_t count = 0;
@@ -162,7 +121,7 @@ static bool add_sets(struct admin *admin, struct db *control, json_t *list, stru
     for (size_t i = 0; ok && i < count; i++) {
         ok = add_set(admin, control, &sets[i], &servers, list, err);
     }
-    return ok;
+    return ok && (count == 0 || vitals_add(admin, control, sets, count, depth == STATUS_OF_HEALTH, list, err));
 }
 
 static void add_sources(struct admin *admin, const struct source_site *site, const bool *is_queued, json_t *list)
@@ -183,11 +142,11 @@ static void add_sources(struct admin *admin, const struct source_site *site, con
             list,
             json_pack("{s:o, s:s, s:s, s:o, s:o, s:o, s:b, s:b, s:b, s:b, s:s, s:b, s:o}", "table",
                       table_name(item->schema, item->name, &admin->arena), "kind", kind, "state", state, "cd_table",
-                      text_or_null(item->cd_table), "ccd_table", text_or_null(item->ccd_table), "columns",
-                      text_or_null(item->signature), "before_images", item->before_images == IMAGES_ASKED,
+                      json_of_name(item->cd_table), "ccd_table", json_of_name(item->ccd_table), "columns",
+                      json_of_name(item->signature), "before_images", item->before_images == IMAGES_ASKED,
                       "split_updates", item->splits_updates, "changes_only", item->changes_only, "disable_refresh",
                       item->disable_refresh, "conflict_level", conflict_level_names[item->conflict_level], "recapture",
-                      item->recaptures, "error", text_or_null(item->state_info)));
+                      item->recaptures, "error", json_of_name(item->state_info)));
     }
 }
 
@@ -201,7 +160,7 @@ static bool add_logs(struct admin *admin, const struct source_site *site, json_t
     for (size_t i = 0; i < count; i++) {
         json_array_append_new(list,
                               json_pack("{s:o, s:b, s:I}", "name",
-                                        text_or_null(logs[i].label != NULL ? logs[i].label : logs[i].name), "active",
+                                        json_of_name(logs[i].label != NULL ? logs[i].label : logs[i].name), "active",
                                         logs[i].active, "retained_bytes", (json_int_t)logs[i].retained_bytes));
     }
     return true;
@@ -213,19 +172,15 @@ static bool add_queues(struct admin *admin, const struct source_site *site, json
     size_t count = 0;
     bool ok = queues_read(site->capture, NULL, &admin->arena, &rows, &count, err);
     for (const struct queue_row *row = rows; ok && row < rows + count; row++) {
-        bool running = false;
-        ok = capture_is_running(site->capture, row->route, &running, err);
+        const char *state = NULL;
+        ok = vitals_of_capture(site->capture, row->route, &state, err);
         if (ok && row->history != NULL) {
-            json_array_append_new(list,
-                                  json_pack("{s:o, s:o, s:s, s:o, s:o, s:I, s:o, s:o}", "route",
-                                            text_or_null(row->route), "stream", text_or_null(row->stream), "state",
-                                            row->error != NULL ? "failed"
-                                            : running          ? "running"
-                                                               : "stopped",
-                                            "synchpoint", sequence_or_null(row->published), "synchtime",
-                                            time_or_null(row->published_time), "last_message",
-                                            (json_int_t)(row->last_message > 0 ? row->last_message : 0), "error",
-                                            text_or_null(row->error), "hint", text_or_null(row->hint)));
+            json_array_append_new(
+                list, json_pack("{s:o, s:o, s:s, s:o, s:o, s:I, s:o, s:o}", "route", json_of_name(row->route), "stream",
+                                json_of_name(row->stream), "state", row->error != NULL ? "failed" : state, "synchpoint",
+                                sequence_or_null(row->published), "synchtime", json_of_time(row->published_time),
+                                "last_message", (json_int_t)(row->last_message > 0 ? row->last_message : 0), "error",
+                                json_of_name(row->error), "hint", json_of_name(row->hint)));
         }
     }
     return ok;
@@ -235,11 +190,8 @@ static bool add_capture(struct admin *admin, const struct source_site *site, jso
 {
     struct result global;
     struct result readers;
-    bool running = false;
-    int64_t suspended = 0;
-    if (!db_number(site->capture, &suspended, err, "SELECT count(*) FROM %C WHERE suspended <> 0",
-                   "ibmsnap_capparms") ||
-        !site->capture->driver->is_locked(site->capture, STAGING_LOCK, &running, err) ||
+    const char *state = NULL;
+    if (!vitals_of_capture(site->capture, ROUTE_STAGED, &state, err) ||
         !db_query(site->capture, &admin->arena, &global, err,
                   "SELECT synchpoint, synchtime, (SELECT sum(bytes) FROM %C) FROM %C"
                   " WHERE global_record = 'Y' AND synchpoint IS NOT NULL",
@@ -252,34 +204,32 @@ static bool add_capture(struct admin *admin, const struct source_site *site, jso
     }
     if (global.row_count > 0) {
         json_object_set_new(report, "capture",
-                            json_pack("{s:s, s:o, s:o, s:I}", "state",
-                                      suspended ? "suspended"
-                                      : running ? "running"
-                                                : "stopped",
-                                      "synchpoint", sequence_or_null(result_sequence(&global, 0, 0)), "synchtime",
-                                      time_or_null(text_parse_time(result_text(&global, 0, 1))), "staged_bytes",
+                            json_pack("{s:s, s:o, s:o, s:I}", "state", state, "synchpoint",
+                                      sequence_or_null(result_sequence(&global, 0, 0)), "synchtime",
+                                      json_of_time(text_parse_time(result_text(&global, 0, 1))), "staged_bytes",
                                       (json_int_t)result_integer(&global, 0, 2)));
     }
     for (size_t i = 0; i < readers.row_count; i++) {
         json_array_append_new(json_object_get(report, "readers"),
-                              json_pack("{s:o, s:o, s:o, s:o, s:I}", "set", text_or_null(result_text(&readers, i, 0)),
-                                        "target", text_or_null(result_text(&readers, i, 1)), "route",
-                                        text_or_null(result_text(&readers, i, 2)), "synchtime",
-                                        time_or_null(text_parse_time(result_text(&readers, i, 3))), "members",
+                              json_pack("{s:o, s:o, s:o, s:o, s:I}", "set", json_of_name(result_text(&readers, i, 0)),
+                                        "target", json_of_name(result_text(&readers, i, 1)), "route",
+                                        json_of_name(result_text(&readers, i, 2)), "synchtime",
+                                        json_of_time(text_parse_time(result_text(&readers, i, 3))), "members",
                                         (json_int_t)result_integer(&readers, i, 4)));
     }
     return true;
 }
 
-bool admin_status(struct admin *admin, const char *database, json_t **report, struct error *err)
+bool admin_status(struct admin *admin, const char *database, enum status_depth depth, json_t **report,
+                  struct error *err)
 {
     struct db *control = NULL;
     struct source_site site;
     *report =
         json_pack("{s:[], s:[], s:[], s:[], s:[], s:n}", "sets", "sources", "logs", "readers", "queues", "capture");
     if (!admin_open(admin, database, DB_EXISTING, &control, err) ||
-        !add_sets(admin, control, json_object_get(*report, "sets"), err) ||
-        !source_site_open(admin, database, &site, err)) {
+        !add_sets(admin, control, depth, json_object_get(*report, "sets"), err) ||
+        !source_site_glance(admin, database, &site, err)) {
         return false;
     }
     struct registrations *registrations = &site.registrations;
@@ -316,9 +266,9 @@ bool admin_events(struct admin *admin, const char *database, json_t *list, struc
         return false;
     }
     for (size_t i = 0; i < count; i++) {
-        json_array_append_new(list, json_pack("{s:o, s:o, s:o}", "name", text_or_null(events[i].name), "time",
-                                              time_or_null(events[i].time), "end_of_period",
-                                              time_or_null(events[i].end_of_period)));
+        json_array_append_new(list, json_pack("{s:o, s:o, s:o}", "name", json_of_name(events[i].name), "time",
+                                              json_of_time(events[i].time), "end_of_period",
+                                              json_of_time(events[i].end_of_period)));
     }
     return true;
 }
@@ -335,7 +285,7 @@ json_t *findings_report(const struct findings *findings)
             if ((int)finding->level == level) {
                 json_array_append_new(list,
                                       json_pack("{s:s, s:o, s:o}", "level", levels[level], "message",
-                                                text_or_null(finding->message), "fix", text_or_null(finding->fix)));
+                                                json_of_name(finding->message), "fix", json_of_name(finding->fix)));
                 ok &= level != FINDING_PROBLEM;
             }
         }

@@ -6,8 +6,14 @@
 
 #include "admin/admin.h"
 
+enum status_depth {
+    STATUS_OF_DEFINITIONS,
+    STATUS_OF_HEALTH /* it also asks each set's source, if that can be reached */
+};
+
 /* {"sets", "sources", "logs", "readers", "queues", "capture"}: everything that the database takes part in. */
-MUST_CHECK bool admin_status(struct admin *admin, const char *database, json_t **report, struct error *err);
+MUST_CHECK bool admin_status(struct admin *admin, const char *database, enum status_depth depth, json_t **report,
+                             struct error *err);
 json_t *findings_report(const struct findings *findings);
 /* Adds the control server's events to the list, the earliest first. */
 MUST_CHECK bool admin_events(struct admin *admin, const char *database, json_t *list, struct error *err);

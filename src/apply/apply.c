@@ -12,6 +12,7 @@
 #define POLL_INTERVAL SECOND
 #define FAILURE_PAUSE MINUTE
 #define SPARES_KEPT (15 * SECOND)
+#define GRACE (2 * SECOND)
 
 struct worker {
     struct shift shift; /* comes first */
@@ -35,6 +36,8 @@ struct supervisor {
     size_t shift_count;
     struct rota rota;
     bool has_read;
+    bool has_attended; /* it, or one before it that died */
+    int64_t next_pulse;
     int64_t next_reading;
     int64_t last_turn;
     struct companion *companions[2]; /* at the source and at a replica; or NULL */
@@ -112,6 +115,43 @@ static void start_if_due(struct supervisor *supervisor, struct worker *worker, c
     }
 }
 
+/* A light set that rests has no task to say that it is up to date, and a set that waits for its turn no status. */
+static bool vouch_for_sets(struct supervisor *supervisor, const struct set *sets, struct shift *const *shifts,
+                           size_t count, struct error *err)
+{
+    struct db *control = supervisor->control;
+    const char *qualifier = supervisor->options->qualifier;
+    struct sql resting = {.db = control};
+    bool is_due = clock_steady() >= supervisor->next_pulse;
+    bool are_attended = true;
+    for (size_t i = 0; i < count; i++) {
+        are_attended &= sets[i].is_attended;
+        if (is_due && set_is_continuous(&sets[i]) && rota_is_content(shifts[i])) {
+            sql_add(&resting, "%,%S", resting.text.length, sets[i].name);
+        }
+    }
+    supervisor->next_pulse = resting.text.length > 0 ? clock_steady() + PULSE_INTERVAL : supervisor->next_pulse;
+    supervisor->has_attended |= count > 0;
+    bool ok = (are_attended || db_run(control, err, "UPDATE %C SET attended = 1 WHERE apply_qual = %S",
+                                      "ibmsnap_subs_set", qualifier)) &&
+              (resting.text.length == 0 ||
+               db_run(control, err,
+                      "UPDATE %C SET heartbeat = %W, heartbeat_delay = 0 WHERE apply_qual = %S AND set_name IN (%R)",
+                      "ibmsnap_subs_set", clock_utc(), qualifier, sql_text(&resting)));
+    sql_free(&resting);
+    return ok;
+}
+
+/* Whoever finds them attended with no Apply running knows that it died. */
+static void take_leave(struct supervisor *supervisor)
+{
+    struct error ignored;
+    task_allow_grace(GRACE);
+    (void)!db_run(supervisor->control, &ignored, "UPDATE %C SET attended = 0 WHERE apply_qual = %S", "ibmsnap_subs_set",
+                  supervisor->options->qualifier);
+    task_allow_grace(0);
+}
+
 /* Sets stop by themselves when they are deactivated or dropped. */
 static bool follow_sets(struct supervisor *supervisor, struct error *err)
 {
@@ -123,7 +163,11 @@ static bool follow_sets(struct supervisor *supervisor, struct error *err)
     for (size_t i = 0; ok && i < count; i++) {
         shifts[i] = &worker_for(supervisor, &sets[i])->shift;
     }
-    ok = ok && rota_survey(&supervisor->rota, supervisor->control, sets, shifts, count, err);
+    ok = ok && rota_survey(&supervisor->rota, supervisor->control, sets, shifts, count, err) &&
+         (supervisor->options->once || vouch_for_sets(supervisor, sets, shifts, count, err));
+    for (size_t i = 0; ok && i < count; i++) {
+        supervisor->has_attended |= sets[i].is_attended;
+    }
     for (size_t i = 0; ok && i < supervisor->count; i++) {
         supervisor->workers[i]->active = false;
     }
@@ -211,6 +255,7 @@ static bool supervise(void *argument, struct error *err)
 {
     struct supervisor *supervisor = argument;
     const struct apply_options *options = supervisor->options;
+    supervisor->has_attended = false;
     bool ok = supervisor->control != NULL ||
               (db_open(options->url, DEFAULT_CONTROL_SCHEMA, DB_DATA, DB_EXISTING, &supervisor->control, err) &&
                apply_lock(supervisor->control, options->qualifier, err));
@@ -229,6 +274,9 @@ static bool supervise(void *argument, struct error *err)
         task_abandon(supervisor->workers[i]->task);
         supervisor->workers[i]->task = NULL;
         supervisor->workers[i]->shift.is_running = supervisor->workers[i]->shift.is_queued = false;
+    }
+    if (supervisor->control != NULL && supervisor->has_attended && (ok || err->kind != ERROR_RETRY)) {
+        take_leave(supervisor);
     }
     db_close(supervisor->control);
     supervisor->control = NULL;

@@ -143,6 +143,7 @@ bool captured_find_goal(struct run *run, struct sequence *goal, struct error *er
 {
     struct companion *companion = run->job->companion;
     struct restart_point restart;
+    int64_t asked_at = clock_utc();
     bool is_captured = companion != NULL;
     bool behind_a_load = sequence_before(run->position.sequence, run_latest_cut(run));
     struct sequence present =
@@ -156,6 +157,11 @@ bool captured_find_goal(struct run *run, struct sequence *goal, struct error *er
     if ((is_captured || behind_a_load) && !under_way &&
         !run->source->driver->source->mark_present(run->source, epoch, &present, err)) {
         return false;
+    }
+    if (!sequence_is_zero(present)) {
+        pulse_expect(run, present, under_way ? clock_utc() - (clock_steady() - run->job->started_at) : asked_at);
+    } else if (run->is_bounded) {
+        pulse_expect(run, restart.delivered, restart.complete_until);
     }
     if (!run->is_bounded) {
         return true;

@@ -58,6 +58,7 @@ static bool open_reader(struct run *run, struct sequence *until, struct reader *
     const struct source_driver *source = run->source->driver->source;
     struct capture_settings settings;
     struct sequence present;
+    int64_t asked_at = clock_utc();
     if (run->job->serves != NULL) {
         return true;
     }
@@ -66,6 +67,7 @@ static bool open_reader(struct run *run, struct sequence *until, struct reader *
         !source->mark_present(run->source, sequence_epoch(run->position.sequence), &present, err)) {
         return false;
     }
+    pulse_expect(run, present, asked_at);
     *until = run->is_bounded ? present : (struct sequence){0};
     struct log_request request = {set_log_name(&run->set, &run->arena),
                                   run->binding.taps,

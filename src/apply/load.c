@@ -48,6 +48,7 @@ struct load {
     struct load_progress progress;
     struct snapshot_request request;
     struct transaction snapshot; /* its cut and its time */
+    int64_t reported_at;         /* or 0 */
     atomic_int_fast64_t intent;
     int64_t replaced;
 };
@@ -388,6 +389,10 @@ static bool await_workers(struct load *load, struct worker *workers, size_t coun
             return false;
         }
         load_progress_show(&load->progress);
+        if (clock_steady() > load->reported_at + SECOND && clock_steady() > load->progress.started + SECOND) {
+            report_load_progress(load->run, load->progress.rows, (int)(100 * load_progress_fraction(&load->progress)));
+            load->reported_at = clock_steady();
+        }
         for (struct worker *worker = workers; worker < workers + count; worker++) {
             struct task *task = worker->task;
             if (task != NULL && task_is_done(task)) {
@@ -427,6 +432,9 @@ static bool run_workers(struct load *load, struct snapshot *snapshot, size_t cou
         }
     }
     load_progress_hide();
+    if (load->reported_at != 0) {
+        report_load_progress(run, -1, 0);
+    }
     bell_close(bell);
     return ok;
 }

@@ -28,7 +28,7 @@ bool load_progress_add(struct load_progress *progress, int64_t rows, int64_t byt
 }
 
 /* Estimates can be low, so this never claims to be done. */
-static double fraction_done(const struct load_progress *progress)
+double load_progress_fraction(const struct load_progress *progress)
 {
     double fraction = progress->expected_rows > 0    ? (double)progress->rows / (double)progress->expected_rows
                       : progress->expected_bytes > 0 ? (double)progress->bytes / (double)progress->expected_bytes
@@ -45,7 +45,7 @@ void load_progress_show(struct load_progress *progress)
         return;
     }
     progress->shown_at = now;
-    double fraction = fraction_done(progress);
+    double fraction = load_progress_fraction(progress);
     char figures[240];
     (void)snprintf(figures, sizeof figures, "%2d%%  %s rows  %s rows/s  %s left  %d/%d tables", (int)(100 * fraction),
                    text_of_count(progress->rows).text,

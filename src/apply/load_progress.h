@@ -21,6 +21,7 @@ struct load_progress {
 
 /* From any thread. Waits if the load is ahead of its rate. */
 MUST_CHECK bool load_progress_add(struct load_progress *progress, int64_t rows, int64_t bytes, struct error *err);
+double load_progress_fraction(const struct load_progress *progress);
 /* From one thread, several times a second: a bar on a terminal, and now and then a plain line elsewhere. */
 void load_progress_show(struct load_progress *progress);
 void load_progress_hide(void);

@@ -18,6 +18,8 @@ void run_count_commit(struct run *run, const struct position *position, int64_t 
     run->synchtime = commit_time != 0 ? commit_time : clock_utc();
     run->synchtime = end_of_period != 0 && end_of_period < run->synchtime ? end_of_period : run->synchtime;
     run->job->applied += tally->inserted + tally->updated + tally->deleted;
+    run->unreported_changes += tally->inserted + tally->updated + tally->deleted;
+    pulse_note(run, position->sequence, commit_time);
     run->job->last_failure[0] = '\0';
     run->tally = (struct tally){run->tally.inserted + tally->inserted, run->tally.updated + tally->updated,
                                 run->tally.deleted + tally->deleted,   run->tally.reworked + tally->reworked,
@@ -202,6 +204,19 @@ static bool report_to_source(struct run *run, struct error *err)
     return ok;
 }
 
+static void add_pulse(struct run *run, struct sql *sql, const char *which)
+{
+    if (run->pulse.is_news || run->unreported_changes > 0) {
+        sql_add(sql, "UPDATE %C SET applied = applied + %l", "ibmsnap_subs_set", run->unreported_changes);
+        if (run->pulse.is_news) {
+            sql_add(sql, ", heartbeat = %W, heartbeat_delay = %l", run->pulse.heartbeat, run->pulse.delay);
+        }
+        sql_add(sql, " WHERE %R;", which);
+    }
+    run->pulse.is_news = false;
+    run->unreported_changes = 0;
+}
+
 bool report_progress(struct run *run, enum set_status status, struct error *err)
 {
     bool last = status != STATUS_RUNNING;
@@ -219,6 +234,9 @@ bool report_progress(struct run *run, enum set_status status, struct error *err)
                 "ibmsnap_subs_set", now, &run->position.sequence, run->synchtime, which);
         add_member_states(run, &sql, &arena);
         run->reported = run->position.sequence;
+    }
+    if (is_lead) {
+        add_pulse(run, &sql, which);
     }
     if (trail_is_due) {
         add_pending_trail(run, &sql, status);
@@ -267,4 +285,13 @@ void report_failure(struct run *run, const struct error *failure)
     }
     run->control->driver->rollback(run->control);
     (void)send(run, &sql, &arena, &ignored);
+}
+
+/* The control server may be the very file that the load keeps locked. */
+void report_load_progress(struct run *run, int64_t rows, int percent)
+{
+    struct error ignored;
+    (void)!db_run(run->capture, &ignored, "UPDATE %C SET load_rows = %R, load_percent = %d WHERE set_id = %S AND %R",
+                  "ibmsnap_pruncntl", rows >= 0 ? text_of_integer(rows).text : "NULL", percent, run->set.id,
+                  member_condition(run->capture, run->members, &run->arena));
 }

@@ -111,6 +111,12 @@ static bool is_due(const struct shift *shift, size_t set_count)
     return due;
 }
 
+bool rota_is_content(const struct shift *shift)
+{
+    return shift->is_queued && !shift->is_running && !shift->is_ailing && shift->due_since == 0 &&
+           shift->job->rest.is_resting;
+}
+
 struct shift *rota_next(struct rota *rota, struct shift *const *shifts, size_t count)
 {
     int64_t now = clock_steady();

@@ -45,6 +45,15 @@ struct rest {
     int64_t trail_pruned_at;
 };
 
+/* How far behind its source the set is: pulse.c */
+struct pulse {
+    struct sequence mark;
+    int64_t sent_at; /* of that, while it is on its way; or 0 */
+    int64_t heartbeat;
+    int64_t delay;
+    bool is_news;
+};
+
 /* What lasts from one attempt to the next. */
 struct set_job {
     const struct apply_options *options;
@@ -140,6 +149,8 @@ struct run {
     int64_t tally_since;
     int64_t synchtime; /* the source's time at the position: its last commit, or the present if it is quiet */
     bool has_unreported_cycle;
+    struct pulse pulse;
+    int64_t unreported_changes;
     struct sequence reported;
     struct sequence reported_to_source;
     int64_t reported_to_source_at;
@@ -283,11 +294,20 @@ MUST_CHECK bool report_start(struct run *run, struct error *err);
 /* Gives each member that is not loaded this synchpoint in ibmsnap_pruncntl. */
 MUST_CHECK bool report_loads_to_source(struct run *run, const struct sequence *synchpoint, struct error *err);
 MUST_CHECK bool report_load(struct run *run, const struct tally *tally, int64_t started, struct error *err);
+/* `rows` is negative when the load has ended. */
+void report_load_progress(struct run *run, int64_t rows, int percent);
 /* Any status but STATUS_RUNNING ends the report of the attempt. */
 MUST_CHECK bool report_progress(struct run *run, enum set_status status, struct error *err);
 /* A cycle has ended well: its event is answered, and a set that was to run once is switched off. */
 MUST_CHECK bool report_cycle(struct run *run, struct error *err);
 void report_failure(struct run *run, const struct error *failure);
+
+/* Takes a mark that lies after all that the source had committed by that time: pulse.c */
+void pulse_expect(struct run *run, struct sequence mark, int64_t time);
+/* All up to that sequence has been applied. `commit_time` is that of the last change, or 0. */
+void pulse_note(struct run *run, struct sequence reached, int64_t commit_time);
+/* Between transactions: makes a mark if no change has come for a while. */
+MUST_CHECK bool pulse_tend(struct run *run, struct error *err);
 
 /* Opens a snapshot of the tables of all members that are not loaded: load.c */
 MUST_CHECK bool load_open_snapshot(struct run *run, size_t shares, struct snapshot_request *request,

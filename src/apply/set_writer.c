@@ -150,7 +150,7 @@ static bool tend(struct writer *base, struct error *err)
            definition_check(run, false, err) && (writer->is_bounded || arbiter_check_care(run, err)) &&
            (writer->is_bounded || structure_watch(run, err)) &&
            (writer->is_bounded || look_at_polls(writer, &has_news, err)) && (!has_news || make_cycle(writer, err)) &&
-           next_tier_inform(run, err) && report_progress(run, STATUS_RUNNING, err);
+           next_tier_inform(run, err) && pulse_tend(run, err) && report_progress(run, STATUS_RUNNING, err);
 }
 
 static void set_starts(struct run *run)
@@ -207,6 +207,9 @@ bool set_writer_run(struct run *run, struct target *target, struct error *err)
         }
     }
     set_starts(run);
+    if (binding->tap_count == 0) {
+        run->pulse.sent_at = clock_utc();
+    }
     struct pump pump = {.writer = doubt_guard(run, &writer.writer),
                         .taps = binding->taps,
                         .tap_count = binding->tap_count,

@@ -6,19 +6,44 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "base/json.h"
 #include "base/text.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char footer[512];
+static bool uses_json;
+static _Thread_local struct listener *diverted_to;
 
-static void write_line(const char *label, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
-static void write_labelled(const char *label, const char *format, ...) PRINTF_LIKE(2, 3);
-
-static void write_line(const char *label, const char *format, va_list arguments)
+void log_use_json(void)
 {
-    char line[4096];
-    (void)vsnprintf(line, sizeof line, format, arguments);
-    /* Names and values come from databases, and must not steer the terminal. */
+    uses_json = true;
+}
+
+void log_divert(struct listener *listener)
+{
+    diverted_to = listener;
+}
+
+static void write_json(const char *level, const char *message, const char *hint)
+{
+    struct short_text time = text_of_time(clock_utc());
+    json_t *line = json_pack("{s:o, s:s, s:o}", "time", json_sprintf("%.10sT%.12sZ", time.text, time.text + 11),
+                             "level", level, "message", json_of_name(message));
+    if (hint[0] != '\0') {
+        json_object_set_new(line, "hint", json_of_name(hint));
+    }
+    char *text = json_dumps(line, JSON_COMPACT);
+    (void)fprintf(stderr, "%s\n", text != NULL ? text : "{}");
+    free(text);
+    json_decref(line);
+}
+
+/* Names and values come from databases, and must not steer the terminal. */
+static void write_text(const char *label, const char *message, const char *hint)
+{
+    char line[sizeof(struct error) + 16];
+    (void)snprintf(line, sizeof line, "%s%s%s", message, hint[0] != '\0' ? "\n  hint: " : "", hint);
     for (char *at = line; *at != '\0'; at++) {
         if ((unsigned char)*at < ' ' && *at != '\n') {
             *at = '?';
@@ -29,40 +54,48 @@ static void write_line(const char *label, const char *format, va_list arguments)
     pthread_mutex_unlock(&lock);
 }
 
-#define WRITE_LINE(label, format)                                                                                      \
+static void write_message(const char *level, const char *label, const char *message, const char *hint)
+{
+    if (diverted_to != NULL) {
+        diverted_to->hear(diverted_to, level, message);
+    } else if (uses_json) {
+        write_json(level, message, hint);
+    } else {
+        write_text(label, message, hint);
+    }
+}
+
+#define WRITE_FORMATTED(level, label, format)                                                                          \
+    char message[4096];                                                                                                \
     va_list arguments;                                                                                                 \
     va_start(arguments, format);                                                                                       \
-    write_line(label, format, arguments);                                                                              \
-    va_end(arguments)
-
-static void write_labelled(const char *label, const char *format, ...)
-{
-    WRITE_LINE(label, format);
-}
+    (void)vsnprintf(message, sizeof message, format, arguments);                                                       \
+    va_end(arguments);                                                                                                 \
+    write_message(level, label, message, "")
 
 void log_info(const char *format, ...)
 {
-    WRITE_LINE("", format);
+    WRITE_FORMATTED("info", "", format);
 }
 
 void log_notice(const char *format, ...)
 {
-    WRITE_LINE("notice: ", format);
+    WRITE_FORMATTED("notice", "notice: ", format);
 }
 
 void log_warning(const char *format, ...)
 {
-    WRITE_LINE("warning: ", format);
+    WRITE_FORMATTED("warning", "warning: ", format);
 }
 
 void log_error(const struct error *err)
 {
-    write_labelled("spillway: ", "%s%s%s", err->message, err->hint[0] != '\0' ? "\n  hint: " : "", err->hint);
+    write_message("error", "spillway: ", err->message, err->hint);
 }
 
 bool log_is_terminal(void)
 {
-    return isatty(STDERR_FILENO) && !text_equal(getenv("TERM"), "dumb");
+    return !uses_json && isatty(STDERR_FILENO) && !text_equal(getenv("TERM"), "dumb");
 }
 
 void log_footer(const char *line)

@@ -9,6 +9,16 @@ void log_notice(const char *format, ...) PRINTF_LIKE(1, 2);
 void log_warning(const char *format, ...) PRINTF_LIKE(1, 2);
 void log_error(const struct error *err);
 
+/* From here on each message is one line of JSON. Before any thread starts. */
+void log_use_json(void);
+
+/* Takes the calling thread's messages in place of standard error. */
+struct listener {
+    void (*hear)(struct listener *listener, const char *level, const char *message);
+};
+/* NULL ends that. */
+void log_divert(struct listener *listener);
+
 bool log_is_terminal(void);
 /* Keeps a line at the foot of a terminal, below the messages. An empty line removes it. */
 void log_footer(const char *line);

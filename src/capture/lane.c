@@ -8,6 +8,7 @@
 
 #define SHORTEST_PRUNE_INTERVAL (200 * MILLISECOND)
 #define READER_POLL (250 * MILLISECOND)
+#define GRACE (2 * SECOND)
 
 /* What lasts from one attempt to the next. */
 struct capture {
@@ -44,6 +45,19 @@ static bool prune_for_ever(void *argument, struct error *err)
 static bool run_pruner(void *argument, struct error *err)
 {
     return retry_run(prune_for_ever, argument, "Capture", true, err);
+}
+
+/* Whoever finds its route attended with no Capture running knows that it died, or failed. */
+static bool note_attendance(struct capture *capture, bool attends, struct error *err)
+{
+    struct arena arena = {0};
+    const char *route = capture->options->route;
+    bool is_queue = route_is_queue(route);
+    bool ok = db_run(capture->db, err, "UPDATE %C SET attended = %d WHERE attended <> %d AND %R",
+                     is_queue ? "spillway_queue" : "ibmsnap_restart", attends, attends,
+                     is_queue ? queue_condition(capture->db, route, &arena) : "1 = 1");
+    arena_free(&arena);
+    return ok;
 }
 
 static bool take_lock(struct capture *capture, struct arena *arena, struct error *err)
@@ -198,7 +212,8 @@ static bool try_capturing(void *argument, struct error *err)
 {
     struct capture *capture = argument;
     struct lane lane = {.options = capture->options};
-    bool ok = (capture->db != NULL || take_lock(capture, &lane.arena, err)) &&
+    bool ok = (capture->db != NULL ||
+               (take_lock(capture, &lane.arena, err) && note_attendance(capture, !capture->options->once, err))) &&
               find_readers(capture, &capture->has_readers, err) &&
               (!capture->has_readers || (prepare(capture, &lane, err) && follow(capture, &lane, err)));
     if (lane.db != NULL && capture->destination->finish != NULL) {
@@ -212,6 +227,13 @@ static bool try_capturing(void *argument, struct error *err)
     capture->change_count += lane.change_count;
     db_close(lane.data);
     arena_free(&lane.arena);
+    if (!ok && err->kind == ERROR_CANCELLED && capture->db != NULL) {
+        struct error ignored;
+        capture->db->driver->rollback(capture->db);
+        task_allow_grace(GRACE);
+        (void)!note_attendance(capture, false, &ignored);
+        task_allow_grace(0);
+    }
     if (!ok && !can_keep_lock(capture, err)) {
         let_go(capture);
     }

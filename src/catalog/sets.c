@@ -10,7 +10,7 @@
     "apply_qual, set_name, set_id, source_server, target_server, route, capture_schema, activate, status,"             \
     " fire_triggers, replace_unfit, generation, synchpoint, synchtime, lastrun, lastsuccess, last_event, error, hint," \
     " whos_on_first, refresh_type, sleep_minutes, event_name, max_synch_minutes, ccd_schema, on_conflict, on_ddl, "    \
-    "structure"
+    "structure, attended, heartbeat, heartbeat_delay, applied"
 
 const char *const conflict_policy_names[] = {"force", "skip", "stop", "exit", "audit", NULL};
 const char *const ddl_policy_names[] = {"follow", "stop", "ignore", NULL};
@@ -79,6 +79,10 @@ static void read_set(const struct result *rows, size_t i, struct arena *arena, s
     set->on_conflict = (enum conflict_policy)record_word(&row, "on_conflict", conflict_policy_names);
     set->on_ddl = (enum ddl_policy)record_word(&row, "on_ddl", ddl_policy_names);
     set->structure = (enum structure_rule)record_word(&row, "structure", structure_rule_names);
+    set->is_attended = result_integer(rows, i, row.next++) != 0;
+    set->heartbeat = value_time(record_value(&row));
+    set->heartbeat_delay = result_integer(rows, i, row.next++);
+    set->applied = result_integer(rows, i, row.next++);
 }
 
 static bool read_sets(struct db *control, bool ways_back, const char *qualifier, const char *name, struct arena *arena,

@@ -2,8 +2,12 @@
 #ifndef SPILLWAY_CATALOG_SETS_H
 #define SPILLWAY_CATALOG_SETS_H
 
+#include "base/clock.h"
 #include "catalog/record.h"
 #include "catalog/routes.h"
+
+/* A running set whose source is quiet puts a mark into its log this often, and sees when that arrives. */
+#define PULSE_INTERVAL (5 * SECOND)
 
 enum activation {
     SET_INACTIVE = 0,
@@ -77,6 +81,10 @@ struct set {
     int64_t lastrun;
     int64_t lastsuccess;
     int64_t last_event;
+    bool is_attended;        /* by an Apply that runs until it is stopped, or did until it died */
+    int64_t heartbeat;       /* all that the source had committed by then has been applied; or 0 */
+    int64_t heartbeat_delay; /* how long that took */
+    int64_t applied;         /* changes, ever */
     const char *error;
     const char *hint;
     struct fault fault;

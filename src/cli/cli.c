@@ -87,6 +87,9 @@ static bool run(int count, char **words, struct invocation *invocation, struct e
         options_print_help(command, stdout);
         return true;
     }
+    if (option_given(invocation, OPTION_LOG_JSON)) {
+        log_use_json();
+    }
     for (size_t i = 0; i < invocation->values[OPTION_SERVER].count; i++) {
         if (!servers_add_override(&admin->servers, invocation->values[OPTION_SERVER].items[i], err)) {
             return false;

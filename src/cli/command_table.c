@@ -9,7 +9,8 @@
         OPTION_LOAD, OPTION_FROM, OPTION_TWO_WAY, OPTION_CONFLICT_LEVEL
 #define APPLIES                                                                                                        \
     OPTION_ONCE, OPTION_CONFLICT_EXIT, OPTION_ON_DONE, OPTION_LOADER, OPTION_EXIT_TIMEOUT, OPTION_TRACE, OPTION_JOBS,  \
-        OPTION_MAX_LOAD_RATE, OPTION_AGENTS, OPTION_MEMORY, OPTION_SERVER
+        OPTION_MAX_LOAD_RATE, OPTION_AGENTS, OPTION_MEMORY, OPTION_SERVER, MONITORS, OPTION_MAX_LAG
+#define MONITORS OPTION_METRICS, OPTION_LOG_JSON
 #define ALTERS_SET                                                                                                     \
     OPTION_ACTIVATE, OPTION_REFRESH, TIMES, OPTION_NO_EVENT, OPTION_VIA, OPTION_FIRE_TRIGGERS,                         \
         OPTION_NO_FIRE_TRIGGERS, OPTION_REPLACE_UNFIT, OPTION_NO_REPLACE_UNFIT, OPTION_CCD_SCHEMA, POLICIES
@@ -40,10 +41,19 @@ const struct command commands[] = {
      "Show what stands in the way of sync, and the exact fix",
      "Changes nothing. Exits with 3 if there is a problem.\n",
      "postgresql://app@db1/shop postgresql://app@db2/shop"},
-    {"status", "DATABASE", 1, 1, OPTIONS(REPORTS, OPTION_SCHEMA), NULL, command_status,
+    {"status", "DATABASE", 1, 1, OPTIONS(REPORTS, OPTION_SCHEMA, OPTION_WATCH, OPTION_MAX_LAG), NULL, command_status,
      "Show the sets, sources and logs of a database",
-     "The control server of a sync is its target. Exits with 3 if a set has failed.\n",
-     "shop-copy.db"},
+     "The control server of a sync is its target. Exits with 3 if a set has failed, a process has died,\n"
+     "or a set is past --max-lag.\n",
+     "shop-copy.db --max-lag 1m"},
+    {"web", "DATABASE...", 1, MANY,
+     OPTIONS(OPTION_LISTEN, OPTION_ALLOW_HOST, OPTION_READ_ONLY, OPTION_MAX_LAG, OPTION_LOG_JSON, OPTION_SCHEMA,
+             OPTION_SERVER),
+     NULL, command_web,
+     "Serve the Control Center, a console for your browser",
+     "Prints the address to open, which holds its token. Give the control servers, and the sources and targets\n"
+     "that you want to define sets for.\n",
+     "postgresql://app@db1/shop reports.db"},
     {"verify", "SOURCE TARGET", 2, 2, OPTIONS(VERIFIES, OPTION_TABLE, OPTION_REPAIR, OPTION_SERVER), NULL,
      command_verify,
      "Compare the copies with their sources, and list the rows that differ",
@@ -59,8 +69,8 @@ const struct command commands[] = {
      "End replication, and undo all that was set up for it",
      "The replicated rows stay. Without TARGET it frees the source of all its targets.\n",
      "postgresql://app@db1/shop shop-copy.db"},
-    {"capture", "SOURCE", 1, 1, OPTIONS(OPTION_ONCE, OPTION_COLD, OPTION_MEMORY, OPTION_SCHEMA, OPTION_SERVER), NULL,
-     command_capture,
+    {"capture", "SOURCE", 1, 1, OPTIONS(OPTION_ONCE, OPTION_COLD, OPTION_MEMORY, OPTION_SCHEMA, OPTION_SERVER, MONITORS),
+     NULL, command_capture,
      "Read a source's log into its change tables and its queues",
      "One Capture serves all the staged and queued sets of a source.\n",
      "postgresql://app@db1/shop"},
@@ -76,6 +86,9 @@ const struct command commands[] = {
      "Print the SQL that creates the control tables",
      "Changes nothing. Customise it, and run it before anything is defined.\n",
      "postgresql://app@db1/shop --for source"},
+    {"table list", "DATABASE", 1, 1, OPTIONS(REPORTS, OPTION_SCHEMA), NULL, command_table_list,
+     "List the tables and views that could be sources", "",
+     "postgresql://app@db1/shop"},
     {"source add", "SOURCE TABLE...", 2, MANY,
      OPTIONS(PLANS, REGISTERS, OPTION_SCHEMA, OPTION_ALLOW_KEYLESS_PARTITIONS), NULL, command_source_add,
      "Register tables and views as sources",
@@ -114,6 +127,9 @@ const struct command commands[] = {
      "Drop a set",
      "The replicated rows stay.\n",
      "reports.db sales"},
+    {"set trail", "CONTROL SET", 2, 2, OPTIONS(REPORTS, OPTION_QUALIFIER, OPTION_MAX_ROWS), NULL, command_set_trail,
+     "List a set's latest loads, cycles and failures", "",
+     "reports.db sales --max-rows 20"},
     {"set clone", "CONTROL SET NEW_SET", 3, 3,
      OPTIONS(PLANS, OPTION_QUALIFIER, OPTION_NEW_QUALIFIER, OPTION_SOURCE, OPTION_TARGET, OPTION_CONTROL,
              OPTION_REPLACE),
@@ -174,7 +190,8 @@ const struct command commands[] = {
      command_load_done,
      "Hand the tables that you have loaded back to Apply", "",
      "reports.db sales"},
-    {"exception list", "CONTROL SET", 2, 2, OPTIONS(REPORTS, OPTION_QUALIFIER), NULL, command_exception_list,
+    {"exception list", "CONTROL SET", 2, 2, OPTIONS(REPORTS, OPTION_QUALIFIER, OPTION_MAX_ROWS), NULL,
+     command_exception_list,
      "List the latest conflicts and rejected rows", "",
      "reports.db sales"},
     {"exception retry", "CONTROL SET", 2, 2, OPTIONS(PLANS, OPTION_QUALIFIER), NULL, command_exception_retry,

@@ -58,8 +58,15 @@ MUST_CHECK bool command_control_sql(struct invocation *invocation, struct error 
 MUST_CHECK bool command_verify(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_cut_over(struct invocation *invocation, struct error *err);
 
-/* show.c */
+/* web.c */
+MUST_CHECK bool command_web(struct invocation *invocation, struct error *err);
+
+/* status.c */
 MUST_CHECK bool command_status(struct invocation *invocation, struct error *err);
+
+/* show.c */
+MUST_CHECK bool command_table_list(struct invocation *invocation, struct error *err);
+MUST_CHECK bool command_set_trail(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_source_list(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_set_list(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_member_list(struct invocation *invocation, struct error *err);

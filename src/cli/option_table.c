@@ -5,6 +5,7 @@
 #include "admin/member_draft.h"
 #include "apply/apply.h"
 #include "base/clock.h"
+#include "web/http.h"
 
 static const char *parse_route(const char *text, int64_t *number)
 {
@@ -141,6 +142,12 @@ static const char *parse_conflict_level(const char *text, int64_t *number)
     return parse_word(text, conflict_level_names, number) ? NULL : "none, standard or enhanced";
 }
 
+static const char *parse_address(const char *text, int64_t *number)
+{
+    *number = 0;
+    return http_check_address(text);
+}
+
 static const char *parse_names(const char *text, int64_t *number)
 {
     *number = 0;
@@ -268,6 +275,16 @@ const struct option options[OPTION_COUNT] = {
     [OPTION_SERVER] = {"--server", "NAME=URL", NULL, true, "reach a server by this URL, not by the stored one"},
     [OPTION_FOR] = {"--for", "ROLE", NULL, true,
                     "only the tables of a source, a control server or a target: source, control or target"},
+    [OPTION_WATCH] = {"--watch", NULL, NULL, false, "show it again every two seconds, until interrupted"},
+    [OPTION_MAX_LAG] = {"--max-lag", "DURATION", parse_limit, false,
+                        "an active set that is further behind is unhealthy"},
+    [OPTION_METRICS] = {"--metrics", "[HOST:]PORT", parse_address, false,
+                        "serve /metrics for Prometheus, and /health, there"},
+    [OPTION_LOG_JSON] = {"--log-json", NULL, NULL, false, "write each message as a line of JSON"},
+    [OPTION_LISTEN] = {"--listen", "[HOST:]PORT", parse_address, false, "where to listen (default: 127.0.0.1:7474)"},
+    [OPTION_ALLOW_HOST] = {"--allow-host", "NAME", NULL, true,
+                           "answer to this host name too, beside localhost and addresses"},
+    [OPTION_READ_ONLY] = {"--read-only", NULL, NULL, false, "show everything, and change nothing"},
     [OPTION_DRY_RUN] = {"--dry-run", NULL, NULL, false, "print the SQL, and change nothing"},
     [OPTION_SAVE_SQL] = {"--save-sql", "FILE", NULL, false, "save the SQL, and change nothing"},
     [OPTION_SET] = {"--set", "NAME", NULL, false, "take only this set"},

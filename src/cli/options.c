@@ -10,7 +10,7 @@ static bool is_listed(const enum option_id *list, size_t option)
     return list != NULL && *list == option;
 }
 
-static bool takes(const struct command *command, size_t option)
+bool command_takes(const struct command *command, size_t option)
 {
     return option == OPTION_HELP || is_listed(command->options, option);
 }
@@ -33,11 +33,11 @@ static bool find_option(const struct command *command, const char *name, size_t 
 {
     const char *similar = NULL;
     for (size_t i = 0; i < OPTION_COUNT; i++) {
-        if (takes(command, i) && text_equal(options[i].name, name)) {
+        if (command_takes(command, i) && text_equal(options[i].name, name)) {
             *found = i;
             return true;
         }
-        if (takes(command, i) &&
+        if (command_takes(command, i) &&
             (text_resembles(name, options[i].name) || (strlen(name) > 3 && text_starts_with(options[i].name, name)))) {
             similar = options[i].name;
         }
@@ -144,7 +144,7 @@ void options_print_help(const struct command *command, FILE *out)
     (void)fprintf(out, "Usage: spillway %s %s [OPTION]...\n\n%s.\n%s\nOptions:\n", command->name, command->arguments,
                   command->summary, command->details);
     for (size_t i = 0; i < OPTION_COUNT; i++) {
-        if (takes(command, i)) {
+        if (command_takes(command, i)) {
             char form[40];
             (void)snprintf(form, sizeof form, "%s %s", options[i].name,
                            options[i].value != NULL ? options[i].value : "");

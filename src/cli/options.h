@@ -4,6 +4,7 @@
 
 #include "admin/selection.h"
 #include "admin/sets.h"
+#include "base/json.h"
 
 enum option_id {
     OPTION_TABLE,
@@ -89,6 +90,13 @@ enum option_id {
     OPTION_MAX_ROWS,
     OPTION_THROUGH,
     OPTION_TIMEOUT,
+    OPTION_WATCH,
+    OPTION_MAX_LAG,
+    OPTION_METRICS,
+    OPTION_LOG_JSON,
+    OPTION_LISTEN,
+    OPTION_ALLOW_HOST,
+    OPTION_READ_ONLY,
     OPTION_DRY_RUN,
     OPTION_SAVE_SQL,
     OPTION_JSON,
@@ -111,6 +119,7 @@ struct invocation {
     struct text_list arguments;
     struct text_list values[OPTION_COUNT];
     int64_t numbers[OPTION_COUNT]; /* of options that are numbers, sizes, times or choices */
+    json_t **result;               /* if set, takes the report in place of standard output */
     bool unhealthy;                /* set by a command that ran, and found something wrong */
 };
 
@@ -127,6 +136,7 @@ struct command {
     const char *example;
 };
 
+bool command_takes(const struct command *command, size_t option);
 /* Parses what follows the command's name. */
 MUST_CHECK bool options_parse(const struct command *command, int count, char **words, struct invocation *invocation,
                               struct error *err);

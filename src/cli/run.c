@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/program.h"
 #include "cli/commands.h"
+#include "web/monitor.h"
 
 static struct sync_request sync_request(const struct invocation *invocation)
 {
@@ -63,6 +64,24 @@ static long clamp(long number, long least, long most)
     return number < least ? least : number > most ? most : number;
 }
 
+/* Its threads read the admin's servers, so none may be added afterwards. */
+static bool start_monitor(struct invocation *invocation, const struct db *db, struct monitor *monitor,
+                          struct error *err)
+{
+    struct admin *admin = &invocation->admin;
+    if (!option_given(invocation, OPTION_METRICS)) {
+        return true;
+    }
+    const char *label = arena_text(&admin->arena, db->label);
+    *ARENA_PUSH(&admin->servers.arena, admin->servers.entries, admin->servers.count) =
+        (struct server_entry){.url = arena_text(&admin->arena, db->url), .label = label};
+    *ARENA_PUSH(&admin->arena, monitor->databases.items, monitor->databases.count) = label;
+    monitor->servers = &admin->servers;
+    monitor->capture_schema = admin->capture_schema;
+    monitor->max_lag = option_number(invocation, OPTION_MAX_LAG, 0);
+    return monitor_start(monitor, option_text(invocation, OPTION_METRICS), err);
+}
+
 static bool run_apply(struct invocation *invocation, struct db *control, const char *qualifier,
                       const struct capture_options *capture, const struct capture_options *replica_capture,
                       struct set_follower *follower, struct error *err)
@@ -92,9 +111,14 @@ static bool run_apply(struct invocation *invocation, struct db *control, const c
         .exit_limit = option_number(invocation, OPTION_EXIT_TIMEOUT, 0),
         .capture = capture,
         .replica_capture = replica_capture};
-    admin_release(admin, control);
-    admin_reset(admin);
-    bool ok = apply_run(&options, control, err);
+    struct monitor monitor = {.qualifier = qualifier};
+    bool ok = start_monitor(invocation, control, &monitor, err);
+    if (ok) {
+        admin_release(admin, control);
+        admin_reset(admin);
+        ok = apply_run(&options, control, err);
+    }
+    http_stop(&monitor.service);
     buffer_free(&follower->known);
     return ok;
 }
@@ -187,8 +211,12 @@ static bool run_capture(struct invocation *invocation, struct error *err)
     }
     struct capture_options options = capture_options(invocation, site.data);
     options.lock_patience = 2 * SECOND;
+    struct monitor monitor = {.ignores_sets = true};
+    bool ok = start_monitor(invocation, site.data, &monitor, err);
     admin_reset(&invocation->admin);
-    return capture_run(&options, err);
+    ok = ok && capture_run(&options, err);
+    http_stop(&monitor.service);
+    return ok;
 }
 
 bool command_capture(struct invocation *invocation, struct error *err)

@@ -1,163 +1,44 @@
 /* The commands that report. Their text is made from their JSON, so the two cannot disagree. */
+#include "admin/browse.h"
 #include "admin/exceptions.h"
 #include "admin/rejections.h"
 #include "admin/status.h"
 #include "cli/commands.h"
+#include "cli/print.h"
 
 enum {
-    MOST_COLUMNS = 8,
-    LISTED_EXCEPTIONS = 1000
+    USUAL_MOST_ROWS = 1000
 };
 
-static const char *cell(const json_t *object, const char *key, struct arena *arena)
-{
-    const json_t *value = json_object_get(object, key);
-    value = json_is_object(value) ? json_object_get(value, "url") : value;
-    if (json_is_integer(value) || json_is_array(value)) {
-        int64_t number = json_is_array(value) ? (int64_t)json_array_size(value) : json_integer_value(value);
-        return arena_text(arena, (strstr(key, "bytes") != NULL ? text_of_size(number) : text_of_count(number)).text);
-    }
-    if (!json_is_string(value)) {
-        return json_is_boolean(value) ? (json_is_true(value) ? "yes" : "no") : "-";
-    }
-    char *text = arena_text(arena, json_string_value(value));
-    for (char *at = text; *at != '\0'; at++) {
-        *at = (unsigned char)*at < ' ' ? '?' : *at;
-    }
-    return text;
-}
-
-static int display_width(const char *text)
-{
-    int width = 0;
-    for (; *text != '\0'; text++) {
-        width += ((unsigned char)*text & 0xc0) != 0x80;
-    }
-    return width;
-}
-
-/* `keys` ends with NULL. */
-static void print_table(const json_t *rows, const char *indent, const char *const *keys, struct arena *arena)
-{
-    int widths[MOST_COLUMNS] = {0};
-    for (int printing = 0; printing < 2; printing++) {
-        for (size_t line = 0; line <= json_array_size(rows); line++) {
-            for (size_t i = 0; keys[i] != NULL; i++) {
-                const char *text = line == 0 ? keys[i] : cell(json_array_get(rows, line - 1), keys[i], arena);
-                widths[i] = display_width(text) > widths[i] ? display_width(text) : widths[i];
-                if (printing) {
-                    bool last = keys[i + 1] == NULL;
-                    printf("%s%s%*s%s", i == 0 ? indent : "", text, last ? 0 : widths[i] - display_width(text) + 2, "",
-                           last ? "\n" : "");
-                }
-            }
-        }
-    }
-}
-
-#define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
-static void print_json(const json_t *value)
-{
-    json_dumpf(value, stdout, JSON_INDENT(2));
-    putchar('\n');
-}
-
-static void print_set(const json_t *set, struct arena *arena)
-{
-    printf("Set %s is %s (%s route, qualifier %s)\n", cell(set, "name", arena), cell(set, "state", arena),
-           cell(set, "route", arena), cell(set, "qualifier", arena));
-    printf("  from     %s (server %s)\n", cell(set, "source", arena),
-           cell(json_object_get(set, "source"), "name", arena));
-    printf("  to       %s (server %s)\n", cell(set, "target", arena),
-           cell(json_object_get(set, "target"), "name", arena));
-    printf("  runs     %s\n", cell(set, "schedule", arena));
-    printf("  policies --on-conflict %s --on-ddl %s --structure %s\n", cell(set, "on_conflict", arena),
-           cell(set, "on_ddl", arena), cell(set, "structure", arena));
-    printf("  as of    %s\n", cell(set, "synchtime", arena));
-    const json_t *way_back = json_object_get(set, "way_back");
-    if (json_is_object(way_back)) {
-        printf("  way back as of %s; transactions rejected in the last week: %s\n", cell(way_back, "synchtime", arena),
-               cell(way_back, "rejected", arena));
-    }
-    if (json_is_string(json_object_get(set, "error"))) {
-        printf("  error    %s\n  remedy   %s\n", cell(set, "error", arena), cell(set, "hint", arena));
-    }
-    putchar('\n');
-    print_table(json_object_get(set, "members"), "  ", KEYS("source", "target", "type", "state"), arena);
-}
-
-static void print_section(const json_t *report, const char *key, const char *title, const char *const *keys,
-                          int *sections, struct arena *arena)
-{
-    if (json_array_size(json_object_get(report, key)) > 0) {
-        printf("%s%s\n", (*sections)++ > 0 ? "\n" : "", title);
-        print_table(json_object_get(report, key), "  ", keys, arena);
-    }
-}
-
-static void print_status(const json_t *report, struct arena *arena)
-{
-    const json_t *sets = json_object_get(report, "sets");
-    const json_t *capture = json_object_get(report, "capture");
-    int sections = 0;
-    for (size_t i = 0; i < json_array_size(sets); i++) {
-        printf("%s", sections++ > 0 ? "\n" : "");
-        print_set(json_array_get(sets, i), arena);
-    }
-    if (json_is_object(capture)) {
-        printf("%sCapture is %s, as of %s, with %s staged\n", sections++ > 0 ? "\n" : "", cell(capture, "state", arena),
-               cell(capture, "synchtime", arena), cell(capture, "staged_bytes", arena));
-    }
-    print_section(report, "queues", "Queues", KEYS("route", "stream", "state", "synchtime", "error", "hint"), &sections,
-                  arena);
-    print_section(report, "sources", "Registered tables", KEYS("table", "state", "error"), &sections, arena);
-    print_section(report, "readers", "Sets that read this source",
-                  KEYS("set", "target", "route", "members", "synchtime"), &sections, arena);
-    print_section(report, "logs", "Log held for them", KEYS("name", "active", "retained_bytes"), &sections, arena);
-    if (sections == 0) {
-        puts("This database is no source and no control server. `spillway sync SOURCE TARGET` starts replication.");
-    }
-}
-
-static bool any_in_state(const json_t *list, const char *state)
-{
-    bool any = false;
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        any |= text_equal(json_string_value(json_object_get(json_array_get(list, i), "state")), state);
-    }
-    return any;
-}
-
-bool command_status(struct invocation *invocation, struct error *err)
-{
-    json_t *report = NULL;
-    bool ok = admin_status(&invocation->admin, invocation->arguments.items[0], &report, err);
-    if (ok && option_given(invocation, OPTION_JSON)) {
-        print_json(report);
-    } else if (ok) {
-        print_status(report, &invocation->admin.arena);
-    }
-    invocation->unhealthy = any_in_state(json_object_get(report, "sets"), "failed") ||
-                            any_in_state(json_object_get(report, "queues"), "failed") ||
-                            any_in_state(json_object_get(report, "sources"), "stopped");
-    json_decref(report);
-    return ok;
-}
-
-static void print_list(struct invocation *invocation, const json_t *rows, const char *const *keys)
+static void print_list(struct invocation *invocation, json_t *rows, const char *const *keys)
 {
     if (option_given(invocation, OPTION_JSON)) {
-        print_json(rows);
+        print_json(invocation, rows);
     } else {
         print_table(rows, "", keys, &invocation->admin.arena);
     }
 }
 
+static size_t most_rows(const struct invocation *invocation)
+{
+    int64_t most = option_number(invocation, OPTION_MAX_ROWS, USUAL_MOST_ROWS);
+    return (size_t)(most < INT32_MAX ? most : INT32_MAX);
+}
+
+/* Takes the reference. Returns ok. */
+static bool finish_list(struct invocation *invocation, bool ok, json_t *rows, const char *const *keys)
+{
+    if (ok) {
+        print_list(invocation, rows, keys);
+    }
+    json_decref(rows);
+    return ok;
+}
+
 static bool list_part(struct invocation *invocation, const char *part, const char *const *keys, struct error *err)
 {
     json_t *report = NULL;
-    bool ok = admin_status(&invocation->admin, invocation->arguments.items[0], &report, err);
+    bool ok = admin_status(&invocation->admin, invocation->arguments.items[0], STATUS_OF_DEFINITIONS, &report, err);
     if (ok) {
         print_list(invocation, json_object_get(report, part), keys);
     }
@@ -181,7 +62,7 @@ static bool list_of_sets(struct invocation *invocation, const char *part, const 
     const char *wanted = invocation->arguments.count > 1 ? invocation->arguments.items[1] : NULL;
     json_t *report = NULL;
     json_t *rows = json_array();
-    bool ok = admin_status(&invocation->admin, invocation->arguments.items[0], &report, err);
+    bool ok = admin_status(&invocation->admin, invocation->arguments.items[0], STATUS_OF_DEFINITIONS, &report, err);
     bool found = wanted == NULL;
     const json_t *sets = json_object_get(report, "sets");
     for (size_t i = 0; i < json_array_size(sets); i++) {
@@ -217,40 +98,42 @@ bool command_statement_list(struct invocation *invocation, struct error *err)
     return list_of_sets(invocation, "statements", KEYS("set", "number", "when", "accept", "sql"), err);
 }
 
+bool command_table_list(struct invocation *invocation, struct error *err)
+{
+    json_t *rows = json_array();
+    return finish_list(invocation, admin_tables(&invocation->admin, invocation->arguments.items[0], rows, err), rows,
+                       KEYS("table", "kind", "columns", "estimated_rows", "registered"));
+}
+
+bool command_set_trail(struct invocation *invocation, struct error *err)
+{
+    struct set_name set = named_set(invocation);
+    json_t *rows = json_array();
+    return finish_list(invocation, admin_trail(&invocation->admin, &set, most_rows(invocation), rows, err), rows,
+                       KEYS("time", "direction", "kind", "inserted", "updated", "deleted", "rejected", "error"));
+}
+
 bool command_event_list(struct invocation *invocation, struct error *err)
 {
     json_t *rows = json_array();
-    bool ok = admin_events(&invocation->admin, invocation->arguments.items[0], rows, err);
-    if (ok) {
-        print_list(invocation, rows, KEYS("name", "time", "end_of_period"));
-    }
-    json_decref(rows);
-    return ok;
+    return finish_list(invocation, admin_events(&invocation->admin, invocation->arguments.items[0], rows, err), rows,
+                       KEYS("name", "time", "end_of_period"));
 }
 
 bool command_exception_list(struct invocation *invocation, struct error *err)
 {
     struct set_name set = named_set(invocation);
     json_t *rows = json_array();
-    bool ok = admin_exceptions(&invocation->admin, &set, LISTED_EXCEPTIONS, rows, err);
-    if (ok) {
-        print_list(invocation, rows, KEYS("time", "table", "operation", "reason", "outcome", "key"));
-    }
-    json_decref(rows);
-    return ok;
+    return finish_list(invocation, admin_exceptions(&invocation->admin, &set, most_rows(invocation), rows, err), rows,
+                       KEYS("time", "table", "operation", "reason", "outcome", "key"));
 }
 
 bool command_rejection_list(struct invocation *invocation, struct error *err)
 {
     struct set_name set = named_set(invocation);
     json_t *rows = json_array();
-    int64_t most = option_number(invocation, OPTION_MAX_ROWS, LISTED_EXCEPTIONS);
-    bool ok = admin_rejections(&invocation->admin, &set, (size_t)(most < INT32_MAX ? most : INT32_MAX), rows, err);
-    if (ok) {
-        print_list(invocation, rows, KEYS("commitseq", "time", "code", "table", "operation", "key", "reason"));
-    }
-    json_decref(rows);
-    return ok;
+    return finish_list(invocation, admin_rejections(&invocation->admin, &set, most_rows(invocation), rows, err), rows,
+                       KEYS("commitseq", "time", "code", "table", "operation", "key", "reason"));
 }
 
 void show_findings(struct invocation *invocation, size_t table_count)
@@ -260,7 +143,7 @@ void show_findings(struct invocation *invocation, size_t table_count)
     const json_t *findings = json_object_get(report, "findings");
     invocation->unhealthy = !json_is_true(json_object_get(report, "ok"));
     if (option_given(invocation, OPTION_JSON)) {
-        print_json(report);
+        print_json(invocation, report);
     } else {
         for (size_t i = 0; i < json_array_size(findings); i++) {
             const json_t *finding = json_array_get(findings, i);

@@ -2,6 +2,7 @@
 #include "admin/cut_over.h"
 #include "base/clock.h"
 #include "cli/commands.h"
+#include "cli/print.h"
 
 enum {
     USUAL_MOST_KEYS = 100
@@ -16,11 +17,6 @@ static struct audit_request audit_request(const struct invocation *invocation)
                                            option_number(invocation, OPTION_TIMEOUT, MINUTE)},
                                   .repairs = option_given(invocation, OPTION_REPAIR),
                                   .most_listed = (size_t)option_number(invocation, OPTION_MAX_KEYS, USUAL_MOST_KEYS)};
-}
-
-static const char *text_at(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
 }
 
 static int64_t number_at(const json_t *object, const char *key)
@@ -40,7 +36,7 @@ static void print_row(const json_t *row)
 {
     json_t *key = json_object_get(row, "key");
     const char *separator = "";
-    printf("  %-9s", text_at(row, "kind"));
+    printf("  %-9s", json_text_at(row, "kind"));
     for (void *item = json_object_iter(key); item != NULL; item = json_object_iter_next(key, item), separator = ", ") {
         printf("%s%s = ", separator, json_object_iter_key(item));
         json_dumpf(json_object_iter_value(item), stdout, JSON_ENCODE_ANY);
@@ -73,19 +69,19 @@ static void print_differences(const json_t *table)
     }
 }
 
-static void print_table(const json_t *table)
+static void print_verdict(const json_t *table)
 {
-    printf("%s: %s", text_at(table, "target"), text_at(table, "result"));
-    if (text_at(table, "reason") != NULL) {
-        printf(", so not compared: %s\n", text_at(table, "reason"));
+    printf("%s: %s", json_text_at(table, "target"), json_text_at(table, "result"));
+    if (json_text_at(table, "reason") != NULL) {
+        printf(", so not compared: %s\n", json_text_at(table, "reason"));
         return;
     }
     int64_t rows = number_at(table, "source_rows");
     printf(", %s row%s at the source", text_of_count(rows).text, text_plural(rows));
     print_differences(table);
     print_names("  not compared: ", json_object_get(table, "columns_not_compared"), "\n");
-    if (text_at(table, "may_lag") != NULL && text_equal(text_at(table, "result"), "different")) {
-        printf("  these may be changes that are yet to be applied, since %s\n", text_at(table, "may_lag"));
+    if (json_text_at(table, "may_lag") != NULL && text_equal(json_text_at(table, "result"), "different")) {
+        printf("  these may be changes that are yet to be applied, since %s\n", json_text_at(table, "may_lag"));
     }
 }
 
@@ -94,14 +90,14 @@ static void print_tables(const json_t *tables, bool has_repaired)
     static const char *const results[] = {"equal", "repaired", "different", "not loaded", "skipped"};
     bool differs = false;
     for (size_t i = 0; i < json_array_size(tables); i++) {
-        print_table(json_array_get(tables, i));
-        differs |= text_equal(text_at(json_array_get(tables, i), "result"), "different");
+        print_verdict(json_array_get(tables, i));
+        differs |= text_equal(json_text_at(json_array_get(tables, i), "result"), "different");
     }
     const char *separator = "Tables: ";
     for (size_t i = 0; i < COUNT_OF(results); i++) {
         size_t count = 0;
         for (size_t j = 0; j < json_array_size(tables); j++) {
-            count += text_equal(text_at(json_array_get(tables, j), "result"), results[i]);
+            count += text_equal(json_text_at(json_array_get(tables, j), "result"), results[i]);
         }
         if (count > 0) {
             printf("%s%zu %s", separator, count, results[i]);
@@ -110,15 +106,16 @@ static void print_tables(const json_t *tables, bool has_repaired)
     }
     puts(!differs       ? "."
          : has_repaired ? ". A table that is polled is mended by `spillway member alter CONTROL SET TABLE --refresh`."
-                        : ". `spillway verify --repair` mends the rows that differ.");
+                        : ". `spillway verify --repair` mends the rows that differ; a replica needs `--refresh` of "
+                          "`member alter`.");
 }
 
 static void print_items(const json_t *items, const char *title)
 {
     for (size_t i = 0; i < json_array_size(items); i++) {
         const json_t *item = json_array_get(items, i);
-        const char *reason = text_at(item, "reason");
-        printf("%s  %s%s%s\n", i == 0 ? title : "", text_at(item, "what"), reason != NULL ? ": " : "",
+        const char *reason = json_text_at(item, "reason");
+        printf("%s  %s%s%s\n", i == 0 ? title : "", json_text_at(item, "what"), reason != NULL ? ": " : "",
                reason != NULL ? reason : "");
     }
 }
@@ -127,8 +124,7 @@ static void print_items(const json_t *items, const char *title)
 static bool show(struct invocation *invocation, bool ok, json_t *report, struct error *err)
 {
     if (ok && option_given(invocation, OPTION_JSON) && !invocation->admin.dry_run) {
-        json_dumpf(report, stdout, JSON_INDENT(2));
-        putchar('\n');
+        print_json(invocation, report);
     } else if (ok && !invocation->admin.dry_run) {
         print_items(json_object_get(report, "carried"),
                     admin_runs_plans(&invocation->admin) ? "Carried over:\n" : "To be carried over:\n");

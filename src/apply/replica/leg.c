@@ -15,7 +15,8 @@ static bool tend(struct writer *base, struct error *err)
     struct run *run = leg->run;
     return leg->exchange->out.leg.is_open ||
            (run_check_target(run, leg->outlet.window.target, err) && definition_check(run, false, err) &&
-            (run->is_bounded || structure_watch(run, err)) && report_progress(run, STATUS_RUNNING, err));
+            (run->is_bounded || structure_watch(run, err)) && pulse_tend(run, err) &&
+            report_progress(run, STATUS_RUNNING, err));
 }
 
 bool leg_init(struct leg *leg, struct exchange *exchange, enum end from, struct error *err)
@@ -73,6 +74,7 @@ bool leg_commit(struct leg *leg, const struct position *position, struct error *
                   sequence_before(run->position.sequence, run_latest_cut(run));
     if (!leg->is_open && !(is_due && sequence_before(run->position.sequence, position->sequence))) {
         leg->reached = *position;
+        pulse_note(run, position->sequence, 0);
         return true;
     }
     struct arena arena = {0};

@@ -1,0 +1,14 @@
+/* Reports for looking around: a database's tables, and a set's history. Each adds to a list. */
+#ifndef SPILLWAY_ADMIN_BROWSE_H
+#define SPILLWAY_ADMIN_BROWSE_H
+
+#include "admin/sets.h"
+#include "base/json.h"
+
+/* Those of the application, and its views, with their columns. */
+MUST_CHECK bool admin_tables(struct admin *admin, const char *database, json_t *list, struct error *err);
+/* The latest rows of the set's Apply trail, the earliest first. */
+MUST_CHECK bool admin_trail(struct admin *admin, const struct set_name *name, size_t most, json_t *list,
+                            struct error *err);
+
+#endif

@@ -1,0 +1,30 @@
+#include "base/json.h"
+
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+json_t *json_of_name(const char *text)
+{
+    if (text == NULL || text_is_utf8(text, strlen(text))) {
+        return text == NULL ? json_null() : json_string(text);
+    }
+    struct buffer plain = {0};
+    for (; *text != '\0'; text++) {
+        buffer_add_byte(&plain, (unsigned char)*text < 0x80 ? *text : '?');
+    }
+    json_t *string = json_string(buffer_text(&plain));
+    buffer_free(&plain);
+    return string;
+}
+
+json_t *json_of_time(int64_t moment)
+{
+    struct short_text time = text_of_time(moment);
+    return moment == 0 ? json_null() : json_sprintf("%.10sT%.8sZ", time.text, time.text + 11);
+}
+
+json_t *json_of_seconds(int64_t duration)
+{
+    return duration == 0 ? json_null() : json_real((double)duration / SECOND);
+}

@@ -1,0 +1,66 @@
+#include "cli/print.h"
+
+#include "base/clock.h"
+
+enum {
+    MOST_COLUMNS = 8
+};
+
+const char *cell(const json_t *object, const char *key, struct arena *arena)
+{
+    const json_t *value = json_object_get(object, key);
+    value = json_is_object(value) ? json_object_get(value, "url") : value;
+    if (json_is_integer(value) || json_is_array(value)) {
+        int64_t number = json_is_array(value) ? (int64_t)json_array_size(value) : json_integer_value(value);
+        return arena_text(arena, (strstr(key, "bytes") != NULL ? text_of_size(number) : text_of_count(number)).text);
+    }
+    if (json_is_real(value)) {
+        return arena_text(arena, text_of_duration((int64_t)(json_real_value(value) * SECOND)).text);
+    }
+    if (!json_is_string(value)) {
+        return json_is_boolean(value) ? (json_is_true(value) ? "yes" : "no") : "-";
+    }
+    char *text = arena_text(arena, json_string_value(value));
+    for (char *at = text; *at != '\0'; at++) {
+        *at = (unsigned char)*at < ' ' ? '?' : *at;
+    }
+    return text;
+}
+
+static int display_width(const char *text)
+{
+    int width = 0;
+    for (; *text != '\0'; text++) {
+        width += ((unsigned char)*text & 0xc0) != 0x80;
+    }
+    return width;
+}
+
+void print_table(const json_t *rows, const char *indent, const char *const *keys, struct arena *arena)
+{
+    int widths[MOST_COLUMNS] = {0};
+    for (int printing = 0; printing < 2; printing++) {
+        for (size_t line = 0; line <= json_array_size(rows); line++) {
+            for (size_t i = 0; keys[i] != NULL; i++) {
+                const char *text = line == 0 ? keys[i] : cell(json_array_get(rows, line - 1), keys[i], arena);
+                widths[i] = display_width(text) > widths[i] ? display_width(text) : widths[i];
+                if (printing) {
+                    bool last = keys[i + 1] == NULL;
+                    printf("%s%s%*s%s", i == 0 ? indent : "", text, last ? 0 : widths[i] - display_width(text) + 2, "",
+                           last ? "\n" : "");
+                }
+            }
+        }
+    }
+}
+
+void print_json(const struct invocation *invocation, json_t *report)
+{
+    if (invocation->result != NULL) {
+        *invocation->result = json_incref(report);
+        return;
+    }
+    json_dumpf(report, stdout,
+               JSON_REAL_PRECISION(15) | (option_given(invocation, OPTION_WATCH) ? JSON_COMPACT : JSON_INDENT(2)));
+    putchar('\n');
+}

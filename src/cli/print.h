@@ -1,0 +1,15 @@
+/* Prints reports. Their text is made from their JSON, so the two cannot disagree. */
+#ifndef SPILLWAY_CLI_PRINT_H
+#define SPILLWAY_CLI_PRINT_H
+
+#include "cli/options.h"
+
+#define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* A member of the object as people read it: a list by its length, a server by its URL, and what is unknown as "-". */
+const char *cell(const json_t *object, const char *key, struct arena *arena);
+/* Takes up to eight KEYS. */
+void print_table(const json_t *rows, const char *indent, const char *const *keys, struct arena *arena);
+void print_json(const struct invocation *invocation, json_t *report);
+
+#endif

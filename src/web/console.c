@@ -1,0 +1,165 @@
+#include "web/console.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "catalog/tables.h"
+
+/* What a request's command has said. */
+struct transcript {
+    struct listener listener;
+    json_t *messages;
+};
+
+static void hear(struct listener *listener, const char *level, const char *message)
+{
+    json_array_append_new(((struct transcript *)listener)->messages,
+                          json_pack("{s:s, s:o}", "level", level, "message", json_of_name(message)));
+}
+
+static bool has_server(struct admin *admin, const char *database, const char *label)
+{
+    struct error ignored;
+    struct db *control = NULL;
+    bool is_control = false;
+    int64_t found = 0;
+    return admin_open(admin, database, DB_EXISTING, &control, &ignored) &&
+           catalog_has(control, CONTROL_APPLY, &is_control, &ignored) && is_control &&
+           db_number(control, &found, &ignored, "SELECT count(*) FROM %C WHERE url = %S", "spillway_server", label) &&
+           found > 0;
+}
+
+bool console_require_known(const struct console *console, const char *label, struct error *err)
+{
+    const struct text_list *databases = &console->monitor.databases;
+    struct admin admin;
+    bool is_known = false;
+    admin_init_like(&admin, console->monitor.servers, console->monitor.capture_schema);
+    for (size_t i = 0; i < databases->count; i++) {
+        is_known |= text_equal(databases->items[i], label);
+    }
+    for (size_t i = 0; !is_known && i < databases->count; i++) {
+        is_known = has_server(&admin, databases->items[i], label);
+    }
+    if (!admin_finish(&admin, is_known, err)) {
+        error_set(err, ERROR_USAGE, "the request names a database that this console does not serve");
+        return error_hint(err, "start `spillway web` with that database too, and name it as the overview does");
+    }
+    return true;
+}
+
+/* The reader of plans takes a path, since it also decodes files. */
+static bool run_saved_sql(const struct console *console, const json_t *sql, bool only_checks, struct error *err)
+{
+    char path[40];
+    struct script script = {0};
+    int file = memfd_create("plan", MFD_CLOEXEC);
+    size_t length = json_string_length(sql);
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    bool ok = ((file >= 0 && write(file, json_string_value(sql), length) == (ssize_t)length) ||
+               error_set(err, ERROR_STOP, "cannot hold the plan: %s", strerror(errno))) &&
+              script_read(&script, path, console->monitor.servers, err);
+    for (size_t i = 0; ok && i < script.place_count; i++) {
+        ok = console_require_known(console, script.places[i].label, err);
+    }
+    ok = ok && script_run(&script, only_checks, err);
+    for (char *at; !ok && (at = strstr(err->message, path)) != NULL;) {
+        memmove(at + strlen("the plan"), at + strlen(path), strlen(at + strlen(path)) + 1);
+        memcpy(at, "the plan", strlen("the plan"));
+    }
+    script_free(&script);
+    if (file >= 0) {
+        close(file);
+    }
+    return ok;
+}
+
+static bool refuse_body(const char *form, struct error *err)
+{
+    error_set(err, ERROR_USAGE, "the request's body is not what this route takes");
+    return error_hint(err, "send %s", form);
+}
+
+static bool run_errand(struct errand *errand, const char *path, json_t *body, struct error *err)
+{
+    const struct console *console = errand->console;
+    if (text_equal(path, "/api/sql")) {
+        json_t *sql = NULL;
+        int only_checks = false;
+        if (json_unpack(body, "{s:o, s?b !}", "sql", &sql, "check", &only_checks) != 0 || !json_is_string(sql)) {
+            return refuse_body("{\"sql\": TEXT}, and \"check\": true to run nothing", err);
+        }
+        errand->is_forbidden = console->is_read_only;
+        return !errand->is_forbidden && run_saved_sql(console, sql, only_checks, err);
+    }
+    errand->only_plans = text_equal(path, "/api/plan");
+    if (json_unpack(body, "{s:s, s:o, s?o !}", "command", &errand->command, "arguments", &errand->arguments, "options",
+                    &errand->options) != 0 ||
+        !json_is_array(errand->arguments) || (errand->options != NULL && !json_is_object(errand->options))) {
+        return refuse_body("{\"command\": TEXT, \"arguments\": [TEXT, ...], \"options\": {NAME: VALUE, ...}}", err);
+    }
+    return console->run(errand, err);
+}
+
+static void answer_errand(const struct console *console, struct request *request)
+{
+    struct transcript transcript = {{hear}, json_array()};
+    struct errand errand = {.console = console};
+    struct error err = {0};
+    json_t *body = json_loadb(buffer_text(&request->body), request->body.length, JSON_REJECT_DUPLICATES, NULL);
+    log_divert(&transcript.listener);
+    bool ok = run_errand(&errand, request->path, body, &err);
+    log_divert(NULL);
+    json_decref(body);
+    json_t *answer =
+        json_pack("{s:o, s:o?, s:o?}", "messages", transcript.messages, "result", errand.result, "sql", errand.sql);
+    if (errand.is_forbidden) {
+        error_set(&err, ERROR_USAGE, "this console is read-only");
+        error_hint(&err, "start `spillway web` without --read-only, or use the command line");
+    }
+    if (!ok) {
+        json_object_set_new(answer, "error", json_of_name(err.message));
+        json_object_set_new(
+            answer, "remedy",
+            json_of_name(err.hint[0] != '\0' ? err.hint : "nothing is lost: mend the cause, then try again"));
+    }
+    request_answer(request,
+                   ok                        ? HTTP_OK
+                   : errand.is_forbidden     ? HTTP_FORBIDDEN
+                   : err.kind == ERROR_USAGE ? HTTP_BAD_REQUEST
+                                             : HTTP_UNPROCESSABLE,
+                   answer);
+}
+
+static void serve(struct http_service *service, struct request *request)
+{
+    const struct console *console = (struct console *)service;
+    const char *path = request->path;
+    if (request->is_post &&
+        (text_equal(path, "/api/plan") || text_equal(path, "/api/run") || text_equal(path, "/api/sql"))) {
+        answer_errand(console, request);
+    } else if (!request->is_post && text_equal(path, "/api/overview")) {
+        request_answer(request, HTTP_OK,
+                       json_pack("{s:s, s:b, s:o}", "version", SPILLWAY_VERSION, "read_only", console->is_read_only,
+                                 "databases", monitor_report(&console->monitor)));
+    } else if (!request->is_post && text_equal(path, "/api/commands")) {
+        request_answer(request, HTTP_OK, console->list_commands());
+    } else if (!monitor_answer(&console->monitor, request) && !files_answer(request)) {
+        request_refuse(request, HTTP_NOT_FOUND, "there is no such page",
+                       "the API has GET /api/overview and /api/commands, and POST /api/plan, /api/run and /api/sql");
+    }
+}
+
+static void screen(struct http_service *service, struct request *request)
+{
+    guard_screen((struct console *)service, request);
+}
+
+bool console_start(struct console *console, const char *address, struct error *err)
+{
+    console->monitor.service = (struct http_service){screen, .serve = serve};
+    return http_start(&console->monitor.service, address, err);
+}

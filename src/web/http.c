@@ -1,0 +1,206 @@
+#include "web/http.h"
+
+#include <errno.h>
+#include <microhttpd.h>
+#include <netdb.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+enum {
+    MOST_CONNECTIONS = 64,
+    IDLE_SECONDS = 30,
+    LONGEST_HOST = 256,
+    THREAD_STACK = 8 << 20
+};
+
+static const char *const headers[][2] = {
+    {"Content-Security-Policy", "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"},
+    {"X-Content-Type-Options", "nosniff"},
+    {"Referrer-Policy", "no-referrer"},
+    {"Cross-Origin-Resource-Policy", "same-origin"},
+    {"Cache-Control", "no-store"},
+};
+
+const char *request_header(const struct request *request, const char *name)
+{
+    return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
+}
+
+static int add_piece(const char *bytes, size_t length, void *out)
+{
+    buffer_add(out, bytes, length);
+    return 0;
+}
+
+void request_answer(struct request *request, enum http_status status, json_t *answer)
+{
+    request->status = status;
+    request->type = "application/json";
+    (void)json_dump_callback(answer, add_piece, &request->answer, JSON_COMPACT | JSON_REAL_PRECISION(15));
+    buffer_add_byte(&request->answer, '\n');
+    json_decref(answer);
+}
+
+void request_refuse(struct request *request, enum http_status status, const char *message, const char *remedy)
+{
+    request_answer(request, status,
+                   json_pack("{s:o, s:o}", "error", json_of_name(message), "remedy", json_of_name(remedy)));
+}
+
+static void refuse_as_large(struct request *request)
+{
+    request_refuse(request, HTTP_TOO_LARGE, "the request is larger than 8 MB",
+                   "run a large plan with `spillway script`");
+}
+
+static void screen(struct http_service *service, struct request *request, const char *method)
+{
+    const char *length = request_header(request, "Content-Length");
+    if (!request->is_post && !text_equal(method, "GET") && !text_equal(method, "HEAD")) {
+        request_refuse(request, HTTP_WRONG_METHOD, "that method is not taken", "use GET or POST");
+    } else if (service->screen != NULL) {
+        service->screen(service, request);
+    }
+    if (request->status == 0 && length != NULL && strtoull(length, NULL, 10) > LARGEST_REQUEST) {
+        refuse_as_large(request);
+    }
+}
+
+static enum MHD_Result send_answer(struct request *request)
+{
+    struct MHD_Response *response = MHD_create_response_from_buffer(
+        request->answer.length, (void *)buffer_text(&request->answer), MHD_RESPMEM_MUST_COPY);
+    if (response == NULL) {
+        return MHD_NO;
+    }
+    MHD_add_response_header(response, "Content-Type", request->type);
+    for (size_t i = 0; i < COUNT_OF(headers); i++) {
+        MHD_add_response_header(response, headers[i][0], headers[i][1]);
+    }
+    enum MHD_Result result = MHD_queue_response(request->connection, request->status, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+/* Called once for the head, once for each piece of the body, and once at its end. */
+static enum MHD_Result take(void *context, struct MHD_Connection *connection, const char *path, const char *method,
+                            const char *version, const char *piece, size_t *length, void **state)
+{
+    struct http_service *service = context;
+    struct request *request = *state;
+    (void)version;
+    if (request == NULL) {
+        request = *state = memory_zeroed(sizeof *request);
+        *request = (struct request){connection, path, .is_post = text_equal(method, "POST")};
+        screen(service, request, method);
+        return request->status != 0 ? send_answer(request) : MHD_YES;
+    }
+    if (*length > 0) {
+        if (request->status == 0 && request->body.length + *length > LARGEST_REQUEST) {
+            refuse_as_large(request);
+        }
+        buffer_add(&request->body, piece, request->status == 0 ? *length : 0);
+        *length = 0;
+        return MHD_YES;
+    }
+    if (request->status == 0) {
+        service->serve(service, request);
+    }
+    return send_answer(request);
+}
+
+static void forget(void *context, struct MHD_Connection *connection, void **state, enum MHD_RequestTerminationCode why)
+{
+    struct request *request = *state;
+    (void)context;
+    (void)connection;
+    (void)why;
+    if (request != NULL) {
+        buffer_free(&request->body);
+        buffer_free(&request->answer);
+        free(request);
+    }
+}
+
+/* Returns the port, or NULL. */
+static const char *split_address(const char *text, char host[LONGEST_HOST])
+{
+    const char *colon = strrchr(text, ':');
+    const char *port = colon != NULL ? colon + 1 : text;
+    bool is_bracketed = colon != NULL && colon > text + 1 && text[0] == '[' && colon[-1] == ']';
+    int length = colon != NULL ? (int)(colon - text) - 2 * is_bracketed : 0;
+    int64_t number = -1;
+    (void)snprintf(host, LONGEST_HOST, "%.*s", length > 0 ? length : LONGEST_HOST,
+                   length > 0 ? text + is_bracketed : "127.0.0.1");
+    return text_parse_integer(port, strlen(port), &number) && number >= 0 && number <= UINT16_MAX ? port : NULL;
+}
+
+const char *http_check_address(const char *text)
+{
+    char host[LONGEST_HOST];
+    return split_address(text, host) != NULL ? NULL : "HOST:PORT, or a PORT to have on 127.0.0.1";
+}
+
+static int listen_at(const struct addrinfo *place)
+{
+    int listener = socket(place->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (listener >= 0 && (setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
+                          bind(listener, place->ai_addr, place->ai_addrlen) != 0 || listen(listener, SOMAXCONN) != 0)) {
+        int failure = errno;
+        close(listener);
+        errno = failure;
+        return -1;
+    }
+    return listener;
+}
+
+static void describe(struct http_service *service, int listener)
+{
+    struct sockaddr_storage bound = {0};
+    socklen_t size = sizeof bound;
+    char host[INET6_ADDRSTRLEN] = "";
+    char port[8] = "";
+    (void)getsockname(listener, (struct sockaddr *)&bound, &size);
+    (void)getnameinfo((struct sockaddr *)&bound, size, host, sizeof host, port, sizeof port,
+                      NI_NUMERICHOST | NI_NUMERICSERV);
+    (void)snprintf(service->address, sizeof service->address, strchr(host, ':') != NULL ? "[%s]:%s" : "%s:%s", host,
+                   port);
+    service->is_loopback = text_starts_with(host, "127.") || text_equal(host, "::1");
+}
+
+bool http_start(struct http_service *service, const char *address, struct error *err)
+{
+    char host[LONGEST_HOST];
+    const char *port = split_address(address, host);
+    struct addrinfo *places = NULL;
+    int failure =
+        getaddrinfo(host, port, &(struct addrinfo){.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM}, &places);
+    int listener = failure == 0 ? listen_at(places) : -1;
+    if (listener < 0) {
+        error_set(err, ERROR_STOP, "cannot listen on %s: %s", address,
+                  failure != 0 ? gai_strerror(failure) : strerror(errno));
+    }
+    if (places != NULL) {
+        freeaddrinfo(places);
+    }
+    if (listener < 0) {
+        return error_hint(err, "give a free port, on an address of this machine");
+    }
+    describe(service, listener);
+    service->daemon = MHD_start_daemon(
+        MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0, NULL, NULL, take, service,
+        MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_CONNECTIONS,
+        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_THREAD_STACK_SIZE, (size_t)THREAD_STACK,
+        MHD_OPTION_NOTIFY_COMPLETED, forget, NULL, MHD_OPTION_END);
+    return service->daemon != NULL || error_set(err, ERROR_STOP, "cannot start serving on %s", service->address);
+}
+
+void http_stop(struct http_service *service)
+{
+    if (service->daemon != NULL) {
+        MHD_stop_daemon(service->daemon);
+        service->daemon = NULL;
+    }
+}

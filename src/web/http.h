@@ -1,0 +1,59 @@
+/* A small HTTP server. Each connection has a thread, and each request is answered whole. */
+#ifndef SPILLWAY_WEB_HTTP_H
+#define SPILLWAY_WEB_HTTP_H
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/json.h"
+
+enum {
+    LARGEST_REQUEST = 8 << 20
+};
+
+enum http_status {
+    HTTP_OK = 200,
+    HTTP_BAD_REQUEST = 400,
+    HTTP_UNAUTHORIZED = 401,
+    HTTP_FORBIDDEN = 403,
+    HTTP_NOT_FOUND = 404,
+    HTTP_WRONG_METHOD = 405,
+    HTTP_TOO_LARGE = 413,
+    HTTP_UNSUPPORTED_TYPE = 415,
+    HTTP_UNPROCESSABLE = 422,
+    HTTP_UNAVAILABLE = 503
+};
+
+struct request {
+    struct MHD_Connection *connection;
+    const char *path;
+    bool is_post; /* and otherwise GET or HEAD */
+    struct buffer body;
+    /* The answer. */
+    enum http_status status; /* 0 until there is one */
+    const char *type;
+    struct buffer answer;
+};
+
+struct http_service {
+    /* Sees a request before its body is read, and refuses it by answering. May be NULL. */
+    void (*screen)(struct http_service *service, struct request *request);
+    void (*serve)(struct http_service *service, struct request *request);
+    struct MHD_Daemon *daemon;
+    char address[64]; /* that it listens on, as in a URL */
+    bool is_loopback;
+};
+
+/* Why the text is neither HOST:PORT nor a PORT on loopback; or NULL. */
+const char *http_check_address(const char *text);
+/* Port 0 takes a free one. */
+MUST_CHECK bool http_start(struct http_service *service, const char *address, struct error *err);
+/* Waits for the requests that are being answered. Harmless if it has not started. */
+void http_stop(struct http_service *service);
+
+/* NULL if there is none. */
+const char *request_header(const struct request *request, const char *name);
+/* Takes the reference. */
+void request_answer(struct request *request, enum http_status status, json_t *answer);
+void request_refuse(struct request *request, enum http_status status, const char *message, const char *remedy);
+
+#endif

@@ -1,0 +1,123 @@
+#include "web/monitor.h"
+
+#include "admin/health.h"
+#include "admin/status.h"
+#include "base/log.h"
+
+static void narrow(const struct monitor *monitor, json_t *report)
+{
+    json_t *sets = json_object_get(report, "sets");
+    for (size_t i = json_array_size(sets); i-- > 0;) {
+        if (monitor->ignores_sets ||
+            (monitor->qualifier != NULL &&
+             !text_equal(json_text_at(json_array_get(sets, i), "qualifier"), monitor->qualifier))) {
+            json_array_remove(sets, i);
+        }
+    }
+    if (monitor->qualifier != NULL) {
+        json_object_update_new(report, json_pack("{s:[], s:[], s:[], s:n}", "sources", "logs", "queues", "capture"));
+    }
+}
+
+static bool is_to_be_created(const struct monitor *monitor, const char *database)
+{
+    struct error ignored;
+    struct db *db = NULL;
+    bool was_missing = false;
+    for (size_t i = 0; i < monitor->missing.count; i++) {
+        was_missing |= text_equal(monitor->missing.items[i], database);
+    }
+    bool is_missing = was_missing && db_open(database, DEFAULT_CONTROL_SCHEMA, DB_DATA, DB_DEFERRED, &db, &ignored) &&
+                      db->creation != NULL;
+    db_close(db);
+    return is_missing;
+}
+
+static json_t *report_on(const struct monitor *monitor, const char *database)
+{
+    struct admin admin;
+    struct error err = {0};
+    json_t *report = NULL;
+    admin_init_like(&admin, monitor->servers, monitor->capture_schema);
+    bool ok = admin_finish(
+        &admin,
+        admin_status(&admin, database, monitor->ignores_sets ? STATUS_OF_DEFINITIONS : STATUS_OF_HEALTH, &report, &err),
+        &err);
+    bool is_still_to_come = !ok && is_to_be_created(monitor, database);
+    if (!ok) {
+        json_array_clear(json_object_get(report, "sets"));
+    }
+    narrow(monitor, report);
+    (void)health_judge(report, monitor->max_lag);
+    json_object_set_new(report, "database", json_of_name(database));
+    json_object_set_new(report, "exists", json_boolean(!is_still_to_come));
+    json_object_set_new(report, "error", json_of_name(ok || is_still_to_come ? NULL : err.message));
+    if (!ok && !is_still_to_come) {
+        json_object_set_new(report, "healthy", json_false());
+        json_array_append_new(json_object_get(report, "problems"),
+                              json_pack("{s:n, s:n, s:o, s:o}", "set", "qualifier", "message",
+                                        json_of_name(err.message), "remedy", json_of_name(err.hint)));
+    }
+    return report;
+}
+
+json_t *monitor_report(const struct monitor *monitor)
+{
+    json_t *reports = json_array();
+    for (size_t i = 0; i < monitor->databases.count; i++) {
+        json_array_append_new(reports, report_on(monitor, monitor->databases.items[i]));
+    }
+    return reports;
+}
+
+/* Anyone may ask, and an error can quote a row. So this says only how many problems there are. */
+static void answer_health(const json_t *reports, struct request *request)
+{
+    json_int_t count = 0;
+    for (size_t i = 0; i < json_array_size(reports); i++) {
+        count += (json_int_t)json_array_size(json_object_get(json_array_get(reports, i), "problems"));
+    }
+    request_answer(request, count == 0 ? HTTP_OK : HTTP_UNAVAILABLE,
+                   json_pack("{s:b, s:I}", "healthy", count == 0, "problems", count));
+}
+
+bool monitor_answer(const struct monitor *monitor, struct request *request)
+{
+    bool is_health = text_equal(request->path, "/health");
+    if (request->is_post || !(is_health || text_equal(request->path, "/metrics"))) {
+        return false;
+    }
+    json_t *reports = monitor_report(monitor);
+    if (is_health) {
+        answer_health(reports, request);
+    } else {
+        request->status = HTTP_OK;
+        request->type = "text/plain; version=0.0.4; charset=utf-8";
+        health_write_metrics(reports, &request->answer);
+    }
+    json_decref(reports);
+    return true;
+}
+
+static void screen(struct http_service *service, struct request *request)
+{
+    (void)service;
+    if (request->is_post || !(text_equal(request->path, "/health") || text_equal(request->path, "/metrics"))) {
+        request_refuse(request, HTTP_NOT_FOUND, "there is no such page", "get /metrics or /health");
+    }
+}
+
+static void serve(struct http_service *service, struct request *request)
+{
+    (void)monitor_answer((struct monitor *)service, request);
+}
+
+bool monitor_start(struct monitor *monitor, const char *address, struct error *err)
+{
+    monitor->service = (struct http_service){screen, .serve = serve};
+    if (!http_start(&monitor->service, address, err)) {
+        return false;
+    }
+    log_info("serving http://%s/metrics and /health", monitor->service.address);
+    return true;
+}

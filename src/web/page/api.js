@@ -1,0 +1,50 @@
+// Talks to the JSON API.
+
+export class Failure extends Error {
+    /** @param {string} message @param {string} remedy @param {number} status 0 if there was no answer */
+    constructor(message, remedy, status) {
+        super(message);
+        this.remedy = remedy;
+        this.status = status;
+    }
+}
+
+/** @param {unknown} thrown */
+export function asFailure(thrown) {
+    return thrown instanceof Failure ? thrown : new Failure(String(thrown), "reload the page", 0);
+}
+
+/** @param {string} token */
+export function keepToken(token) {
+    sessionStorage.setItem(
+        "token",
+        token
+            .trim()
+            .replace(/^.*#token=/, "")
+            .replace(/[^\w-]/g, ""),
+    );
+}
+
+/** @param {string} route @param {object} [body] @returns {Promise<unknown>} */
+export async function ask(route, body) {
+    const headers = {
+        Authorization: `Bearer ${sessionStorage.getItem("token") ?? ""}`,
+        "Content-Type": "application/json",
+    };
+    const response = await fetch(
+        `api/${route}`,
+        body ? { method: "POST", headers, body: JSON.stringify(body) } : { headers },
+    ).catch(() => {
+        throw new Failure("the console does not answer", "see whether `spillway web` is still running", 0);
+    });
+    const answer = await response.json();
+    if (!response.ok) {
+        throw new Failure(answer.error, answer.remedy, response.status);
+    }
+    return answer;
+}
+
+/** @param {"plan" | "run"} route @param {Errand} errand */
+export async function send(route, errand) {
+    return /** @type {Answer} */ (await ask(route, errand));
+}

@@ -1,0 +1,229 @@
+// Every action goes the same way: a form, then its plan's SQL, which is run or saved.
+import { asFailure, send } from "./api.js";
+import { byId, h, patch, valueOf } from "./dom.js";
+import { shellWord } from "./format.js";
+import { noteChange, store } from "./store.js";
+import { messageList, prose, trouble } from "./widgets.js";
+
+/** @typedef {{form: Form, values: Values, plan: Answer | null, failure: import("./api.js").Failure | null, isBusy: boolean}} Sitting */
+/** @type {Sitting | null} */
+let sitting = null;
+
+const element = () => /** @type {HTMLDialogElement} */ (byId("dialog"));
+
+/** The values of the fields that apply. @param {Sitting} present */
+function applying({ form, values }) {
+    const hidden = form.fields.filter((field) => field.when && !field.when(values)).map((field) => field.name);
+    return Object.fromEntries(Object.entries(values).filter(([name]) => !hidden.includes(name)));
+}
+
+/** @param {Sitting} present @returns {Errand} */
+function errandOf(present) {
+    return { command: present.form.command, ...present.form.errand(applying(present)) };
+}
+
+/** @param {Errand} errand */
+function commandLine({ command, arguments: words, options = {} }) {
+    const given = Object.entries(options).flatMap(([name, value]) =>
+        value === true ? [`--${name}`] : [value].flat().flatMap((item) => [`--${name}`, item]),
+    );
+    return `spillway ${command} ${[...words, ...given].map(shellWord).join(" ")}`;
+}
+
+/** @param {Sitting} present @param {() => Promise<void>} work */
+async function attempt(present, work) {
+    if (present.isBusy) {
+        return;
+    }
+    Object.assign(present, { isBusy: true, failure: null });
+    drawDialog();
+    await work().catch((thrown) => {
+        present.failure = asFailure(thrown);
+    });
+    present.isBusy = false;
+    drawDialog();
+    element()
+        .querySelector(present.failure ? ".callout.bad" : "h2")
+        ?.scrollIntoView({ block: "nearest" });
+    if (!present.failure && sitting === present) {
+        byId("dialog-title").focus();
+    }
+}
+
+/** @param {Sitting} present */
+function showPlan(present) {
+    return attempt(present, async () => {
+        present.plan = await send("plan", errandOf(present));
+    });
+}
+
+/** @param {Sitting} present */
+function run(present) {
+    return attempt(present, async () => {
+        const { messages } = await send("run", errandOf(present));
+        if (sitting === present) {
+            element().close();
+        }
+        await noteChange(messages);
+        present.form.done?.(present.values);
+        store.news = messages;
+        store.draw();
+    });
+}
+
+/** @param {string} sql @param {string} command */
+function save(sql, command) {
+    const href = URL.createObjectURL(new Blob([sql], { type: "application/sql" }));
+    /** @type {HTMLElement} */ (h("a", { href, download: `${command.replace(" ", "-")}.sql` })).click();
+    URL.revokeObjectURL(href);
+}
+
+/** For a control of the open form. @param {string} name @param {string} value */
+export function setValue(name, value) {
+    if (sitting) {
+        sitting.values[name] = value;
+        drawDialog();
+    }
+}
+
+/** @param {Field} field @param {string} value */
+function control(field, value) {
+    const shared = {
+        id: `field-${field.name}`,
+        required: field.required,
+        "aria-describedby": `hint-${field.name}`,
+        oninput: (/** @type {Event} */ event) => setValue(field.name, valueOf(event)),
+    };
+    if (field.choices) {
+        return h(
+            "select",
+            shared,
+            field.choices.map(([choice, label]) => h("option", { value: choice, selected: choice === value }, label)),
+        );
+    }
+    if (field.kind === "flag") {
+        return h("input", { ...shared, type: "checkbox", checked: value !== "" });
+    }
+    return field.kind
+        ? h("textarea", { ...shared, rows: 2, spellcheck: "false" }, value)
+        : h("input", { ...shared, value, autocomplete: "off", spellcheck: "false" });
+}
+
+/** @param {Sitting} present @param {Field} field */
+function drawField({ form, values }, field) {
+    const help = store.commands
+        .find(({ name }) => name === form.command)
+        ?.options.find(({ name }) => name === field.name)?.help;
+    const text = field.hint ?? (help ? `${help.charAt(0).toUpperCase()}${help.slice(1)}.` : "");
+    const hint = h("small.quiet", { id: `hint-${field.name}` }, prose(text));
+    const label = h("label", { for: `field-${field.name}` }, field.label);
+    const shared = { "data-key": field.name, hidden: field.when ? !field.when(values) : false };
+    if (field.draw) {
+        return h("fieldset.field", shared, h("legend", {}, field.label), field.draw(values), hint);
+    }
+    const input = control({ ...field, required: Boolean(field.required) && !shared.hidden }, values[field.name] ?? "");
+    return field.kind === "flag"
+        ? h("div.field.flag", shared, input, label, hint)
+        : h("div.field", shared, label, input, hint);
+}
+
+/** @param {Sitting} present @param {Answer} plan */
+function drawPlan(present, { sql, messages }) {
+    const { form, isBusy } = present;
+    return {
+        body: [
+            messageList(messages),
+            h("p", {}, sql ? "Nothing has been changed yet. This is the SQL that would run:" : "This needs no SQL."),
+            sql && h("pre.sql", { tabindex: 0, "aria-label": "The plan's SQL" }, sql),
+            h(
+                "details",
+                {},
+                h("summary", {}, "The same on the command line"),
+                h("pre", {}, commandLine(errandOf(present))),
+            ),
+        ],
+        buttons: [
+            form.fields.length > 0 &&
+                h(
+                    "button.plain",
+                    {
+                        type: "button",
+                        onclick: () => {
+                            present.plan = null;
+                            drawDialog();
+                        },
+                    },
+                    "Back",
+                ),
+            sql && h("button.plain", { type: "button", onclick: () => save(sql, form.command) }, "Save SQL"),
+            h(
+                form.isDrastic ? "button.drastic" : "button.primary",
+                { "aria-disabled": String(isBusy) },
+                isBusy ? "Running…" : "Run now",
+            ),
+        ],
+    };
+}
+
+export function drawDialog() {
+    const present = sitting;
+    if (!present) {
+        return;
+    }
+    const { form, plan, failure, isBusy } = present;
+    const { body, buttons } = plan
+        ? drawPlan(present, plan)
+        : {
+              body: form.fields.map((field) => drawField(present, field)),
+              buttons: h("button.primary", { "aria-disabled": String(isBusy) }, isBusy ? "Planning…" : "Show the SQL"),
+          };
+    patch(
+        element(),
+        h(
+            "div",
+            {},
+            h(
+                "form",
+                {
+                    "data-key": plan ? "plan" : "form",
+                    onsubmit: (event) => {
+                        event.preventDefault();
+                        void (plan ? run(present) : showPlan(present));
+                    },
+                },
+                h("h2", { id: "dialog-title", tabindex: -1 }, form.title),
+                h(
+                    "div.dialog-body",
+                    {},
+                    form.note && h("p.quiet", {}, prose(form.note)),
+                    body,
+                    failure && trouble(failure),
+                ),
+                h(
+                    "footer.buttons",
+                    {},
+                    h("button.plain", { type: "button", onclick: () => element().close() }, "Cancel"),
+                    buttons,
+                ),
+            ),
+        ),
+    );
+}
+
+/** One without fields goes straight to its plan. @param {Form} form */
+export function openForm(form) {
+    const values = Object.fromEntries(
+        form.fields.map((field) => [field.name, field.value ?? field.choices?.[0]?.[0] ?? ""]),
+    );
+    sitting = { form, values, plan: null, failure: null, isBusy: false };
+    element().replaceChildren();
+    element().onclose = () => {
+        sitting = element().open ? sitting : null;
+    };
+    drawDialog();
+    element().showModal();
+    /** @type {HTMLElement | null} */ (element().querySelector("input, select, textarea"))?.focus();
+    if (form.fields.length === 0) {
+        void showPlan(sitting);
+    }
+}
