@@ -101,7 +101,7 @@ if(SPILLWAY_BUILD_TESTS)
 endif()
 
 if(SPILLWAY_BUILD_FUZZERS)
-    foreach(name IN ITEMS binlog pgoutput message feed)
+    foreach(name IN ITEMS binlog pgoutput message feed asnclp)
         add_executable(fuzz_${name} tests/fuzz/${name}.c)
         target_link_libraries(fuzz_${name} PRIVATE spillway_core)
         target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

@@ -1,5 +1,6 @@
 #include "admin/admin.h"
 
+#include "admin/foresight.h"
 #include "base/log.h"
 
 void admin_adopt(struct admin *admin, struct db *db)
@@ -73,8 +74,8 @@ bool admin_plan_identity(struct admin *admin, struct db *db, const char *propose
         *identity = proposed != NULL ? proposed : arena_text(&admin->arena, text_random(32).text);
         servers_remember(&admin->servers, db, *identity);
     }
-    *ARENA_PUSH(&admin->arena, admin->identities, admin->identity_count) =
-        (struct planned_identity){arena_text(&admin->arena, db->fingerprint), db->control_schema, *identity};
+    *ARENA_PUSH(&admin->arena, admin->identities, admin->identity_count) = (struct planned_identity){
+        arena_text(&admin->arena, db->fingerprint), arena_text(&admin->arena, db->control_schema), *identity};
     return catalog_plan_identity(db, *identity, &admin->plan, err);
 }
 
@@ -94,6 +95,20 @@ static bool check_save_path(const struct admin *admin, struct error *err)
     return true;
 }
 
+static bool is_news(struct admin *admin, const struct finding *finding)
+{
+    uint64_t hash = text_hash(finding->message, 0);
+    for (size_t at = 0; admin->told != NULL && at < admin->told->length; at += sizeof hash) {
+        if (memcmp(admin->told->bytes + at, &hash, sizeof hash) == 0) {
+            return false;
+        }
+    }
+    if (admin->told != NULL) {
+        buffer_add(admin->told, &hash, sizeof hash);
+    }
+    return true;
+}
+
 bool admin_carry_out(struct admin *admin, struct error *err)
 {
     if (!findings_require_none(&admin->findings, err)) {
@@ -101,8 +116,10 @@ bool admin_carry_out(struct admin *admin, struct error *err)
     }
     for (size_t i = 0; i < admin->findings.count; i++) {
         const struct finding *finding = &admin->findings.items[i];
-        (finding->level == FINDING_WARNING ? log_warning : log_notice)(
-            "%s%s%s", finding->message, finding->fix[0] != '\0' ? "\n  fix: " : "", finding->fix);
+        if (is_news(admin, finding)) {
+            (finding->level == FINDING_WARNING ? log_warning : log_notice)(
+                "%s%s%s", finding->message, finding->fix[0] != '\0' ? "\n  fix: " : "", finding->fix);
+        }
     }
     findings_free(&admin->findings);
     bool ok = false;
@@ -114,16 +131,22 @@ bool admin_carry_out(struct admin *admin, struct error *err)
              script_add_plan(&admin->deferred, &admin->plan, planned_identity, admin, err);
         admin->has_deferred = true;
     }
+    admin->step_count += admin->plan.count;
     admin->plan.count = 0;
     return ok;
 }
 
-void admin_reset(struct admin *admin)
+void admin_disconnect(struct admin *admin)
 {
     for (size_t i = 0; i < admin->connection_count; i++) {
         db_close(admin->connections[i]);
     }
     admin->connection_count = 0;
+}
+
+void admin_reset(struct admin *admin)
+{
+    admin_disconnect(admin);
     admin->identity_count = 0;
     plan_free(&admin->plan);
     findings_free(&admin->findings);
@@ -158,8 +181,15 @@ bool source_site_read(struct admin *admin, struct db *data, struct source_site *
     }
     /* A file that was restored from before its registration is still the source that Capture's own file remembers. */
     site->identity = site->identity != NULL ? site->identity : beside;
-    return db_describe(data, &admin->arena, &site->tables, err) &&
-           (!site->has_control_tables || registrations_read(site->capture, &admin->arena, &site->registrations, err));
+    if (!db_describe(data, &admin->arena, &site->tables, err) ||
+        (site->has_control_tables && !registrations_read(site->capture, &admin->arena, &site->registrations, err))) {
+        return false;
+    }
+    if (admin->foresight != NULL) {
+        site->identity = site->identity != NULL ? site->identity : planned_identity(admin, data);
+        foresight_complete(admin, site);
+    }
+    return true;
 }
 
 bool source_site_open(struct admin *admin, const char *argument, struct source_site *site, struct error *err)
@@ -187,7 +217,7 @@ bool source_site_plan(struct admin *admin, struct source_site *site, struct erro
     const char *beside = NULL;
     return admin_plan_identity(admin, site->data, site->identity, &site->identity, err) &&
            admin_plan_identity(admin, site->capture, site->identity, &beside, err) &&
-           catalog_plan_create(site->capture, CONTROL_CAPTURE, &admin->plan, err);
+           foresight_plan_tables(admin, site->capture, CONTROL_CAPTURE, err);
 }
 
 bool admin_require_distinct(const struct db *source, const struct db *target, struct error *err)

@@ -28,6 +28,9 @@ struct admin {
         const char *identity;
     } * identities;
     size_t identity_count;
+    size_t step_count;           /* of all plans that were run or deferred */
+    struct foresight *foresight; /* NULL unless deferred plans build on each other */
+    struct buffer *told;         /* if set, the hashes of the findings that were shown; each is then shown once */
 };
 
 static inline bool admin_runs_plans(const struct admin *admin)
@@ -49,6 +52,7 @@ MUST_CHECK bool admin_plan_identity(struct admin *admin, struct db *db, const ch
                                     struct error *err);
 /* Fails with the first problem that was found. Otherwise runs or defers the plan, and empties it. */
 MUST_CHECK bool admin_carry_out(struct admin *admin, struct error *err);
+void admin_disconnect(struct admin *admin);
 /* Closes all connections, and forgets what was planned and found. */
 void admin_reset(struct admin *admin);
 MUST_CHECK bool admin_finish(struct admin *admin, bool ok, struct error *err);

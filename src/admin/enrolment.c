@@ -1,5 +1,6 @@
 #include "admin/enrolment.h"
 
+#include "admin/foresight.h"
 #include "capture/cd_table.h"
 
 const char *source_condition(const struct db *capture, const char *schema, const char *name, struct arena *arena)
@@ -10,8 +11,9 @@ const char *source_condition(const struct db *capture, const char *schema, const
 bool source_require_unused(struct admin *admin, const struct source_site *site, const struct registration *registration,
                            const char *use, struct error *err)
 {
-    struct result users;
-    if (!db_query(site->capture, &admin->arena, &users, err, "SELECT set_name, cntl_server FROM %C WHERE %R AND %R",
+    struct result users = {0};
+    if (site->has_control_tables &&
+        !db_query(site->capture, &admin->arena, &users, err, "SELECT set_name, cntl_server FROM %C WHERE %R AND %R",
                   "ibmsnap_pruncntl",
                   source_condition(site->capture, registration->schema, registration->name, &admin->arena), use)) {
         return false;
@@ -25,7 +27,7 @@ bool source_require_unused(struct admin *admin, const struct source_site *site, 
     return true;
 }
 
-static bool looks_like_ccd(const struct table *table)
+bool table_looks_like_ccd(const struct table *table)
 {
     bool has_all = true;
     for (enum own_column own = OWN_COMMITSEQ; own <= OWN_LOGMARKER; own++) {
@@ -65,7 +67,7 @@ struct enrolment *enrolment_of(struct enrolments *enrolments, const struct table
                                             .before_images = IMAGES_OF_KEY, .conflict_level = CONFLICTS_STANDARD,
                                             .recaptures = true}};
     if (old == NULL) {
-        set_structure(enrolment, !enrolments->takes_ccd_as_table && looks_like_ccd(table));
+        set_structure(enrolment, !enrolments->takes_ccd_as_table && table_looks_like_ccd(table));
     } else {
         enrolment->new = *old;
         enrolment->new.refresh_only |= old->structure == SOURCE_TABLE && !table_is_logged(table);
@@ -119,7 +121,7 @@ static bool list_columns(struct admin *admin, struct enrolment *enrolment, const
 static bool take_kind(struct enrolment *enrolment, const struct source_options *options, struct error *err)
 {
     struct registration *new = &enrolment->new;
-    if (options->is_ccd > 0 && !looks_like_ccd(enrolment->table)) {
+    if (options->is_ccd > 0 && !table_looks_like_ccd(enrolment->table)) {
         error_set(err, ERROR_STOP, "table %s is no CCD table", enrolment->table->label);
         return error_hint(
             err, "one has the columns ibmsnap_commitseq, ibmsnap_intentseq, ibmsnap_operation and ibmsnap_logmarker");
@@ -329,8 +331,13 @@ bool enrolments_plan(const struct enrolments *enrolments, struct error *err)
 {
     bool ok = true;
     for (size_t i = 0; ok && enrolments->by_table != NULL && i < enrolments->site->tables.count; i++) {
-        ok = enrolments->by_table[i] == NULL ||
-             plan_one(enrolments->admin, enrolments->site, enrolments->by_table[i], err);
+        struct enrolment *enrolment = enrolments->by_table[i];
+        if (enrolment != NULL) {
+            size_t earlier = enrolments->admin->plan.count;
+            ok = plan_one(enrolments->admin, enrolments->site, enrolment, err);
+            enrolment->is_planned = enrolments->admin->plan.count > earlier;
+            foresight_note_registration(enrolments->admin, enrolments->site, &enrolment->new);
+        }
     }
     return ok;
 }

@@ -26,6 +26,7 @@ struct enrolment {
     bool *columns;    /* the registered ones */
     bool is_outdated; /* the table no longer has the columns and the key that were registered */
     bool is_staged;   /* it is to have a CD table, if it can */
+    bool is_planned;  /* enrolments_plan has found something to do for it */
 };
 
 /* Those of one plan. Zeroed but for the first two fields. */
@@ -49,6 +50,8 @@ static inline bool registration_is_of_log(const struct registration *registratio
     return registration->structure == SOURCE_TABLE && !registration->refresh_only;
 }
 
+/* Whether it has the columns of a CCD table, and so is read as one by default. */
+bool table_looks_like_ccd(const struct table *table);
 /* The condition that picks the table's rows in Capture's control tables. */
 const char *source_condition(const struct db *capture, const char *schema, const char *name, struct arena *arena);
 /* Fails if a member uses the table in this way: a condition on ibmsnap_pruncntl. */

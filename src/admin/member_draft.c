@@ -12,7 +12,22 @@ static void add_column(struct member *member, const char *name, const char *expr
     *ARENA_PUSH(arena, member->columns, member->column_count) = (struct member_column){name, expression, type, false};
 }
 
-static bool add_listed(struct draft *draft, const char *text, struct arena *arena, struct error *err)
+/* The source's column of which the name is an image, or -1. */
+static int find_image(const struct table *table, const char *source, enum column_type *type, struct arena *arena)
+{
+    int after = column_named(table, source, arena);
+    *type = after >= 0 ? COLUMN_AFTER : COLUMN_BEFORE;
+    return after < 0 && (source[0] == 'X' || source[0] == 'x') ? column_named(table, source + 1, arena) : after;
+}
+
+static void add_image(struct draft *draft, const char *name, int column, enum column_type type, struct arena *arena)
+{
+    const char *source = draft->enrolment->table->columns[column].name;
+    name = name != NULL ? name : type == COLUMN_AFTER ? source : arena_format(arena, BEFORE_PREFIX "%s", source);
+    add_column(&draft->member, name, source, type, arena);
+}
+
+static bool add_named(struct draft *draft, const char *text, struct arena *arena, struct error *err)
 {
     const struct table *table = draft->enrolment->table;
     const char *equals = strchr(text, '=');
@@ -25,14 +40,12 @@ static bool add_listed(struct draft *draft, const char *text, struct arena *aren
         source = equals != NULL ? name_plain(equals + 1, strlen(equals + 1), arena)
                                 : name_plain(text, (size_t)(as - text), arena);
     }
-    int after = column_named(table, source, arena);
-    int before = after < 0 && (source[0] == 'X' || source[0] == 'x') ? column_named(table, source + 1, arena) : -1;
-    if (after < 0 && before < 0) {
+    enum column_type type = COLUMN_AFTER;
+    int column = find_image(table, source, &type, arena);
+    if (column < 0) {
         return column_fail_to_find(table, source, err);
     }
-    source = table->columns[after >= 0 ? after : before].name;
-    name = name != NULL ? name : after >= 0 ? source : arena_format(arena, BEFORE_PREFIX "%s", source);
-    add_column(&draft->member, name, source, after >= 0 ? COLUMN_AFTER : COLUMN_BEFORE, arena);
+    add_image(draft, name, column, type, arena);
     return true;
 }
 
@@ -41,7 +54,7 @@ bool draft_add_columns(struct draft *draft, const struct text_list *texts, struc
     struct text_list names = names_split(texts, arena);
     bool ok = true;
     for (size_t i = 0; ok && i < names.count; i++) {
-        ok = add_listed(draft, names.items[i], arena, err);
+        ok = add_named(draft, names.items[i], arena, err);
     }
     return ok;
 }
@@ -60,6 +73,41 @@ bool draft_add_computed(struct draft *draft, const struct text_list *texts, stru
                    draft->member.type->aggregates ? COLUMN_AGGREGATE : COLUMN_COMPUTED, arena);
     }
     return true;
+}
+
+static bool add_listed(struct draft *draft, const struct listed_column *listed, struct arena *arena, struct error *err)
+{
+    const struct table *table = draft->enrolment->table;
+    enum column_type type = COLUMN_BEFORE;
+    int column = listed->kind == LISTED_COMPUTED       ? -1
+                 : listed->kind == LISTED_BEFORE_IMAGE ? column_named(table, listed->source, arena)
+                                                       : find_image(table, listed->source, &type, arena);
+    if (column >= 0) {
+        add_image(draft, listed->name, column, type, arena);
+        return true;
+    }
+    if (listed->kind == LISTED_IMAGE || listed->kind == LISTED_BEFORE_IMAGE) {
+        return column_fail_to_find(table, listed->source, err);
+    }
+    if (listed->name == NULL) {
+        error_set(err, ERROR_STOP, "\"%s\" is no column of table %s, and has no name as a computed one", listed->source,
+                  table->label);
+        return error_hint(err, "correct it, or put TARGET and a name after it");
+    }
+    add_column(&draft->member, listed->name, listed->source,
+               draft->member.type->aggregates ? COLUMN_AGGREGATE : COLUMN_COMPUTED, arena);
+    return true;
+}
+
+bool draft_add_listed(struct draft *draft, struct arena *arena, struct error *err)
+{
+    const struct member_spec *spec = draft->spec;
+    bool ok = true;
+    for (size_t i = 0; ok && i < spec->listed_count; i++) {
+        ok = add_listed(draft, &spec->listed[i], arena, err);
+    }
+    draft->member.choice = spec->sets_choice ? spec->choice : draft->member.choice;
+    return ok;
 }
 
 const char *conditions_join(const struct text_list *conditions, struct arena *arena)
@@ -131,7 +179,7 @@ static bool add_aggregates(struct draft *draft, struct arena *arena, struct erro
             column->type = COLUMN_COMPUTED;
             add_column(&draft->member, column->target_name, column->expression, COLUMN_COMPUTED, arena);
         }
-        ok = column != NULL || add_listed(draft, groups.items[i], arena, err);
+        ok = column != NULL || add_named(draft, groups.items[i], arena, err);
     }
     size_t group_count = draft->member.column_count;
     for (size_t i = 0; i < computed.member.column_count; i++) {
@@ -144,6 +192,35 @@ static bool add_aggregates(struct draft *draft, struct arena *arena, struct erro
         return error_hint(err, "give it with --compute, as in --compute 'total=sum(amount)'");
     }
     return ok;
+}
+
+/* In a list, the images are groups anyway, and the order is the list's. */
+static bool mark_listed_groups(struct draft *draft, struct arena *arena, struct error *err)
+{
+    const struct member *member = &draft->member;
+    const struct text_list *groups = &draft->spec->group_by;
+    for (size_t i = 0; i < groups->count; i++) {
+        struct member_column *column = find_column(draft, groups->items[i], arena);
+        if (column == NULL) {
+            error_set(err, ERROR_STOP, "GROUP BY names %s, which is not among the columns", groups->items[i]);
+            return error_hint(err, "add it to COLS INCLUDE");
+        }
+        column->type = column->type == COLUMN_AGGREGATE ? COLUMN_COMPUTED : column->type;
+    }
+    bool adds_up = false;
+    for (size_t i = 0; i < member->column_count; i++) {
+        if (member->columns[i].type == COLUMN_BEFORE) {
+            error_set(err, ERROR_STOP, "an aggregate cannot be grouped by the before image %s",
+                      member->columns[i].target_name);
+            return error_hint(err, "give it with COMPUTE, and name it in GROUP BY");
+        }
+        adds_up |= member->columns[i].type == COLUMN_AGGREGATE;
+    }
+    if (!adds_up) {
+        error_set(err, ERROR_STOP, "an aggregate needs something to add up");
+        return error_hint(err, "list it as in EXPRESSION \"sum(amount)\" TARGET total");
+    }
+    return true;
 }
 
 static bool take_source_key(struct draft *draft, struct error *err)
@@ -171,7 +248,8 @@ static bool take_source_key(struct draft *draft, struct error *err)
 static bool choose_key(struct draft *draft, struct arena *arena, struct error *err)
 {
     struct text_list names = names_split(&draft->spec->key, arena);
-    if (names.count == 1 && strcasecmp(names.items[0], "none") == 0 && find_column(draft, "none", arena) == NULL) {
+    if (draft->spec->is_keyless ||
+        (names.count == 1 && strcasecmp(names.items[0], "none") == 0 && find_column(draft, "none", arena) == NULL)) {
         return true;
     }
     if (names.count > 0 && member_appends(&draft->member)) {
@@ -198,13 +276,16 @@ static bool choose_columns(struct draft *draft, struct arena *arena, struct erro
 {
     const struct member_spec *spec = draft->spec;
     if (draft->member.type->aggregates) {
-        return add_aggregates(draft, arena, err) && choose_key(draft, arena, err);
+        return (spec->lists_all ? draft_add_listed(draft, arena, err) && mark_listed_groups(draft, arena, err)
+                                : add_aggregates(draft, arena, err)) &&
+               choose_key(draft, arena, err);
     }
-    if (spec->columns.count == 0) {
+    if (spec->columns.count == 0 && !spec->lists_all) {
         add_registered(draft, arena);
     }
     return draft_add_columns(draft, &spec->columns, arena, err) &&
-           draft_add_computed(draft, &spec->computed, arena, err) && choose_key(draft, arena, err);
+           draft_add_computed(draft, &spec->computed, arena, err) && draft_add_listed(draft, arena, err) &&
+           choose_key(draft, arena, err);
 }
 
 static bool refuse(const struct draft *draft, const char *reason, const char *remedy, struct error *err)
@@ -385,6 +466,7 @@ bool draft_make(struct draft *draft, const struct set_site *site, const struct p
                               .condensed = !type->aggregates && !spec->keeps_history,
                               .complete = !type->aggregates && !spec->starts_empty,
                               .predicate = conditions_join(&spec->conditions, arena),
+                              .change_predicate = spec->change_predicate,
                               .feed = registration->refresh_only               ? FEED_REFRESH
                                       : registration->structure == SOURCE_VIEW ? FEED_VIEW
                                       : registration->structure == SOURCE_CCD  ? FEED_CCD

@@ -12,6 +12,18 @@ enum load_kind {
     LOAD_NONE
 };
 
+/* A column as a script gives it, in parts, so that any name can stand in it. */
+struct listed_column {
+    enum listed_kind {
+        LISTED_IMAGE,
+        LISTED_BEFORE_IMAGE,
+        LISTED_COMPUTED,
+        LISTED_EITHER /* an image if it names one, and otherwise computed */
+    } kind;
+    const char *source; /* a column, or SQL */
+    const char *name;   /* at the target; NULL for the source's */
+};
+
 /* A zeroed one asks for a plain copy. */
 struct member_spec {
     const struct member
@@ -26,6 +38,13 @@ struct member_spec {
     struct text_list computed;
     struct text_list group_by;
     struct text_list conditions;
+    struct listed_column *listed; /* they follow the others */
+    size_t listed_count;
+    bool lists_all; /* there are no others */
+    bool is_keyless;
+    bool sets_choice; /* to this, in place of what follows from the way the columns are given */
+    enum column_choice choice;
+    const char *change_predicate;
     enum load_kind load;
     const char *from;         /* what --from says, or NULL */
     bool takes_all;           /* a column that the source gains must not go unnoticed */
@@ -46,6 +65,8 @@ MUST_CHECK bool draft_add_columns(struct draft *draft, const struct text_list *t
                                   struct error *err);
 MUST_CHECK bool draft_add_computed(struct draft *draft, const struct text_list *texts, struct arena *arena,
                                    struct error *err);
+/* Adds the listed columns of the draft's spec, and takes its choice. */
+MUST_CHECK bool draft_add_listed(struct draft *draft, struct arena *arena, struct error *err);
 /* The conditions as one; NULL if there are none. */
 const char *conditions_join(const struct text_list *conditions, struct arena *arena);
 /* Gives a draft that has its member the outline and the signature, and asks of the registration what it needs. */

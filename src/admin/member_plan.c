@@ -257,8 +257,9 @@ static bool consider_new(struct planner *planner, const struct member_order *ord
 static bool is_same_definition(const struct member *a, const struct member *b)
 {
     bool same = a->type == b->type && a->condensed == b->condensed && a->complete == b->complete &&
-                text_equal(a->predicate, b->predicate) && a->column_count == b->column_count &&
-                member_hash_columns(a, 0) == member_hash_columns(b, 0);
+                text_equal(a->predicate, b->predicate) &&
+                (a->change_predicate == NULL || text_equal(a->change_predicate, b->change_predicate)) &&
+                a->column_count == b->column_count && member_hash_columns(a, 0) == member_hash_columns(b, 0);
     for (size_t i = 0; same && i < a->column_count; i++) {
         same = a->columns[i].is_key == b->columns[i].is_key;
     }

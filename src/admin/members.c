@@ -102,7 +102,7 @@ static void take_corrections(struct member *member, size_t old_count, struct are
 }
 
 /* Apply notices that the columns or the predicate are others, and reloads the table if that can put it right. */
-static bool plan_redefinition(struct admin *admin, const struct set_site *site, const struct member *member,
+bool member_plan_redefinition(struct admin *admin, const struct set_site *site, const struct member *member,
                               const struct member_request *request, struct error *err)
 {
     const struct member_spec *spec = &request->spec;
@@ -127,7 +127,7 @@ static bool plan_redefinition(struct admin *admin, const struct set_site *site, 
     draft.member.predicate =
         spec->conditions.count > 0 || request->all_rows ? conditions_join(&spec->conditions, arena) : member->predicate;
     if (!draft_add_columns(&draft, &spec->columns, arena, err) ||
-        !draft_add_computed(&draft, &spec->computed, arena, err)) {
+        !draft_add_computed(&draft, &spec->computed, arena, err) || !draft_add_listed(&draft, arena, err)) {
         return false;
     }
     take_corrections(&draft.member, member->column_count, arena);
@@ -169,7 +169,7 @@ bool admin_member_alter(struct admin *admin, const struct member_request *reques
     const struct member *member = NULL;
     bool redefines = request->all_rows || spec->columns.count + spec->computed.count + spec->conditions.count > 0;
     if (!set_site_open(admin, &request->set, &site, err) || !member_find(&site, request->table, &member, err) ||
-        (redefines && !plan_redefinition(admin, &site, member, request, err))) {
+        (redefines && !member_plan_redefinition(admin, &site, member, request, err))) {
         return false;
     }
     bool has_yet_to_start = member->state == MEMBER_HANDED_OVER && !member->complete;

@@ -39,6 +39,9 @@ struct member_request {
     bool all_rows;
 };
 
+MUST_CHECK bool member_plan_redefinition(struct admin *admin, const struct set_site *site, const struct member *member,
+                                         const struct member_request *request, struct error *err);
+
 MUST_CHECK bool admin_member_add(struct admin *admin, const struct member_request *request, struct error *err);
 MUST_CHECK bool admin_member_alter(struct admin *admin, const struct member_request *request, struct error *err);
 MUST_CHECK bool admin_member_drop(struct admin *admin, const struct member_request *request, struct error *err);

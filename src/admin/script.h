@@ -75,8 +75,12 @@ void script_list(const struct script *script, FILE *out);
 /* script_save.c. Writes the whole script, and beside it a file for each place if there are several. */
 MUST_CHECK bool script_save(const struct script *script, const char *path, struct error *err);
 
-/* script_read.c. `servers` override the URLs in the file. */
-MUST_CHECK bool script_read(struct script *script, const char *path, const struct servers *servers, struct error *err);
+/* script_read.c. Gives the file at the script's path as UTF-8, with plain line ends. */
+MUST_CHECK bool script_read_text(struct script *script, char **text, struct error *err);
+/* Whether a line starts with SCRIPT_MARK. */
+bool script_is_plan(const char *text);
+/* `servers` override the URLs in the text. */
+MUST_CHECK bool script_read(struct script *script, const char *text, const struct servers *servers, struct error *err);
 
 /* script_run.c. Reaches and checks every server first, which is all that a dry run does. */
 MUST_CHECK bool script_run(const struct script *script, bool dry_run, struct error *err);

@@ -288,7 +288,7 @@ static bool read_all(struct parser *parser, struct error *err)
     }
 }
 
-static bool read_plan(struct script *script, const char *text, const struct servers *servers, struct error *err)
+bool script_read(struct script *script, const char *text, const struct servers *servers, struct error *err)
 {
     struct parser parser = {script, &script->arena, servers, .at = text, .line = 1, .place = NO_PLACE};
     bool ok = read_all(&parser, err);
@@ -315,18 +315,18 @@ static void restore_line_ends(char *text)
     *out = '\0';
 }
 
-static bool read_text(struct script *script, char **text, struct error *err)
+bool script_read_text(struct script *script, char **text, struct error *err)
 {
     const char *bytes = NULL;
     size_t length = 0;
     if (!text_file_read(script->path, LARGEST_FILE, &script->arena, &bytes, &length)) {
         error_set(err, ERROR_STOP, "cannot read %s: %s", script->path, strerror(errno));
-        return error_hint(err, "give a file that --save-sql has written");
+        return error_hint(err, "give an ASNCLP script, or a file that --save-sql has written");
     }
     *text = text_file_decode(bytes, length, &script->arena);
     if (*text == NULL) {
         error_set(err, ERROR_STOP, "%s is not text", script->path);
-        return error_hint(err, "give a file that --save-sql has written, saved as UTF-8");
+        return error_hint(err, "give an ASNCLP script or a saved plan, as UTF-8");
     }
     restore_line_ends(*text);
     int line = 1;
@@ -341,22 +341,16 @@ static bool read_text(struct script *script, char **text, struct error *err)
     return true;
 }
 
-static bool is_saved_plan(const char *text)
+bool script_is_plan(const char *text)
 {
-    return strstr(text, SCRIPT_MARK) != NULL;
-}
-
-bool script_read(struct script *script, const char *path, const struct servers *servers, struct error *err)
-{
-    char *text = NULL;
-    script->path = path;
-    if (!read_text(script, &text, err)) {
-        return false;
+    for (const char *mark = strstr(text, SCRIPT_MARK); mark != NULL; mark = strstr(mark + 1, SCRIPT_MARK)) {
+        const char *start = mark;
+        while (start > text && (start[-1] == ' ' || start[-1] == '\t')) {
+            start--;
+        }
+        if (start == text || start[-1] == '\n') {
+            return true;
+        }
     }
-    if (is_saved_plan(text)) {
-        return read_plan(script, text, servers, err);
-    }
-    error_set(err, ERROR_STOP, "%s is no saved plan: it names no server", path);
-    return error_hint(err, "give a file that --save-sql has written, or start this one with the lines " SERVER_FORM
-                           " and " SECTION_FORM);
+    return false;
 }

@@ -1,5 +1,6 @@
 #include "admin/sets.h"
 
+#include "admin/foresight.h"
 #include "admin/member_draft.h"
 #include "admin/queues.h"
 #include "admin/replicas.h"
@@ -127,9 +128,9 @@ bool set_plan(struct admin *admin, struct set_site *site, struct error *err)
     const char *target_id = NULL;
     const char *proposed = db_same(site->control, site->source.data) ? site->source.identity : NULL;
     if (!admin_plan_identity(admin, site->control, proposed, &control_id, err) ||
-        !catalog_plan_create(site->control, CONTROL_APPLY, plan, err) ||
+        !foresight_plan_tables(admin, site->control, CONTROL_APPLY, err) ||
         !plan_target_identity(admin, site, &target_id, err) ||
-        !catalog_plan_create(site->target, CONTROL_TARGET, plan, err) ||
+        !foresight_plan_tables(admin, site->target, CONTROL_TARGET, err) ||
         !server_plan(site->control, site->source.data, site->source.identity, plan, &set->source_server, err) ||
         !server_plan(site->control, site->target, target_id, plan, &set->target_server, err)) {
         return false;
@@ -188,7 +189,7 @@ const char *set_take_policies(struct set *set, const struct policies *policies, 
     return buffer_finish(&assignments, arena);
 }
 
-static bool take_request(struct admin *admin, struct set *set, const struct set_request *request, struct error *err)
+bool set_take_request(struct admin *admin, struct set *set, const struct set_request *request, struct error *err)
 {
     set->ccd_schema = request->ccd_schema != NULL ? request->ccd_schema : set->ccd_schema;
     set->activate = request->activate >= 0 ? (enum activation)request->activate : set->activate;
@@ -200,21 +201,27 @@ static bool take_request(struct admin *admin, struct set *set, const struct set_
     return request->route == NULL || servers_take_route(&admin->servers, request->route, &set->route, err);
 }
 
-bool admin_set_add(struct admin *admin, const struct set_request *request, struct error *err)
+bool set_add(struct admin *admin, const struct set_request *request, struct set_site *site, struct error *err)
 {
-    struct set_site site = {
+    *site = (struct set_site){
         .set = {.qualifier = request->set.qualifier != NULL ? request->set.qualifier : DEFAULT_QUALIFIER,
                 .name = request->set.name,
                 .route = ROUTE_STAGED,
                 .activate = SET_ACTIVE}};
-    (void)set_take_policies(&site.set, &request->policies, &admin->arena);
-    if (!take_request(admin, &site.set, request, err) ||
-        !set_plan_new(admin, request->set.control, request->source, request->target, &site, err) ||
-        !source_site_plan(admin, &site.source, err)) {
+    (void)set_take_policies(&site->set, &request->policies, &admin->arena);
+    if (!set_take_request(admin, &site->set, request, err) ||
+        !set_plan_new(admin, request->set.control, request->source, request->target, site, err) ||
+        !source_site_plan(admin, &site->source, err)) {
         return false;
     }
-    queue_plan_limits(admin, &site.source, request->route);
+    queue_plan_limits(admin, &site->source, request->route);
     return admin_carry_out(admin, err);
+}
+
+bool admin_set_add(struct admin *admin, const struct set_request *request, struct error *err)
+{
+    struct set_site site;
+    return set_add(admin, request, &site, err);
 }
 
 void set_plan_forgetting_views(struct admin *admin, struct db *target)
@@ -397,7 +404,7 @@ bool admin_set_alter(struct admin *admin, const struct set_request *request, str
         return false;
     }
     struct set set = site.set;
-    if (!take_request(admin, &set, request, err)) {
+    if (!set_take_request(admin, &set, request, err)) {
         return false;
     }
     bool moves = !text_equal(set.route, site.set.route);

@@ -84,6 +84,12 @@ struct set_request {
     bool refresh;
 };
 
+/* Gives the set what is asked for, other than its policies. */
+MUST_CHECK bool set_take_request(struct admin *admin, struct set *set, const struct set_request *request,
+                                 struct error *err);
+/* As admin_set_add, and gives the new set. */
+MUST_CHECK bool set_add(struct admin *admin, const struct set_request *request, struct set_site *site,
+                        struct error *err);
 /* Opens the servers of a set that has its qualifier, name, route and options, and plans it. */
 MUST_CHECK bool set_plan_new(struct admin *admin, const char *control, const char *source, const char *target,
                              struct set_site *site, struct error *err);

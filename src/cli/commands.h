@@ -52,6 +52,7 @@ MUST_CHECK bool command_resume(struct invocation *invocation, struct error *err)
 
 /* script.c */
 MUST_CHECK bool command_script(struct invocation *invocation, struct error *err);
+MUST_CHECK bool command_export(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_control_sql(struct invocation *invocation, struct error *err);
 
 /* verify.c */

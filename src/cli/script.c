@@ -1,4 +1,6 @@
-/* The commands that print and run deferred SQL. */
+/* The commands that print and run ASNCLP scripts and deferred SQL. */
+#include "admin/asnclp/export.h"
+#include "admin/asnclp/topology.h"
 #include "admin/control_sql.h"
 #include "base/log.h"
 #include "cli/commands.h"
@@ -29,19 +31,48 @@ static bool check_overrides(struct invocation *invocation, const struct script *
     return true;
 }
 
-bool command_script(struct invocation *invocation, struct error *err)
+static bool run_saved_plan(struct invocation *invocation, struct script *script, const char *text, struct error *err)
 {
     const struct admin *admin = &invocation->admin;
-    struct script script = {0};
-    bool ok = script_read(&script, invocation->arguments.items[0], &admin->servers, err) &&
-              check_overrides(invocation, &script, err) && script_run(&script, admin->dry_run, err);
-    if (ok && admin->dry_run) {
-        script_list(&script, stdout);
-    } else if (ok) {
-        log_info(script.count > 0 ? "ran %s" : "%s has nothing to run", script.path);
+    if (admin->save_path != NULL) {
+        error_set(err, ERROR_USAGE, "--save-sql is for ASNCLP scripts, and %s is a saved plan already", script->path);
+        return error_hint(err, "leave it out; --dry-run prints what the plan would do");
     }
+    bool ok = script_read(script, text, &admin->servers, err) && check_overrides(invocation, script, err) &&
+              script_run(script, admin->dry_run, err);
+    if (ok && admin->dry_run) {
+        script_list(script, stdout);
+    } else if (ok) {
+        log_info(script->count > 0 ? "ran %s" : "%s has nothing to run", script->path);
+    }
+    return ok;
+}
+
+static bool run_asnclp(struct invocation *invocation, const char *path, const char *text, struct error *err)
+{
+    struct admin *admin = &invocation->admin;
+    struct topology topology = {0};
+    bool ok = topology_parse(&topology, path, text, err) &&
+              topology_bind(&topology, &admin->servers, invocation->values[OPTION_SERVER].count, err) &&
+              topology_run(&topology, admin, err);
+    arena_free(&topology.arena);
+    return ok;
+}
+
+bool command_script(struct invocation *invocation, struct error *err)
+{
+    struct script script = {.path = invocation->arguments.items[0]};
+    char *text = NULL;
+    bool ok = script_read_text(&script, &text, err) &&
+              (script_is_plan(text) ? run_saved_plan(invocation, &script, text, err)
+                                    : run_asnclp(invocation, script.path, text, err));
     script_free(&script);
     return ok;
+}
+
+bool command_export(struct invocation *invocation, struct error *err)
+{
+    return admin_export(&invocation->admin, &invocation->arguments, stdout, err);
 }
 
 bool command_control_sql(struct invocation *invocation, struct error *err)

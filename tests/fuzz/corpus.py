@@ -22,6 +22,24 @@ SCRIPTS = [
     "ALTER TABLE sample ADD INDEX i(c1), COMMENT 'a''b'; RENAME TABLE sample TO other, other TO sample",
     f"SET binlog_row_image = MINIMAL; {INSERT}; SET binlog_format = STATEMENT; DELETE FROM sample",
 ]
+ASNCLP = [
+    'SET RUN SCRIPT LATER; SET OUTPUT CAPTURE SCRIPT "a" TARGET SCRIPT "b"; SET CAPTURE SCHEMA SOURCE a TARGET DEFAULT',
+    "CREATE CONTROL TABLES FOR CAPTURE SERVER IN UW OTHERS ts PARAMETERS (keep_applied 1, memory_limit 65536); QUIT; x",
+    "CREATE REGISTRATION (a.b, OWNER LIKE 'a%' NAME LIKE '_') STAGE cd IN DB d ts CREATE USING PROFILE p COLS (a IMAGE"
+    " BOTH, b) PREFIX x OPTIONS CONFLICT NONE CAPTURE CHANGES UPDATE AS DELETE INSERT ON FULL REFRESH OFF CCD ON",
+    "ALTER SUBSCRIPTION SET SETNAME s ACTIVATE YES ONCE TIMING BOTH EVENT e INTERVAL 1.5s BLOCKING '1:00' ROUTE QUEUE q"
+    " URL 'nats://q' ON CONFLICT SKIP ON DDL STOP STRUCTURE ANY FIRE TRIGGERS ON START DATE 'd' TIME 't'",
+    "CREATE MEMBER IN SETNAME s SOURCE t TARGET NAME u TYPE CCD WITH UOW COLS (a) INTERNAL CHANGES WHERE 'x' COLS ALL"
+    " INCLUDE (BEFORE a, COMPUTE 'b' TARGET c) COLUMN CHOICE ALL KEYS (a +) LOAD NONE FROM now REPLACE NO INTERNAL",
+    "CREATE MEMBER IN SETNAME s SOURCE t TYPE BASEAGGREGATE COLS INCLUDE (a) GROUP BY (a)",
+    "CREATE STMT IN SETNAME s PROC 'p' NUMBER 1 EXECUTE AT SOURCE SQLSTATES '23505'",
+    "DROP STMT FROM SETNAME s NUMBER (1); DROP CONTROL TABLES ON APPLY SERVER",
+    "CREATE REPLQMAP m USING SENDQ 'nats://q' ADMINQ 'a' NUM APPLY AGENTS 2; SET QMANAGER q FOR CAPTURE SCHEMA",
+    "CREATE QSUB SUBTYPE U USING REPLQMAP m (SUBNAME s DESC 'd' t OPTIONS SEARCH CONDITION 'WHERE :a > b::c' HAS LOAD"
+    " PHASE E EXIST TARGET TRGCOLS EXCLUDE (a)), (SRC ALL)",
+    "DROP QSUB (SUBNAME s USING REPLQMAP m); DROP QSUB ALL USING REPLQMAP m; DROP REPLQMAP m; DROP REGISTRATION (ALL);"
+    " DROP MEMBER FROM SETNAME s SOURCE t TARGET u; DROP SUBSCRIPTION SET SETNAME s",
+]
 
 
 def write_binlogs(fuzzer, folder):
@@ -80,11 +98,22 @@ def write_feeds(folder):
         (folder / f"record-{number}").write_bytes(b"\2" + line)
 
 
+def write_scripts(folder):
+    """One statement of each form, since a fuzzer is slow to guess keywords."""
+    servers = 'SET SERVER ALL TO DB shop URL "shop.db" ID me PASSWORD "secret";'
+    example = (ROOT / "examples/shop.asnclp").read_text()
+    (folder / "example").write_text(example)
+    (folder / "utf-16").write_text(example, encoding="utf-16")
+    for number, statement in enumerate(ASNCLP):
+        (folder / f"statement-{number}").write_text(servers + statement)
+
+
 if __name__ == "__main__":
     build = Path(sys.argv[1])
-    for name in ("binlog", "pgoutput", "message", "feed"):
+    for name in ("binlog", "pgoutput", "message", "feed", "asnclp"):
         (build / "corpus" / name).mkdir(parents=True, exist_ok=True)
     write_binlogs(build / "fuzz_binlog", build / "corpus/binlog")
     write_messages(build / "corpus/pgoutput")
     write_queue_messages(build / "corpus/message")
     write_feeds(build / "corpus/feed")
+    write_scripts(build / "corpus/asnclp")

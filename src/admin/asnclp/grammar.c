@@ -1,0 +1,231 @@
+#include "admin/asnclp/grammar.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+enum {
+    LONGEST_SCHEMA = 24
+};
+
+struct script_task grammar_begin_task(const struct grammar *grammar, enum task_kind kind)
+{
+    struct script_task task;
+    memset(&task, 0, sizeof task);
+    task.kind = kind;
+    task.line = grammar->statement->line;
+    task.column = grammar->statement->column;
+    task.setting = grammar->setting;
+    task.qualifier.text = DEFAULT_QUALIFIER;
+    return task;
+}
+
+static void require_server(struct grammar *grammar, struct binding *server, const char *role)
+{
+    if (server != NULL) {
+        server->is_needed = true;
+        return;
+    }
+    scanner_refuse(&grammar->in, grammar->statement,
+                   arena_format(grammar->arena, "expected SET SERVER %s before this statement", role),
+                   arena_format(grammar->arena, "add a line such as SET SERVER %s TO DB name;", role));
+}
+
+void grammar_add_task(struct grammar *grammar, struct script_task *task, unsigned needs)
+{
+    struct topology *topology = grammar->topology;
+    struct setting *setting = &task->setting;
+    setting->control = setting->control != NULL ? setting->control : setting->target;
+    setting->target = setting->target != NULL ? setting->target : setting->control;
+    if (needs & NEEDS_CAPTURE) {
+        require_server(grammar, setting->capture, "CAPTURE");
+    }
+    if (needs & NEEDS_TARGET) {
+        require_server(grammar, setting->target, "TARGET");
+    }
+    if (needs & NEEDS_CONTROL) {
+        require_server(grammar, setting->control, "CONTROL");
+    }
+    if (topology->task_count > 0 && topology->runs_later != grammar->runs_later) {
+        scanner_refuse(&grammar->in, grammar->statement, "a script cannot run some statements NOW and others LATER",
+                       "put one SET RUN SCRIPT before them all, or make two scripts");
+    }
+    topology->runs_later = grammar->runs_later;
+    *ARENA_PUSH(grammar->arena, topology->tasks, topology->task_count) = *task;
+}
+
+void grammar_notice(struct grammar *grammar, const char *text)
+{
+    struct topology *topology = grammar->topology;
+    for (size_t i = 0; i < topology->notice_count; i++) {
+        if (text_equal(topology->notices[i].text, text)) {
+            return;
+        }
+    }
+    *ARENA_PUSH(grammar->arena, topology->notices, topology->notice_count) =
+        (struct script_notice){grammar->in.tokens[grammar->in.at - 1].line, text};
+}
+
+void grammar_pass_over(struct grammar *grammar, const char *clause, const char *reason)
+{
+    size_t length = strcspn(clause, "$");
+    length -= clause[length] == '$';
+    grammar_notice(grammar, arena_format(grammar->arena, "%.*s is passed over: %s", (int)length, clause,
+                                         reason != NULL ? reason : "it only makes sense on Db2"));
+}
+
+bool grammar_take_idle(struct grammar *grammar, const struct idle_clause *clauses)
+{
+    for (; clauses->phrase != NULL; clauses++) {
+        if (scanner_take_quietly(&grammar->in, clauses->phrase)) {
+            grammar_pass_over(grammar, clauses->phrase, clauses->reason);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A missing semicolon must not make the next statement vanish. */
+static bool sees_another_statement(const struct scanner *in)
+{
+    return scanner_sees(in, "SET") ||
+           scanner_sees(in, "CREATE|DROP|ALTER CONTROL|REGISTRATION|SUBSCRIPTION|MEMBER|STMT|REPLQMAP|QSUB");
+}
+
+void grammar_skip(struct grammar *grammar, const char *until)
+{
+    struct scanner *in = &grammar->in;
+    while (!in->has_failed && scanner_token(in)->kind != TOKEN_END && scanner_token(in)->kind != TOKEN_UNCLOSED &&
+           !scanner_sees(in, ";") && !sees_another_statement(in) && (until == NULL || !scanner_sees(in, until))) {
+        in->at++;
+    }
+}
+
+bool grammar_take_tablespace(struct grammar *grammar)
+{
+    struct scanner *in = &grammar->in;
+    if (!scanner_take_quietly(in, "IN")) {
+        return false;
+    }
+    grammar_pass_over(grammar, "IN, with its table space,", NULL);
+    (void)scanner_take(in, "DB $");
+    if (!scanner_take(in, "NAMING PREFIX $") && !scanner_sees(in, "CREATE|REUSE|COLS|TYPE|OPTIONS|KEYS|WHERE")) {
+        (void)scanner_take(in, "$");
+    }
+    if (!sees_another_statement(in)) {
+        (void)scanner_take_quietly(in, "CREATE|REUSE");
+    }
+    (void)scanner_take_quietly(in, "USING PROFILE $");
+    return true;
+}
+
+void grammar_forbid(struct grammar *grammar, const char *phrase, const char *reason, const char *remedy)
+{
+    if (scanner_sees(&grammar->in, phrase)) {
+        scanner_refuse(&grammar->in, scanner_token(&grammar->in), reason, remedy);
+    }
+}
+
+struct binding *grammar_find_binding(struct grammar *grammar, const char *name, bool is_queue)
+{
+    struct topology *topology = grammar->topology;
+    for (size_t i = 0; i < topology->binding_count; i++) {
+        if (topology->bindings[i]->is_queue == is_queue && strcasecmp(topology->bindings[i]->name, name) == 0) {
+            return topology->bindings[i];
+        }
+    }
+    if (topology->binding_count == MOST_BINDINGS) {
+        scanner_refuse(&grammar->in, grammar->statement, "a script can name at most 1,000 databases and queues",
+                       "divide it");
+    }
+    if (strpbrk(name, ":/=@") != NULL) {
+        scanner_refuse(&grammar->in, grammar->statement, "expected a name for the server, but found a URL or a path",
+                       "give both, as in DB shop URL \"postgresql://app@db1/shop\"");
+    }
+    struct binding *binding = ARENA_NEW(grammar->arena, struct binding, 1);
+    *binding = (struct binding){name, .line = grammar->statement->line, .is_queue = is_queue};
+    *ARENA_PUSH(grammar->arena, topology->bindings, topology->binding_count) = binding;
+    return binding;
+}
+
+void grammar_give_url(struct grammar *grammar, struct binding *binding, const char *url)
+{
+    if (binding->url != NULL && !text_equal(binding->url, url)) {
+        scanner_refuse(&grammar->in, grammar->statement,
+                       arena_format(grammar->arena, "%s has another URL since line %d", binding->name, binding->line),
+                       "give each database and queue a name of its own");
+    }
+    binding->url = url;
+    binding->line = grammar->statement->line;
+}
+
+struct table_name grammar_table(struct grammar *grammar)
+{
+    struct table_name table = {.name = scanner_name(&grammar->in, "a table's name")};
+    if (scanner_take_quietly(&grammar->in, ".")) {
+        table.owner = table.name;
+        table.name = scanner_name(&grammar->in, "a table's name");
+    }
+    return table;
+}
+
+static bool take_prefixed(struct grammar *grammar, const char *prefix, const char *phrase)
+{
+    phrase = prefix != NULL ? arena_format(grammar->arena, "%s %s", prefix, phrase) : phrase;
+    return scanner_sees(&grammar->in, phrase) && scanner_take(&grammar->in, phrase);
+}
+
+struct table_name grammar_tables(struct grammar *grammar, const char *prefix)
+{
+    struct table_name tables = {0};
+    if (take_prefixed(grammar, prefix, "ALL")) {
+        return tables;
+    }
+    if (take_prefixed(grammar, prefix, "OWNER LIKE")) {
+        tables.owner_pattern = scanner_quoted(&grammar->in, "a pattern in quotes");
+    }
+    if (take_prefixed(grammar, prefix, "NAME LIKE")) {
+        tables.name_pattern = scanner_quoted(&grammar->in, "a pattern in quotes");
+    }
+    return tables.owner_pattern != NULL || tables.name_pattern != NULL ? tables : grammar_table(grammar);
+}
+
+const char *grammar_column(struct grammar *grammar)
+{
+    struct buffer quoted = {0};
+    buffer_add_byte(&quoted, '"');
+    for (const char *at = scanner_name(&grammar->in, "a column's name").text; *at != '\0'; at++) {
+        buffer_add(&quoted, *at == '"' ? "\"\"" : at, *at == '"' ? 2 : 1);
+    }
+    buffer_add_byte(&quoted, '"');
+    return buffer_finish(&quoted, grammar->arena);
+}
+
+const char *name_folded(struct name name, struct arena *arena)
+{
+    char *text = arena_text(arena, name.text);
+    for (char *at = text; !name.is_quoted && at != NULL && *at != '\0'; at++) {
+        *at = (char)tolower((unsigned char)*at);
+    }
+    return text;
+}
+
+const char *grammar_schema(struct grammar *grammar)
+{
+    const struct token *token = scanner_token(&grammar->in);
+    const char *schema =
+        name_folded((struct name){scanner_name(&grammar->in, "a schema's name").text, false}, grammar->arena);
+    if (schema[strspn(schema, "abcdefghijklmnopqrstuvwxyz0123456789_")] != '\0' || strlen(schema) > LONGEST_SCHEMA) {
+        scanner_refuse(&grammar->in, token, "expected a Capture schema of up to 24 letters, digits and underscores",
+                       "choose another name; it becomes part of the names of slots and tables");
+    }
+    return schema;
+}
+
+void grammar_set_name(struct grammar *grammar, struct script_task *task)
+{
+    scanner_need(&grammar->in, "SETNAME");
+    task->set = scanner_name(&grammar->in, "a set's name");
+    if (scanner_take(&grammar->in, "APPLYQUAL")) {
+        task->qualifier = scanner_name(&grammar->in, "an Apply qualifier");
+    }
+}

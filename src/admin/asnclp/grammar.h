@@ -1,0 +1,78 @@
+/* What the parts of the parser share. docs/scripts.md gives the grammar. */
+#ifndef SPILLWAY_ADMIN_ASNCLP_GRAMMAR_H
+#define SPILLWAY_ADMIN_ASNCLP_GRAMMAR_H
+
+#include "admin/asnclp/topology.h"
+
+struct grammar {
+    struct scanner in;
+    struct topology *topology;
+    struct arena *arena;
+    const struct token *statement; /* its first token */
+    struct setting setting;
+    bool runs_later;
+    bool has_quit;
+};
+
+/* A clause that has no effect here. */
+struct idle_clause {
+    const char *phrase;
+    const char *reason; /* NULL if it only makes sense on Db2 */
+};
+
+enum server_need {
+    NEEDS_CAPTURE = 1,
+    NEEDS_CONTROL = 2,
+    NEEDS_TARGET = 4
+};
+
+/* grammar.c */
+struct script_task grammar_begin_task(const struct grammar *grammar, enum task_kind kind);
+/* Fails unless the servers that it needs have been set. Either of CONTROL and TARGET stands in for the other. */
+void grammar_add_task(struct grammar *grammar, struct script_task *task, unsigned needs);
+/* Each text is noted once. */
+void grammar_notice(struct grammar *grammar, const char *text);
+void grammar_pass_over(struct grammar *grammar, const char *clause, const char *reason);
+/* Takes one of the clauses, which end with a NULL phrase, with a notice. */
+bool grammar_take_idle(struct grammar *grammar, const struct idle_clause *clauses);
+/* Passes over the statement's words, up to `until` if that is not NULL. */
+void grammar_skip(struct grammar *grammar, const char *until);
+bool grammar_take_tablespace(struct grammar *grammar);
+/* Refuses the phrase if it comes next. */
+void grammar_forbid(struct grammar *grammar, const char *phrase, const char *reason, const char *remedy);
+struct binding *grammar_find_binding(struct grammar *grammar, const char *name, bool is_queue);
+void grammar_give_url(struct grammar *grammar, struct binding *binding, const char *url);
+struct table_name grammar_table(struct grammar *grammar);
+/* ALL, OWNER LIKE or NAME LIKE, each after the prefix if that is not NULL; or else a table. */
+struct table_name grammar_tables(struct grammar *grammar, const char *prefix);
+/* A column, as the options of a command line would name it. */
+const char *grammar_column(struct grammar *grammar);
+const char *grammar_schema(struct grammar *grammar);
+void grammar_set_name(struct grammar *grammar, struct script_task *task);
+/* In lower case, unless it is quoted. */
+const char *name_folded(struct name name, struct arena *arena);
+
+/* Each reads the rest of a statement whose first words have been taken. */
+
+/* parse_sources.c */
+void parse_create_control_tables(struct grammar *grammar);
+void parse_drop_control_tables(struct grammar *grammar);
+void parse_create_registration(struct grammar *grammar);
+void parse_drop_registration(struct grammar *grammar);
+
+/* parse_sets.c */
+void parse_create_set(struct grammar *grammar);
+void parse_alter_set(struct grammar *grammar);
+void parse_drop_set(struct grammar *grammar);
+void parse_create_map(struct grammar *grammar);
+void parse_drop_map(struct grammar *grammar);
+void parse_create_statement(struct grammar *grammar);
+void parse_drop_statement(struct grammar *grammar);
+
+/* parse_members.c */
+void parse_create_member(struct grammar *grammar);
+void parse_drop_member(struct grammar *grammar);
+void parse_create_subscriptions(struct grammar *grammar);
+void parse_drop_subscriptions(struct grammar *grammar);
+
+#endif

@@ -1,0 +1,133 @@
+/* Finds the tables that a script names. Scripts from Db2 write names in capitals, and give every table an owner. */
+#include <ctype.h>
+#include <fnmatch.h>
+#include <strings.h>
+
+#include "admin/asnclp/grammar.h"
+#include "admin/asnclp/runner.h"
+#include "base/log.h"
+
+bool name_fits(struct name name, const char *stored)
+{
+    return (name.is_quoted ? strcmp(name.text, stored) : strcasecmp(name.text, stored)) == 0;
+}
+
+static bool is_like(const char *pattern, const char *text)
+{
+    struct buffer glob = {0};
+    for (const char *at = pattern != NULL ? pattern : "%"; *at != '\0'; at++) {
+        bool is_escape = *at == '\\' && at[1] != '\0';
+        at += is_escape;
+        bool is_wild = !is_escape && (*at == '%' || *at == '_');
+        buffer_add_text(&glob, !is_wild && ispunct((unsigned char)*at) ? "\\" : "");
+        buffer_add_byte(&glob, !is_wild ? *at : *at == '%' ? '*' : '?');
+    }
+    bool matches = fnmatch(buffer_text(&glob), text, FNM_CASEFOLD) == 0;
+    buffer_free(&glob);
+    return matches;
+}
+
+static bool has_owners(struct runner *runner, const struct db *db, const struct table_name *given)
+{
+    const struct dialect *dialect = &db->driver->dialect;
+    bool has_owner = given->owner_pattern != NULL ||
+                     (given->owner.text != NULL && !name_fits(given->owner, dialect->default_schema));
+    if (has_owner && !dialect->has_schemas && !runner->has_told_of_owners) {
+        runner->has_told_of_owners = true;
+        log_notice("%s, line %d: the owners of tables are passed over where there are no schemas, as at %s",
+                   runner->topology->path, runner->task->line, db->label);
+    }
+    return dialect->has_schemas;
+}
+
+bool table_name_fits(struct runner *runner, const struct db *db, const struct table_name *given, const char *schema,
+                     const char *name)
+{
+    bool counts_owner = has_owners(runner, db, given);
+    if (given->name.text == NULL) {
+        return (!counts_owner || is_like(given->owner_pattern, schema)) && is_like(given->name_pattern, name);
+    }
+    struct name owner =
+        given->owner.text != NULL ? given->owner : (struct name){db->driver->dialect.default_schema, true};
+    return (!counts_owner || name_fits(owner, schema)) &&
+           name_fits((struct name){given->name.text, given->name.is_quoted && !db->ignores_case}, name);
+}
+
+const struct table *runner_look_up(struct runner *runner, const struct db *db, const struct schema *tables,
+                                   const struct table_name *given)
+{
+    const struct table *found = NULL;
+    const char *folded = name_folded(given->name, &runner->admin->arena);
+    size_t count = 0;
+    for (size_t i = 0; i < tables->count; i++) {
+        const struct table *table = &tables->tables[i];
+        if (table_name_fits(runner, db, given, table->schema, table->name)) {
+            if (text_equal(table->name, folded)) {
+                return table;
+            }
+            found = table;
+            count++;
+        }
+    }
+    return count == 1 ? found : NULL;
+}
+
+static bool find_matches(struct runner *runner, const struct source_site *site, const struct table_name *given,
+                         struct table_list *tables, struct error *err)
+{
+    const struct text_list none = {0};
+    size_t earlier = tables->count;
+    for (size_t i = 0; i < site->tables.count; i++) {
+        const struct table *table = &site->tables.tables[i];
+        if (table_name_fits(runner, site->data, given, table->schema, table->name) &&
+            table_is_selected(site->data, table, &none, &none)) {
+            *ARENA_PUSH(&runner->admin->arena, tables->items, tables->count) = table;
+        }
+    }
+    if (tables->count == earlier) {
+        error_set(err, ERROR_STOP, "%s has no ordinary table that matches", site->data->label);
+        return error_hint(err, "in a pattern, %% is any text and _ any character; a view must be named");
+    }
+    return true;
+}
+
+bool runner_find_tables(struct runner *runner, const struct source_site *site, const struct table_name *given,
+                        struct table_list *tables, struct error *err)
+{
+    struct arena *arena = &runner->admin->arena;
+    if (!runner_require_real(runner, site->data->url, given->name, err)) {
+        return false;
+    }
+    if (given->name.text == NULL) {
+        return find_matches(runner, site, given, tables, err);
+    }
+    const struct table *table = runner_look_up(runner, site->data, &site->tables, given);
+    const char *name =
+        table != NULL ? arena_format(arena, "%s.%s", table->schema, table->name)
+        : given->owner.text != NULL && site->data->driver->dialect.has_schemas
+            ? arena_format(arena, "%s.%s", name_folded(given->owner, arena), name_folded(given->name, arena))
+            : name_folded(given->name, arena);
+    if (!select_table(site, name, &table, err)) {
+        return false;
+    }
+    *ARENA_PUSH(arena, tables->items, tables->count) = table;
+    return true;
+}
+
+struct pairing runner_pair(struct runner *runner, const struct set_site *site, const struct schema *targets,
+                           const struct table *source, const struct table_name *given)
+{
+    struct arena *arena = &runner->admin->arena;
+    if (given->name.text == NULL) {
+        return pair_by_default(site->source.data, site->target, source, &(struct text_list){0}, arena);
+    }
+    const struct table *table = runner_look_up(runner, site->target, targets, given);
+    if (table != NULL) {
+        return (struct pairing){source, table->schema, table->name};
+    }
+    return (struct pairing){source,
+                            has_owners(runner, site->target, given) && given->owner.text != NULL
+                                ? name_folded(given->owner, arena)
+                                : site->target->driver->dialect.default_schema,
+                            name_folded(given->name, arena)};
+}

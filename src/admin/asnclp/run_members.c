@@ -1,0 +1,271 @@
+/* Carries out the tasks about members. */
+#include <strings.h>
+
+#include "admin/asnclp/member_difference.h"
+#include "admin/asnclp/runner.h"
+#include "admin/foresight.h"
+#include "admin/sources.h"
+#include "base/log.h"
+
+/* IBM names a subscription after its table and a number of this many digits. */
+enum {
+    SERIAL_DIGITS = 4
+};
+
+struct additions {
+    struct found_set found;
+    struct schema targets;
+    struct enrolments trials; /* for drafts that are only compared, and never planned */
+    struct member_order *orders;
+    size_t count;
+};
+
+static const struct member *find_member(const struct set_site *site, const struct pairing *pairing)
+{
+    for (size_t i = 0; i < site->member_count; i++) {
+        const struct member *member = &site->members[i];
+        if (text_equal(member->target_schema, pairing->schema) &&
+            (site->target->ignores_case ? strcasecmp : strcmp)(member->target_name, pairing->name) == 0) {
+            return member;
+        }
+    }
+    return NULL;
+}
+
+static bool list_all_but(const struct enrolment *enrolment, const struct text_list *excluded, struct member_spec *spec,
+                         struct arena *arena, struct error *err)
+{
+    const struct table *table = enrolment->table;
+    bool *is_excluded = ARENA_NEW(arena, bool, table->column_count);
+    for (size_t i = 0; i < excluded->count; i++) {
+        int column = column_named(table, excluded->items[i], arena);
+        if (column < 0) {
+            return column_fail_to_find(table, excluded->items[i], err);
+        }
+        is_excluded[column] = true;
+    }
+    spec->lists_all = true;
+    for (size_t i = 0; i < table->column_count; i++) {
+        if (!is_excluded[i] && (enrolment->columns[i] || enrolment->new.choice != CHOICE_LISTED)) {
+            *ARENA_PUSH(arena, spec->listed, spec->listed_count) =
+                (struct listed_column){LISTED_IMAGE, .source = table->columns[i].name};
+        }
+    }
+    return true;
+}
+
+/* The plan may change a registration, so those are read again. */
+static bool alter_member(struct runner *runner, struct additions *additions, const struct member *member,
+                         const struct member_request *request, struct error *err)
+{
+    struct admin *admin = runner->admin;
+    struct set_site *site = &additions->found.site;
+    if (!member_plan_redefinition(admin, site, member, request, err) || !admin_carry_out(admin, err)) {
+        return false;
+    }
+    runner_report(runner, "changed member", member->target_name);
+    additions->trials.by_table = NULL;
+    struct registrations *registrations = &site->source.registrations;
+    if (admin_runs_plans(admin)) {
+        *registrations = (struct registrations){0};
+        return registrations_read(site->source.capture, &admin->arena, registrations, err);
+    }
+    foresight_complete(admin, &site->source);
+    return true;
+}
+
+static bool add_order(struct runner *runner, struct additions *additions, const struct member_order *order,
+                      struct error *err)
+{
+    for (size_t i = 0; i < additions->count; i++) {
+        const struct pairing *other = &additions->orders[i].pairing;
+        if (text_equal(other->schema, order->pairing.schema) && text_equal(other->name, order->pairing.name)) {
+            error_set(err, ERROR_STOP, "an earlier statement has the target table %s too", other->name);
+            return error_hint(err, "give one of them another TARGET NAME");
+        }
+    }
+    *ARENA_PUSH(&runner->admin->arena, additions->orders, additions->count) = *order;
+    return true;
+}
+
+static bool consider(struct runner *runner, struct additions *additions, const struct table *table, struct error *err)
+{
+    struct arena *arena = &runner->admin->arena;
+    const struct member_task *task = &runner->task->member;
+    const struct set_site *site = &additions->found.site;
+    struct member_spec *spec = ARENA_NEW(arena, struct member_spec, 1);
+    struct draft draft = {.spec = spec};
+    const struct member_order order = {runner_pair(runner, site, &additions->targets, table, &task->target), spec,
+                                       true};
+    const struct member *member = find_member(site, &order.pairing);
+    *spec = task->spec;
+    /* A draft of its own finds most faults while the statement that has them is known. */
+    if (!source_enrol(&additions->trials, table, &draft.enrolment, err) ||
+        (task->excluded.count > 0 && !list_all_but(draft.enrolment, &task->excluded, spec, arena, err)) ||
+        !draft_make(&draft, site, &order.pairing, arena, err)) {
+        return false;
+    }
+    if (member == NULL) {
+        return add_order(runner, additions, &order, err);
+    }
+    struct member_difference difference = member_difference_find(member, &draft, arena);
+    if (difference.obstacle == NULL) {
+        return !difference.alters || alter_member(runner, additions, member, &difference.alteration, err);
+    }
+    if (!task->options.replace || difference.needs_drop) {
+        error_set(err, ERROR_STOP, "target table %s is a member of set %s already, %s", member->target_name,
+                  site->set.name, difference.obstacle);
+        return error_hint(err, "%s",
+                          difference.needs_drop ? "drop that member first, or give this one another TARGET NAME"
+                                                : "add REPLACE to the statement, which defines the member anew and "
+                                                  "reloads it; the target table must suit the new definition");
+    }
+    return add_order(runner, additions, &order, err);
+}
+
+static bool consider_task(struct runner *runner, void *context, struct error *err)
+{
+    struct additions *additions = context;
+    struct table_list tables = {0};
+    bool ok = runner_find_tables(runner, &additions->found.site.source, runner->task->tables.items, &tables, err);
+    for (size_t i = 0; ok && i < tables.count; i++) {
+        ok = consider(runner, additions, tables.items[i], err);
+    }
+    return ok;
+}
+
+static void note_additions(struct runner *runner, const struct additions *additions)
+{
+    struct arena *arena = &runner->admin->arena;
+    const struct set_site *site = &additions->found.site;
+    for (size_t i = 0; i < site->added_count; i++) {
+        runner_report(runner, "added member", site->added[i].target_name);
+    }
+    for (size_t i = 0; !admin_runs_plans(runner->admin) && i < additions->count; i++) {
+        const struct member_order *order = &additions->orders[i];
+        *ARENA_PUSH(arena, runner->targets, runner->target_count) =
+            (struct planned_target){arena_text(arena, site->target->url), order->pairing.name,
+                                    order->spec->is_internal ? order->pairing.source->name : NULL};
+    }
+    runner_remember_set(runner, &additions->found);
+}
+
+bool run_create_members(struct runner *runner, struct error *err)
+{
+    struct admin *admin = runner->admin;
+    struct additions additions = {0};
+    struct set_site *site = &additions.found.site;
+    additions.trials = (struct enrolments){.admin = admin, .site = &site->source};
+    if (!runner_open_set(runner, &additions.found, err) ||
+        !db_describe(site->target, &admin->arena, &additions.targets, err) ||
+        !runner_visit_span(runner, consider_task, &additions, err)) {
+        return false;
+    }
+    if (additions.count == 0) {
+        return true;
+    }
+    if (!members_plan(admin, site, additions.orders, additions.count, &runner->task->member.options, err) ||
+        !members_carry_out(admin, site, err)) {
+        return false;
+    }
+    note_additions(runner, &additions);
+    return true;
+}
+
+/* The control tables do not hold a subscription's name, so the script's own CREATE QSUB has to tell. */
+static const struct script_task *find_subscription(const struct runner *runner)
+{
+    const struct topology *topology = runner->topology;
+    for (const struct script_task *task = topology->tasks; task < topology->tasks + topology->task_count; task++) {
+        if (task->kind == TASK_CREATE_MEMBER && tasks_share_set(task, runner->task) &&
+            task->member.subscription.text != NULL &&
+            name_fits(runner->task->member.subscription, task->member.subscription.text)) {
+            return task;
+        }
+    }
+    return NULL;
+}
+
+static bool is_named_after(const char *subscription, const char *table)
+{
+    size_t length = strlen(table);
+    if (strncasecmp(subscription, table, length) != 0) {
+        return false;
+    }
+    const char *serial = subscription + length;
+    return *serial == '\0' || (strlen(serial) == SERIAL_DIGITS && strspn(serial, "0123456789") == SERIAL_DIGITS);
+}
+
+static bool names_no_table(const struct script_task *task)
+{
+    return task->tables.count == 0 && task->member.target.name.text == NULL;
+}
+
+static bool is_to_drop(struct runner *runner, const struct script_task *task, const struct set_site *site,
+                       const struct member *member)
+{
+    const struct member_task *asked = &task->member;
+    if (names_no_table(task)) {
+        return asked->subscription.text == NULL || is_named_after(asked->subscription.text, member->source_name);
+    }
+    bool has_target = asked->target.name.text != NULL;
+    return (task->tables.count == 0 || table_name_fits(runner, site->source.data, task->tables.items,
+                                                       member->source_schema, member->source_name)) &&
+           (has_target
+                ? table_name_fits(runner, site->target, &asked->target, member->target_schema, member->target_name)
+                : task->kind == TASK_DROP_MEMBER || text_equal(member->target_name, member->source_name));
+}
+
+static bool drop_members(struct runner *runner, const struct found_set *found, const struct text_list *names,
+                         struct error *err)
+{
+    struct admin *admin = runner->admin;
+    bool ok = true;
+    for (size_t i = 0; ok && i < names->count; i++) {
+        const struct member_request request = {runner_set_name(runner, found), .table = names->items[i]};
+        ok = runner_begin_upheaval(runner, err) && admin_member_drop(admin, &request, err);
+        admin_disconnect(admin);
+        if (ok) {
+            runner_report(runner, "dropped member", names->items[i]);
+        }
+    }
+    return ok;
+}
+
+bool run_drop_member(struct runner *runner, struct error *err)
+{
+    struct arena *arena = &runner->admin->arena;
+    const struct script_task *task = runner->task;
+    struct found_set found;
+    struct text_list names = {0};
+    if (!runner_find_set(runner, &found, err)) {
+        return false;
+    }
+    if (found.site.member_count == 0) {
+        return true;
+    }
+    if (!runner_open_set(runner, &found, err)) {
+        return false;
+    }
+    bool is_by_name = names_no_table(task) && task->member.subscription.text != NULL;
+    const struct script_task *creation = is_by_name ? find_subscription(runner) : NULL;
+    for (size_t i = 0; i < found.site.member_count; i++) {
+        const struct member *member = &found.site.members[i];
+        if (is_to_drop(runner, creation != NULL ? creation : task, &found.site, member)) {
+            *ARENA_PUSH(arena, names.items, names.count) =
+                db_table_label(found.site.target, member->target_schema, member->target_name, arena);
+        }
+    }
+    if (is_by_name && creation == NULL && names.count == 0) {
+        log_warning("%s, line %d: no member is dropped, since none is named like subscription %s; if there is one, add "
+                    "SOURCE and its table",
+                    runner->topology->path, task->line, task->member.subscription.text);
+    }
+    bool names_one = is_by_name || (task->tables.count > 0 && task->tables.items->name.text != NULL);
+    if (names.count > 1 && names_one) {
+        error_set(err, ERROR_STOP, "that fits several members of set %s, such as %s and %s", found.site.set.name,
+                  names.items[0], names.items[1]);
+        return error_hint(err, "add TARGET and the table of the one to drop");
+    }
+    return drop_members(runner, &found, &names, err);
+}

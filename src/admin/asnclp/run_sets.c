@@ -1,0 +1,371 @@
+/* Finds the sets that tasks name, and carries out the tasks about sets. */
+#include <stdlib.h>
+#include <strings.h>
+
+#include "admin/asnclp/runner.h"
+#include "admin/replicas.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "catalog/queues.h"
+
+static bool is_named(const struct script_task *task, const struct set *set)
+{
+    return name_fits(task->set, set->name) && name_fits(task->qualifier, set->qualifier);
+}
+
+static bool is_same_name(struct name a, struct name b)
+{
+    return name_fits(a, b.text) || name_fits(b, a.text);
+}
+
+bool tasks_share_set(const struct script_task *a, const struct script_task *b)
+{
+    return a->set.text != NULL && b->set.text != NULL && a->setting.control == b->setting.control &&
+           is_same_name(a->set, b->set) && is_same_name(a->qualifier, b->qualifier);
+}
+
+static bool find_planned(struct runner *runner, struct found_set *found)
+{
+    struct set_site *site = &found->site;
+    for (size_t i = 0; i < runner->set_count; i++) {
+        struct planned_set *planned = runner->sets[i];
+        if (text_equal(planned->control, site->control->fingerprint) && is_named(runner->task, &planned->set)) {
+            found->planned = planned;
+            found->statements = planned->statements;
+            site->set = planned->set;
+            site->is_new = planned->source_url != NULL;
+            site->control_server = planned->control_server;
+            site->members = planned->members;
+            site->member_count = planned->member_count;
+            return true;
+        }
+    }
+    return false;
+}
+
+struct set_name runner_set_name(const struct runner *runner, const struct found_set *found)
+{
+    return (struct set_name){runner->task->setting.control->url, found->site.set.qualifier, found->site.set.name};
+}
+
+bool runner_find_set(struct runner *runner, struct found_set *found, struct error *err)
+{
+    struct admin *admin = runner->admin;
+    const struct script_task *task = runner->task;
+    struct set *sets = NULL;
+    size_t count = 0;
+    *found = (struct found_set){0};
+    if (!admin_open(admin, task->setting.control->url, DB_DEFERRED, &found->site.control, err) ||
+        !sets_read(found->site.control, NULL, NULL, &admin->arena, &sets, &count, err)) {
+        return false;
+    }
+    found->exists = find_planned(runner, found);
+    for (size_t i = 0; found->planned == NULL && i < count; i++) {
+        bool is_exact = text_equal(sets[i].name, task->set.text) && text_equal(sets[i].qualifier, task->qualifier.text);
+        if (is_exact || (!found->exists && is_named(task, &sets[i]))) {
+            found->site.set = sets[i];
+            found->exists = true;
+        }
+    }
+    const struct set_name name = runner_set_name(runner, found);
+    return !found->exists || found->planned != NULL ||
+           (set_site_find(admin, &name, &found->site, err) &&
+            set_statements_read(found->site.control, &found->site.set, &admin->arena, &found->statements, err));
+}
+
+static bool require_set(struct runner *runner, struct found_set *found, struct error *err)
+{
+    if (!runner_find_set(runner, found, err)) {
+        return false;
+    }
+    if (!found->exists) {
+        error_set(err, ERROR_STOP, "%s has no set named %s with the qualifier %s", found->site.control->label,
+                  runner->task->set.text, runner->task->qualifier.text);
+        return error_hint(err, "create it first, with CREATE SUBSCRIPTION SET or CREATE REPLQMAP; `spillway set list` "
+                               "shows the sets");
+    }
+    return true;
+}
+
+bool runner_open_set(struct runner *runner, struct found_set *found, struct error *err)
+{
+    struct admin *admin = runner->admin;
+    struct set_site *site = &found->site;
+    if (!require_set(runner, found, err) || !fault_require_none(&site->set.fault, err)) {
+        return false;
+    }
+    if (!site->is_new) {
+        return set_site_connect(admin, site, err);
+    }
+    admin->capture_schema = site->set.capture_schema;
+    return source_site_open(admin, found->planned->source_url, &site->source, err) &&
+           admin_open(admin, found->planned->target_url, DB_DEFERRED, &site->target, err);
+}
+
+void runner_remember_set(struct runner *runner, const struct found_set *found)
+{
+    struct arena *arena = &runner->admin->arena;
+    const struct set_site *site = &found->site;
+    if (admin_runs_plans(runner->admin)) {
+        return;
+    }
+    struct planned_set *planned = found->planned;
+    if (planned == NULL) {
+        planned = *ARENA_PUSH(arena, runner->sets, runner->set_count) = ARENA_NEW(arena, struct planned_set, 1);
+        planned->control = arena_text(arena, site->control->fingerprint);
+        planned->control_server = site->control_server;
+        planned->source_url = site->is_new ? arena_text(arena, site->source.data->url) : NULL;
+        planned->target_url = site->is_new ? arena_text(arena, site->target->url) : NULL;
+    }
+    planned->set = site->set;
+    planned->statements = found->statements;
+    planned->members = NULL;
+    planned->member_count = 0;
+    planned->set.capture_schema = arena_text(arena, site->set.capture_schema);
+    for (size_t i = site->added_count + site->member_count; i-- > 0;) {
+        *ARENA_PUSH(arena, planned->members, planned->member_count) =
+            i < site->member_count ? site->members[i] : site->added[i - site->member_count];
+    }
+}
+
+bool runner_begin_upheaval(struct runner *runner, struct error *err)
+{
+    if (admin_runs_plans(runner->admin)) {
+        return true;
+    }
+    runner->upheaval = runner->task;
+    return runner->admin->step_count == 0 ||
+           runner_refuse_to_defer("what it takes away depends on what they leave", err);
+}
+
+static const char *route_asked(const struct set_task *task)
+{
+    return task->request.route != NULL ? task->request.route : task->queue != NULL ? task->queue->url : NULL;
+}
+
+static int64_t later_or(int64_t later, int64_t earlier)
+{
+    return later >= 0 ? later : earlier;
+}
+
+static void overlay(struct set_request *request, const struct set_task *task)
+{
+    const struct set_request *later = &task->request;
+    request->route = route_asked(task) != NULL ? route_asked(task) : request->route;
+    request->ccd_schema = later->ccd_schema != NULL ? later->ccd_schema : request->ccd_schema;
+    request->activate = (int)later_or(later->activate, request->activate);
+    request->fire_triggers = (int)later_or(later->fire_triggers, request->fire_triggers);
+    request->replace_unfit = (int)later_or(later->replace_unfit, request->replace_unfit);
+    request->blocking = later_or(later->blocking, request->blocking);
+    request->policies.on_conflict = (int)later_or(later->policies.on_conflict, request->policies.on_conflict);
+    request->policies.on_ddl = (int)later_or(later->policies.on_ddl, request->policies.on_ddl);
+    request->policies.structure = (int)later_or(later->policies.structure, request->policies.structure);
+    if (later->interval >= 0) {
+        request->interval = later->interval;
+        request->event = later->event;
+        request->no_event = later->no_event;
+    }
+}
+
+/* A CREATE says all that a set is to be, so what it leaves out is the default; but its switch and its route stay. */
+static struct set_request whole_request(const struct script_task *task, bool has_replicas)
+{
+    struct set_request request = {
+        .activate = -1,
+        .no_event = true,
+        .policies = {CONFLICT_FORCE, has_replicas ? DDL_STOP : DDL_FOLLOW, STRUCTURE_IDENTICAL}};
+    overlay(&request, &task->definition);
+    return request;
+}
+
+/* Otherwise each run would take a set back to what CREATE says, and then forward again. */
+static void overlay_later_changes(const struct runner *runner, struct set_request *request)
+{
+    const struct topology *topology = runner->topology;
+    for (const struct script_task *task = runner->task + 1; task < topology->tasks + topology->task_count; task++) {
+        if (task->kind == TASK_ALTER_SET && tasks_share_set(task, runner->task)) {
+            overlay(request, &task->definition);
+        }
+    }
+}
+
+/* Durations are stored as fractions of minutes. */
+static bool is_same_set(const struct set *a, const struct set *b)
+{
+    return text_equal(a->route, b->route) && text_equal(a->ccd_schema, b->ccd_schema) && a->activate == b->activate &&
+           a->fire_triggers == b->fire_triggers && a->replace_unfit == b->replace_unfit &&
+           a->on_conflict == b->on_conflict && a->on_ddl == b->on_ddl && a->structure == b->structure &&
+           text_equal(a->timing.event, b->timing.event) &&
+           llabs(a->timing.interval - b->timing.interval) < MILLISECOND &&
+           llabs(a->timing.blocking - b->timing.blocking) < MILLISECOND;
+}
+
+static bool compare_limits(struct admin *admin, struct set_site *site, const char *url, bool *differ, struct error *err)
+{
+    struct queue_address address = {0};
+    struct queue_row row = {0};
+    if (route_is_queue(url) && !queue_parse_url(url, &admin->arena, &address, err)) {
+        return false;
+    }
+    *differ = memcmp(&address.limits, &row.limits, sizeof row.limits) != 0;
+    if (!*differ || site->is_new) {
+        return true;
+    }
+    bool ok = set_site_connect(admin, site, err) &&
+              queue_row_read(site->source.capture, address.label, &admin->arena, &row, err);
+    *differ = memcmp(&address.limits, &row.limits, sizeof row.limits) != 0;
+    return ok;
+}
+
+static bool refuse_route(const struct set *old, const struct set *new, struct error *err)
+{
+    error_set(err, ERROR_STOP, "set %s has the route %s, and the change to %s would load all its tables afresh",
+              old->name, old->route, new->route);
+    return error_hint(err,
+                      "if that is what you want, run `spillway set alter CONTROL %s --via ROUTE`, or put the "
+                      "ROUTE in an ALTER SUBSCRIPTION SET",
+                      old->name);
+}
+
+static bool change_set(struct runner *runner, struct found_set *found, struct set_request *request, bool may_move,
+                       struct error *err)
+{
+    struct admin *admin = runner->admin;
+    struct set_site *site = &found->site;
+    struct set wanted = site->set;
+    bool limits_differ = false;
+    /* Apply switches such a set off after its one cycle. */
+    if (request->activate == SET_ONCE && wanted.activate == SET_INACTIVE && wanted.lastsuccess != 0) {
+        request->activate = -1;
+        log_notice("set %s has run, and stays off; `spillway set alter --activate once` gives it another cycle",
+                   wanted.name);
+    }
+    request->set = runner_set_name(runner, found);
+    (void)set_take_policies(&wanted, &request->policies, &admin->arena);
+    if (!set_take_request(admin, &wanted, request, err) ||
+        !compare_limits(admin, site, request->route, &limits_differ, err)) {
+        return false;
+    }
+    if (is_same_set(&wanted, &site->set) && (!limits_differ || site->is_new)) {
+        return true;
+    }
+    bool moves = !text_equal(wanted.route, site->set.route);
+    if (moves && !may_move && site->member_count > 0) {
+        return refuse_route(&site->set, &wanted, err);
+    }
+    if (site->is_new) {
+        return runner_refuse_to_defer("they create the set with other clauses", err);
+    }
+    if ((moves && !runner_begin_upheaval(runner, err)) || !admin_set_alter(admin, request, err)) {
+        return false;
+    }
+    site->set = wanted;
+    runner_remember_set(runner, found);
+    runner_report(runner, "changed set", wanted.name);
+    return true;
+}
+
+static bool require_server(struct admin *admin, const struct set_site *site, const char *role, const char *name,
+                           struct db *db, struct error *err)
+{
+    const char *identity = NULL;
+    int64_t matches = 0;
+    if (!catalog_read_identity(db, &admin->arena, &identity, err) ||
+        !db_number(site->control, &matches, err, "SELECT count(*) FROM %C WHERE name = %S AND server_id = %S",
+                   "spillway_server", name, identity)) {
+        return false;
+    }
+    if (matches == 0) {
+        error_set(err, ERROR_STOP, "set %s exists with the %s %s, which is not %s", site->set.name, role, name,
+                  db->label);
+        return error_hint(err, "give the new set another name, or drop that one first with DROP SUBSCRIPTION SET");
+    }
+    return true;
+}
+
+static bool require_servers(struct runner *runner, const struct set_site *site, struct error *err)
+{
+    struct admin *admin = runner->admin;
+    const struct setting *setting = &runner->task->setting;
+    struct source_site source;
+    struct db *target = NULL;
+    if (!text_equal(setting->capture_schema, site->set.capture_schema)) {
+        error_set(err, ERROR_STOP, "set %s exists with the Capture schema %s", site->set.name,
+                  site->set.capture_schema);
+        return error_hint(err, "name that in SET CAPTURE SCHEMA SOURCE, or drop the set first");
+    }
+    return source_site_open(admin, setting->capture->url, &source, err) &&
+           require_server(admin, site, "source", site->set.source_server, source.data, err) &&
+           admin_open(admin, setting->target->url, DB_DEFERRED, &target, err) &&
+           require_server(admin, site, "target", site->set.target_server, target, err);
+}
+
+static bool add_set(struct runner *runner, struct found_set *found, struct set_request *request, struct error *err)
+{
+    const struct script_task *task = runner->task;
+    request->set = (struct set_name){task->setting.control->url, task->qualifier.text, task->set.text};
+    request->source = task->setting.capture->url;
+    request->target = task->setting.target->url;
+    if (!set_add(runner->admin, request, &found->site, err)) {
+        return found->site.source.data == NULL && runner_explain_missing_source(runner, err);
+    }
+    if (task->definition.is_map && request->route == NULL) {
+        log_notice("%s, line %d: map %s has no queue, so its set takes the staged route; for a queue, give --server "
+                   "%s=nats://HOST:PORT",
+                   runner->topology->path, task->line, task->set.text, task->set.text);
+    }
+    runner_remember_set(runner, found);
+    runner_report(runner, "added set", task->set.text);
+    return true;
+}
+
+static bool is_moved_later(const struct runner *runner)
+{
+    struct set_request later = {0};
+    overlay_later_changes(runner, &later);
+    return later.route != NULL;
+}
+
+bool run_create_set(struct runner *runner, struct error *err)
+{
+    struct found_set found;
+    if (!runner_find_set(runner, &found, err)) {
+        return false;
+    }
+    struct set_request request = whole_request(runner->task, set_site_has_replicas(&found.site));
+    int first_switch = request.activate;
+    overlay_later_changes(runner, &request);
+    if (!found.exists) {
+        /* A running Apply must not take up the set before an ALTER switches it on. */
+        request.activate = admin_runs_plans(runner->admin) ? first_switch : request.activate;
+        return add_set(runner, &found, &request, err);
+    }
+    return (found.site.is_new || require_servers(runner, &found.site, err)) &&
+           change_set(runner, &found, &request, is_moved_later(runner), err);
+}
+
+bool run_alter_set(struct runner *runner, struct error *err)
+{
+    struct found_set found;
+    struct set_request request = runner->task->definition.request;
+    request.route = route_asked(&runner->task->definition);
+    overlay_later_changes(runner, &request);
+    return require_set(runner, &found, err) && change_set(runner, &found, &request, true, err);
+}
+
+bool run_drop_set(struct runner *runner, struct error *err)
+{
+    struct found_set found;
+    if (!runner_find_set(runner, &found, err)) {
+        return false;
+    }
+    if (!found.exists) {
+        return true;
+    }
+    if (!runner_begin_upheaval(runner, err) ||
+        !admin_set_drop(runner->admin, &(struct set_request){.set = runner_set_name(runner, &found)}, err)) {
+        return false;
+    }
+    runner_report(runner, "dropped set", found.site.set.name);
+    return true;
+}

@@ -1,0 +1,204 @@
+/* Carries out the tasks about control tables and registrations. */
+#include "admin/asnclp/runner.h"
+#include "admin/foresight.h"
+#include "admin/remove.h"
+#include "admin/sources.h"
+
+static bool open_source(struct runner *runner, struct source_site *site, struct error *err)
+{
+    return source_site_open(runner->admin, runner->task->setting.capture->url, site, err) ||
+           runner_explain_missing_source(runner, err);
+}
+
+static bool carry_out(struct runner *runner, const char *what, const char *name, struct error *err)
+{
+    bool changes = runner->admin->plan.count > 0;
+    bool ok = admin_carry_out(runner->admin, err);
+    if (ok && changes) {
+        runner_report(runner, what, name);
+    }
+    return ok;
+}
+
+static bool plan_parameters(struct runner *runner, const struct source_site *site, struct error *err)
+{
+    const int64_t *parameters = runner->task->control.parameters;
+    for (size_t i = 0; i < CAPTURE_PARAMETER_COUNT; i++) {
+        const char *name = capture_parameter_names[i];
+        int64_t matches = 0;
+        if (parameters[i] >= 0 && site->has_control_tables &&
+            !db_number(site->capture, &matches, err, "SELECT count(*) FROM %C WHERE %N = %l", "ibmsnap_capparms", name,
+                       parameters[i])) {
+            return false;
+        }
+        if (parameters[i] >= 0 && matches == 0) {
+            plan_sql(&runner->admin->plan, site->capture, "UPDATE %C SET %N = %l", "ibmsnap_capparms", name,
+                     parameters[i]);
+        }
+    }
+    return true;
+}
+
+static bool open_apply_server(struct runner *runner, struct db **db, struct error *err)
+{
+    const struct script_task *task = runner->task;
+    return admin_open(runner->admin,
+                      (task->control.role == FOR_APPLY ? task->setting.target : task->setting.control)->url,
+                      DB_DEFERRED, db, err);
+}
+
+bool run_create_control_tables(struct runner *runner, struct error *err)
+{
+    struct admin *admin = runner->admin;
+    enum control_role role = runner->task->control.role;
+    if (role == FOR_CAPTURE) {
+        struct source_site site;
+        return open_source(runner, &site, err) && source_site_plan(admin, &site, err) &&
+               plan_parameters(runner, &site, err) &&
+               carry_out(runner, "set up Capture's control tables at", site.data->label, err);
+    }
+    struct db *db = NULL;
+    const char *identity = NULL;
+    return open_apply_server(runner, &db, err) && admin_plan_identity(admin, db, NULL, &identity, err) &&
+           foresight_plan_tables(admin, db, CONTROL_APPLY, err) &&
+           (role != FOR_APPLY || foresight_plan_tables(admin, db, CONTROL_TARGET, err)) &&
+           carry_out(runner, "set up Apply's control tables at", db->label, err);
+}
+
+static bool drop_capture_tables(struct runner *runner, struct error *err)
+{
+    struct source_site site;
+    if (!open_source(runner, &site, err)) {
+        return false;
+    }
+    if (site.registrations.count > 0) {
+        error_set(err, ERROR_STOP, "%s still has registered tables, such as %s", site.data->label,
+                  site.registrations.items->name);
+        return error_hint(err, "drop them first, or end all its replication with `spillway remove SOURCE`");
+    }
+    return site.identity == NULL ||
+           (runner_begin_upheaval(runner, err) &&
+            (!site.has_control_tables || admin_remove(runner->admin, runner->task->setting.capture->url, NULL, err)));
+}
+
+/* *rows is negative if the group's tables are missing. */
+static bool count_rows(struct db *db, enum control_group group, const char *table, int64_t *rows, struct error *err)
+{
+    bool found = false;
+    *rows = -1;
+    return catalog_has(db, group, &found, err) &&
+           (!found || db_number(db, rows, err, "SELECT count(*) FROM %C", table));
+}
+
+bool run_drop_control_tables(struct runner *runner, struct error *err)
+{
+    struct db *db = NULL;
+    int64_t sets = 0;
+    int64_t positions = 0;
+    if (runner->task->control.role == FOR_CAPTURE) {
+        return drop_capture_tables(runner, err);
+    }
+    if (!open_apply_server(runner, &db, err) || !count_rows(db, CONTROL_APPLY, "ibmsnap_subs_set", &sets, err) ||
+        !count_rows(db, CONTROL_TARGET, "spillway_position", &positions, err) ||
+        ((sets >= 0 || runner->admin->step_count > 0) && !runner_begin_upheaval(runner, err))) {
+        return false;
+    }
+    if (sets > 0) {
+        error_set(err, ERROR_STOP, "%s still has sets", db->label);
+        return error_hint(err, "drop them first; `spillway set list` shows them");
+    }
+    if (sets == 0) {
+        catalog_plan_drop(db, CONTROL_APPLY, &runner->admin->plan);
+    }
+    if (positions == 0) {
+        catalog_plan_drop(db, CONTROL_TARGET, &runner->admin->plan);
+    }
+    return carry_out(runner, "dropped Apply's control tables at", db->label, err);
+}
+
+static bool enrol(struct enrolments *enrolments, const struct registration_task *asked, const struct table *table,
+                  struct error *err)
+{
+    struct enrolment *enrolment = NULL;
+    if (!source_enrol(enrolments, table, &enrolment, err)) {
+        return false;
+    }
+    /* A column that the table has gained since is for the sets' ON DDL to deal with. */
+    if (asked->options.columns.count == 0 && enrolment->new.choice == CHOICE_LISTED) {
+        enrolment->new.choice = CHOICE_DEFAULT;
+        memset(enrolment->columns, true, table->column_count * sizeof *enrolment->columns);
+    }
+    bool ok = enrolment_take_options(enrolments, enrolment, &asked->options, err);
+    enrolment->is_staged |= !asked->is_unstaged;
+    return ok;
+}
+
+static bool enrol_task(struct runner *runner, void *context, struct error *err)
+{
+    struct enrolments *enrolments = context;
+    const struct script_task *task = runner->task;
+    struct table_list tables = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < task->tables.count; i++) {
+        ok = runner_find_tables(runner, enrolments->site, &task->tables.items[i], &tables, err);
+    }
+    for (size_t i = 0; ok && i < tables.count; i++) {
+        ok = enrol(enrolments, &task->registration, tables.items[i], err);
+    }
+    return ok;
+}
+
+bool run_create_registration(struct runner *runner, struct error *err)
+{
+    struct source_site site;
+    struct enrolments enrolments = {.admin = runner->admin, .site = &site};
+    bool ok = open_source(runner, &site, err) && source_site_plan(runner->admin, &site, err) &&
+              runner_visit_span(runner, enrol_task, &enrolments, err) &&
+              sources_register(&enrolments, runner->task->registration.allow_keyless_partitions, err);
+    for (size_t i = 0; ok && enrolments.by_table != NULL && i < site.tables.count; i++) {
+        const struct enrolment *enrolment = enrolments.by_table[i];
+        if (enrolment != NULL && enrolment->is_planned) {
+            runner_report(runner, enrolment->old == NULL ? "registered" : "changed the registration of",
+                          enrolment->table->label);
+        }
+    }
+    return ok;
+}
+
+/* A bare name leaves a table alone whose name only resembles that of the one which it means. */
+static bool is_to_drop(struct runner *runner, const struct source_site *site, const struct table_name *given,
+                       const struct registration *registration)
+{
+    const struct table *meant =
+        given->name.text != NULL ? runner_look_up(runner, site->data, &site->tables, given) : NULL;
+    return table_name_fits(runner, site->data, given, registration->schema, registration->name) &&
+           (meant == NULL || meant == schema_find(&site->tables, registration->schema, registration->name));
+}
+
+bool run_drop_registration(struct runner *runner, struct error *err)
+{
+    struct admin *admin = runner->admin;
+    const struct table_names *asked = &runner->task->tables;
+    struct source_site site;
+    struct text_list names = {0};
+    if (!open_source(runner, &site, err)) {
+        return false;
+    }
+    for (size_t i = 0; i < site.registrations.count; i++) {
+        const struct registration *registration = &site.registrations.items[i];
+        bool is_named = false;
+        for (size_t j = 0; j < asked->count; j++) {
+            is_named |= is_to_drop(runner, &site, &asked->items[j], registration);
+        }
+        if (is_named) {
+            *ARENA_PUSH(&admin->arena, names.items, names.count) =
+                db_table_label(site.data, registration->schema, registration->name, &admin->arena);
+        }
+    }
+    bool ok = names.count == 0 || (runner_begin_upheaval(runner, err) &&
+                                   admin_source_drop(admin, runner->task->setting.capture->url, &names, err));
+    for (size_t i = 0; ok && i < names.count; i++) {
+        runner_report(runner, "dropped the registration of", names.items[i]);
+    }
+    return ok;
+}

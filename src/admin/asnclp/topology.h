@@ -1,0 +1,140 @@
+/* What an ASNCLP script asks for: a list of tasks, each with the servers that the SET statements had chosen by then. */
+#ifndef SPILLWAY_ADMIN_ASNCLP_TOPOLOGY_H
+#define SPILLWAY_ADMIN_ASNCLP_TOPOLOGY_H
+
+#include "admin/asnclp/scanner.h"
+#include "admin/members.h"
+
+enum {
+    LARGEST_SCRIPT = 4 << 20,
+    MOST_BINDINGS = 1000,
+    CAPTURE_PARAMETER_COUNT = 6
+};
+
+/* The columns of ibmsnap_capparms that a script can set. Ends with NULL. */
+extern const char *const capture_parameter_names[];
+
+/* A name for a database or a queue. */
+struct binding {
+    const char *name;
+    const char *url; /* the script's own, or NULL, until topology_bind */
+    int line;
+    bool is_queue;
+    bool is_needed;
+};
+
+/* One table; or, if the name is missing, all that match the patterns of LIKE. */
+struct table_name {
+    struct name owner;
+    struct name name;
+    const char *owner_pattern;
+    const char *name_pattern;
+};
+
+struct table_names {
+    struct table_name *items;
+    size_t count;
+};
+
+struct control_task {
+    enum control_role {
+        FOR_CAPTURE,
+        FOR_APPLY_CONTROL,
+        FOR_APPLY /* a target that is its own control server */
+    } role;
+    int64_t parameters[CAPTURE_PARAMETER_COUNT]; /* negative where none is given */
+};
+
+struct registration_task {
+    struct source_options options;
+    bool is_unstaged;
+    bool allow_keyless_partitions;
+};
+
+struct set_task {
+    struct set_request request; /* without the servers */
+    struct binding *queue;      /* if it has a URL, that is the route */
+    bool is_map;
+};
+
+struct member_task {
+    struct table_name target;
+    struct name subscription;
+    struct member_spec spec;
+    struct text_list excluded;
+    struct member_options options;
+};
+
+struct statement_task {
+    struct set_statement statement; /* its number is negative if none is given */
+    int64_t *numbers;               /* to drop */
+    size_t number_count;
+};
+
+enum task_kind {
+    TASK_CREATE_CONTROL_TABLES,
+    TASK_CREATE_REGISTRATION,
+    TASK_CREATE_SET,
+    TASK_ALTER_SET,
+    TASK_CREATE_MEMBER,
+    TASK_CREATE_STATEMENT,
+    TASK_DROP_CONTROL_TABLES,
+    TASK_DROP_REGISTRATION,
+    TASK_DROP_SET,
+    TASK_DROP_MEMBER,
+    TASK_DROP_STATEMENT
+};
+
+/* Where a task is carried out. A server that it does not need may be NULL. */
+struct setting {
+    struct binding *capture;
+    struct binding *control;
+    struct binding *target;
+    const char *capture_schema;
+    const char *ccd_schema;
+    bool goes_on_after_errors;
+};
+
+struct script_task {
+    enum task_kind kind;
+    int line;
+    int column;
+    struct setting setting;
+    struct name set;
+    struct name qualifier;
+    struct table_names tables; /* at the source */
+    union {
+        struct control_task control;
+        struct registration_task registration;
+        struct set_task definition;
+        struct member_task member;
+        struct statement_task statement;
+    };
+};
+
+/* A zeroed one is empty. */
+struct topology {
+    struct arena arena;
+    const char *path;
+    struct script_task *tasks;
+    size_t task_count;
+    struct binding **bindings;
+    size_t binding_count;
+    struct script_notice {
+        int line;
+        const char *text;
+    } * notices;
+    size_t notice_count;
+    bool runs_later;
+    const char *output; /* the first file that SET OUTPUT names */
+};
+
+/* parse.c. Reaches no server and no file. The path is for messages. */
+MUST_CHECK bool topology_parse(struct topology *topology, const char *path, const char *text, struct error *err);
+/* bind.c. Gives each name its URL. The first `override_count` of the servers are from the command line. */
+MUST_CHECK bool topology_bind(struct topology *topology, struct servers *servers, size_t override_count,
+                              struct error *err);
+/* run.c */
+MUST_CHECK bool topology_run(const struct topology *topology, struct admin *admin, struct error *err);
+
+#endif

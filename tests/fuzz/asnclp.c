@@ -1,0 +1,21 @@
+/* The input is a file as an editor saved it. Whatever it holds, it is a script or has an error with a place. */
+#include <stdlib.h>
+
+#include "admin/asnclp/topology.h"
+#include "base/text_file.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct topology topology = {0};
+    struct error err = {0};
+    const char *text = text_file_decode((const char *)data, size, &topology.arena);
+    if (text != NULL && !script_is_plan(text) && !topology_parse(&topology, "input", text, &err) &&
+        (!text_starts_with(err.message, "input, line ") || strstr(err.message, ": , but") != NULL ||
+         err.hint[0] == '\0')) {
+        abort();
+    }
+    arena_free(&topology.arena);
+    return 0;
+}
