@@ -63,17 +63,21 @@ def test_a_whole_topology_is_planned_before_any_of_it_exists(spillway, new_topol
 
 def test_a_saved_plan_gives_what_running_gives(spillway, new_topology):
     script = SALES + """CREATE SUBSCRIPTION SET SETNAME second ACTIVATE NO ROUTE DIRECT;
-        CREATE MEMBER IN SETNAME sales SOURCE orders;
         CREATE MEMBER IN SETNAME second SOURCE customers;
+        CREATE MEMBER IN SETNAME sales SOURCE orders;
+        CREATE MEMBER IN SETNAME second SOURCE wide;
         CREATE MEMBER IN SETNAME sales SOURCE orders TARGET NAME large WHERE "amount > 15";
         CREATE REGISTRATION (orders, customers) COLS ALL IMAGE BOTH;
         CREATE STMT IN SETNAME sales SQL "SELECT 1"; CREATE STMT IN SETNAME sales SQL "SELECT 2";
         ALTER SUBSCRIPTION SET SETNAME second ACTIVATE YES"""
     ran, planned = new_topology(), new_topology()
+    for topology in (ran, planned):
+        topology.shop.execute("CREATE TABLE wide(a, b, c, PRIMARY KEY (a, b, c)) WITHOUT ROWID")
     ran.run(script)
     planned.run(script, "--save-sql", "plan.sql")
-    spillway.run("script", "plan.sql")
-    assert planned.definitions() == ran.definitions()
+    for _ in range(2):
+        spillway.run("script", "plan.sql")
+        assert planned.definitions() == ran.definitions()
     ran.assert_unchanged_by(script)
     planned.run(script, "--save-sql", "plan.sql")
     assert "nothing to run" in spillway.run("script", "plan.sql").stderr

@@ -77,7 +77,7 @@ def test_names_are_bound_before_anything_runs(spillway, topology):
 
 
 def test_the_limits_of_a_script(topology):
-    assert "changes nothing" in topology.run("# nothing yet").stderr
+    assert "has no statement" in topology.run("# nothing yet").stderr
     topology.run(FIRST + " " * (4 << 20), status=1).assert_explains("4 MB")
     topology.run("".join(f"SET SERVER ALL TO DB s{n};" for n in range(1001)), status=1).assert_explains("1,000")
 

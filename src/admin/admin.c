@@ -130,6 +130,7 @@ bool admin_carry_out(struct admin *admin, struct error *err)
         ok = check_save_path(admin, err) &&
              script_add_plan(&admin->deferred, &admin->plan, planned_identity, admin, err);
         admin->has_deferred = true;
+        admin->plan.follows_deferred = admin->foresight != NULL;
     }
     admin->step_count += admin->plan.count;
     admin->plan.count = 0;

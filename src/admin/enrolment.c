@@ -315,6 +315,9 @@ static bool plan_one(struct admin *admin, const struct source_site *site, struct
     if (wants_cd_table) {
         cd_table_plan(capture, new, table, &admin->plan);
     }
+    const char *which = source_condition(capture, table->schema, table->name, arena);
+    /* A later part of the same saved plan may give it a CD table, and with that another generation. */
+    bool may_be_renewed = admin->foresight != NULL && !wants_cd_table;
     plan_insert(
         &admin->plan, capture, "ibmsnap_register",
         "source_owner, source_table, cd_owner, cd_table, before_img_prefix, signature, column_choice,\n    "
@@ -322,8 +325,7 @@ static bool plan_one(struct admin *admin, const struct source_site *site, struct
         " source_complete, refresh_only, before_images, chg_upd_to_del_ins, chgonly,\n    disable_refresh, generation, "
         "conflict_level, recapture",
         sql_format(capture, arena, "%S, %S, %R", table->schema, table->name, settings_sql(capture, new, false, arena)),
-        sql_format(capture, arena, "%R AND generation = %l",
-                   source_condition(capture, table->schema, table->name, arena), new->generation));
+        may_be_renewed ? which : sql_format(capture, arena, "%R AND generation = %l", which, new->generation));
     return true;
 }
 

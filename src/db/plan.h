@@ -27,6 +27,7 @@ struct plan {
     /* Logs that earlier steps drop. Until those have run, the database still shows them. */
     const char **ended_logs;
     size_t ended_log_count;
+    bool follows_deferred; /* plans that have not run yet come before it, and may create what it finds missing */
 };
 
 /* Copies the text. SQL may hold several statements, and has no closing semicolon. */

@@ -118,19 +118,27 @@ static struct exported_source *source_of(struct exporter *exporter, const struct
 static bool connect_set(struct exporter *exporter, struct set_site *site, struct error *err)
 {
     const struct set *set = &site->set;
+    bool has_source = false;
     for (size_t i = 0; i < exporter->set_count; i++) {
         const struct set_site *other = &exporter->sets[i].site;
         if (other->control == site->control && text_equal(other->set.source_server, set->source_server) &&
             text_equal(other->set.capture_schema, set->capture_schema)) {
             site->source = other->source;
+            has_source = true;
         }
         if (other->control == site->control && text_equal(other->set.target_server, set->target_server)) {
             site->target = other->target;
         }
     }
-    return (site->source.data != NULL || source_site_of_set(exporter->admin, site->control, set, &site->source, err)) &&
-           (site->target != NULL || admin_open_server(exporter->admin, site->control, set->target_server,
-                                                      DEFAULT_CONTROL_SCHEMA, &site->target, err));
+    if (!has_source) {
+        struct source_site source;
+        if (!source_site_of_set(exporter->admin, site->control, set, &source, err)) {
+            return false;
+        }
+        site->source = source_of(exporter, &source)->site;
+    }
+    return site->target != NULL || admin_open_server(exporter->admin, site->control, set->target_server,
+                                                     DEFAULT_CONTROL_SCHEMA, &site->target, err);
 }
 
 static bool gather_sets(struct exporter *exporter, struct db *control, struct error *err)
@@ -151,7 +159,6 @@ static bool gather_sets(struct exporter *exporter, struct db *control, struct er
             !members_read(control, &site.set, exporter->arena, &site.members, &site.member_count, err)) {
             return error_wrap(err, "set %s", site.set.name);
         }
-        (void)source_of(exporter, &site.source);
         *ARENA_PUSH(exporter->arena, exporter->sets, exporter->set_count) = (struct exported_set){site, false};
     }
     return true;

@@ -230,7 +230,9 @@ bool topology_run(const struct topology *topology, struct admin *admin, struct e
     admin->foresight = NULL;
     admin->told = NULL;
     buffer_free(&told);
-    if (ok && admin->step_count == 0) {
+    if (ok && topology->task_count == 0) {
+        log_warning("%s has no statement that creates, alters or drops anything", topology->path);
+    } else if (ok && admin->step_count == 0) {
         log_info("%s changes nothing", topology->path);
     } else if (ok) {
         runner_report(&runner, "ran", topology->path);

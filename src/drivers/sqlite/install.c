@@ -128,7 +128,7 @@ static void require_trigger(struct inspector *inspector, struct objects objects,
 }
 
 /* The ring has no constraints, since the conflict policy of the application's statement would apply to them. */
-static bool require_ring(struct inspector *inspector, struct error *err)
+static bool require_ring(struct inspector *inspector, const struct watch *wanted, struct error *err)
 {
     const struct installation *found = inspector->found;
     struct db *db = &inspector->connection->db;
@@ -148,7 +148,8 @@ static bool require_ring(struct inspector *inspector, struct error *err)
     if (objects.count == 0) {
         sql_add(next_statement(inspector),
                 "CREATE TABLE IF NOT EXISTS " RING_TABLE "(id INTEGER PRIMARY KEY, table_id, nonce");
-        for (keys = 0; keys < widest; keys++) {
+        /* An earlier plan may create a narrower ring first. */
+        for (keys = 0; keys < (wanted->follows_deferred ? FIRST_KEY_COLUMNS : widest); keys++) {
             sql_add(&inspector->step, ", key%z", keys + 1);
         }
         sql_add(&inspector->step, ")");
@@ -272,7 +273,7 @@ bool sqlite_inspect(struct sqlite_db *connection, const struct watch *wanted, st
     if (wanted->log == NULL && installation->log_count == 0) {
         return true;
     }
-    if (!require_ring(&inspector, err)) {
+    if (!require_ring(&inspector, wanted, err)) {
         sql_free(&inspector.step);
         return false;
     }
@@ -321,7 +322,7 @@ bool sqlite_plan_watch(struct db *db, const char *log, const struct tap *taps, s
 {
     struct arena arena = {0};
     struct installation found = {0};
-    struct watch wanted = {log, taps, count};
+    struct watch wanted = {log, taps, count, plan->follows_deferred};
     bool in_transaction = !sqlite3_get_autocommit(sqlite_of(db)->handle);
     bool ok = in_transaction ? sqlite_inspect(sqlite_of(db), &wanted, &arena, &found, err)
                              : db_begin(db, DB_READ, err) &&

@@ -12,6 +12,7 @@ struct watch {
     const char *log; /* NULL for none */
     const struct tap *taps;
     size_t tap_count;
+    bool follows_deferred; /* as in struct plan */
 };
 
 /* How the file stands, in one read transaction. */
