@@ -9,7 +9,7 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterator
 
-from . import distribution, mariadb, members, replicas, sqlite, steady, throughput, verify, workloads
+from . import console, distribution, mariadb, members, replicas, sqlite, steady, throughput, verify, workloads
 from .figures import Figure, format_number, summarise
 from .rig import Rig
 from .throughput import rate_of
@@ -34,6 +34,7 @@ BENCHMARKS: dict[str, Callable[[Rig], Iterator[Figure]]] = {
     "members": members.members,
     "replicas": replicas.replicas,
     "verify": verify.verify,
+    "console": console.console,
     "queue": distribution.queue,
     "agents": distribution.agents,
     "fan-out": distribution.fan_out,

@@ -154,7 +154,8 @@ def test_no_superuser_is_needed_and_no_cascade_takes_unseen_rows(spillway, serve
     master, replica = (server.create_owned_database("REPLICATION") for _ in range(2))
     two_way = TwoWay(spillway, master, replica, STAGED)
     two_way.define_on_both(BIRD_TABLE + ";" + NESTS.format(" ON DELETE CASCADE").partition(";")[0])
-    two_way.converge("INSERT INTO bird VALUES (1, 'wren', 10), (2, 'heron', 20); INSERT INTO nest VALUES (1, 1), (2, 2)")
+    two_way.converge("INSERT INTO bird VALUES (1, 'wren', 10), (2, 'heron', 20)",
+                     "INSERT INTO nest VALUES (1, 1), (2, 2)")
     replica.execute("DELETE FROM bird WHERE id = 1", "DELETE FROM bird WHERE id = 2")
     two_way.replay("INSERT INTO nest VALUES (3, 2)")
 
@@ -330,7 +331,8 @@ def test_values_take_the_masters_types(two_way):
             ({tag}, '2026-01-02', 'epoch', 2, NULL, 1), ('no uuid', '2026-01-03', NULL, 1, NULL, 1),
             ({tag}, '2026-01-04', NULL, 1, NULL, 'many'), ({tag}, '2026-01-05', NULL, 1, NULL, 0)""")
     two_way.sync()
-    assert [(row["code"], json.loads(row["key"])["day"]) for row in sorted(two_way.rejections(), key=lambda row: row["key"])
+    assert [(row["code"], json.loads(row["key"])["day"])
+            for row in sorted(two_way.rejections(), key=lambda row: row["key"])
             ] == [(3, "2026-01-03"), (3, "2026-01-04"), (3, "2026-01-05")]
     assert two_way.target.value("SELECT at FROM visit WHERE day = '2026-01-02'").startswith("1970-01-01")
     two_way.program.run("verify", two_way.source, two_way.target)

@@ -99,7 +99,8 @@ def test_what_a_replica_cannot_be_is_refused_with_the_reason(garden):
 @on((MYSQL, SQLITE, STAGED))
 def test_sync_refuses_tables_whose_changes_it_could_not_send(two_way):
     two_way.source.execute(BIRDS)
-    for definition, reason in [("bird integer, FOREIGN KEY (bird) REFERENCES bird(id) ON DELETE CASCADE", "foreign keys"),
+    for definition, reason in [("bird integer, FOREIGN KEY (bird) REFERENCES bird(id) ON DELETE CASCADE",
+                                "foreign keys"),
                                ("twice integer AS (2 * id)", "generated")]:
         two_way.source.execute(f"CREATE TABLE nest(id integer PRIMARY KEY, {definition})")
         two_way.refuse(mentioning=(reason,))
@@ -116,7 +117,7 @@ def test_a_one_way_copy_neither_becomes_a_replica_nor_a_master(two_way, new_data
     TwoWay(two_way.program, two_way.target, new_database(SQLITE), STAGED).refuse(mentioning=("one-way copy",))
 
 
-def test_a_replica_that_cannot_be_a_source_is_refused_before_anything_is_made(spillway, server, server_without_decoding):
+def test_a_replica_that_cannot_be_a_source_is_refused_with_nothing_made(spillway, server, server_without_decoding):
     two_way = TwoWay(spillway, server.create_database(), server_without_decoding.create_database(), STAGED)
     two_way.source.execute(BIRDS)
     two_way.refuse(mentioning=("wal_level",))

@@ -77,6 +77,7 @@ MUST_CHECK bool script_save(const struct script *script, const char *path, struc
 
 /* script_read.c. Gives the file at the script's path as UTF-8, with plain line ends. */
 MUST_CHECK bool script_read_text(struct script *script, char **text, struct error *err);
+void script_restore_line_ends(char *text);
 /* Whether a line starts with SCRIPT_MARK. */
 bool script_is_plan(const char *text);
 /* `servers` override the URLs in the text. */

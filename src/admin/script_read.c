@@ -301,7 +301,7 @@ bool script_read(struct script *script, const char *text, const struct servers *
 }
 
 /* An editor changes all line ends, those inside strings too. If the first is a plain one, a return is meant. */
-static void restore_line_ends(char *text)
+void script_restore_line_ends(char *text)
 {
     if (text[strcspn(text, "\r\n")] != '\r') {
         return;
@@ -328,7 +328,7 @@ bool script_read_text(struct script *script, char **text, struct error *err)
         error_set(err, ERROR_STOP, "%s is not text", script->path);
         return error_hint(err, "give an ASNCLP script or a saved plan, as UTF-8");
     }
-    restore_line_ends(*text);
+    script_restore_line_ends(*text);
     int line = 1;
     for (const char *at = *text; *at != '\0'; line++) {
         size_t width = strcspn(at, "\n");

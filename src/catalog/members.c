@@ -80,6 +80,13 @@ static void read_column(const struct result *rows, size_t i, struct arena *arena
     }
 }
 
+static bool is_column_of(const struct result *columns, size_t row, const struct member *member)
+{
+    return text_equal(result_text(columns, row, 1), member->target_name) &&
+           text_equal(result_text(columns, row, 0), member->target_schema);
+}
+
+/* Columns that belong to no member are passed over here, since a join without statistics takes quadratic time. */
 bool members_read(struct db *control, const struct set *set, struct arena *arena, struct member **members,
                   size_t *count, struct error *err)
 {
@@ -91,9 +98,8 @@ bool members_read(struct db *control, const struct set *set, struct arena *arena
                        "ibmsnap_subs_membr", condition) &&
               db_query(control, arena, &columns, err,
                        "SELECT target_owner, target_table, target_name, expression, col_type, is_key"
-                       " FROM %C c WHERE %R AND EXISTS (SELECT 1 FROM %C m WHERE %R AND m.target_owner = c.target_owner"
-                       " AND m.target_table = c.target_table) ORDER BY 1, 2, colno, 3",
-                       "ibmsnap_subs_cols", condition, "ibmsnap_subs_membr", condition);
+                       " FROM %C WHERE %R ORDER BY 1, 2, colno, 3",
+                       "ibmsnap_subs_cols", condition);
     if (!db_end(control, ok, err) || !ok) {
         return false;
     }
@@ -102,10 +108,12 @@ bool members_read(struct db *control, const struct set *set, struct arena *arena
     for (size_t i = 0, next = 0; i < *count; i++) {
         struct member *member = &(*members)[i];
         read_member(&rows, i, set, arena, member);
-        for (; next < columns.row_count && text_equal(result_text(&columns, next, 0), member->target_schema) &&
-               text_equal(result_text(&columns, next, 1), member->target_name);
-             next++) {
-            read_column(&columns, next, arena, member);
+        size_t row = next;
+        while (row < columns.row_count && !is_column_of(&columns, row, member)) {
+            row++;
+        }
+        for (; row < columns.row_count && is_column_of(&columns, row, member); next = ++row) {
+            read_column(&columns, row, arena, member);
         }
     }
     return true;

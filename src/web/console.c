@@ -1,10 +1,5 @@
 #include "web/console.h"
 
-#include <errno.h>
-#include <stdio.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include "base/log.h"
 #include "catalog/tables.h"
 
@@ -51,29 +46,17 @@ bool console_require_known(const struct console *console, const char *label, str
     return true;
 }
 
-/* The reader of plans takes a path, since it also decodes files. */
 static bool run_saved_sql(const struct console *console, const json_t *sql, bool only_checks, struct error *err)
 {
-    char path[40];
-    struct script script = {0};
-    int file = memfd_create("plan", MFD_CLOEXEC);
-    size_t length = json_string_length(sql);
-    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", file);
-    bool ok = ((file >= 0 && write(file, json_string_value(sql), length) == (ssize_t)length) ||
-               error_set(err, ERROR_STOP, "cannot hold the plan: %s", strerror(errno))) &&
-              script_read(&script, path, console->monitor.servers, err);
+    struct script script = {.path = "the plan"};
+    char *text = arena_text(&script.arena, json_string_value(sql));
+    script_restore_line_ends(text);
+    bool ok = script_read(&script, text, console->monitor.servers, err);
     for (size_t i = 0; ok && i < script.place_count; i++) {
         ok = console_require_known(console, script.places[i].label, err);
     }
     ok = ok && script_run(&script, only_checks, err);
-    for (char *at; !ok && (at = strstr(err->message, path)) != NULL;) {
-        memmove(at + strlen("the plan"), at + strlen(path), strlen(at + strlen(path)) + 1);
-        memcpy(at, "the plan", strlen("the plan"));
-    }
     script_free(&script);
-    if (file >= 0) {
-        close(file);
-    }
     return ok;
 }
 

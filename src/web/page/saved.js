@@ -25,7 +25,11 @@ async function submit(check) {
 
 /** @param {Event} event */
 async function open(event) {
-    const text = (await /** @type {HTMLInputElement} */ (event.target).files?.[0]?.text()) ?? "";
+    const file = /** @type {HTMLInputElement} */ (event.target).files?.[0] ?? new Blob();
+    const bytes = new Uint8Array(await file.arrayBuffer());
+    const text = new TextDecoder(bytes[0] === 0xff ? "utf-16le" : bytes[0] === 0xfe ? "utf-16be" : "utf-8").decode(
+        bytes,
+    );
     /** @type {HTMLTextAreaElement} */ (byId("saved-sql")).value = text;
     setInput("sql", text);
 }
