@@ -370,3 +370,38 @@ def test_a_password_in_a_script_is_used_and_never_shown(spillway, server, new_da
         spillway.start("script", topology.file).wait(1, 2).assert_explains("line 1")
     saved = "".join(file.read_text() for file in spillway.home.glob("plan*.sql"))
     assert password not in saved + "".join(process.stdout + process.stderr for process in spillway.processes)
+
+
+def test_an_edited_list_of_columns_is_never_passed_over(topology):
+    history = f"{SERVERS}CREATE REGISTRATION (orders) COLS ALL IMAGE BOTH;\n{ORDERS.removeprefix(SERVERS)} TYPE PIT"
+    topology.run(history)
+    topology.run(f"{history} COLS INCLUDE (id, state) COLUMN CHOICE DEFAULT", status=1).assert_explains("customer too")
+    topology.run(f"{history} COLS ALL REGISTERED INCLUDE (BEFORE state)")
+    assert topology.reports.control.count("ibmsnap_subs_cols WHERE target_name = 'Xstate'") == 1
+    topology.run(history, status=1).assert_explains("Xstate too")
+
+
+def test_a_filter_on_changes_can_be_taken_away(topology):
+    topology.run(f"{ORDERS} CHANGES WHERE \"state = 'none'\"")
+    topology.run(ORDERS, status=1).assert_explains("CHANGES WHERE")
+    topology.run(f"{SERVERS}DROP MEMBER FROM SETNAME sales SOURCE orders; {ORDERS}")
+    assert topology.reports.control.column("SELECT uow_cd_predicates FROM ibmsnap_subs_membr") == [None]
+
+
+@pytest.mark.parametrize("repeat", [
+    'CREATE MEMBER IN SETNAME sales SOURCE orders WHERE "id = 1"', "CREATE SUBSCRIPTION SET SETNAME sales",
+    'CREATE STMT IN SETNAME sales NUMBER 1 SQL "SELECT 2"', "CREATE REGISTRATION (orders) OPTIONS CAPTURE CHANGES"])
+def test_a_second_definition_of_one_thing_is_refused(topology, repeat):
+    text = (f"{SALES}CREATE REGISTRATION (ALL); CREATE MEMBER IN SETNAME sales SOURCE ALL;"
+            'CREATE STMT IN SETNAME sales NUMBER 1 SQL "SELECT 1";')
+    topology.run(text)
+    topology.run(text + repeat, status=1).assert_explains("an earlier statement")
+    topology.assert_unchanged_by(text)
+
+
+def test_an_edit_that_adds_a_statement_warns_of_the_old_one(topology):
+    statement = f'{ORDERS}; CREATE STMT IN SETNAME sales NUMBER 1 SQL "SELECT 1" EXECUTE'
+    topology.run(f"{statement} AFTER AT TARGET")
+    assert "also keeps statement 1" in topology.run(f"{statement} BEFORE AT TARGET").stderr
+    assert topology.reports.control.count("ibmsnap_subs_stmts") == 2
+    topology.assert_unchanged_by(f"{statement} BEFORE AT TARGET")

@@ -13,12 +13,13 @@ bool statement_plan(struct admin *admin, const struct set_site *site, const stru
                          err)) {
         return false;
     }
+    const char moment[] = {(char)statement->moment, '\0'};
     plan_insert(&admin->plan, control, "ibmsnap_subs_stmts",
                 "apply_qual, set_name, before_or_after, stmt_number, sql_stmt, accept_sqlstates",
-                sql_format(control, arena, "%S, %S, %S, %l, %S, %S", site->set.qualifier, site->set.name,
-                           arena_format(arena, "%c", statement->moment), statement->number, text, statement->accepted),
-                sql_format(control, arena, "%R AND stmt_number = %l AND sql_stmt = %S",
-                           set_condition(control, &site->set, arena), statement->number, text));
+                sql_format(control, arena, "%S, %S, %S, %l, %S, %S", site->set.qualifier, site->set.name, moment,
+                           statement->number, text, statement->accepted),
+                sql_format(control, arena, "%R AND before_or_after = %S AND stmt_number = %l AND sql_stmt = %S",
+                           set_condition(control, &site->set, arena), moment, statement->number, text));
     return true;
 }
 

@@ -1,4 +1,5 @@
 #include "admin/asnclp/member_difference.h"
+#include <strings.h>
 
 static const struct member_column *find_column(const struct member *member, const char *name)
 {
@@ -10,12 +11,28 @@ static const struct member_column *find_column(const struct member *member, cons
     return NULL;
 }
 
-/* Where both take all of the source's columns, which those are by now is for the set's ON DDL to say. */
-static bool comes_with_the_table(const struct member *member, const struct draft *asked,
+static bool names_column(const struct member_spec *spec, const struct member_column *column)
+{
+    bool names = false;
+    for (size_t i = 0; !names && i < spec->listed_count; i++) {
+        names = strcasecmp(spec->listed[i].source, column->expression) == 0;
+    }
+    return names;
+}
+
+/*
+ * Of a column that `lacking`, which is the member or what is asked for, does not have. Where both take all of the
+ * source's columns, which those are by now is for the set's ON DDL to say.
+ */
+static bool comes_with_the_table(const struct member *member, const struct draft *asked, const struct member *lacking,
                                  const struct member_column *column)
 {
+    bool is_chosen = lacking == member ? names_column(asked->spec, column)
+                                       : asked->spec->lists_all &&
+                                             table_find_column(asked->enrolment->table, column->expression, false) >= 0;
     return member->choice != CHOICE_LISTED && asked->member.choice != CHOICE_LISTED && !column_is_computed(column) &&
-           text_equal(column->target_name + (column->type == COLUMN_BEFORE), column->expression);
+           text_equal(column->target_name + (column->type == COLUMN_BEFORE), column->expression) && !is_chosen &&
+           find_column(lacking, column->expression) == NULL;
 }
 
 static const char *find_obstacle(const struct member *member, const struct draft *asked, struct arena *arena)
@@ -25,19 +42,19 @@ static const char *find_obstacle(const struct member *member, const struct draft
         member->complete != wanted->complete) {
         return "with another type";
     }
-    if (wanted->change_predicate != NULL && !text_equal(wanted->change_predicate, member->change_predicate)) {
+    if (!text_equal(wanted->change_predicate, member->change_predicate)) {
         return "with another CHANGES WHERE";
     }
     for (size_t i = 0; i < member->column_count; i++) {
         const struct member_column *old = &member->columns[i];
         const struct member_column *new = find_column(wanted, old->target_name);
-        if (new == NULL ? !comes_with_the_table(member, asked, old)
+        if (new == NULL ? !comes_with_the_table(member, asked, wanted, old)
                         : new->type != old->type ||
                               (!column_is_computed(old) && !text_equal(new->expression, old->expression))) {
             return arena_format(arena, new == NULL ? "with the column %s too" : "with another meaning for column %s",
                                 old->target_name);
         }
-        if (new != NULL &&new->is_key != old->is_key) {
+        if (new != NULL && (new->is_key != old->is_key)) {
             return "with another key";
         }
     }
@@ -52,7 +69,7 @@ static const char *find_obstacle(const struct member *member, const struct draft
 }
 
 struct member_difference member_difference_find(const struct member *member, const struct draft *asked,
-                                                struct arena *arena)
+                                                bool is_at_source, struct arena *arena)
 {
     const struct member *wanted = &asked->member;
     if (!text_equal(member->source_schema, wanted->source_schema) ||
@@ -61,16 +78,21 @@ struct member_difference member_difference_find(const struct member *member, con
                                           .needs_drop = true};
     }
     const struct registration *registration = &asked->enrolment->new;
-    if (asked->spec->is_internal && !(text_equal(registration->ccd_schema, member->target_schema) &&
-                                      text_equal(registration->ccd_table, member->target_name))) {
-        return (struct member_difference){"and is not internal", .needs_drop = true};
+    bool is_internal = is_at_source && text_equal(registration->ccd_schema, member->target_schema) &&
+                       text_equal(registration->ccd_table, member->target_name);
+    if (asked->spec->is_internal != is_internal) {
+        return (struct member_difference){is_internal ? "and is internal" : "and is not internal", .needs_drop = true};
+    }
+    if (wanted->change_predicate == NULL && member->change_predicate != NULL) {
+        return (struct member_difference){"with a CHANGES WHERE", .needs_drop = true};
     }
     struct member_difference difference = {.obstacle = find_obstacle(member, asked, arena)};
     struct member_spec *spec = &difference.alteration.spec;
     for (size_t i = 0; i < wanted->column_count; i++) {
         const struct member_column *new = &wanted->columns[i];
         const struct member_column *old = find_column(member, new->target_name);
-        if (old == NULL ? !comes_with_the_table(member, asked, new) : !text_equal(old->expression, new->expression)) {
+        if (old == NULL ? !comes_with_the_table(member, asked, member, new)
+                        : !text_equal(old->expression, new->expression)) {
             enum listed_kind kind = column_is_computed(new)      ? LISTED_COMPUTED
                                     : new->type == COLUMN_BEFORE ? LISTED_BEFORE_IMAGE
                                                                  : LISTED_IMAGE;
@@ -79,7 +101,9 @@ struct member_difference member_difference_find(const struct member *member, con
         }
     }
     spec->conditions = asked->spec->conditions;
-    spec->sets_choice = (member->choice == CHOICE_LISTED) != (wanted->choice == CHOICE_LISTED);
+    spec->sets_choice = asked->spec->sets_choice
+                            ? member->choice != wanted->choice
+                            : (member->choice == CHOICE_LISTED) != (wanted->choice == CHOICE_LISTED);
     spec->choice = wanted->choice;
     difference.alteration.all_rows = wanted->predicate == NULL;
     difference.alters =

@@ -12,6 +12,6 @@ struct member_difference {
 };
 
 struct member_difference member_difference_find(const struct member *member, const struct draft *asked,
-                                                struct arena *arena);
+                                                bool is_at_source, struct arena *arena);
 
 #endif

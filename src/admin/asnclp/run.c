@@ -26,6 +26,19 @@ bool runner_visit_span(struct runner *runner, task_visitor *visit, void *context
     return true;
 }
 
+bool runner_claim(struct runner *runner, const struct db *db, const char *what, struct error *err)
+{
+    const char *key = arena_format(&runner->arena, "%s %s", db->label, what);
+    for (size_t i = 0; i < runner->created.count; i++) {
+        if (text_equal(runner->created.items[i], key)) {
+            error_set(err, ERROR_STOP, "an earlier statement has %s too", what);
+            return error_hint(err, "say all of it in one statement, or give one of them another name or NUMBER");
+        }
+    }
+    *ARENA_PUSH(&runner->arena, runner->created.items, runner->created.count) = key;
+    return true;
+}
+
 bool runner_refuse_to_defer(const char *reason, struct error *err)
 {
     error_set(err, ERROR_STOP, "this cannot be planned before the earlier statements have run: %s", reason);
@@ -142,6 +155,7 @@ static bool dispatch(struct runner *runner, struct error *err)
             arena_format(&runner->admin->arena, "the one in line %d takes definitions away", runner->upheaval->line),
             err);
     }
+    runner->created.count = runner->task->kind >= TASK_DROP_CONTROL_TABLES ? 0 : runner->created.count;
     runner->admin->capture_schema = runner->task->setting.capture_schema;
     return actions[runner->task->kind](runner, err);
 }
@@ -230,6 +244,7 @@ bool topology_run(const struct topology *topology, struct admin *admin, struct e
     admin->foresight = NULL;
     admin->told = NULL;
     buffer_free(&told);
+    arena_free(&runner.arena);
     if (ok && topology->task_count == 0) {
         log_warning("%s has no statement that creates, alters or drops anything", topology->path);
     } else if (ok && admin->step_count == 0) {

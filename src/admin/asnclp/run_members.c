@@ -74,16 +74,8 @@ static bool alter_member(struct runner *runner, struct additions *additions, con
     return true;
 }
 
-static bool add_order(struct runner *runner, struct additions *additions, const struct member_order *order,
-                      struct error *err)
+static bool add_order(struct runner *runner, struct additions *additions, const struct member_order *order)
 {
-    for (size_t i = 0; i < additions->count; i++) {
-        const struct pairing *other = &additions->orders[i].pairing;
-        if (text_equal(other->schema, order->pairing.schema) && text_equal(other->name, order->pairing.name)) {
-            error_set(err, ERROR_STOP, "an earlier statement has the target table %s too", other->name);
-            return error_hint(err, "give one of them another TARGET NAME");
-        }
-    }
     *ARENA_PUSH(&runner->admin->arena, additions->orders, additions->count) = *order;
     return true;
 }
@@ -100,15 +92,21 @@ static bool consider(struct runner *runner, struct additions *additions, const s
     const struct member *member = find_member(site, &order.pairing);
     *spec = task->spec;
     /* A draft of its own finds most faults while the statement that has them is known. */
-    if (!source_enrol(&additions->trials, table, &draft.enrolment, err) ||
+    const char *label = db_table_label(site->target, order.pairing.schema, order.pairing.name, arena);
+    if (!runner_claim(runner, site->target, arena_format(arena, "the target table %s", label), err) ||
+        !source_enrol(&additions->trials, table, &draft.enrolment, err) ||
         (task->excluded.count > 0 && !list_all_but(draft.enrolment, &task->excluded, spec, arena, err)) ||
         !draft_make(&draft, site, &order.pairing, arena, err)) {
         return false;
     }
     if (member == NULL) {
-        return add_order(runner, additions, &order, err);
+        return add_order(runner, additions, &order);
     }
-    struct member_difference difference = member_difference_find(member, &draft, arena);
+    if (member->state == MEMBER_WAITING && spec->load != LOAD_MANUAL) {
+        log_warning("member %s still waits for its load by hand; `spillway load done` ends that", label);
+    }
+    struct member_difference difference =
+        member_difference_find(member, &draft, text_equal(site->set.source_server, site->set.target_server), arena);
     if (difference.obstacle == NULL) {
         return !difference.alters || alter_member(runner, additions, member, &difference.alteration, err);
     }
@@ -120,7 +118,7 @@ static bool consider(struct runner *runner, struct additions *additions, const s
                                                 : "add REPLACE to the statement, which defines the member anew and "
                                                   "reloads it; the target table must suit the new definition");
     }
-    return add_order(runner, additions, &order, err);
+    return add_order(runner, additions, &order);
 }
 
 static bool consider_task(struct runner *runner, void *context, struct error *err)

@@ -329,7 +329,9 @@ static bool is_moved_later(const struct runner *runner)
 bool run_create_set(struct runner *runner, struct error *err)
 {
     struct found_set found;
-    if (!runner_find_set(runner, &found, err)) {
+    const char *what = arena_format(&runner->arena, "the set %s with the qualifier %s", runner->task->set.text,
+                                    runner->task->qualifier.text);
+    if (!runner_find_set(runner, &found, err) || !runner_claim(runner, found.site.control, what, err)) {
         return false;
     }
     struct set_request request = whole_request(runner->task, set_site_has_replicas(&found.site));

@@ -153,8 +153,15 @@ bool run_create_registration(struct runner *runner, struct error *err)
     struct source_site site;
     struct enrolments enrolments = {.admin = runner->admin, .site = &site};
     bool ok = open_source(runner, &site, err) && source_site_plan(runner->admin, &site, err) &&
-              runner_visit_span(runner, enrol_task, &enrolments, err) &&
-              sources_register(&enrolments, runner->task->registration.allow_keyless_partitions, err);
+              runner_visit_span(runner, enrol_task, &enrolments, err);
+    for (size_t i = 0; ok && enrolments.by_table != NULL && i < site.tables.count; i++) {
+        ok = enrolments.by_table[i] == NULL ||
+             runner_claim(runner, site.data,
+                          arena_format(&runner->arena, "a registration of %s in %s",
+                                       enrolments.by_table[i]->table->label, runner->admin->capture_schema),
+                          err);
+    }
+    ok = ok && sources_register(&enrolments, runner->task->registration.allow_keyless_partitions, err);
     for (size_t i = 0; ok && enrolments.by_table != NULL && i < site.tables.count; i++) {
         const struct enrolment *enrolment = enrolments.by_table[i];
         if (enrolment != NULL && enrolment->is_planned) {

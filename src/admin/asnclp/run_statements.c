@@ -3,6 +3,7 @@
 #include "admin/replicas.h"
 #include "admin/schedules.h"
 #include "apply/statements.h"
+#include "base/log.h"
 
 static void plan_deletion(struct admin *admin, const struct set_site *site, const struct set_statement *statement)
 {
@@ -36,6 +37,51 @@ static int64_t next_number(const struct runner *runner, const struct set_stateme
     return highest < INT64_MAX ? highest + 1 : highest;
 }
 
+static bool claim(struct runner *runner, const struct set_site *site, const struct set_statement *asked,
+                  struct error *err)
+{
+    const char *when = asked->moment == STATEMENT_AT_SOURCE ? "at the source"
+                       : asked->moment == STATEMENT_BEFORE  ? "before"
+                                                            : "after";
+    return runner_claim(runner, site->control,
+                        arena_format(&runner->arena, "the statement %s (%s, in set %s of %s)",
+                                     asked->number >= 0 ? text_of_integer(asked->number).text : asked->sql, when,
+                                     site->set.name, site->set.qualifier),
+                        err);
+}
+
+static const struct script_task *find_creation(const struct runner *runner, const struct set_statement *stored)
+{
+    const struct topology *topology = runner->topology;
+    for (const struct script_task *task = topology->tasks; task < topology->tasks + topology->task_count; task++) {
+        if (task->kind == TASK_CREATE_STATEMENT && tasks_share_set(task, runner->task)) {
+            struct set_statement asked = task->statement.statement;
+            asked.sql = statement_text(asked.sql, &runner->admin->arena);
+            if (is_meant(&asked, stored, &runner->admin->arena)) {
+                return task;
+            }
+        }
+    }
+    return NULL;
+}
+
+/* What looks like an edit in the file is an addition to the set. */
+static void warn_of_others(const struct runner *runner, const struct set_statements *others,
+                           const struct set_statement *added)
+{
+    for (const struct set_statement *other = others->items; other < others->items + others->count; other++) {
+        const struct script_task *creation = find_creation(runner, other);
+        if (creation == NULL) {
+            log_warning("set %s also keeps statement %s, which the script does not have; DROP STMT takes it away",
+                        runner->task->set.text, text_of_integer(other->number).text);
+        } else if (creation > runner->task && runner->task->statement.statement.number < 0 &&
+                   other->moment == added->moment) {
+            log_warning("%s, line %d: this will run after the statement in line %d; NUMBER sets their order",
+                        runner->topology->path, runner->task->line, creation->line);
+        }
+    }
+}
+
 bool run_create_statement(struct runner *runner, struct error *err)
 {
     struct admin *admin = runner->admin;
@@ -43,7 +89,7 @@ bool run_create_statement(struct runner *runner, struct error *err)
     struct found_set found;
     struct set_statements all = {0};
     const struct set_statement *old = NULL;
-    if (!runner_open_set(runner, &found, err)) {
+    if (!runner_open_set(runner, &found, err) || !claim(runner, &found.site, &asked, err)) {
         return false;
     }
     asked.sql = statement_text(asked.sql, &admin->arena);
@@ -60,6 +106,8 @@ bool run_create_statement(struct runner *runner, struct error *err)
     }
     if (old != NULL) {
         plan_deletion(admin, &found.site, old);
+    } else {
+        warn_of_others(runner, &all, &asked);
     }
     asked.number = old != NULL ? old->number : asked.number >= 0 ? asked.number : next_number(runner, &all);
     if (!replicas_check_set(&found.site, &found.site.set, 1, err) || !statement_plan(admin, &found.site, &asked, err) ||

@@ -22,6 +22,8 @@ struct runner {
     const struct script_task *task;
     size_t span; /* how many tasks, from that one, share its plan */
     bool has_told_of_owners;
+    struct text_list created; /* what statements have defined since the last DROP */
+    struct arena arena;
 
     /* The rest is for deferred plans. */
     struct planned_set **sets;
@@ -60,6 +62,8 @@ struct pairing runner_pair(struct runner *runner, const struct set_site *site, c
 typedef bool task_visitor(struct runner *runner, void *context, struct error *err);
 /* Makes each task of the span the runner's own in turn, so that a failure is put down to it alone. */
 MUST_CHECK bool runner_visit_span(struct runner *runner, task_visitor *visit, void *context, struct error *err);
+/* Fails if an earlier statement defines it too, since each run would then go back and forth between the two. */
+MUST_CHECK bool runner_claim(struct runner *runner, const struct db *db, const char *what, struct error *err);
 /* Says what was done, unless it was only planned. */
 void runner_report(const struct runner *runner, const char *what, const char *name);
 /* Always false. */

@@ -78,7 +78,7 @@ enum task_kind {
     TASK_ALTER_SET,
     TASK_CREATE_MEMBER,
     TASK_CREATE_STATEMENT,
-    TASK_DROP_CONTROL_TABLES,
+    TASK_DROP_CONTROL_TABLES, /* this and all that follow drop something */
     TASK_DROP_REGISTRATION,
     TASK_DROP_SET,
     TASK_DROP_MEMBER,
