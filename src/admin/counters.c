@@ -33,7 +33,7 @@ bool counters_warn_of_collisions(struct db *const *ends, const struct rules *rul
 {
     const struct rule *counters[2] = {0};
     struct count counts[COUNT_OF(counters)] = {0};
-    for (size_t i = 0; i < COUNT_OF(counters) && tables[i] != NULL; i++) {
+    for (size_t i = 0; i < (tables[1] != NULL ? 2U : 1U); i++) {
         counters[i] = find_key_counter(ends[i], &rules[i], tables[i]);
         if (counters[i] == NULL) {
             return true;

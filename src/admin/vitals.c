@@ -51,7 +51,7 @@ static json_t *lag_of(const struct set *set, bool is_pulsing)
 {
     int64_t lag = clock_utc() - set->heartbeat - (is_pulsing ? PULSE_INTERVAL + PULSE_SLACK : 0);
     lag = lag > set->heartbeat_delay ? lag : set->heartbeat_delay;
-    return set->heartbeat == 0 ? json_null() : json_real((double)(lag / MILLISECOND * MILLISECOND) / SECOND);
+    return set->heartbeat == 0 ? json_null() : json_real((double)(lag - lag % MILLISECOND) / SECOND);
 }
 
 /* The rows start with a qualifier and a set's name. Returns their count if none is this set's. */

@@ -28,7 +28,7 @@ static void map(const char *source_columns, const char *script)
         const struct column *column =
             &mapping.target->columns[table_find_column(mapping.target, source->columns[i].name, true)];
         *ARENA_PUSH(&arena, mapping.columns, mapping.column_count) =
-            (struct mapped_column){i, &source->columns[i], column, table_key_includes(source, i)};
+            (struct mapped_column){i, &source->columns[i], column, .is_key = table_key_includes(source, i)};
     }
 }
 
