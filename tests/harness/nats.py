@@ -57,6 +57,11 @@ class Broker:
             self._process.wait()
             self._process = None
 
+    def restart(self, crash: bool = True) -> None:
+        assert crash
+        self.kill()
+        self.start()
+
     def request(self, subject: str, payload: bytes = b"", seconds: float = 10) -> Any:
         with socket.create_connection(("127.0.0.1", self.port), seconds) as connection:
             lines = connection.makefile("rb")

@@ -1,0 +1,73 @@
+"""Stands between the program and a server on loopback, so that their connections can be cut or stalled."""
+
+from __future__ import annotations
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from .postgresql import unused_port
+
+
+def shut(connection: socket.socket) -> None:
+    with suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
+
+
+class Relay:
+    """Lives for one `with` block."""
+
+    def __init__(self, server_port: int) -> None:
+        self.server_port, self.port = server_port, unused_port()
+        self._connections: set[socket.socket] = set()
+        self._flows = threading.Event()
+        self._flows.set()
+
+    def __enter__(self) -> Relay:
+        self._listener = socket.create_server(("127.0.0.1", self.port))
+        threading.Thread(target=self._accept, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        shut(self._listener)
+        self._listener.close()
+        self.cut()
+
+    def url_for(self, url: str) -> str:
+        return url.replace(f":{self.server_port}", f":{self.port}")
+
+    def cut(self) -> None:
+        for connection in self._connections.copy():
+            shut(connection)
+
+    @contextmanager
+    def stalled(self) -> Iterator[None]:
+        self._flows.clear()
+        try:
+            yield
+        finally:
+            self._flows.set()
+
+    def _accept(self) -> None:
+        with suppress(OSError):
+            while True:
+                threading.Thread(target=self._serve, args=(self._listener.accept()[0],), daemon=True).start()
+
+    def _serve(self, client: socket.socket) -> None:
+        with client, suppress(OSError), socket.create_connection(("127.0.0.1", self.server_port)) as server:
+            self._connections |= {client, server}
+            answers = threading.Thread(target=self._pass_on, args=(server, client), daemon=True)
+            answers.start()
+            self._pass_on(client, server)
+            answers.join()
+            self._connections -= {client, server}
+
+    def _pass_on(self, sender: socket.socket, receiver: socket.socket) -> None:
+        with suppress(OSError):
+            receiver.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while piece := sender.recv(1 << 16):
+                self._flows.wait()
+                receiver.sendall(piece)
+        shut(sender)
+        shut(receiver)
