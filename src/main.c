@@ -1,4 +1,5 @@
 #include <malloc.h>
+#include <sys/resource.h>
 
 #include "base/task.h"
 #include "cli/cli.h"
@@ -17,7 +18,6 @@
 
 #ifdef SPILLWAY_WITH_NATS
 #include "drivers/nats/nats.h"
-#include <sys/resource.h>
 static const struct queue_driver *const queue_driver = &nats_driver;
 #else
 static const struct queue_driver *const queue_driver = NULL;

@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 
 from tests.harness.program import ROOT
+from tests.harness.sqlite import SQLite
 
 ROWS = ("INSERT INTO customers VALUES (1, 'first', 'a@example.org', 'north');"
         "INSERT INTO orders VALUES (1, 1, 10, 'open'), (2, 1, 20, 'paid')")
@@ -32,21 +33,36 @@ def blocks(page):
     return re.findall(r"^```(sh|sql)\n(.*?)^```$", (ROOT / "docs" / f"{page}.md").read_text(), re.MULTILINE | re.DOTALL)
 
 
+def with_program_on_path(spillway):
+    (spillway.home / "spillway").symlink_to(spillway.binary)
+    return spillway.environment | {"PATH": f"{spillway.home}:{spillway.environment['PATH']}:/usr/sbin"}
+
+
+def run_block(text, environment):
+    return subprocess.run(["bash", "-exo", "pipefail", "-c", text], env=environment, cwd=environment["HOME"],
+                          check=True, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, timeout=120).stdout
+
+
+def test_the_tutorial(spillway):
+    environment = with_program_on_path(spillway)
+    shown = "".join(run_block(text, environment) for _, text in blocks("tutorial"))
+    assert "they differ" in shown and "I|rake|1400\nD|rake|1400\n" in shown
+    assert SQLite(spillway.home / "copy.db").column("SELECT cents FROM price ORDER BY id") == [2100, 1400]
+    assert SQLite(spillway.home / "shop.db").column("SELECT name FROM sqlite_schema") == ["price"]
+
+
 @pytest.mark.parametrize("page", OUTCOMES)
 def test_a_page_of_the_manual(spillway, server, page):
     databases = {name: server.create_database() for name in ("SHOP", "OTHER_SHOP", "REPORTS")}
     tables = blocks("target-types")[0]
     for name in ("SHOP", "OTHER_SHOP"):
         databases[name].execute(tables[1], ROWS)
-    (spillway.home / "spillway").symlink_to(spillway.binary)
-    environment = spillway.environment | {name: database.url for name, database in databases.items()}
-    environment["PATH"] = f"{spillway.home}:{environment['PATH']}"
+    environment = with_program_on_path(spillway) | {name: database.url for name, database in databases.items()}
     for language, text in (block for block in blocks(page) if block != tables):
         if language == "sql":
             databases[re.match(r"-- At \$(\w+)", text)[1]].execute(text)
         else:
-            subprocess.run(["bash", "-exo", "pipefail", "-c", text], env=environment, cwd=spillway.home, check=True,
-                           stdin=subprocess.DEVNULL, timeout=120)
+            run_block(text, environment)
     for script in ("SELECT 1", LATER):
         databases["SHOP"].execute(script)
         spillway.run("capture", databases["SHOP"], "--once")
@@ -56,8 +72,7 @@ def test_a_page_of_the_manual(spillway, server, page):
 
 
 def test_the_three_tier_example(spillway):
-    (spillway.home / "spillway").symlink_to(spillway.binary)
-    environment = spillway.environment | {"PATH": f"{spillway.home}:{spillway.environment['PATH']}:/usr/sbin"}
+    environment = with_program_on_path(spillway)
     shown = subprocess.run([ROOT / "examples/three-tier.sh"], env=environment, check=True, stdin=subprocess.DEVNULL,
                            stdout=subprocess.PIPE, text=True, timeout=120).stdout
     hub, branch = shown.split("The hub:")[1].split("Each branch:")

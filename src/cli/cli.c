@@ -16,7 +16,7 @@ static void print_overview(const char *group, FILE *out)
                   group == NULL ? "Spillway keeps tables in step across databases.\n\n" : "");
     for (const struct command *command = commands; command < commands + command_count; command++) {
         if (group == NULL || in_group(command, group)) {
-            (void)fprintf(out, "  %-14s %-24s %s\n", command->name, command->arguments, command->summary);
+            (void)fprintf(out, "  %-15s %-24s %s\n", command->name, command->arguments, command->summary);
             first = first != NULL ? first : command;
         }
     }
