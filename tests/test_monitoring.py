@@ -6,9 +6,11 @@ from contextlib import closing
 
 from tests.harness.console import find_monitor, start_console
 from tests.harness.program import ROOT
+from tests.harness.relay import Relay
 from tests.harness.subscription import Subscription
 from tests.harness.waiting import wait_until
-from tests.paths import each_route, postgresql_only, staged, staged_postgresql, staged_sqlite
+from tests.paths import DIRECT, MYSQL, POSTGRESQL, SQLITE, each_route, on, postgresql_only, staged
+from tests.paths import staged_postgresql, staged_sqlite
 from tests.samples import BIRD_CHANGES, BIRDS, forbid_equal_names
 
 
@@ -97,6 +99,19 @@ def test_a_running_command_serves_metrics_and_a_health_check(pair):
         assert console.metrics(name), f"the alert rules use {name}"
 
 
+@on((POSTGRESQL, SQLITE, DIRECT), (MYSQL, SQLITE, DIRECT))
+def test_a_source_that_hangs_fails_the_health_check(pair, spillway):
+    pair.source.execute(BIRDS)
+    with Relay(pair.source.server.port) as relay:
+        process = spillway.start("sync", relay.url_for(pair.source.url), pair.target, "--metrics", "0")
+        monitor = find_monitor(process)
+        process.until(lambda: pair.member_states() == {"bird": "active"}, "the load")
+        assert monitor.request("/health").status == 200
+        with relay.stalled():
+            assert monitor.request("/health").status == 503
+        assert monitor.request("/health").status == 200
+
+
 @staged_sqlite
 def test_the_health_check_fails_with_one_of_the_sets(garden, spillway):
     other = Subscription(spillway, garden.source, garden.target, garden.control, name="other").define()
@@ -117,6 +132,7 @@ def test_the_log_can_be_json(pair):
     pair.source.execute(BIRDS)
     lines = [json.loads(line) for line in pair.sync("--log-json").stderr.splitlines()]
     assert lines and all({"time", "level", "message"} <= set(line) for line in lines)
+    assert json.loads(pair.sync("--bogus", "--log-json", status=2).stderr)["level"] == "error"
     forbid_equal_names(pair.target)
     pair.source.execute("INSERT INTO bird VALUES (4, 'wren', 40)")
     last = [json.loads(line) for line in pair.sync("--log-json", status=1).stderr.splitlines()][-1]

@@ -331,3 +331,13 @@ def test_changes_that_wait_are_not_judged_by_a_definition_that_they_cannot_serve
     garden.command("member alter", "bird", "--where", "seen > 15")
     garden.cycle("UPDATE bird SET seen = 35 - seen")
     assert garden.history("bird", "id") == [("D", 2), ("D", 3), ("I", 1)]
+
+
+@staged_sqlite
+def test_a_clone_of_a_member_keeps_its_columns(garden):
+    garden.add("bird", "--as", "rare", "--columns", "id,species=name", "--compute", "pairs=seen/2",
+               "--where", "seen < 15")
+    garden.command("member clone", "rare", "common", "--where", "seen > 25")
+    garden.cycle()
+    assert garden.rows("rare") == [(1, "wren", 5)]
+    assert garden.rows("common", "id, species, pairs") == [(3, "swift", 15)]

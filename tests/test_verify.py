@@ -283,3 +283,15 @@ def test_another_control_server_and_wrong_arguments(pair, new_database):
                             ((pair.source, pair.target, *control, "--table", "fish"), "fish"),
                             ((pair.source, pair.target, *control, "--set", "pond"), "pond")):
         pair.program.run("verify", *arguments, status=1).assert_explains(word)
+
+
+@sqlite_only
+def test_a_qualifier_tells_two_sets_of_one_name_apart(garden, spillway):
+    garden.add("bird")
+    garden.apply()
+    spillway.run("set", "add", garden.control, "garden", "--qualifier", "other", "--source", garden.source)
+    garden.add("bird", "--as", "emptied", "--qualifier", "other")
+    spillway.run("apply", garden.control, "--qualifier", "other", "--once")
+    garden.target.execute("DELETE FROM emptied")
+    spillway.run("verify", garden.source, garden.target, "--qualifier", "default")
+    spillway.run("verify", garden.source, garden.target, "--qualifier", "other", status=3)

@@ -28,6 +28,12 @@ static void judge_direction(struct judgement *judgement, const json_t *direction
     const json_t *lag = json_object_get(direction, "lag_seconds");
     const char *capture = json_text_at(direction, "capture");
     int64_t behind = (int64_t)(json_number_value(lag) * SECOND);
+    if (json_is_false(json_object_get(direction, "source_answers")) && is_in_state(judgement->set, "running")) {
+        complain(judgement,
+                 arena_format(arena, "the source of %s cannot be reached: %s", name,
+                              json_text_at(direction, "source_error")),
+                 "look at that server, and at the way to it; the set goes on by itself once it answers");
+    }
     if (text_equal(capture, "dead")) {
         complain(judgement, arena_format(arena, "the Capture of %s has died", name),
                  "look at its last messages, and start `spillway capture` again");

@@ -54,12 +54,14 @@ static bool take_set(const struct search *search, struct db *control, const stru
 static bool take_if_controlled(const struct search *search, struct db *control, const char *id, bool *found,
                                struct error *err)
 {
+    const char *qualifier = search->request->qualifier;
     struct set *sets = NULL;
     size_t count = 0;
     bool ok = sets_read(control, NULL, NULL, &search->admin->arena, &sets, &count, err);
     for (size_t i = 0; ok && !*found && i < count; i++) {
         *found = text_equal(sets[i].id, id);
-        ok = !*found || take_set(search, control, &sets[i], err);
+        ok = !*found || (qualifier != NULL && !text_equal(qualifier, sets[i].qualifier)) ||
+             take_set(search, control, &sets[i], err);
     }
     return ok;
 }

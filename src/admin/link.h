@@ -8,8 +8,9 @@
 struct link_request {
     const char *source;
     const char *target;
-    const char *control; /* or NULL */
-    const char *set;     /* or NULL */
+    const char *control;   /* or NULL */
+    const char *set;       /* or NULL */
+    const char *qualifier; /* or NULL */
     struct text_list tables;
     size_t memory;
     int64_t patience;

@@ -7,28 +7,46 @@
 #include "admin/sources.h"
 #include "apply/binding.h"
 
-bool admin_member_add(struct admin *admin, const struct member_request *request, struct error *err)
+static bool add_member(struct admin *admin, struct set_site *site, const struct table *table,
+                       const struct member_request *request, struct error *err)
 {
-    struct set_site site;
-    const struct table *table = NULL;
-    if (!set_site_open(admin, &request->set, &site, err) || !select_table(&site.source, request->table, &table, err)) {
-        return false;
-    }
-    struct member_order order = {request->as != NULL ? pair_as(site.target, table, request->as, &admin->arena)
-                                                     : pair_by_default(site.source.data, site.target, table,
+    struct member_order order = {request->as != NULL ? pair_as(site->target, table, request->as, &admin->arena)
+                                                     : pair_by_default(site->source.data, site->target, table,
                                                                        &(struct text_list){0}, &admin->arena),
                                  &request->spec, .is_explicit = true};
-    if (!members_plan(admin, &site, &order, 1, &request->options, err) ||
+    if (!members_plan(admin, site, &order, 1, &request->options, err) ||
         !findings_require_none(&admin->findings, err)) {
         return false;
     }
-    if (site.added_count == 0) {
-        error_set(err, ERROR_STOP, "table %s is already a member of set %s", table->label, site.set.name);
+    if (site->added_count == 0) {
+        error_set(err, ERROR_STOP, "table %s is already a member of set %s", table->label, site->set.name);
         return error_hint(
             err,
             "it is as you ask: reload it with `spillway member alter --refresh`, or copy it once more with --as NAME");
     }
-    return members_carry_out(admin, &site, err);
+    return members_carry_out(admin, site, err);
+}
+
+bool admin_member_add(struct admin *admin, const struct member_request *request, struct error *err)
+{
+    struct set_site site;
+    const struct table *table = NULL;
+    return set_site_open(admin, &request->set, &site, err) && select_table(&site.source, request->table, &table, err) &&
+           add_member(admin, &site, table, request, err);
+}
+
+bool admin_member_clone(struct admin *admin, const struct member_request *request, struct error *err)
+{
+    struct set_site site;
+    struct member_request clone = *request;
+    const struct table *table = NULL;
+    return set_site_open(admin, &request->set, &site, err) &&
+           member_find(&site, request->table, &clone.spec.model, err) &&
+           select_table(&site.source,
+                        db_table_label(site.source.data, clone.spec.model->source_schema, clone.spec.model->source_name,
+                                       &admin->arena),
+                        &table, err) &&
+           add_member(admin, &site, table, &clone, err);
 }
 
 /* The target's name comes first, since it is the one that is unique. */

@@ -43,6 +43,7 @@ MUST_CHECK bool member_plan_redefinition(struct admin *admin, const struct set_s
                                          const struct member_request *request, struct error *err);
 
 MUST_CHECK bool admin_member_add(struct admin *admin, const struct member_request *request, struct error *err);
+MUST_CHECK bool admin_member_clone(struct admin *admin, const struct member_request *request, struct error *err);
 MUST_CHECK bool admin_member_alter(struct admin *admin, const struct member_request *request, struct error *err);
 MUST_CHECK bool admin_member_drop(struct admin *admin, const struct member_request *request, struct error *err);
 

@@ -6,12 +6,14 @@
 
 /* Apply looks at the clock, and reports, once a second. */
 #define PULSE_SLACK (2 * SECOND)
+#define SOURCE_PATIENCE (4 * SECOND)
 
 /* A source as it was reached for the first of its sets. */
 struct visit {
     const char *server;
     const char *schema;
     const char *failure; /* or NULL */
+    bool is_away;        /* as against refusing us, say, for want of a password */
     struct db *capture;
     struct log_state *logs;
     size_t log_count;
@@ -89,6 +91,12 @@ static bool reach(struct survey *survey, struct visit *visit, struct error *err)
                     "SELECT set_id, load_rows, load_percent FROM %C WHERE load_rows IS NOT NULL", "ibmsnap_pruncntl");
 }
 
+static void note_failure(struct survey *survey, struct visit *visit, const struct error *err)
+{
+    visit->failure = arena_text(&survey->admin->arena, err->message);
+    visit->is_away = err->kind == ERROR_RETRY;
+}
+
 static struct visit *visit_source(struct survey *survey, const struct set *set)
 {
     struct arena *arena = &survey->admin->arena;
@@ -101,7 +109,9 @@ static struct visit *visit_source(struct survey *survey, const struct set *set)
     }
     struct visit *visit = *ARENA_PUSH(arena, survey->visits, survey->visit_count) = ARENA_NEW(arena, struct visit, 1);
     *visit = (struct visit){set->source_server, .schema = set->capture_schema};
-    visit->failure = reach(survey, visit, &err) ? NULL : arena_text(arena, err.message);
+    if (!reach(survey, visit, &err)) {
+        note_failure(survey, visit, &err);
+    }
     return visit;
 }
 
@@ -144,17 +154,20 @@ static bool ask_source(struct survey *survey, const struct visit *visit, const s
 
 static void add_source(struct survey *survey, const struct set *set, bool asks, json_t *report)
 {
-    static const char *const keys[] = {"capture", "backlog_changes", "backlog_bytes", "retained_log_bytes",
-                                       "source_error"};
+    static const char *const keys[] = {"capture",      "backlog_changes", "backlog_bytes", "retained_log_bytes",
+                                       "source_error", "source_answers"};
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         json_object_set_new(report, keys[i], json_null());
     }
+    int64_t limit = task_limit_waits(SOURCE_PATIENCE);
     struct visit *visit = asks ? visit_source(survey, set) : NULL;
     struct error err;
     if (visit != NULL && visit->failure == NULL && !ask_source(survey, visit, set, report, &err)) {
-        visit->failure = arena_text(&survey->admin->arena, err.message);
+        note_failure(survey, visit, &err);
     }
+    task_end_limit(limit);
     if (visit != NULL) {
+        json_object_set_new(report, "source_answers", json_boolean(!visit->is_away));
         json_object_set_new(report, "source_error", json_of_name(visit->failure));
     }
 }

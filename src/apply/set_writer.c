@@ -215,7 +215,8 @@ bool set_writer_run(struct run *run, struct target *target, struct error *err)
                         .tap_count = binding->tap_count,
                         .memory = run->job->options->memory,
                         .position = run->position,
-                        .consistent_from = run_latest_cut(run)};
+                        .consistent_from = run_latest_cut(run),
+                        .mark = &run->pulse.mark};
     bool ok = (!run->is_bounded || statements_run_at_source(run, err)) &&
               (binding->tap_count == 0 || run->route->open_reader(run, &pump.until, &pump.reader, err));
     writer.is_bounded = run->is_bounded || run->is_sliced;

@@ -31,6 +31,7 @@ struct task {
 
 static struct task main_task = {.cancel_bell = -1};
 static _Thread_local struct task *current = &main_task;
+static _Thread_local int64_t deadline = FOREVER;
 
 int bell_open(void)
 {
@@ -143,9 +144,29 @@ void task_allow_grace(int64_t duration)
     current->grace_ends = clock_steady() + duration;
 }
 
+int64_t task_limit_waits(int64_t duration)
+{
+    int64_t former = deadline;
+    int64_t end = clock_steady() + duration;
+    deadline = former == FOREVER || end < former ? end : former;
+    return former;
+}
+
+void task_end_limit(int64_t former)
+{
+    deadline = former;
+}
+
 bool task_wait(struct pollfd *descriptors, size_t count, int64_t timeout, struct error *err)
 {
     bool cancelled = current->cancelled;
+    if (deadline != FOREVER) {
+        int64_t left = deadline - clock_steady();
+        if (left <= 0) {
+            return error_set(err, ERROR_RETRY, "the server does not answer in time");
+        }
+        timeout = timeout == FOREVER || timeout > left ? left : timeout;
+    }
     if (cancelled) {
         int64_t grace = current->grace_ends - clock_steady();
         if (grace <= 0) {

@@ -34,6 +34,9 @@ void task_abandon(struct task *task);
 MUST_CHECK bool task_check(struct error *err);
 /* Lets the calling task go on waiting for this long after a cancellation, to tidy up. */
 void task_allow_grace(int64_t duration);
+/* Makes this thread's waits fail with ERROR_RETRY after that long, until the result is given to task_end_limit. */
+int64_t task_limit_waits(int64_t duration);
+void task_end_limit(int64_t former);
 
 /* Waits for up to three descriptors (negative ones are ignored), the timeout, or cancellation. */
 MUST_CHECK bool task_wait(struct pollfd *descriptors, size_t count, int64_t timeout, struct error *err);

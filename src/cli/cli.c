@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "cli/commands.h"
+#include "cli/option_table.h"
 
 static bool in_group(const struct command *command, const char *group)
 {
@@ -80,6 +81,12 @@ static bool run(int count, char **words, struct invocation *invocation, struct e
         return true;
     }
     int used = help + (strchr(command->name, ' ') != NULL ? 2 : 1);
+    /* Before they are parsed, so that an error in the others is JSON too. */
+    for (int i = used; command_takes(command, OPTION_LOG_JSON) && i < count; i++) {
+        if (text_equal(words[i], options[OPTION_LOG_JSON].name)) {
+            log_use_json();
+        }
+    }
     if (!help && !options_parse(command, count - used, words + used, invocation, err)) {
         return false;
     }
@@ -87,9 +94,7 @@ static bool run(int count, char **words, struct invocation *invocation, struct e
         options_print_help(command, stdout);
         return true;
     }
-    if (option_given(invocation, OPTION_LOG_JSON)) {
-        log_use_json();
-    }
+
     for (size_t i = 0; i < invocation->values[OPTION_SERVER].count; i++) {
         if (!servers_add_override(&admin->servers, invocation->values[OPTION_SERVER].items[i], err)) {
             return false;

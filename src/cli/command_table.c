@@ -26,7 +26,9 @@
         OPTION_KEY, OPTION_WHERE, OPTION_COMPUTE, OPTION_GROUP_BY, OPTION_LOAD, OPTION_FROM, OPTION_CONFLICT_LEVEL
 #define ALTERS_MEMBER OPTION_REFRESH, OPTION_ADD_COLUMNS, OPTION_COMPUTE, OPTION_WHERE, OPTION_ALL_ROWS
 #define REPORTS OPTION_JSON, OPTION_SERVER
-#define VERIFIES OPTION_CONTROL, OPTION_SET, OPTION_MAX_KEYS, OPTION_TIMEOUT, OPTION_MEMORY, OPTION_SCHEMA, OPTION_JSON
+#define VERIFIES                                                                                                       \
+    OPTION_CONTROL, OPTION_SET, OPTION_QUALIFIER, OPTION_MAX_KEYS, OPTION_TIMEOUT, OPTION_MEMORY, OPTION_SCHEMA,       \
+        OPTION_JSON
 #define MANY SIZE_MAX
 
 // clang-format off
@@ -160,7 +162,10 @@ const struct command commands[] = {
      "Take a table out of a set",
      "The replicated rows stay.\n",
      "reports.db sales orders"},
-    {"statement add", "CONTROL SET SQL", 3, 3, OPTIONS(PLANS, OPTION_QUALIFIER, OPTION_WHEN, OPTION_ACCEPT),
+    {"member clone", "CONTROL SET TABLE NEW", 4, 4, OPTIONS(PLANS, OPTION_QUALIFIER, OPTION_WHERE, OPTION_REPLACE), NULL, command_member_clone,
+ "Add a member like another, with a new target table", "It gets that one's source, type, columns and key, and its predicate unless --where gives another.\n",
+ "reports.db sales north_orders south_orders --where \"region = 'south'\""},
+{"statement add", "CONTROL SET SQL", 3, 3, OPTIONS(PLANS, OPTION_QUALIFIER, OPTION_WHEN, OPTION_ACCEPT),
      OPTIONS(OPTION_WHEN), command_statement_add,
      "Have a set run SQL in each cycle",
      "At the target it runs in the transaction that applies the changes.\n",

@@ -23,6 +23,7 @@ MUST_CHECK bool command_set_alter(struct invocation *invocation, struct error *e
 MUST_CHECK bool command_set_drop(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_member_add(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_member_alter(struct invocation *invocation, struct error *err);
+MUST_CHECK bool command_member_clone(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_member_drop(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_source_clone(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_set_clone(struct invocation *invocation, struct error *err);

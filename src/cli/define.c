@@ -199,6 +199,13 @@ bool command_member_add(struct invocation *invocation, struct error *err)
                    "added member", 2);
 }
 
+bool command_member_clone(struct invocation *invocation, struct error *err)
+{
+    struct member_request request = member_request(invocation);
+    request.as = invocation->arguments.items[3];
+    return confirm(invocation, admin_member_clone(&invocation->admin, &request, err), "added member", 3);
+}
+
 bool command_member_alter(struct invocation *invocation, struct error *err)
 {
     struct member_request request = member_request(invocation);

@@ -12,7 +12,7 @@ static struct audit_request audit_request(const struct invocation *invocation)
 {
     return (struct audit_request){.link = {invocation->arguments.items[0], invocation->arguments.items[1],
                                            option_text(invocation, OPTION_CONTROL), option_text(invocation, OPTION_SET),
-                                           invocation->values[OPTION_TABLE],
+                                           option_text(invocation, OPTION_QUALIFIER), invocation->values[OPTION_TABLE],
                                            (size_t)option_number(invocation, OPTION_MEMORY, DEFAULT_MEMORY),
                                            option_number(invocation, OPTION_TIMEOUT, MINUTE)},
                                   .repairs = option_given(invocation, OPTION_REPAIR),

@@ -34,7 +34,9 @@ static bool should_commit(const struct pump *pump, struct prefetch *prefetch, co
         return pump->writer->awaited || progress->prompt || has_arrived(pump, reached) ||
                !prefetch_is_ahead(prefetch) || clock_steady() >= progress->written_since + LONGEST_TRANSACTION;
     }
-    bool is_wanted = !sequence_is_zero(pump->writer->wanted) && !sequence_before(reached, pump->writer->wanted);
+    bool is_wanted = (!sequence_is_zero(pump->writer->wanted) && !sequence_before(reached, pump->writer->wanted)) ||
+                     (pump->mark != NULL && sequence_before(pump->position.sequence, *pump->mark) &&
+                      !sequence_before(reached, *pump->mark));
     return sequence_before(pump->position.sequence, reached) &&
            (progress->prompt || is_wanted || has_arrived(pump, reached) ||
             sequence_before(pump->position.sequence, pump->consistent_from) ||

@@ -12,6 +12,7 @@ struct pump {
     size_t memory;
     struct position position;        /* what the writer has committed; kept up to date */
     struct sequence consistent_from; /* earlier states are ones that the source never had, so none is committed */
+    const struct sequence *mark;     /* a position is committed as soon as it has reached this; may be NULL */
     struct sequence until;           /* zero to run until the task is cancelled */
 };
 

@@ -3,6 +3,10 @@
 #include "admin/health.h"
 #include "admin/status.h"
 #include "base/log.h"
+#include "base/task.h"
+
+/* A database that hangs must show as a problem, and not hold the answer up. */
+#define PATIENCE (8 * SECOND)
 
 static void narrow(const struct monitor *monitor, json_t *report)
 {
@@ -38,11 +42,13 @@ static json_t *report_on(const struct monitor *monitor, const char *database)
     struct admin admin;
     struct error err = {0};
     json_t *report = NULL;
+    int64_t limit = task_limit_waits(PATIENCE);
     admin_init_like(&admin, monitor->servers, monitor->capture_schema);
     bool ok = admin_finish(
         &admin,
         admin_status(&admin, database, monitor->ignores_sets ? STATUS_OF_DEFINITIONS : STATUS_OF_HEALTH, &report, &err),
         &err);
+    task_end_limit(limit);
     bool is_still_to_come = !ok && is_to_be_created(monitor, database);
     if (!ok) {
         json_array_clear(json_object_get(report, "sets"));

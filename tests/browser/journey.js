@@ -85,6 +85,14 @@ async function seesTheRowsArrive() {
     await see("1 of 1 table equal", card("Verification"));
 }
 
+async function clonesTheMember() {
+    await press("Clone main.bird");
+    await dialog.getByLabel("Target table").fill("twin");
+    await press("Show the SQL", dialog);
+    await runPlan("species");
+    await see("twin", card("Members"));
+}
+
 async function deactivatesOnANarrowScreen() {
     await page.setViewportSize({ width: 380, height: 700 });
     await press("Deactivate");
@@ -101,6 +109,7 @@ try {
     await runsSavedSql();
     await definesASet();
     await seesTheRowsArrive();
+    await clonesTheMember();
     await deactivatesOnANarrowScreen();
     assert.deepEqual(faults, []);
 } catch (error) {

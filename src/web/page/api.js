@@ -25,6 +25,9 @@ export function keepToken(token) {
     );
 }
 
+/** A command may take long, but the page must not go on showing old news as the present. */
+const PATIENCE_MILLISECONDS = 20000;
+
 /** @param {string} route @param {object} [body] @returns {Promise<unknown>} */
 export async function ask(route, body) {
     const headers = {
@@ -33,9 +36,15 @@ export async function ask(route, body) {
     };
     const response = await fetch(
         `api/${route}`,
-        body ? { method: "POST", headers, body: JSON.stringify(body) } : { headers },
+        body
+            ? { method: "POST", headers, body: JSON.stringify(body) }
+            : { headers, signal: AbortSignal.timeout(PATIENCE_MILLISECONDS) },
     ).catch(() => {
-        throw new Failure("the console does not answer", "see whether `spillway web` is still running", 0);
+        throw new Failure(
+            "the console does not answer",
+            "see whether `spillway web` is still running, and its databases answer",
+            0,
+        );
     });
     const answer = await response.json();
     if (!response.ok) {

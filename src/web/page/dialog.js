@@ -60,7 +60,10 @@ function showPlan(present) {
 /** @param {Sitting} present */
 function run(present) {
     return attempt(present, async () => {
-        const { messages } = await send("run", errandOf(present));
+        const seen = present.plan?.messages.map(({ message }) => message) ?? [];
+        const messages = (await send("run", errandOf(present))).messages.filter(
+            ({ message }) => !seen.includes(message),
+        );
         if (sitting === present) {
             element().close();
         }

@@ -4,7 +4,19 @@ import { condition, count, databaseLabel, duration, longestLag, place, size, wor
 import { addSet } from "./set_forms.js";
 import { alterSource, cloneSource, dropSource, registerSource } from "./source_forms.js";
 import { report, store } from "./store.js";
-import { action, badge, card, empty, filterBox, heading, list, setInput, trouble, whenKnown } from "./widgets.js";
+import {
+    action,
+    badge,
+    card,
+    empty,
+    filterBox,
+    heading,
+    list,
+    setInput,
+    trouble,
+    unreachable,
+    whenKnown,
+} from "./widgets.js";
 
 /** @param {string} database @param {Table[]} tables */
 function tableList(database, tables) {
@@ -148,8 +160,8 @@ export function sourcesPage({ databases }) {
     ];
 }
 
-/** @param {Overview} _ @param {string} [server] whose sets alone are shown */
-export function subscriptionsPage(_, server) {
+/** @param {Overview} overview @param {string} [server] whose sets alone are shown */
+export function subscriptionsPage(overview, server) {
     const sets = store.sets.filter((set) => !server || [set.source.url, set.target.url].includes(server));
     const create = action("Create a set", addSet, { kind: "primary" });
     return [
@@ -160,6 +172,7 @@ export function subscriptionsPage(_, server) {
                 : "Sets of tables that are applied together. Those in trouble come first.",
             sets.length > 0 && create,
         ),
+        unreachable(overview.databases),
         sets.length === 0
             ? empty("There are no sets", h("p", {}, "A set copies tables from one database to another."), create)
             : card(

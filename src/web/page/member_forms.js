@@ -67,15 +67,15 @@ function columnsOption(table, values) {
     return { columns: taken.length ? taken : "," };
 }
 
-/** @param {Subscription} set @param {Table[]} tables of its source, of which there is at least one @param {Member} [model] */
-export function addMember(set, tables, model) {
+/** @param {Subscription} set @param {Table[]} tables of its source, of which there is at least one */
+export function addMember(set, tables) {
     const fresh = tables.filter(({ table }) => !set.members.some((member) => member.source === table));
-    const first = model?.source ?? (fresh.find(({ registered }) => registered) ?? fresh[0] ?? tables[0])?.table ?? "";
+    const first = (fresh.find(({ registered }) => registered) ?? fresh[0] ?? tables[0])?.table ?? "";
     /** @param {Values} values */
     const chosen = (values) => /** @type {Table} */ (tables.find(({ table }) => table === values.table) ?? tables[0]);
     /** @type {Field[]} */
     const fields = [
-        { name: "as", label: "Target table", hint: "Empty keeps the source's name.", required: Boolean(model) },
+        { name: "as", label: "Target table", hint: "Empty keeps the source's name." },
         {
             name: "type",
             label: "Type",
@@ -112,17 +112,8 @@ export function addMember(set, tables, model) {
         { name: "load", label: "First load", choices: choices("auto", "manual", "none") },
         { name: "replace", label: "Replace what is there", kind: "flag" },
     ];
-    /** @type {Values} */
-    const like = model
-        ? {
-              type: model.type,
-              condensed: model.condensed ? "yes" : "no",
-              complete: model.complete ? "yes" : "no",
-              where: model.where ?? "",
-          }
-        : { type: set.way_back ? "replica" : "copy" };
     openForm({
-        title: model ? `Add a member like ${model.target}` : `Add a member to ${set.name}`,
+        title: `Add a member to ${set.name}`,
         command: "member add",
         fields: [
             {
@@ -131,7 +122,7 @@ export function addMember(set, tables, model) {
                 value: first,
                 choices: tables.map(({ table, label }) => [table, label]),
             },
-            ...fields.map((field) => (field.name in like ? { ...field, value: like[field.name] ?? "" } : field)),
+            ...fields.map((field) => (field.name === "type" && set.way_back ? { ...field, value: "replica" } : field)),
         ],
         errand: (values) => ({
             arguments: [set.control, set.name, values.table ?? ""],
@@ -165,6 +156,26 @@ export function alterMember(set, member) {
             }),
         }),
     );
+}
+
+/** @param {Subscription} set @param {Member} member */
+export function cloneMember(set, member) {
+    /** @type {Field} */
+    const where = { name: "where", label: "Predicate", kind: "code", value: member.where ?? "" };
+    openForm({
+        title: `Clone member ${member.target}`,
+        command: "member clone",
+        note: "The clone gets its source, type, columns and key.",
+        fields: [{ name: "name", label: "Target table", required: true }, where],
+        errand: (values) => ({
+            arguments: [set.control, set.name, member.target, values.name ?? ""],
+            options: {
+                qualifier: set.qualifier,
+                ...changed([where], values),
+                ...(member.where && !values.where?.trim() ? { where: "1 = 1" } : {}),
+            },
+        }),
+    });
 }
 
 /** @param {Subscription} set @param {Member} member */

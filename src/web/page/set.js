@@ -3,7 +3,7 @@ import { asFailure, send } from "./api.js";
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
 import { condition, count, duration, moment, place, shellWord, size } from "./format.js";
-import { addMember, alterMember, dropMember, refreshMember } from "./member_forms.js";
+import { addMember, alterMember, cloneMember, dropMember, refreshMember } from "./member_forms.js";
 import {
     addStatement,
     alterSet,
@@ -16,7 +16,7 @@ import {
 } from "./set_forms.js";
 import { exceptionCard, recordsOf, rejectionCard, trailCard, verificationCard, verify } from "./set_records.js";
 import { HISTORY_SECONDS, histories, setId, store } from "./store.js";
-import { action, badge, card, empty, filterBox, heading, list, tile, trouble } from "./widgets.js";
+import { action, badge, card, empty, filterBox, heading, list, tile, trouble, unreachable } from "./widgets.js";
 
 /** The trail tells of the time before the page was opened. @param {Subscription} set */
 function throughput(set) {
@@ -117,14 +117,14 @@ function loadProgress({ load, members, state }) {
     );
 }
 
-/** @param {Subscription} set @param {Member} [model] */
-async function chooseTable(set, model) {
+/** @param {Subscription} set */
+async function chooseTable(set) {
     try {
         const tables = /** @type {Table[]} */ (
             (await send("run", { command: "table list", arguments: [set.source.url ?? ""] })).result
         );
         if (tables.length) {
-            return addMember(set, tables, model);
+            return addMember(set, tables);
         }
         store.news = [{ level: "warning", message: "The source has no tables. Create one there first." }];
     } catch (thrown) {
@@ -176,7 +176,7 @@ function memberCard(set) {
                           "",
                           (member) => [
                               action("Change", () => alterMember(set, member), { of: member.target }),
-                              action("Clone", () => void chooseTable(set, member), { of: member.target }),
+                              action("Clone", () => cloneMember(set, member), { of: member.target }),
                               action("Refresh", () => refreshMember(set, member), { of: member.target }),
                               action("Drop", () => dropMember(set, member), { of: member.target }),
                           ],
@@ -207,9 +207,13 @@ function statementCard(set) {
     );
 }
 
-/** @param {Overview} _ @param {string[]} name the control server, the qualifier and the set */
-export function setPage(_, ...[control = "", qualifier = "", name = ""]) {
+/** @param {Overview} overview @param {string[]} name the control server, the qualifier and the set */
+export function setPage(overview, ...[control = "", qualifier = "", name = ""]) {
     const set = store.sets.find(({ id }) => id === setId(control, qualifier, name));
+    const troubles = unreachable(overview.databases.filter(({ database }) => database === control));
+    if (!set && troubles.length > 0) {
+        return [heading(name, ""), troubles];
+    }
     if (!set) {
         return [
             heading(name, ""),

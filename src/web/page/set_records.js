@@ -8,7 +8,7 @@ import { action, badge, card, list, trouble, whenKnown } from "./widgets.js";
 
 const MOST_ROWS = "200";
 
-/** @type {Map<string, {tables?: Verdict[], failure?: import("./api.js").Failure}>} An empty one is under way. */
+/** @type {Map<string, {tables?: Verdict[], time?: string, failure?: import("./api.js").Failure}>} An empty one is under way. */
 const verifications = new Map();
 
 /** @param {Subscription} set @param {string} command */
@@ -114,9 +114,9 @@ export async function verify(set) {
         await send("run", {
             command: "verify",
             arguments: [set.source.url ?? "", set.target.url ?? ""],
-            options: { control: set.control, set: set.name, "max-keys": "20" },
+            options: { control: set.control, set: set.name, qualifier: set.qualifier, "max-keys": "20" },
         }).then(
-            ({ result }) => /** @type {{tables: Verdict[]}} */ (result),
+            ({ result }) => ({ .../** @type {{tables: Verdict[]}} */ (result), time: new Date().toLocaleTimeString() }),
             (thrown) => ({ failure: asFailure(thrown) }),
         ),
     );
@@ -150,7 +150,9 @@ export function verificationCard(set) {
                             h(
                                 "p.note",
                                 {},
-                                `${count(outcome.tables.length - unequal.length)} of ${counted(outcome.tables.length, "table")} equal. `,
+                                `${count(outcome.tables.length - unequal.length)} of ${counted(outcome.tables.length, "table")} equal at ${outcome.time}. `,
+                                unequal.some(({ result }) => result === "skipped") &&
+                                    "Those that are skipped were not compared. ",
                                 unequal.some(({ result }) => result === "different") &&
                                     "Refresh a member that differs, or mend just its rows with spillway verify --repair.",
                             ),

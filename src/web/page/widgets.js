@@ -27,7 +27,7 @@ export function trouble({ message, remedy }, more) {
 
 /** @param {Message[]} messages */
 export function messageList(messages) {
-    return messages.map(({ level, message }) =>
+    return [...new Map(messages.map(({ level, message }) => [message, level]))].map(([message, level]) =>
         h(`p.callout.${level === "warning" ? "busy" : "plain"}`, {}, prose(message)),
     );
 }
@@ -163,4 +163,11 @@ export function whenKnown({ result, failure }, draw) {
         return trouble(failure);
     }
     return result === undefined ? h("p.quiet.note", {}, "Reading…") : draw(/** @type {T[]} */ (result));
+}
+
+/** The sets of such a database are unknown, which must not look as if it had none. @param {DatabaseReport[]} databases */
+export function unreachable(databases) {
+    return databases
+        .filter(({ error }) => error)
+        .flatMap(({ problems }) => problems.map((problem) => trouble(problem)));
 }
