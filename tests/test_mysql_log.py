@@ -186,14 +186,14 @@ def test_a_promoted_replica_is_followed_by_gtid_without_a_reload(spillway, new_d
 
 
 @within_mysql
-def test_an_idle_set_stops_writing(pair):
+def test_an_idle_set_writes_nothing_between_heartbeats(pair):
     """This waits on the clock, since what it looks for is that nothing happens."""
     pair.source.execute(BIRDS)
     process = pair.follow()
 
     def is_quiet():
         before = pair.source.server.log_end()
-        time.sleep(6)
+        time.sleep(3)
         return pair.source.server.log_end() == before
 
     process.until(is_quiet, "the log to rest")

@@ -465,5 +465,6 @@ def test_a_replica_that_would_respell_the_masters_keys_is_refused(two_way):
                            "INSERT INTO u VALUES ('2024-01-02T10:00:00')")
     two_way.target.execute("CREATE TABLE t(id uuid PRIMARY KEY)")
     assert "key column id" in two_way.sync(status=1).stderr
+    two_way.program.run("remove", two_way.source, two_way.target)
     two_way.target.execute("DROP TABLE t")
-    two_way.converge(options=("--replace",))
+    two_way.converge()

@@ -187,7 +187,8 @@ def test_nonsense_in_a_control_table_stops_only_its_set(garden, spillway, table,
     other = Subscription(spillway, garden.source, garden.target, garden.control, name="sound").define()
     garden.add("bird")
     other.add("bird", "--as", "witness")
-    garden.target.execute("INSERT INTO ibmsnap_subs_stmts VALUES ('default', 'garden', 'A', 1, 'SELECT 1', NULL);"
+    garden.target.execute("INSERT INTO ibmsnap_subs_stmts (apply_qual, set_name, before_or_after, stmt_number,"
+                          " sql_stmt) VALUES ('default', 'garden', 'A', 1, 'SELECT 1');"
                           f"UPDATE ibmsnap_subs_{table} SET {column} = {nonsense} WHERE set_name = 'garden'")
     garden.cycle(status=1).assert_explains("garden", column.removesuffix("s"), nonsense.strip("'"))
     assert garden.target.count("witness") == 3

@@ -106,8 +106,7 @@ static void print_tables(const json_t *tables, bool has_repaired)
     }
     puts(!differs       ? "."
          : has_repaired ? ". A table that is polled is mended by `spillway member alter CONTROL SET TABLE --refresh`."
-                        : ". `spillway verify --repair` mends the rows that differ; a replica needs `--refresh` of "
-                          "`member alter`.");
+                        : ". `spillway verify --repair` mends the rows that differ.");
 }
 
 static void print_items(const json_t *items, const char *title)
