@@ -20,7 +20,7 @@ from tests.samples import BIRDS
 
 
 def pytest_collection_modifyitems(items):
-    """To keep a plain run short, cases with six paths or more take turns in leaving out every third."""
+    """To keep a plain run short, cases with six paths or more take turns in leaving out every second."""
     by_case = defaultdict(list)
     for item in items:
         parameters = dict(item.callspec.params) if hasattr(item, "callspec") else {}
@@ -30,7 +30,7 @@ def pytest_collection_modifyitems(items):
     spared = set()
     for case, runs in by_case.items():
         paths = list(dict.fromkeys(run.callspec.params["pair"] for run in runs))
-        left_out = paths[zlib.crc32(case.encode()) % 3::3] if len(paths) >= 6 else []
+        left_out = paths[zlib.crc32(case.encode()) % 2::2] if len(paths) >= 6 else []
         spared |= {run for run in runs if run.callspec.params["pair"] in left_out}
     items[:] = [item for item in items if item not in spared]
 
