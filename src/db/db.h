@@ -58,6 +58,12 @@ static inline const char *db_cast_type(const struct db *db, enum column_kind kin
     return dialect->cast_types[kind] != NULL ? dialect->cast_types[kind] : dialect->types[kind];
 }
 
+/* Where a column needs no type, text stays text in any. */
+static inline bool db_is_loosely_typed(const struct db *db)
+{
+    return db->driver->dialect.types[KIND_ANY][0] == '\0';
+}
+
 /* A value that came from this database in that encoding, which is not the binary one. The result may borrow from it. */
 static inline struct value db_model_value(const struct db *db, enum encoding encoding, const struct column *column,
                                           const struct value *value, struct arena *arena)

@@ -26,8 +26,7 @@ enum meaning meaning_of(const struct db *source, const struct db *target, const 
     case KIND_TIME:
         return MEANING_TIME;
     case KIND_BLOB:
-        /* Where a column needs no type, text stays text in any. */
-        return dialect->types[KIND_ANY][0] == '\0' ? MEANING_AS_STORED : MEANING_BYTES;
+        return db_is_loosely_typed(target) ? MEANING_AS_STORED : MEANING_BYTES;
     case KIND_ANY:
         return MEANING_AS_STORED;
     default:

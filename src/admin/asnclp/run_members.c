@@ -74,12 +74,6 @@ static bool alter_member(struct runner *runner, struct additions *additions, con
     return true;
 }
 
-static bool add_order(struct runner *runner, struct additions *additions, const struct member_order *order)
-{
-    *ARENA_PUSH(&runner->admin->arena, additions->orders, additions->count) = *order;
-    return true;
-}
-
 static bool consider(struct runner *runner, struct additions *additions, const struct table *table, struct error *err)
 {
     struct arena *arena = &runner->admin->arena;
@@ -100,7 +94,8 @@ static bool consider(struct runner *runner, struct additions *additions, const s
         return false;
     }
     if (member == NULL) {
-        return add_order(runner, additions, &order);
+        *ARENA_PUSH(arena, additions->orders, additions->count) = order;
+        return true;
     }
     if (member->state == MEMBER_WAITING && spec->load != LOAD_MANUAL) {
         log_warning("member %s still waits for its load by hand; `spillway load done` ends that", label);
@@ -118,7 +113,8 @@ static bool consider(struct runner *runner, struct additions *additions, const s
                                                 : "add REPLACE to the statement, which defines the member anew and "
                                                   "reloads it; the target table must suit the new definition");
     }
-    return add_order(runner, additions, &order);
+    *ARENA_PUSH(arena, additions->orders, additions->count) = order;
+    return true;
 }
 
 static bool consider_task(struct runner *runner, void *context, struct error *err)

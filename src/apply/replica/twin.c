@@ -24,7 +24,7 @@ static bool keeps_spelling(const struct twin_column *column)
 
 static bool takes_any_spelling(const struct db *db, const struct column *column)
 {
-    return db->driver->dialect.types[KIND_ANY][0] == '\0' || (column->kind == KIND_TEXT && column->form == FORM_PLAIN);
+    return db_is_loosely_typed(db) || (column->kind == KIND_TEXT && column->form == FORM_PLAIN);
 }
 
 static bool add_column(struct twin *twin, const struct mapped_column *out, const struct mapping *way_back)
