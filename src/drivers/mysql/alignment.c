@@ -1,7 +1,5 @@
 #include "drivers/mysql/alignment.h"
 
-#include "base/clock.h"
-#include "base/task.h"
 #include "drivers/mysql/connection.h"
 #include "drivers/mysql/source.h"
 
@@ -45,12 +43,12 @@ static bool open_snapshots(struct alignment *alignment, struct db *db, struct wi
 {
     bool tells_place = my_of(db)->is_mariadb;
     struct db *last = alignment->connections[alignment->connection_count - 1];
-    *bounds = (struct window_bounds){.nonce = tells_place ? 0 : strtoull(text_random(15).text, NULL, 16) + 1};
+    *bounds = (struct window_bounds){0};
     for (size_t i = 0; i < alignment->connection_count; i++) {
         my_rollback(alignment->connections[i]);
     }
     if (!dump_find_end(db, &alignment->arena, &bounds->files, NULL, err) ||
-        (!tells_place && !my_write_mark(db, bounds->nonce, err))) {
+        (!tells_place && !my_write_mark(db, &bounds->nonce, err))) {
         return false;
     }
     bounds->start = bounds->files.end;

@@ -57,8 +57,7 @@ static bool catch_up(struct binlog *binlog, uint64_t start, struct cursor bytes,
     group_reset(&binlog->group);
     return (binlog->place == wanted->place && start == wanted->last_event &&
             hash_of(bytes) == wanted->last_event_hash) ||
-           error_set(err, ERROR_GAP,
-                     "the binary log has another history than before, as after a reset, a restore or a failover");
+           bookmark_fail_history(err);
 }
 
 static void publish(const struct binlog *binlog, struct batch *batch)

@@ -46,3 +46,9 @@ bool bookmark_from_position(const struct position *position, struct bookmark *bo
     gtids_parse(&bookmark->gtids, at);
     return true;
 }
+
+bool bookmark_fail_history(struct error *err)
+{
+    return error_set(err, ERROR_GAP,
+                     "the binary log has another history than before, as after a reset, a restore or a failover");
+}

@@ -46,5 +46,7 @@ struct bookmark {
 void bookmark_to_position(const struct bookmark *bookmark, uint32_t epoch, struct position *position);
 /* Fails with ERROR_GAP if the token is none of ours. */
 MUST_CHECK bool bookmark_from_position(const struct position *position, struct bookmark *bookmark, struct error *err);
+/* Says that the log does not lead up to the bookmark. Always false. */
+bool bookmark_fail_history(struct error *err);
 
 #endif

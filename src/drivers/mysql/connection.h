@@ -1,10 +1,17 @@
-/* libmariadb, with its waits handed to the task, so that each can be cancelled. */
+/* Statements and transactions on a connection of libmariadb. */
 #ifndef SPILLWAY_DRIVERS_MYSQL_CONNECTION_H
 #define SPILLWAY_DRIVERS_MYSQL_CONNECTION_H
 
 #include <mysql.h>
 
 #include "db/db.h"
+
+/* What the server said of a statement. */
+struct my_outcome {
+    int64_t affected;
+    int64_t duplicates;
+    unsigned warnings;
+};
 
 struct my {
     struct db db;
@@ -20,11 +27,7 @@ struct my {
     bool must_roll_back;
     bool locks_tables;    /* until its transaction ends */
     const char *deferred; /* the start of a transaction rides along with its first statement */
-    /* Of the last statement. */
-    unsigned failure;
-    int64_t affected;
-    int64_t duplicates;
-    unsigned warnings;
+    struct my_outcome last;
     struct cursor local_file; /* what LOAD DATA LOCAL reads, whichever file the server asks for */
     struct converter *converter;
     struct sequence awaited; /* Capture's position at the last await_commit */
@@ -36,8 +39,6 @@ static inline struct my *my_of(struct db *db)
     return (struct my *)db;
 }
 
-MUST_CHECK bool my_open(struct db *db, enum db_access access, struct error *err);
-void my_close(struct db *db);
 bool my_is_reusable(struct db *db);
 /* Classifies the connection's last failure. Always false. */
 bool my_fail(struct db *db, struct error *err);

@@ -1,7 +1,10 @@
-/* Plans target tables. From a server of the same flavour it carries over their definitions as that one prints them. */
+#include "drivers/mysql/ddl.h"
+
 #include <strings.h>
 
 #include "db/plan.h"
+#include "drivers/mysql/connection.h"
+#include "drivers/mysql/describe.h"
 #include "drivers/mysql/target.h"
 #include "drivers/mysql/tokens.h"
 #include "drivers/mysql/types.h"
@@ -40,7 +43,7 @@ static int64_t declared_bytes(const struct column *column)
     int64_t length = column->form == FORM_UUID                      ? UUID_LENGTH
                      : column->bounded && column->kind != KIND_TIME ? column->size
                                                                     : KEY_BYTES;
-    return column->kind == KIND_BLOB ? length : 4 * length;
+    return column->kind == KIND_BLOB ? length : CHARACTER_BYTES * length;
 }
 
 /* The bytes that each of the long columns may take of an index, when the short ones have what they need. */
@@ -62,7 +65,7 @@ static void add_index(struct creation *creation, const struct index *index, cons
 {
     const struct table *source = creation->source;
     size_t count = index->column_count < MOST_INDEX_PARTS ? index->column_count : MOST_INDEX_PARTS;
-    int64_t share = KEY_BYTES / (int64_t)count / 4;
+    int64_t share = KEY_BYTES / (int64_t)count / CHARACTER_BYTES;
     sql_add(&creation->indexes, "%,ADD INDEX %N (", creation->indexes.text.length, index->name);
     for (size_t i = 0; i < count; i++) {
         enum {
@@ -135,29 +138,6 @@ const char *my_target_type(struct db *db, const struct db *source_db, const stru
     return is_text ? arena_format(arena, "%s CHARACTER SET utf8mb4", type) : type;
 }
 
-static bool mentions(struct cursor in, const char *word)
-{
-    for (struct token token; (token = token_next(&in)).kind != TOKEN_END;) {
-        if (token_is(token, word)) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/* The parts of an index's definition, from its opening parenthesis to its closing one. */
-static const char *index_parts(struct cursor item, struct arena *arena, const char **first_column)
-{
-    struct token opening;
-    while ((opening = token_next(&item)).kind != TOKEN_END && !token_is(opening, "(")) {
-    }
-    struct cursor ahead = item;
-    *first_column = token_name(token_next(&ahead), arena);
-    while (token_is(token_end_of_item(&item), ",")) {
-    }
-    return arena_copy(arena, opening.start, (size_t)(item.at - opening.start));
-}
-
 /* Plain and unique indexes come after the load, and all as plain ones; but a counter needs its index from the start. */
 static void take_index(struct creation *creation, struct cursor item, const char **counter)
 {
@@ -167,16 +147,19 @@ static void take_index(struct creation *creation, struct cursor item, const char
     if (!token_skip(&rest, "KEY")) {
         return;
     }
-    const char *first_column = NULL;
-    const char *parts = index_parts(rest, creation->arena, &first_column);
-    const char *name = token_name(token_next(&rest), creation->arena);
+    struct cursor ahead = rest;
+    const char *name = token_name(token_next(&ahead), creation->arena);
+    const char *parts = token_take_list(&rest, creation->arena);
+    struct cursor first_part = cursor_over(parts, strlen(parts));
+    token_find(&first_part, "(");
+    const char *first_column = token_name(token_next(&first_part), creation->arena);
     bool serves_counter = text_equal(first_column, *counter);
     *counter = serves_counter ? NULL : *counter;
     if (is_primary) {
         sql_add(&creation->body, ",\n    PRIMARY KEY %R", parts);
     } else if (serves_counter) {
         sql_add(&creation->body, ",\n    KEY %N %R", name, parts);
-    } else if (!mentions(item, "HASH")) {
+    } else if (!token_occurs(item, "HASH")) {
         sql_add(&creation->indexes, "%,ADD INDEX %N %R", creation->indexes.text.length, name, parts);
     }
 }
@@ -188,7 +171,7 @@ static const char *column_definition(const struct table *source, struct cursor i
     const char *end = start + item.remaining;
     int number = table_find_column(source, token_name(token_next(&item), arena), true);
     const char *left_out = number >= 0 && my_depends_on_zone(source, &source->columns[number]) ? "GENERATED"
-                           : mentions(item, "nextval")                                         ? "DEFAULT"
+                           : token_occurs(item, "nextval")                                     ? "DEFAULT"
                                                                                                : NULL;
     for (struct token token; left_out != NULL && (token = token_next(&item)).kind != TOKEN_END;) {
         end = token_is(token, left_out) && token.start < end ? token.start : end;
@@ -198,13 +181,11 @@ static const char *column_definition(const struct table *source, struct cursor i
 
 static bool define_like_source(struct creation *creation, struct db *source, struct error *err)
 {
-    struct result shown;
-    if (!db_query(source, creation->arena, &shown, err, "SHOW CREATE TABLE %T", creation->source)) {
+    struct cursor in;
+    if (!my_show_table(source, creation->source->name, creation->arena, &in, err)) {
         return false;
     }
-    struct cursor in = cursor_over(result_value(&shown, 0, 1)->bytes, result_value(&shown, 0, 1)->length);
-    for (struct token token; (token = token_next(&in)).kind != TOKEN_END && !token_is(token, "(");) {
-    }
+    token_find(&in, "(");
     const char *counter = NULL;
     for (bool more = true; more;) {
         struct cursor ahead = in;
@@ -222,7 +203,7 @@ static bool define_like_source(struct creation *creation, struct db *source, str
             if (creation->columns != NULL && number >= 0) {
                 creation->columns[number] = definition;
             }
-            counter = mentions(item, "AUTO_INCREMENT") ? token_name(first, creation->arena) : counter;
+            counter = token_occurs(item, "AUTO_INCREMENT") ? token_name(first, creation->arena) : counter;
         } else {
             take_index(creation, item, &counter);
         }
@@ -237,8 +218,7 @@ static bool define_like_source(struct creation *creation, struct db *source, str
     return true;
 }
 
-/* Creating cannot be undone here, so what the server would refuse is found with a temporary table, which is not logged.
- */
+/* Creating cannot be undone here, so a temporary table, which is not logged, shows what the server would refuse. */
 static bool rehearse(struct db *db, const struct table_request *request, const char *body, struct error *err)
 {
     if (db_run(db, err, "CREATE TEMPORARY TABLE spillway_rehearsal %R; DROP TEMPORARY TABLE spillway_rehearsal",

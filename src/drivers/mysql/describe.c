@@ -1,7 +1,5 @@
 #include "drivers/mysql/describe.h"
 
-#include <strings.h>
-
 #include "drivers/mysql/connection.h"
 #include "drivers/mysql/types.h"
 
@@ -249,4 +247,14 @@ bool my_describe(struct db *db, struct arena *arena, struct schema *schema, stru
     return take_each(db, columns_sql, take_column, arena, schema, err) &&
            take_each(db, indexes_sql, take_index_part, arena, schema, err) &&
            (my_of(db)->logs_cascades || describe_references(db, arena, schema, err));
+}
+
+bool my_show_table(struct db *db, const char *name, struct arena *arena, struct cursor *definition, struct error *err)
+{
+    struct result shown;
+    if (!db_query(db, arena, &shown, err, "SHOW CREATE TABLE %N", name)) {
+        return false;
+    }
+    *definition = cursor_over(result_value(&shown, 0, 1)->bytes, result_value(&shown, 0, 1)->length);
+    return true;
 }

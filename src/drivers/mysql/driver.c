@@ -5,12 +5,15 @@
 #include "base/task.h"
 #include "db/plan.h"
 #include "drivers/mysql/describe.h"
+#include "drivers/mysql/insert.h"
+#include "drivers/mysql/login.h"
 #include "drivers/mysql/mysql.h"
 #include "drivers/mysql/results.h"
 #include "drivers/mysql/rules.h"
 #include "drivers/mysql/scan.h"
 #include "drivers/mysql/source.h"
 #include "drivers/mysql/target.h"
+#include "drivers/mysql/types.h"
 #include "drivers/mysql/url.h"
 
 #define SHORTEST_POLL (2 * MILLISECOND)
@@ -118,7 +121,7 @@ static bool prune(struct db *db, const char *control_table, const char *conditio
         if (!db_run(db, err, "DELETE FROM %C WHERE %R LIMIT %d", control_table, condition, ROWS_PER_SLICE)) {
             return false;
         }
-        if (my_of(db)->affected < ROWS_PER_SLICE) {
+        if (my_of(db)->last.affected < ROWS_PER_SLICE) {
             return true;
         }
         if (first && !truncate_if_all_goes(db, control_table, condition, err)) {
@@ -163,7 +166,7 @@ const struct driver mysql_driver = {
             .adds_columns_blindly = true,
             .default_schema = "main",
             .ignores_case = true,
-            .longest_name = 64,
+            .longest_name = LONGEST_NAME,
             .name_quote = '`',
             .escape_string_prefix = "",
             .blob_opening = "x'",

@@ -51,7 +51,7 @@ bool field_describe(int type, struct cursor *metadata, struct field *field)
     case MY_DATETIME:
     case MY_TIME:
         field->scale = cursor_u8(metadata);
-        return field->scale <= MOST_FRACTION_DIGITS_OF_TIME;
+        return field->scale <= MOST_TIME_DIGITS;
     case MY_DECIMAL:
         field->size = cursor_u8(metadata);
         field->scale = cursor_u8(metadata);
@@ -247,10 +247,8 @@ static struct value decode_string(const struct field *field, const struct column
         if (*value.at == 0) {
             cursor_u8(&value);
         } else {
-            size_t length = 0;
-            const char *bytes = packed_inflate(&value, arena, &length);
-            value = cursor_over(bytes, bytes != NULL ? length : 0);
-            in->overrun |= bytes == NULL;
+            packed_inflate(&value, arena);
+            in->overrun |= value.overrun;
         }
     }
     return value_bytes(VALUE_BLOB, value.at, value.remaining);

@@ -4,6 +4,7 @@
 
 #include "drivers/mysql/packed.h"
 #include "drivers/mysql/statement.h"
+#include "drivers/mysql/tokens.h"
 #include "drivers/mysql/wire.h"
 
 void group_init(struct group *group, struct watch *watch, const char *database)
@@ -52,9 +53,14 @@ static bool fail_to_decode(int type, struct error *err)
     return error_hint(err, "reload the set with `spillway set alter CONTROL SET --refresh`, and report this");
 }
 
+static bool same_name(const struct group *group, const char *a, const char *b)
+{
+    return (group->watch->ignores_case ? strcasecmp(a, b) : strcmp(a, b)) == 0;
+}
+
 static bool is_our_database(const struct group *group, const char *name)
 {
-    return (group->watch->ignores_case ? strcasecmp(name, group->database) : strcmp(name, group->database)) == 0;
+    return same_name(group, name, group->database);
 }
 
 static bool add_record(struct group *group, const struct watched *table, struct record record, struct cursor body,
@@ -95,9 +101,7 @@ static void take_claim(struct group *group, bool is_compressed, struct cursor in
     size_t bitmap = (wire_packed(&in) + 7) / 8;
     cursor_bytes(&in, 2 * bitmap); /* the columns that the old and the new rows have */
     if (is_compressed) {
-        size_t length = 0;
-        const char *bytes = packed_inflate(&in, &group->state.arena, &length);
-        in = cursor_over(bytes != NULL ? bytes : "", bytes != NULL ? length : 0);
+        packed_inflate(&in, &group->state.arena);
     }
     cursor_bytes(&in, bitmap); /* NULLs */
     struct cursor id = wire_part(&in, wire_little(&in, 2));
@@ -247,7 +251,7 @@ static void trace_name(const struct group *group, const struct statement *statem
         const struct table_name *from = &statement->tables[i];
         const struct table_name *to = &statement->tables[i + step - 1];
         if (is_our_database(group, from->database != NULL ? from->database : database) &&
-            (watch->ignores_case ? strcasecmp : strcmp)(from->name, watch->traced) == 0) {
+            same_name(group, from->name, watch->traced)) {
             bool stays = statement->renames && is_our_database(group, to->database != NULL ? to->database : database);
             watch->traced = stays ? arena_text(&watch->arena, to->name) : NULL;
         }
@@ -302,7 +306,7 @@ static bool take_statement(struct group *group, const char *database, struct cur
         state->is_opaque |= is_our_database(group, statement.argument);
         break;
     case STATEMENT_UNKNOWN:
-        state->is_opaque |= is_our_database(group, database) || statement_mentions(text, group->database);
+        state->is_opaque |= is_our_database(group, database) || token_mentions_name(text, group->database);
         break;
     case STATEMENT_HARMLESS:
         break;
@@ -329,8 +333,8 @@ static bool take_query(struct group *group, int type, struct cursor *in, struct 
     struct arena arena = {0};
     struct cursor text = *in;
     if (type == EVENT_COMPRESSED_QUERY) {
-        text.at = packed_inflate(in, &arena, &text.remaining);
-        in->overrun |= text.at == NULL;
+        packed_inflate(&text, &arena);
+        in->overrun |= text.overrun;
     }
     /* A statement that failed half-way is logged too. */
     group->state.is_opaque |= failed && is_our_database(group, database);

@@ -1,7 +1,9 @@
-/* Puts rows into a table, many to a statement. */
+#include "drivers/mysql/insert.h"
+
 #include "drivers/mysql/charset.h"
-#include "drivers/mysql/target.h"
+#include "drivers/mysql/connection.h"
 #include "drivers/mysql/types.h"
+#include "drivers/mysql/values.h"
 
 enum {
     SLICE_BYTES = 1 << 20,
@@ -89,7 +91,7 @@ static unsigned count_lost_labels(const struct mapping *mapping, struct row_list
     return count;
 }
 
-static bool run_leniently(struct db *db, struct sql *sql, struct my *outcome, struct error *err)
+static bool run_leniently(struct db *db, struct sql *sql, struct error *err)
 {
     struct error later;
     my_of(db)->personal = true;
@@ -97,8 +99,10 @@ static bool run_leniently(struct db *db, struct sql *sql, struct my *outcome, st
                      "SET @spillway_mode = @@sql_mode, sql_mode = replace(@@sql_mode, 'STRICT_ALL_TABLES', "
                      "'NO_DIR_IN_CREATE')") &&
               my_run(db, sql, err);
-    *outcome = *my_of(db);
-    return db_run(db, ok ? err : &later, "SET sql_mode = @spillway_mode") && ok;
+    struct my_outcome outcome = my_of(db)->last;
+    ok = db_run(db, ok ? err : &later, "SET sql_mode = @spillway_mode") && ok;
+    my_of(db)->last = outcome;
+    return ok;
 }
 
 /* Even in strict mode the server drops digits and spaces with only a note. */
@@ -108,9 +112,8 @@ bool my_write_rows(struct db *db, const struct mapping *mapping, struct sql *sql
     struct arena arena = {0};
     struct result warnings = {0};
     unsigned expected = count_lost_labels(mapping, rows);
-    struct my outcome;
-    bool ok = expected > 0 ? run_leniently(db, sql, &outcome, err) : my_run(db, sql, err);
-    outcome = expected > 0 ? outcome : *my_of(db);
+    bool ok = expected > 0 ? run_leniently(db, sql, err) : my_run(db, sql, err);
+    struct my_outcome outcome = my_of(db)->last;
     if (ok && expected > 0 && outcome.warnings > expected) {
         ok = error_set(err, ERROR_STOP, "the server would alter values beside an ENUM's empty one");
         error_hint(err, "give the columns the source's types");
@@ -121,8 +124,7 @@ bool my_write_rows(struct db *db, const struct mapping *mapping, struct sql *sql
             ok = error_set(err, ERROR_STOP, "%s", result_text(&warnings, i, 2));
         }
     }
-    my_of(db)->affected = outcome.affected;
-    my_of(db)->duplicates = outcome.duplicates;
+    my_of(db)->last = outcome;
     arena_free(&arena);
     sql_free(sql);
     return ok || ((err->kind == ERROR_STOP || err->kind == ERROR_CONSTRAINT) && blame_value(mapping, rows, err));
@@ -194,7 +196,7 @@ static bool try_loading(struct db *db, const struct mapping *mapping, struct row
     my->local_file = cursor_over(file.bytes, file.length);
     bool ran = my_run(db, &sql, err);
     my->local_file = (struct cursor){0};
-    *loaded = ran && my->warnings == 0 && my->affected == (int64_t)rows.count;
+    *loaded = ran && my->last.warnings == 0 && my->last.affected == (int64_t)rows.count;
     buffer_free(&file);
     sql_free(&sql);
     return *loaded || ((ran || err->kind == ERROR_STOP || err->kind == ERROR_CONSTRAINT) &&

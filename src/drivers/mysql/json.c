@@ -9,6 +9,7 @@
 
 #include "drivers/mysql/field.h"
 #include "drivers/mysql/packed.h"
+#include "drivers/mysql/types.h"
 #include "drivers/mysql/wire.h"
 
 enum json_type {
@@ -117,8 +118,7 @@ static bool add_opaque(struct buffer *out, struct cursor *in)
     if (type == FIELD_DATE) {
         packed_date((int64_t)wire_little(&data, 8), out);
     } else if (type == FIELD_OLD_TIME || type == FIELD_OLD_DATETIME || type == FIELD_OLD_TIMESTAMP) {
-        (type == FIELD_OLD_TIME ? packed_time : packed_datetime)((int64_t)wire_little(&data, 8),
-                                                                 MOST_FRACTION_DIGITS_OF_TIME, out);
+        (type == FIELD_OLD_TIME ? packed_time : packed_datetime)((int64_t)wire_little(&data, 8), MOST_TIME_DIGITS, out);
     } else {
         buffer_add_format(out, "base64:type%d:", type);
         add_base64(out, data);
@@ -218,7 +218,7 @@ static bool number_survives(const char *number)
 {
     enum {
         SURE_DIGITS = 15,
-        MOST_DIGITS = 17
+        ENOUGH_DIGITS = 17
     };
     char digits[128] = "";
     size_t count = 0;
@@ -236,8 +236,9 @@ static bool number_survives(const char *number)
         return true;
     }
     char again[32];
-    (void)snprintf(again, sizeof again, "%.*e", count <= MOST_DIGITS ? (int)count - 1 : 0, fabs(strtod(number, NULL)));
-    return count <= MOST_DIGITS && again[0] == digits[0] && memcmp(again + 2, digits + 1, count - 1) == 0;
+    (void)snprintf(again, sizeof again, "%.*e", count <= ENOUGH_DIGITS ? (int)count - 1 : 0,
+                   fabs(strtod(number, NULL)));
+    return count <= ENOUGH_DIGITS && again[0] == digits[0] && memcmp(again + 2, digits + 1, count - 1) == 0;
 }
 
 bool json_numbers_survive(struct cursor text)

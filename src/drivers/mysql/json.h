@@ -5,8 +5,7 @@
 #include "base/buffer.h"
 #include "base/cursor.h"
 
-/* Whether every number in the text would keep its digits. From text the server takes only doubles and 64-bit integers.
- */
+/* Whether every number would keep its digits. From text the server takes only doubles and 64-bit integers. */
 bool json_numbers_survive(struct cursor text);
 /* False if it is damaged. */
 MUST_CHECK bool json_to_text(struct cursor document, struct buffer *out);

@@ -7,13 +7,15 @@
 
 #include "model/batch.h"
 
+struct overlaid {
+    const struct value *key;
+    const struct value *row; /* NULL if it was deleted */
+    size_t order;
+};
+
 struct overlay {
     const struct table *table;
-    struct overlaid {
-        const struct value *key;
-        const struct value *row; /* NULL if it was deleted */
-        size_t order;
-    } * rows; /* sorted by key */
+    struct overlaid *rows; /* sorted by key */
     size_t count;
 };
 

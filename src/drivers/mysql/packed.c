@@ -3,6 +3,7 @@
 #include <time.h>
 #include <zlib.h>
 
+#include "drivers/mysql/types.h"
 #include "drivers/mysql/wire.h"
 
 enum {
@@ -73,8 +74,8 @@ static void add_clock(uint64_t packed, uint64_t hour, unsigned digits, struct bu
     add_digits(out, packed >> FRACTION_BITS & 0x3f, 2);
     if (digits > 0) {
         buffer_add_byte(out, '.');
-        add_digits(out, packed & ((1 << FRACTION_BITS) - 1), MOST_FRACTION_DIGITS_OF_TIME);
-        out->length -= MOST_FRACTION_DIGITS_OF_TIME - digits;
+        add_digits(out, packed & ((1 << FRACTION_BITS) - 1), MOST_TIME_DIGITS);
+        out->length -= MOST_TIME_DIGITS - digits;
     }
 }
 
@@ -118,7 +119,7 @@ int64_t packed_from_seconds(uint32_t seconds)
                                    parts.tm_sec);
 }
 
-char *packed_inflate(struct cursor *in, struct arena *arena, size_t *length)
+void packed_inflate(struct cursor *in, struct arena *arena)
 {
     enum {
         COMPRESSED = 0x80,
@@ -127,18 +128,19 @@ char *packed_inflate(struct cursor *in, struct arena *arena, size_t *length)
         BEST_RATIO = 1100
     };
     uint8_t header = cursor_u8(in);
-    *length = wire_big(in, header & LENGTH_BYTES);
+    size_t length = wire_big(in, header & LENGTH_BYTES);
     z_stream stream = {0};
-    if ((header & 0xf0) != COMPRESSED || *length > INT32_MAX || *length / BEST_RATIO > in->remaining ||
+    if ((header & 0xf0) != COMPRESSED || length > INT32_MAX || length / BEST_RATIO > in->remaining ||
         inflateInit2(&stream, (header & WITHOUT_WRAPPER) != 0 ? -MAX_WBITS : MAX_WBITS) != Z_OK) {
-        return NULL;
+        cursor_spoil(in);
+        return;
     }
-    char *bytes = arena_take(arena, *length + 1);
+    char *bytes = arena_take(arena, length + 1);
     stream.next_in = (Bytef *)in->at;
     stream.avail_in = (uInt)in->remaining;
     stream.next_out = (Bytef *)bytes;
-    stream.avail_out = (uInt)*length;
-    bool whole = inflate(&stream, Z_FINISH) == Z_STREAM_END && stream.total_out == *length;
+    stream.avail_out = (uInt)length;
+    bool whole = inflate(&stream, Z_FINISH) == Z_STREAM_END && stream.total_out == length;
     inflateEnd(&stream);
-    return whole ? bytes : NULL;
+    *in = (struct cursor){bytes, whole ? length : 0, !whole};
 }

@@ -5,10 +5,6 @@
 #include "base/buffer.h"
 #include "base/cursor.h"
 
-enum {
-    MOST_FRACTION_DIGITS_OF_TIME = 6
-};
-
 /* Each spoils the cursor if what it reads is damaged. */
 void packed_decimal(struct cursor *in, unsigned precision, unsigned scale, struct buffer *out);
 /* These take the clock's and the calendar's fields above 24 bits of microseconds. */
@@ -18,7 +14,7 @@ void packed_date(int64_t packed, struct buffer *out);
 /* The same from seconds since 1970, of which 0 is the zero date. */
 int64_t packed_from_seconds(uint32_t seconds);
 int64_t packed_from_parts(int year, int month, int day, int hour, int minute, int second);
-/* Inflates what MariaDB has compressed: a byte that says how, the length, and zlib's data. NULL if it is damaged. */
-char *packed_inflate(struct cursor *in, struct arena *arena, size_t *length);
+/* Makes the cursor one over what MariaDB has compressed there: a byte that says how, the length, and zlib's data. */
+void packed_inflate(struct cursor *in, struct arena *arena);
 
 #endif

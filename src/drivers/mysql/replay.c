@@ -118,10 +118,11 @@ static bool replay_rows(struct rows *rows, const struct record *record, struct e
         return true;
     }
     /* One copy of the event serves all its values. */
-    size_t length = rows->in.remaining;
-    const char *bytes = record->compressed ? packed_inflate(&rows->in, &watch->batch->arena, &length)
-                                           : arena_copy(&watch->batch->arena, rows->in.at, length);
-    rows->in = (struct cursor){bytes, bytes != NULL ? length : 0, bytes == NULL};
+    if (record->compressed) {
+        packed_inflate(&rows->in, &watch->batch->arena);
+    } else {
+        rows->in.at = arena_copy(&watch->batch->arena, rows->in.at, rows->in.remaining);
+    }
     return take_rows(rows, record, present, err);
 }
 

@@ -3,12 +3,6 @@
 #include "drivers/mysql/connection.h"
 #include "drivers/mysql/types.h"
 
-enum {
-    MOST_DIGITS = 65,
-    MOST_FRACTION_DIGITS = 30,
-    MOST_TIME_DIGITS = 6
-};
-
 static const char *type_of(const MYSQL_FIELD *field, const char *charset)
 {
     switch (field->type) {

@@ -1,6 +1,7 @@
 #include "drivers/mysql/rules.h"
 
 #include "drivers/mysql/connection.h"
+#include "drivers/mysql/describe.h"
 #include "drivers/mysql/tokens.h"
 
 static const char columns_sql[] = {
@@ -18,24 +19,16 @@ static const char triggers_sql[] = "SELECT 1, 'other', 'main', event_object_tabl
 /* The catalog's own text of a check is not SQL on every server, but what SHOW prints is. */
 static bool read_checks(struct db *db, const char *table, struct arena *arena, struct rules *rules, struct error *err)
 {
-    struct result shown;
-    if (!db_query(db, arena, &shown, err, "SHOW CREATE TABLE %N", table)) {
+    struct cursor in;
+    if (!my_show_table(db, table, arena, &in, err)) {
         return false;
     }
-    struct cursor in = cursor_over(result_value(&shown, 0, 1)->bytes, result_value(&shown, 0, 1)->length);
     for (struct token token; (token = token_next(&in)).kind != TOKEN_END;) {
         const char *name = token_is(token, "CONSTRAINT") ? token_name(token_next(&in), arena) : NULL;
         if (name != NULL ? token_skip(&in, "CHECK") : token_is(token, "CHECK")) {
-            const char *start = token_next(&in).start;
-            while (token_is(token_end_of_item(&in), ",")) {
-            }
+            const char *condition = token_take_list(&in, arena);
             *ARENA_PUSH(arena, rules->items, rules->count) =
-                (struct rule){RULE_CHECK,
-                              db->driver->dialect.default_schema,
-                              table,
-                              name,
-                              arena_copy(arena, start, (size_t)(in.at - start)),
-                              .modifier = ""};
+                (struct rule){RULE_CHECK, db->driver->dialect.default_schema, table, name, condition, .modifier = ""};
         }
     }
     return true;

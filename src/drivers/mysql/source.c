@@ -1,9 +1,9 @@
 #include "drivers/mysql/source.h"
 
 #include "base/clock.h"
-#include "base/log.h"
 #include "db/plan.h"
 #include "drivers/mysql/connection.h"
+#include "drivers/mysql/places.h"
 
 #define LOCK_PATIENCE (5 * SECOND)
 
@@ -47,18 +47,19 @@ static bool plan_forget(struct db *db, const char *log, const char *schema, cons
     return true;
 }
 
-bool my_write_mark(struct db *db, uint64_t nonce, struct error *err)
+bool my_write_mark(struct db *db, uint64_t *nonce, struct error *err)
 {
+    int64_t fresh = strtoll(text_random(15).text, NULL, 16) + 1;
+    *nonce = (uint64_t)fresh;
     return db_run(db, err, "INSERT INTO %C (id, nonce) VALUES (1, %l) ON DUPLICATE KEY UPDATE nonce = %l", MARK_TABLE,
-                  (int64_t)nonce, (int64_t)nonce);
+                  fresh, fresh);
 }
 
 static bool mark_present(struct db *db, uint32_t epoch, struct sequence *present, struct error *err)
 {
     struct arena arena = {0};
     struct log_files files;
-    bool ok = dump_find_end(db, &arena, &files, NULL, err) &&
-              my_write_mark(db, strtoull(text_random(15).text, NULL, 16), err);
+    bool ok = dump_find_end(db, &arena, &files, NULL, err) && my_write_mark(db, &(uint64_t){0}, err);
     if (ok) {
         *present = sequence_at(epoch, files.end);
     }
@@ -69,178 +70,6 @@ static bool mark_present(struct db *db, uint32_t epoch, struct sequence *present
 static bool claim(struct db *db, struct error *err)
 {
     return db_run(db, err, "UPDATE %C SET claim = claim + 1 WHERE set_id = %S", CLAIM_TABLE, db->claimant);
-}
-
-static bool read_up_to(struct stream *stream, uint64_t place, struct error *err)
-{
-    struct batch nothing = {.budget = 1};
-    bool ok = true;
-    while (ok && !stream_has_passed(stream, place)) {
-        ok = stream_await_step(stream, &nothing, err);
-    }
-    return ok;
-}
-
-/* Only the start of a file says which GTIDs came before, so a bookmark takes reading from there. */
-static bool make_bookmark(struct db *db, const struct log_files *files, uint64_t place, uint32_t epoch,
-                          struct position *position, struct error *err)
-{
-    struct stream stream;
-    stream_init(&stream, db, NULL, 0, epoch);
-    bool ok = stream_start(&stream, files, place_at(place_file(place), FIRST_EVENT_OFFSET), err) &&
-              read_up_to(&stream, place, err);
-    bookmark_to_position(&stream.binlog.reached, epoch, position);
-    stream_close(&stream);
-    return ok;
-}
-
-static bool start_log(struct db *db, const char *log, uint32_t epoch, struct position *position, struct error *err)
-{
-    (void)log;
-    struct arena arena = {0};
-    struct log_files files;
-    bool ok = my_require_settings(db, err) && dump_find_end(db, &arena, &files, NULL, err) &&
-              make_bookmark(db, &files, files.end, epoch, position, err);
-    arena_free(&arena);
-    return ok;
-}
-
-static bool find_place(struct db *db, const char *text, uint32_t epoch, struct position *position, struct error *err)
-{
-    struct arena arena = {0};
-    struct log_files files;
-    const char *colon = strrchr(text, ':');
-    int64_t offset = 0;
-    uint64_t file = colon != NULL ? place_file_named(text, (size_t)(colon - text)) : 0;
-    if (file == 0 || !text_parse_integer(colon + 1, strlen(colon + 1), &offset) || offset < FIRST_EVENT_OFFSET ||
-        offset >> OFFSET_BITS != 0) {
-        error_set(err, ERROR_USAGE, "\"%s\" is no place in a binary log", text);
-        return error_hint(err, "give FILE:POSITION, such as binlog.000012:3456");
-    }
-    uint64_t place = place_at(file, (uint64_t)offset);
-    bool ok = dump_list_files(db, &arena, &files, err);
-    bool is_there = ok && file >= files.first && place <= files.end;
-    ok = ok && (!is_there || make_bookmark(db, &files, place, epoch, position, err));
-    if (ok && (!is_there || (position->sequence.low != place && offset != FIRST_EVENT_OFFSET))) {
-        error_set(err, ERROR_STOP, "the binary log of %s %s %s", db->label,
-                  is_there ? "has no transaction that ends at" : "does not hold", text);
-        ok = error_hint(err, "give the position that the dump or backup names, while the server still has that file");
-    }
-    arena_free(&arena);
-    return ok;
-}
-
-/* A log that is no longer there proves nothing. */
-static bool find_renamed(struct db *db, const struct table *former, struct sequence since, const struct schema *tables,
-                         const struct table **found, struct error *err)
-{
-    struct arena arena = {0};
-    struct log_files files;
-    struct stream stream;
-    stream_init(&stream, db, NULL, 0, 1);
-    bool ok = dump_list_files(db, &arena, &files, err);
-    if (ok && place_file(since.low) >= files.first && since.low <= files.end) {
-        ok = stream_start(&stream, &files, place_at(place_file(since.low), FIRST_EVENT_OFFSET), err) &&
-             read_up_to(&stream, since.low, err);
-        stream.binlog.watch.traced = former->name;
-        ok = ok && read_up_to(&stream, files.end, err);
-        const char *name = stream.binlog.watch.traced;
-        *found = ok && name != NULL ? schema_find(tables, former->schema, name) : NULL;
-    }
-    stream_close(&stream);
-    arena_free(&arena);
-    return ok || err->kind == ERROR_GAP;
-}
-
-enum search {
-    SEARCH_EARLIER,
-    SEARCH_FOUND,
-    SEARCH_FAILED
-};
-
-/*
- * After a reset a server hands out the same GTIDs again. So they are believed in another server's log only with the
- * same time of commit, and in this server's only where a later file than the bookmark's starts with them.
- */
-static bool is_same_point(const struct bookmark *wanted, const struct bookmark *found, bool opens_file)
-{
-    return wanted->database == found->database && gtids_equal(&wanted->gtids, &found->gtids) &&
-           (wanted->server_id == found->server_id ? opens_file && place_file(found->place) > place_file(wanted->place)
-                                                  : opens_file || wanted->time == found->time || wanted->time == 0);
-}
-
-static bool search_file(struct db *db, const struct log_files *files, uint64_t file, const struct bookmark *wanted,
-                        struct bookmark *found, enum search *outcome, struct error *err)
-{
-    struct stream stream;
-    struct batch nothing = {.budget = 1};
-    stream_init(&stream, db, NULL, 0, 1);
-    const struct bookmark *reached = &stream.binlog.reached;
-    bool ok = stream_start(&stream, files, place_at(file, FIRST_EVENT_OFFSET), err);
-    *outcome = SEARCH_FAILED;
-    for (uint64_t seen = 0; ok && !stream_has_passed(&stream, files->end);) {
-        ok = stream_await_step(&stream, &nothing, err);
-        if (!ok || reached->place == seen) {
-            continue;
-        }
-        if (is_same_point(wanted, reached, seen == 0) || !gtids_include(&wanted->gtids, &reached->gtids)) {
-            *outcome = gtids_include(&wanted->gtids, &reached->gtids) ? SEARCH_FOUND
-                       : seen == 0                                    ? SEARCH_EARLIER
-                                                                      : SEARCH_FAILED;
-            break;
-        }
-        seen = reached->place;
-    }
-    *found = *reached;
-    found->time = wanted->time;
-    stream_close(&stream);
-    return ok;
-}
-
-static bool continues(struct db *db, const struct log_files *files, struct bookmark from, struct error *err)
-{
-    struct stream stream;
-    from.prepared = 0;
-    stream_init(&stream, db, NULL, 0, 1);
-    bool ok = stream_resume(&stream, files, &from, err);
-    stream_close(&stream);
-    return ok;
-}
-
-static bool relocate_among(struct db *db, const struct log_files *files, struct position *position, struct error *err)
-{
-    struct bookmark from;
-    struct bookmark found;
-    if (!bookmark_from_position(position, &from, err)) {
-        return false;
-    }
-    if (continues(db, files, from, err)) {
-        return true;
-    }
-    struct error gap = *err;
-    enum search outcome =
-        gap.kind == ERROR_GAP && from.gtids.known && from.gtids.count > 0 ? SEARCH_EARLIER : SEARCH_FAILED;
-    for (uint64_t file = place_file(files->end); outcome == SEARCH_EARLIER && file >= files->first; file--) {
-        if (!search_file(db, files, file, &from, &found, &outcome, err)) {
-            return false;
-        }
-    }
-    if (outcome != SEARCH_FOUND) {
-        *err = gap;
-        return false;
-    }
-    log_notice("found our position in the binary log of %s again, by its GTIDs", db->label);
-    bookmark_to_position(&found, sequence_epoch(position->sequence) + 1, position);
-    return true;
-}
-
-static bool relocate(struct db *db, struct position *position, struct error *err)
-{
-    struct arena arena = {0};
-    struct log_files files;
-    bool ok = dump_list_files(db, &arena, &files, err) && relocate_among(db, &files, position, err);
-    arena_free(&arena);
-    return ok;
 }
 
 struct my_reader {
@@ -360,13 +189,13 @@ const struct source_driver my_source_driver = {
     .plan_own_tables = plan_own_tables,
     .plan_watch = plan_watch,
     .plan_forget = plan_forget,
-    .start_log = start_log,
+    .start_log = my_start_log,
     .open_log = open_log,
-    .relocate = relocate,
+    .relocate = my_relocate,
     .mark_present = mark_present,
     .claim = claim,
     .open_snapshot = my_open_snapshot,
-    .find_renamed = find_renamed,
-    .find_place = find_place,
+    .find_renamed = my_find_renamed,
+    .find_place = my_find_place,
     .list_logs = list_logs,
 };

@@ -9,11 +9,9 @@
 
 extern const struct source_driver my_source_driver;
 
-/* Commits a mark, which every running reader answers with a position. */
-MUST_CHECK bool my_write_mark(struct db *db, uint64_t nonce, struct error *err);
-/* Adds a problem for each setting under which the log would not hold whole rows. */
-MUST_CHECK bool my_check_settings(struct db *db, struct findings *findings, struct error *err);
-/* Fails with the first of those. */
+/* Commits a mark, which every running reader answers with a position. Its nonce is new, and not 0. */
+MUST_CHECK bool my_write_mark(struct db *db, uint64_t *nonce, struct error *err);
+/* Fails if the log would not hold whole rows. */
 MUST_CHECK bool my_require_settings(struct db *db, struct error *err);
 MUST_CHECK bool my_check_source(struct db *db, const struct tap *taps, size_t count, struct findings *findings,
                                 struct error *err);

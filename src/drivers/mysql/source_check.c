@@ -2,9 +2,10 @@
 #include "base/clock.h"
 #include "db/findings.h"
 #include "drivers/mysql/connection.h"
+#include "drivers/mysql/describe.h"
 #include "drivers/mysql/grants.h"
 #include "drivers/mysql/source.h"
-#include "drivers/mysql/statement.h"
+#include "drivers/mysql/tokens.h"
 #include "drivers/mysql/types.h"
 
 static bool read_settings(struct db *db, struct arena *arena, struct result *settings, struct error *err)
@@ -15,7 +16,7 @@ static bool read_settings(struct db *db, struct arena *arena, struct result *set
                     " 'log_slave_updates', 'binlog_expire_logs_seconds')");
 }
 
-bool my_check_settings(struct db *db, struct findings *findings, struct error *err)
+static bool check_settings(struct db *db, struct findings *findings, struct error *err)
 {
     static const struct {
         const char *name;
@@ -53,7 +54,7 @@ bool my_check_settings(struct db *db, struct findings *findings, struct error *e
 bool my_require_settings(struct db *db, struct error *err)
 {
     struct findings findings = {0};
-    bool ok = my_check_settings(db, &findings, err) && findings_require_none(&findings, err);
+    bool ok = check_settings(db, &findings, err) && findings_require_none(&findings, err);
     findings_free(&findings);
     return ok;
 }
@@ -205,13 +206,13 @@ static bool check_merges(struct db *db, const struct tap *taps, size_t count, st
         return false;
     }
     for (size_t i = 0; i < merges.row_count; i++) {
-        struct result shown;
-        if (!db_query(db, &findings->arena, &shown, err, "SHOW CREATE TABLE %N", result_text(&merges, i, 0))) {
+        struct cursor shown;
+        if (!my_show_table(db, result_text(&merges, i, 0), &findings->arena, &shown, err)) {
             return false;
         }
-        const char *parts = strstr(result_value(&shown, 0, 1)->bytes, " UNION=");
+        const char *parts = strstr(shown.at, " UNION=");
         for (size_t j = 0; parts != NULL && j < count; j++) {
-            if (statement_mentions(cursor_over(parts, strlen(parts)), taps[j].table->name)) {
+            if (token_mentions_name(cursor_over(parts, strlen(parts)), taps[j].table->name)) {
                 findings_add(findings, FINDING_PROBLEM,
                              "table %s can be written through the MERGE table %s, which the binary log does not show",
                              taps[j].table->label, result_text(&merges, i, 0));
@@ -232,7 +233,7 @@ bool my_check_source(struct db *db, const struct tap *taps, size_t count, struct
         needs_locks |= taps[i].table->untransactional;
     }
     watch_free(&watch);
-    return my_check_settings(db, findings, err) && check_log_access(db, findings, err) &&
+    return check_settings(db, findings, err) && check_log_access(db, findings, err) &&
            check_keeping(db, findings, err) && check_merges(db, taps, count, findings, err) &&
            grants_check(db,
                         needs_locks ? "SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, LOCK TABLES"

@@ -101,14 +101,6 @@ static struct statement read_alter_table(struct cursor *in, bool drops_rows, str
     return statement;
 }
 
-static bool has_query(struct cursor in)
-{
-    struct token token;
-    while ((token = token_next(&in)).kind != TOKEN_END && !token_is(token, "SELECT")) {
-    }
-    return token.kind != TOKEN_END;
-}
-
 static struct statement read_definition(struct token verb, struct cursor *in, struct arena *arena)
 {
     bool destroys = !token_is(verb, "CREATE") || (token_skip(in, "OR") && token_skip(in, "REPLACE"));
@@ -126,7 +118,7 @@ static struct statement read_definition(struct token verb, struct cursor *in, st
                                                   : of_kind(STATEMENT_HARMLESS);
     }
     /* In row format the query is left out. Here it may have called a function that writes. */
-    if (token_is(verb, "CREATE") && TOKEN_IS_ANY(object, "TABLE", "TEMPORARY") && has_query(*in)) {
+    if (token_is(verb, "CREATE") && TOKEN_IS_ANY(object, "TABLE", "TEMPORARY") && token_occurs(*in, "SELECT")) {
         return of_kind(STATEMENT_UNKNOWN);
     }
     if (!destroys || !TOKEN_IS_ANY(object, "TABLE", "TABLES")) {
@@ -162,8 +154,7 @@ struct statement statement_read(struct cursor text, struct arena *arena)
     struct cursor *in = &text;
     struct token verb = token_next(in);
     if (token_is(verb, "SET") && token_skip(in, "STATEMENT")) {
-        while ((verb = token_next(in)).kind != TOKEN_END && !token_is(verb, "FOR")) {
-        }
+        token_find(in, "FOR");
         verb = token_next(in);
     }
     if (TOKEN_IS_ANY(verb, "BEGIN", "COMMIT")) {
@@ -190,16 +181,4 @@ struct statement statement_read(struct cursor text, struct arena *arena)
         verb.kind == TOKEN_END || (token_is(verb, "ANALYZE") && TOKEN_IS_ANY(peek(text), "TABLE", "TABLES")) ||
         TOKEN_IS_ANY(verb, "GRANT", "REVOKE", "FLUSH", "OPTIMIZE", "SET", "RELEASE", "INSTALL", "UNINSTALL");
     return of_kind(harmless ? STATEMENT_HARMLESS : STATEMENT_UNKNOWN);
-}
-
-bool statement_mentions(struct cursor text, const char *name)
-{
-    struct arena arena = {0};
-    bool found = false;
-    for (struct token token; !found && (token = token_next(&text)).kind != TOKEN_END;) {
-        found = (token.kind == TOKEN_WORD || token.kind == TOKEN_NAME) && token.length >= strlen(name) &&
-                token.length <= 2 * strlen(name) + 2 && strcasecmp(token_name(token, &arena), name) == 0;
-    }
-    arena_free(&arena);
-    return found;
 }

@@ -37,7 +37,5 @@ struct statement {
 };
 
 struct statement statement_read(struct cursor text, struct arena *arena);
-/* Whether the name is among its words, in any case. */
-bool statement_mentions(struct cursor text, const char *name);
 
 #endif

@@ -26,8 +26,7 @@ bool stream_resume(struct stream *stream, const struct log_files *files, const s
     }
     if (from->place > files->end ||
         (file < place_file(files->end) && (int64_t)place_offset(from->place) > files->sizes[file - files->first])) {
-        return error_set(err, ERROR_GAP,
-                         "the binary log has another history than before, as after a reset, a restore or a failover");
+        return bookmark_fail_history(err);
     }
     uint64_t start = from->prepared == 0                         ? from->last_event
                      : place_file(from->prepared) < files->first ? place_at(files->first, FIRST_EVENT_OFFSET)

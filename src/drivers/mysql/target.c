@@ -5,7 +5,10 @@
  */
 #include "drivers/mysql/target.h"
 
+#include "drivers/mysql/ddl.h"
+#include "drivers/mysql/insert.h"
 #include "drivers/mysql/types.h"
+#include "drivers/mysql/values.h"
 
 enum {
     MOST_KEYS = 1000,
@@ -51,12 +54,9 @@ static void add_equality(struct sql *sql, const struct mapped_column *column, co
     }
     sql_add(sql, "%N = ", target->name);
     my_add_value(sql, value, target);
-    if (exactly && target->loose_equality && column->source->form != FORM_PADDED) {
-        sql_add(sql, " AND CAST(%N AS BINARY) = CAST(CONVERT(", target->name);
-        my_add_value(sql, value, target);
-        sql_add(sql, " USING %N) AS BINARY)", target->charset);
-    } else if (exactly && target->loose_equality) {
-        sql_add(sql, " AND CAST(rtrim(%N) AS BINARY) = CAST(rtrim(CONVERT(", target->name);
+    if (exactly && target->loose_equality) {
+        const char *trim = column->source->form == FORM_PADDED ? "rtrim" : "";
+        sql_add(sql, " AND CAST(%R(%N) AS BINARY) = CAST(%R(CONVERT(", trim, target->name, trim);
         my_add_value(sql, value, target);
         sql_add(sql, " USING %N)) AS BINARY)", target->charset);
     }
@@ -121,7 +121,7 @@ static bool delete_rows(struct my_target *target, const struct my_table *table, 
         }
         sql_add(&sql, "%R", key != NULL ? ")" : "");
         ok = my_run(target->db, &sql, err);
-        *found += my_of(target->db)->affected;
+        *found += my_of(target->db)->last.affected;
     }
     sql_free(&sql);
     return ok;
@@ -161,7 +161,7 @@ static bool update_or_insert(struct my_target *target, const struct my_table *ta
         if (!my_write_rows(target->db, mapping, &sql, row, err)) {
             return false;
         }
-        *found = my_of(target->db)->affected > 0;
+        *found = my_of(target->db)->last.affected > 0;
     }
     if (!*found && !is_complete(mapping, after)) {
         error_set(err, ERROR_STOP,
@@ -230,7 +230,7 @@ static bool upsert(struct my_target *target, struct my_table *table, struct row_
     if (!my_insert(target->db, table->mapping, table->name, rows, true, err)) {
         return false;
     }
-    int64_t existing = my_of(target->db)->duplicates;
+    int64_t existing = my_of(target->db)->last.duplicates;
     *target->reworked += should_exist ? (int64_t)rows.count - existing : existing;
     return true;
 }

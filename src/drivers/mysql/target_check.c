@@ -20,9 +20,7 @@ enum {
 
 const char *my_objection_to_name(const char *name)
 {
-    enum {
-        LONGEST_NAME = 64
-    };
+
     size_t characters = 0;
     for (const char *at = name; *at != '\0'; at++) {
         characters += ((unsigned char)*at & 0xc0) != 0x80;

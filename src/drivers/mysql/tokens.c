@@ -99,6 +99,20 @@ bool token_skip(struct cursor *in, const char *word)
     return found;
 }
 
+struct token token_find(struct cursor *in, const char *word)
+{
+    struct token token;
+    do {
+        token = token_next(in);
+    } while (token.kind != TOKEN_END && !token_is(token, word));
+    return token;
+}
+
+bool token_occurs(struct cursor in, const char *word)
+{
+    return token_find(&in, word).kind != TOKEN_END;
+}
+
 struct token token_end_of_item(struct cursor *in)
 {
     for (size_t depth = 0;;) {
@@ -109,6 +123,14 @@ struct token token_end_of_item(struct cursor *in)
         depth += token_is(token, "(");
         depth -= token_is(token, ")");
     }
+}
+
+char *token_take_list(struct cursor *in, struct arena *arena)
+{
+    const char *opening = token_find(in, "(").start;
+    while (token_is(token_end_of_item(in), ",")) {
+    }
+    return arena_copy(arena, opening, (size_t)(in->at - opening));
 }
 
 char *token_name(struct token token, struct arena *arena)
@@ -122,4 +144,16 @@ char *token_name(struct token token, struct arena *arena)
         i += token.start[i] == token.start[0];
     }
     return name;
+}
+
+bool token_mentions_name(struct cursor text, const char *name)
+{
+    struct arena arena = {0};
+    bool found = false;
+    for (struct token token; !found && (token = token_next(&text)).kind != TOKEN_END;) {
+        found = (token.kind == TOKEN_WORD || token.kind == TOKEN_NAME) && token.length >= strlen(name) &&
+                token.length <= 2 * strlen(name) + 2 && strcasecmp(token_name(token, &arena), name) == 0;
+    }
+    arena_free(&arena);
+    return found;
 }

@@ -27,9 +27,16 @@ bool token_is_any(struct token token, const char *const *words);
 #define TOKEN_IS_ANY(token, ...) token_is_any((token), (const char *const[]){__VA_ARGS__, NULL})
 /* Takes the next token if it is that one. */
 bool token_skip(struct cursor *in, const char *word);
+/* Moves past the next such token, or to the end. Returns what it stopped at. */
+struct token token_find(struct cursor *in, const char *word);
+bool token_occurs(struct cursor in, const char *word);
 /* Moves past the next comma, or the closing parenthesis, that is in no other parentheses. Returns that token. */
 struct token token_end_of_item(struct cursor *in);
+/* Moves past the next list in parentheses, and returns it with them. */
+char *token_take_list(struct cursor *in, struct arena *arena);
 /* The name that it spells. */
 char *token_name(struct token token, struct arena *arena);
+/* Whether the name is among its words, quoted or not, in any case. */
+bool token_mentions_name(struct cursor text, const char *name);
 
 #endif

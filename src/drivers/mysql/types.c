@@ -1,19 +1,13 @@
 #include "drivers/mysql/types.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <xxhash.h>
 
-#include "drivers/mysql/charset.h"
-#include "drivers/mysql/json.h"
-#include "drivers/mysql/statement.h"
-#include "model/fit.h"
+#include "drivers/mysql/tokens.h"
 
 enum {
-    MOST_DIGITS = 65,
-    MOST_FRACTION_DIGITS = 30,
+
     LONGEST_VARCHAR = 255, /* longer ones would soon use up a row's room */
-    CHARACTER_BYTES = 4
 };
 
 static const struct known_type {
@@ -64,7 +58,7 @@ static bool ends_with(const char *text, const char *ending)
     return strlen(text) >= strlen(ending) && text_equal(text + strlen(text) - strlen(ending), ending);
 }
 
-bool my_collation_is_exact(const char *collation)
+static bool collation_is_exact(const char *collation)
 {
     return collation == NULL || text_equal(collation, "binary") || ends_with(collation, "_nopad_bin") ||
            ends_with(collation, "_0900_bin");
@@ -103,7 +97,7 @@ void my_describe_type(const struct my_declaration *declared, struct arena *arena
     column->collation = has_charset ? declared->collation : NULL;
     /* A CHAR has no spaces at its end that a collation could ignore. */
     column->loose_equality =
-        !my_collation_is_exact(column->collation) && !(known->type == MY_CHAR && ends_with(column->collation, "_bin"));
+        !collation_is_exact(column->collation) && !(known->type == MY_CHAR && ends_with(column->collation, "_bin"));
     column->type = has_charset ? arena_format(arena, "%s COLLATE %s", declared->column_type, declared->collation)
                                : declared->column_type;
     column->type_id = known->type | (has_charset ? XXH32(declared->charset, strlen(declared->charset), 0) << 8 : 0);
@@ -126,11 +120,11 @@ bool my_depends_on_zone(const struct table *table, const struct column *column)
         return false;
     }
     struct cursor expression = cursor_over(column->expression, strlen(column->expression));
-    bool depends = my_type_of(column) == MY_TIMESTAMP || statement_mentions(expression, "from_unixtime") ||
-                   statement_mentions(expression, "unix_timestamp");
+    bool depends = my_type_of(column) == MY_TIMESTAMP || token_mentions_name(expression, "from_unixtime") ||
+                   token_mentions_name(expression, "unix_timestamp");
     for (size_t i = 0; i < table->column_count; i++) {
         depends |=
-            my_type_of(&table->columns[i]) == MY_TIMESTAMP && statement_mentions(expression, table->columns[i].name);
+            my_type_of(&table->columns[i]) == MY_TIMESTAMP && token_mentions_name(expression, table->columns[i].name);
     }
     return depends;
 }
@@ -202,148 +196,4 @@ bool my_alters_values(const struct column *target, const struct column *source, 
         return !(same_engine && type == my_type_of(source)) && !(type == MY_UUID && source->form == FORM_UUID);
     }
     return target->rounds || (target->kind == KIND_REAL && source->kind == KIND_DECIMAL && source->bounded);
-}
-
-static const char *objection_to_time(const struct value *value, const struct column *target)
-{
-    struct moment moment;
-    if (value->tag != VALUE_TEXT || !moment_parse(value->bytes, value->length, &moment) ||
-        moment.has_date == (target->form == FORM_DURATION)) {
-        return "it is not a date or a time of that type";
-    }
-    if (moment.fraction_digits > target->scale || (target->form == FORM_DATE && moment.has_time)) {
-        return "it would be rounded";
-    }
-    return NULL;
-}
-
-static const char *objection_to_text(const struct value *value, const struct mapped_column *column)
-{
-    const struct column *target = column->target;
-    if (!value_has_bytes(value)) {
-        return NULL;
-    }
-    if (value->tag == VALUE_BLOB) {
-        return text_equal(column->source->charset, target->charset) && target->charset != NULL
-                   ? NULL
-                   : "it is not text of that character set";
-    }
-    if (column->source->charset == NULL && !text_is_utf8(value->bytes, value->length)) {
-        return "it is not valid UTF-8";
-    }
-    if (target->form == FORM_JSON && !json_numbers_survive(cursor_over(value->bytes, value->length))) {
-        return "a decimal in it would be rounded";
-    }
-    if (target->form == FORM_PADDED && column->source->form != FORM_PADDED && value->length > 0 &&
-        value->bytes[value->length - 1] == ' ') {
-        return "the spaces at its end would be dropped";
-    }
-    return fit_length(value, target);
-}
-
-static const char *objection_to_number(const struct value *value, const struct mapped_column *column)
-{
-    enum {
-        FIRST_YEAR = 1901,
-        LAST_YEAR = 2155
-    };
-    if (value_has_bytes(value) && (value->tag == VALUE_BLOB || !mapped_column_carries_decimals(column))) {
-        return "it is not a number";
-    }
-    if (value->tag == VALUE_REAL && !isfinite(value->real)) {
-        return "it is not a finite number";
-    }
-    if (my_type_of(column->target) == MY_YEAR &&
-        (value->tag != VALUE_INTEGER ||
-         (value->integer != 0 && (value->integer < FIRST_YEAR || value->integer > LAST_YEAR)))) {
-        return "it is out of range";
-    }
-    return fit_number(value, column->target);
-}
-
-const char *my_objection(const struct value *value, const struct mapped_column *column)
-{
-    const struct column *target = column->target;
-    switch (target->kind) {
-    case KIND_TIME:
-        return objection_to_time(value, target);
-    case KIND_TEXT:
-    case KIND_OTHER:
-        return objection_to_text(value, column);
-    case KIND_BLOB:
-        return !value_has_bytes(value)                                       ? "it is a number"
-               : target->form == FORM_PADDED && value->length < target->size ? "it would be padded"
-                                                                             : fit_length(value, target);
-    default:
-        return objection_to_number(value, column);
-    }
-}
-
-/* The same escapes serve in a string and in LOAD DATA. */
-static void add_escaped(struct buffer *out, const char *bytes, size_t length)
-{
-    static const char escapes[256] = {['\\'] = '\\', ['\''] = '\'', ['\n'] = 'n', ['\t'] = 't', [0] = '0'};
-    for (size_t start = 0, end = 0; start < length; start = end + 1) {
-        for (end = start; end < length && escapes[(unsigned char)bytes[end]] == 0; end++) {
-        }
-        buffer_add(out, bytes + start, end - start);
-        if (end < length) {
-            buffer_add(out, (char[]){'\\', escapes[(unsigned char)bytes[end]]}, 2);
-        }
-    }
-}
-
-void my_add_field(struct buffer *out, const struct value *value, const struct column *column)
-{
-    struct moment moment;
-    if (!value_has_data(value)) {
-        buffer_add_text(out, "\\N");
-    } else if (value->tag == VALUE_REAL) {
-        buffer_add_text(out, text_of_real(column->form == FORM_SINGLE ? (float)value->real : value->real).text);
-    } else if (value->tag == VALUE_INTEGER && value->integer == 0 && my_type_of(column) == MY_YEAR) {
-        buffer_add_text(out, "0000"); /* as text, 0 is the year 2000 */
-    } else if (value->tag == VALUE_INTEGER) {
-        buffer_add_text(
-            out, (column->kind == KIND_TIME ? text_of_time(value->integer) : text_of_integer(value->integer)).text);
-    } else {
-        bool is_time = column->kind == KIND_TIME && moment_parse(value->bytes, value->length, &moment);
-        add_escaped(out, value->bytes, is_time ? moment.length : value->length);
-    }
-}
-
-static bool is_plain_number(const struct value *value)
-{
-    for (size_t i = 0; i < value->length; i++) {
-        if ((value->bytes[i] < '0' || value->bytes[i] > '9') && value->bytes[i] != '.' &&
-            (i > 0 || value->bytes[i] != '-')) {
-            return false;
-        }
-    }
-    return value->length > 0;
-}
-
-/* A number in quotes, or with an exponent, would be compared as a double. */
-void my_add_value(struct sql *sql, const struct value *value, const struct column *column)
-{
-    struct buffer *out = &sql->text;
-    bool is_exact = column->kind == KIND_INTEGER || column->kind == KIND_DECIMAL;
-    if (!value_has_data(value)) {
-        buffer_add_text(out, "NULL");
-    } else if ((value->tag == VALUE_INTEGER && (is_exact || column->kind == KIND_ANY)) ||
-               (value->tag == VALUE_TEXT && is_exact && is_plain_number(value))) {
-        my_add_field(out, value, column);
-    } else if (value->tag == VALUE_BLOB && column->charset != NULL) {
-        buffer_add_format(out, "_%s x'", column->charset);
-        buffer_add_hex(out, value->bytes, value->length);
-        buffer_add_byte(out, '\'');
-    } else {
-        buffer_add_text(out, is_exact                                                ? "CAST('"
-                             : value->tag == VALUE_BLOB || column->kind == KIND_BLOB ? "_binary'"
-                                                                                     : "'");
-        my_add_field(out, value, column);
-        buffer_add_byte(out, '\'');
-        if (is_exact) {
-            sql_add(sql, " AS DECIMAL(%d,%d))", MOST_DIGITS, column->scale);
-        }
-    }
 }

@@ -31,9 +31,8 @@ struct watch {
     struct watched *tables; /* sorted by name */
     size_t count;
     bool ignores_case;
-    const char *traced; /* the present name of a table that is followed through renames; NULL once it is gone */
-                        /* Where changes go. */
-    struct batch *batch;
+    const char *traced;  /* the present name of a table that is followed through renames; NULL once it is gone */
+    struct batch *batch; /* where changes go */
     struct transaction transaction;
 };
 
