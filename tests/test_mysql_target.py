@@ -1,5 +1,7 @@
 """What is particular to MySQL as a target, and as the home of CD tables."""
 
+import pytest
+
 from tests.harness.database import numbers
 from tests.harness.pair import cd_table
 from tests.paths import DIRECT, MYSQL, POSTGRESQL, SQLITE, STAGED, mysql_only, on, within_mysql
@@ -78,3 +80,19 @@ def test_truncate_does_not_commit_its_transaction_early(pair):
     pair.source.transaction("TRUNCATE bird; INSERT INTO reading VALUES ('NaN')")
     pair.assert_stops("reading")
     assert pair.target.count("bird") == 3
+
+
+@on((MYSQL, SQLITE, STAGED))
+def test_a_removal_that_was_cut_short_is_finished(pair):
+    """DROP TABLE commits, so a kill can leave any of the control tables without the one that they are known by."""
+    pair.converge(BIRDS)
+    pair.source.execute("DROP TABLE ibmsnap_trace")
+    pair.program.run("remove", pair.source)
+    assert pair.source.objects() == [("bird", "BASE TABLE")]
+
+
+@on((MYSQL, SQLITE, STAGED))
+@pytest.mark.parametrize("kind, count", [("integer", 1015), ("char(1)", 400)])
+def test_a_table_that_is_too_wide_to_stage_is_explained(pair, kind, count):
+    pair.source.execute(f"CREATE TABLE wide({', '.join(f'c{number} {kind}' for number in range(count))})")
+    pair.sync(status=1).assert_explains("direct route")

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "base/task.h"
+#include "drivers/mysql/grants.h"
 
 enum {
     BINARY_CHARSET = 63
@@ -47,6 +48,14 @@ static const char *remedy(unsigned number, const struct error *err)
     }
     if (error_has_code(err, "22")) {
         return "change the target column's type so that it holds the value, then run this again";
+    }
+    if (number == ER_TOO_BIG_ROWSIZE || number == ER_TOO_MANY_FIELDS ||
+        (number == ER_CANT_CREATE_TABLE && strstr(err->message, "Too many columns") != NULL)) {
+        return "take fewer columns with --columns; or, if it is a CD table, which is wider than its source, take the "
+               "direct route";
+    }
+    if (number == ER_MUST_CHANGE_PASSWORD) {
+        return RENEWAL_HINT;
     }
     return number == ER_OPTION_PREVENTS_STATEMENT ? "give a server that can be written to" : "";
 }
@@ -115,7 +124,7 @@ bool my_send(struct db *db, const char *sql, size_t length, struct error *err)
     if (ok && length + 2 > my->largest_statement) {
         error_set(err, ERROR_STOP, "a row needs a statement of %s, which is more than max_allowed_packet at %s",
                   text_of_size((int64_t)length).text, db->label);
-        ok = error_hint(err, "run SET GLOBAL max_allowed_packet = 1073741824;");
+        ok = error_hint(err, "run SET GLOBAL max_allowed_packet = 1073741824 there");
     }
     if (ok) {
         my->deferred = NULL;
@@ -188,9 +197,22 @@ bool my_run(struct db *db, struct sql *sql, struct error *err)
     return ok;
 }
 
+/* Only some features need these, so the checks do not ask for them. The server's denial does not name all of them. */
+static const char *further_privilege(const char *sql, const struct error *err)
+{
+    return text_starts_with(err->message, "REFERENCES ")      ? "REFERENCES"
+           : text_starts_with(sql, "ALTER TABLE ")            ? "ALTER"
+           : text_starts_with(sql, "CREATE TEMPORARY TABLE ") ? "CREATE TEMPORARY TABLES"
+                                                              : NULL;
+}
+
 bool my_execute(struct db *db, const char *sql, struct arena *arena, struct result *result, struct error *err)
 {
-    return sql[0] == '\0' || (my_send(db, sql, strlen(sql), err) && collect(db, arena, result, err));
+    if (sql[0] == '\0' || (my_send(db, sql, strlen(sql), err) && collect(db, arena, result, err))) {
+        return true;
+    }
+    const char *privilege = further_privilege(sql, err);
+    return privilege != NULL && grants_advise(db, privilege, err);
 }
 
 bool my_begin(struct db *db, enum db_transaction kind, struct error *err)
@@ -210,7 +232,8 @@ bool my_lock_tables(struct db *db, const char *tables, struct error *err)
     struct my *my = my_of(db);
     my->deferred = NULL;
     my->personal = my->locks_tables = true;
-    return db_run(db, err, "SET autocommit = 0, lock_wait_timeout = 1; LOCK TABLES %R", tables);
+    return db_run(db, err, "SET autocommit = 0, lock_wait_timeout = 1; LOCK TABLES %R", tables) ||
+           grants_advise(db, "LOCK TABLES", err);
 }
 
 static bool unlock_tables(struct db *db, struct error *err)

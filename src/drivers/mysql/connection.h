@@ -6,6 +6,8 @@
 
 #include "db/db.h"
 
+#define RENEWAL_HINT "give the user a new password with ALTER USER"
+
 /* What the server said of a statement. */
 struct my_outcome {
     int64_t affected;

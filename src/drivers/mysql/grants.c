@@ -30,22 +30,47 @@ static bool matches(const char *pattern, const char *name)
     return (pattern[escaped] == *name || *pattern == '_') && matches(pattern + escaped + 1, name + 1);
 }
 
-/* Adds the privileges of a line of SHOW GRANTS, each between ", " and ",", if it covers the database. */
-static void add_granted(const struct value *line, const char *database, struct arena *arena, struct buffer *granted)
+struct granted {
+    struct buffer privileges; /* each between ", " and "," */
+    const char *scope;        /* the closest pattern for the database that a grant has, or NULL */
+};
+
+static size_t closeness(const char *pattern)
+{
+    return strchr(pattern, '%') != NULL ? strcspn(pattern, "%") : SIZE_MAX / 2 + strlen(pattern);
+}
+
+/* Takes a line of SHOW GRANTS, if it covers the database. */
+static void add_granted(const struct value *line, const char *database, struct arena *arena, struct granted *granted)
 {
     struct cursor in = cursor_over(line->bytes, line->length);
     if (!token_skip(&in, "GRANT")) {
         return;
     }
     const char *list = in.at;
-    struct token on;
-    while ((on = token_next(&in)).kind != TOKEN_END && !token_is(on, "ON")) {
-    }
+    struct token on = token_find(&in, "ON");
     struct token scope = token_next(&in);
-    if (token_skip(&in, ".") && token_skip(&in, "*") &&
-        (token_is(scope, "*") || matches(token_name(scope, arena), database))) {
-        buffer_add_format(granted, ",%.*s,", (int)(on.start - list - 1), list);
+    const char *pattern = token_is(scope, "*") ? NULL : token_name(scope, arena);
+    if (!token_skip(&in, ".") || !token_skip(&in, "*") || (pattern != NULL && !matches(pattern, database))) {
+        return;
     }
+    buffer_add_format(&granted->privileges, ",%.*s,", (int)(on.start - list - 1), list);
+    if (pattern != NULL && (granted->scope == NULL || closeness(pattern) > closeness(granted->scope))) {
+        granted->scope = pattern;
+    }
+}
+
+static const char *missing_from(const char *granted, const char *needed, struct arena *arena)
+{
+    struct buffer missing = {0};
+    for (const char *at = needed; strstr(granted, ", ALL PRIVILEGES,") == NULL && *at != '\0'; at += strspn(at, ", ")) {
+        int length = (int)strcspn(at, ",");
+        if (strstr(granted, arena_format(arena, ", %.*s,", length, at)) == NULL) {
+            buffer_add_format(&missing, "%s%.*s", missing.length > 0 ? ", " : "", length, at);
+        }
+        at += length;
+    }
+    return buffer_finish(&missing, arena);
 }
 
 bool grants_check(struct db *db, const char *needed, struct findings *findings, struct error *err)
@@ -55,19 +80,11 @@ bool grants_check(struct db *db, const char *needed, struct findings *findings, 
     if (!db_query(db, arena, &lines, err, "SHOW GRANTS")) {
         return false;
     }
-    struct buffer text = {0};
+    struct granted granted = {0};
     for (size_t i = 0; i < lines.row_count; i++) {
-        add_granted(result_value(&lines, i, 0), my_of(db)->database, arena, &text);
+        add_granted(result_value(&lines, i, 0), my_of(db)->database, arena, &granted);
     }
-    const char *granted = buffer_finish(&text, arena);
-    for (const char *at = needed; strstr(granted, ", ALL PRIVILEGES,") == NULL && *at != '\0'; at += strspn(at, ", ")) {
-        int length = (int)strcspn(at, ",");
-        if (strstr(granted, arena_format(arena, ", %.*s,", length, at)) == NULL) {
-            buffer_add_format(&text, "%s%.*s", text.length > 0 ? ", " : "", length, at);
-        }
-        at += length;
-    }
-    const char *missing = buffer_finish(&text, arena);
+    const char *missing = missing_from(buffer_finish(&granted.privileges, arena), needed, arena);
     const char *user = NULL;
     if (missing[0] == '\0') {
         return true;
@@ -76,7 +93,19 @@ bool grants_check(struct db *db, const char *needed, struct findings *findings, 
         return false;
     }
     findings_add(findings, FINDING_PROBLEM, "user %s lacks the privileges %s at %s", user, missing, db->label);
-    findings_fix(findings, "run %s",
-                 sql_format(db, arena, "GRANT %R ON %N.* TO %R;", missing, my_of(db)->database, user));
+    /* The server heeds only one of a user's patterns that match, so a second would hide the first or be hidden. */
+    const char *scope = granted.scope != NULL ? granted.scope : my_of(db)->database;
+    findings_fix(findings, "run %s", sql_format(db, arena, "GRANT %R ON %N.* TO %R;", missing, scope, user));
     return true;
+}
+
+bool grants_advise(struct db *db, const char *privilege, struct error *err)
+{
+    struct findings findings = {0};
+    struct error ignored;
+    if (error_has_code(err, "42501") && grants_check(db, privilege, &findings, &ignored) && findings.count > 0) {
+        error_hint(err, "%s", findings.items[0].fix);
+    }
+    findings_free(&findings);
+    return false;
 }

@@ -2,6 +2,7 @@
 
 #include <errmsg.h>
 #include <fcntl.h>
+#include <mysql/plugin_auth.h>
 #include <mysqld_error.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -14,26 +15,56 @@
 
 enum {
     OLDEST_MARIADB = 100500,
-    OLDEST_MYSQL = 80031
+    OLDEST_MYSQL = 80031,
+    AUTHENTICATION_PLUGIN = 2,
+    PLUGIN_INTERFACE = 0x0100
 };
+
+#define GREETER "spillway_greeter"
 
 static const char session_sql[] = {
 #include "drivers/mysql/sql/session.sql.inc"
 };
 
-static bool fail_to_connect(struct db *db, struct error *err)
+static bool fail_without_tls(const struct db *db, struct error *err)
 {
+    error_set(err, ERROR_STOP, "%s does not offer TLS", db->label);
+    return error_hint(err, "give the server a certificate, or leave ssl-mode out of the URL");
+}
+
+static bool fail_to_connect(struct db *db, const struct my_url *url, struct error *err)
+{
+    enum {
+        MYSQL_ACCOUNT_LOCKED = 3118,
+        TLS_DEMANDED = 3159
+    };
     MYSQL *handle = my_of(db)->handle;
+    bool offers_tls = (handle->server_capabilities & CLIENT_SSL) != 0;
     if (!task_check(err)) {
         return false;
+    }
+    if (url->tls >= TLS_REQUIRED && handle->server_capabilities != 0 && !offers_tls) {
+        return fail_without_tls(db, err);
     }
     error_set(err, ERROR_STOP, "cannot connect to %s: %s", db->label, mysql_error(handle));
     switch (mysql_errno(handle)) {
     case ER_ACCESS_DENIED_ERROR:
     case ER_ACCESS_DENIED_NO_PASSWORD_ERROR:
     case ER_HOST_NOT_PRIVILEGED:
-        return error_hint(err, "check the user's name, and give its password in the URL, in ~/.my.cnf or in the "
-                               "servers file");
+        return error_hint(err,
+                          "check the user's name, and give its password in the URL, in ~/.my.cnf or in the "
+                          "servers file%s",
+                          !offers_tls ? ""
+                          : url->tls == TLS_DISABLED
+                              ? "; an account that requires TLS needs another ssl-mode"
+                              : "; an account that requires a certificate needs ssl-cert and ssl-key");
+    case TLS_DEMANDED:
+        return error_hint(err, "leave ssl-mode=disabled out of the URL");
+    case ER_ACCOUNT_HAS_BEEN_LOCKED:
+    case MYSQL_ACCOUNT_LOCKED:
+        return error_hint(err, "unlock it with ALTER USER ... ACCOUNT UNLOCK");
+    case ER_MUST_CHANGE_PASSWORD_LOGIN:
+        return error_hint(err, RENEWAL_HINT);
     case ER_BAD_DB_ERROR:
         return error_hint(err, "check the name in the URL, or create the database (CREATE DATABASE)");
     case ER_DBACCESS_DENIED_ERROR:
@@ -45,6 +76,32 @@ static bool fail_to_connect(struct db *db, struct error *err)
         return error_hint(err, "check the host and the port, and that the server is running");
     }
 }
+
+/*
+ * Having asked for TLS, the library logs in as if it had got it, and so would send MySQL the password in the clear. An
+ * authentication plugin is the one hook between the server's greeting and that. This one offers nothing, so the server
+ * goes on to ask for the account's own.
+ */
+static int greet(MYSQL_PLUGIN_VIO *channel, MYSQL *handle)
+{
+    const struct my_url *url = NULL;
+    bool offers_tls = (handle->server_capabilities & CLIENT_SSL) != 0;
+    mysql_get_optionv(handle, MARIADB_OPT_USERDATA, GREETER, &url);
+    if ((!offers_tls && url->tls >= TLS_REQUIRED) || channel->write_packet(channel, NULL, 0) != 0) {
+        return CR_ERROR;
+    }
+    if (!offers_tls) {
+        handle->options.use_ssl = 0;
+    }
+    return CR_OK;
+}
+
+/* The library's header for this needs another that is not installed with it. */
+static struct {
+    MYSQL_CLIENT_PLUGIN_HEADER
+    int (*authenticate)(MYSQL_PLUGIN_VIO *channel, MYSQL *handle);
+} greeter = {
+    .type = AUTHENTICATION_PLUGIN, .interface_version = PLUGIN_INTERFACE, .name = GREETER, .authenticate = greet};
 
 static int await_socket(my_socket socket, my_bool for_reading, int milliseconds)
 {
@@ -100,6 +157,8 @@ static void set_options(struct my *my, const struct my_url *url)
     mysql_optionsv(handle, MYSQL_OPT_CONNECT_TIMEOUT, &seconds_to_connect);
     mysql_optionsv(handle, MYSQL_SET_CHARSET_NAME, "utf8mb4");
     mysql_optionsv(handle, MYSQL_OPT_CONNECT_ATTR_ADD, "program_name", "spillway");
+    mysql_optionsv(handle, MYSQL_DEFAULT_AUTH, GREETER);
+    mysql_optionsv(handle, MARIADB_OPT_USERDATA, GREETER, url);
     mysql_optionsv(handle, MARIADB_OPT_IO_WAIT, await_socket);
     mysql_optionsv(handle, MYSQL_OPT_LOCAL_INFILE, &local_files);
     mysql_set_local_infile_handler(handle, open_local_file, read_local_file, close_local_file, explain_local_file, my);
@@ -145,20 +204,21 @@ static bool prepare_session(struct my *my, struct error *err)
     return true;
 }
 
-static bool try_connecting(struct my *my, const struct my_url *url)
+static MYSQL *new_handle(void)
 {
-    my->handle = mysql_init(NULL);
-    if (my->handle == NULL) {
+    MYSQL *handle = mysql_init(NULL);
+    if (handle == NULL) {
         abort();
     }
-    set_options(my, url);
-    return mysql_real_connect(my->handle, url->host, url->user, url->password, url->database, url->port, url->socket,
-                              CLIENT_MULTI_STATEMENTS | CLIENT_FOUND_ROWS) != NULL;
+    return handle;
 }
 
 static void start_library(void)
 {
     mysql_library_init(0, NULL, NULL);
+    MYSQL *handle = new_handle();
+    mysql_client_register_plugin(handle, (struct st_mysql_client_plugin *)&greeter);
+    mysql_close(handle);
 }
 
 bool my_open(struct db *db, enum db_access access, struct error *err)
@@ -173,20 +233,15 @@ bool my_open(struct db *db, enum db_access access, struct error *err)
     pthread_once(&once, start_library);
     my->database = url.database;
     my->largest_statement = SIZE_MAX;
-    bool connected = try_connecting(my, &url);
-    /* Having asked for TLS, the library authenticates as if it had got it. */
-    if (!connected && url.tls == TLS_PREFERRED && mysql_errno(my->handle) == ER_ACCESS_DENIED_ERROR &&
-        (my->handle->server_capabilities & CLIENT_SSL) == 0) {
-        mysql_close(my->handle);
-        url.tls = TLS_DISABLED;
-        connected = try_connecting(my, &url);
+    my->handle = new_handle();
+    set_options(my, &url);
+    if (mysql_real_connect(my->handle, url.host, url.user, url.password, url.database, url.port, url.socket,
+                           CLIENT_MULTI_STATEMENTS | CLIENT_FOUND_ROWS) == NULL) {
+        return fail_to_connect(db, &url, err);
     }
-    if (!connected) {
-        return fail_to_connect(db, err);
-    }
+    /* A default-auth in an option file takes the greeter's place. */
     if (url.tls >= TLS_REQUIRED && mysql_get_ssl_cipher(my->handle) == NULL) {
-        error_set(err, ERROR_STOP, "%s does not offer TLS", db->label);
-        return error_hint(err, "give the server a certificate, or leave ssl-mode out of the URL");
+        return fail_without_tls(db, err);
     }
     /* Under TLS the library asks us to wait only if the socket does not. */
     int socket = mysql_get_socket(my->handle);
