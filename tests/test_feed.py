@@ -265,3 +265,12 @@ def test_the_example(spillway):
     merged, stopped, resumed = (part.split(":\n")[1] for part in shown.split("After the"))
     assert "17.10" in merged and "rake" in merged and stopped == merged
     assert "17.10" in resumed and "rake" not in resumed
+
+
+def test_spillways_files_in_the_folder_are_private(follower):
+    follower.feed.write("east", customer(1, 1, "Ada"), commit(1, 1))
+    process = follower.start()
+    process.until(lambda: "following" in process.stderr, "the set to run")
+    files = list(follower.feed.folder.glob("feed-spillway.db*"))
+    assert follower.feed.folder / "feed-spillway.db-wal" in files
+    assert {file.stat().st_mode & 0o777 for file in files} == {0o600}

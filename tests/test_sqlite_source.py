@@ -241,3 +241,37 @@ def test_a_source_outside_wal_mode_is_loaded_and_followed_under_writes(pair):
         process.until(lambda: depot.audit(pair.target) > loaded + 30, "shipments to arrive")
     pair.await_equal(process)
     assert pair.source.value("PRAGMA journal_mode") == "delete"
+
+
+def modes(files):
+    return {file.stat().st_mode & 0o777 for file in files}
+
+
+@on((SQLITE, SQLITE, STAGED))
+def test_side_files_are_closed_to_whoever_cannot_read_the_source(pair):
+    pair.source.execute(BIRDS)
+    pair.source.path.chmod(0o644)
+    pair.source.capture.path.touch(0o644)
+    process = pair.follow()
+    files = pair.source.side_files()
+    assert len(files) == 7 and modes(files) == {0o600}
+
+    # The kill leaves the WALs. A copy may lose its mode, and a group may share the files on purpose.
+    process.kill()
+    databases = [file for file in files if not file.name.endswith("-lock")]
+    for source_mode, expected in ((0o640, 0o660), (0o600, 0o600)):
+        pair.source.path.chmod(source_mode)
+        for file in databases:
+            file.chmod(0o664)
+        pair.source.execute("UPDATE bird SET seen = seen + 1")
+        process = pair.follow()
+        assert modes(databases) == {expected}
+        process.kill()
+
+
+@on((SQLITE, SQLITE, STAGED))
+@pytest.mark.parametrize("width, words", [(2000, "only 1999"), (1999, "--columns")])
+def test_a_table_that_is_too_wide_gets_no_triggers(pair, width, words):
+    pair.source.execute(f"CREATE TABLE wide(id INTEGER PRIMARY KEY, {', '.join(f'c{n}' for n in range(1, width))})")
+    pair.sync(status=1).assert_explains(words)
+    assert pair.source.column("SELECT name FROM sqlite_schema") == ["wide"]

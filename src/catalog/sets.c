@@ -49,7 +49,6 @@ static void read_route(struct record *row, struct set *set)
 
 static void read_set(const struct result *rows, size_t i, struct arena *arena, struct set *set)
 {
-
     struct record row = {
         rows, i, 0, arena_format(arena, "ibmsnap_subs_set for set %s", result_text(rows, i, 1)), arena, &set->fault};
     set->qualifier = record_text(&row, "apply_qual");

@@ -6,8 +6,7 @@
 
 /* NULL if a name is not UTF-8. */
 const char *shape_of_table(const struct table *table, struct arena *arena);
-/* The table has its id and key, and its columns their names, types, numbers and NOT NULL. NULL if the text is no shape.
- */
+/* NULL if the text is no shape. The table has its id and key, and its columns a name, type, number and NOT NULL. */
 struct table *shape_to_table(const char *shape, const char *schema, const char *name, struct arena *arena);
 
 #endif

@@ -4,16 +4,6 @@
 
 #include "drivers/sqlite/statement.h"
 
-static bool has_conflict_clause(const struct shape *shape)
-{
-    for (size_t i = 0; i < shape->definition.count; i++) {
-        if (sqlite_token_is(shape->definition, i, "CONFLICT")) {
-            return true;
-        }
-    }
-    return false;
-}
-
 const struct mapped_column *sqlite_mapped_column(const struct mapping *mapping, const char *name)
 {
     for (size_t i = 0; i < mapping->column_count; i++) {
@@ -29,7 +19,7 @@ struct binding sqlite_binding_for(struct sqlite_db *connection, const struct map
 {
     struct binding binding = {.connection = connection, .mapping = mapping, .policy = ""};
     /* The table's own policy could drop rows in silence. Ours is given only then, since it also overrules triggers. */
-    if (shape != NULL && has_conflict_clause(shape)) {
+    if (shape != NULL && sqlite_tokens_find(shape->definition, 0, "CONFLICT") < shape->definition.count) {
         binding.policy = " OR ABORT";
     }
     if (shape != NULL && shape->rowid_column >= 0) {

@@ -18,9 +18,10 @@ struct binding sqlite_binding_for(struct sqlite_db *connection, const struct map
 const struct mapped_column *sqlite_mapped_column(const struct mapping *mapping, const char *name);
 /* The target's names of the mapped columns. */
 void sqlite_add_column_names(const struct binding *binding, struct sql *sql);
-/* `table` is SQL. */
+/* These two are as in struct target_driver. */
 const char *sqlite_objection(const struct value *value, const struct mapped_column *column);
 void sqlite_add_value(struct sql *sql, const struct value *value, const struct column *column);
+/* `table` is SQL. */
 void sqlite_add_insert(const struct binding *binding, const char *table, struct sql *sql);
 
 /* Refuses what SQLite would silently turn into something else. An absent value, if allowed, is bound as NULL. */

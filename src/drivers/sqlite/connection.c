@@ -111,8 +111,8 @@ static bool open_file(struct sqlite_db *connection, const char *suffix, bool may
 {
     struct db *db = &connection->db;
     connection->path = arena_format(&db->arena, "%s%s", db->label, suffix);
-    connection->is_private = suffix[0] != '\0';
-    connection->may_create = may_create || connection->is_private;
+    connection->is_private = suffix[0] != '\0' || sqlite_is_feed_store(db->label);
+    connection->may_create = may_create || suffix[0] != '\0';
     connection->patience = WRITE_PATIENCE;
     db->location = connection->path;
     return sqlite_check_path(db->label, may_create, err) && (!may_create || sqlite_check_writable(db->label, err)) &&
@@ -157,24 +157,19 @@ void sqlite_disconnect(struct sqlite_db *connection)
 
 bool sqlite_pick_up(struct sqlite_db *connection, struct error *err)
 {
-    if (!connection->missing || !sqlite3_get_autocommit(connection->handle) || !sqlite_file_exists(connection->path)) {
+    if (!connection->missing || sqlite_in_transaction(connection) || !sqlite_file_exists(connection->path)) {
         return true;
     }
     return attach(connection, false, 0, err);
 }
 
-static bool make_private(const struct sqlite_db *connection, struct error *err)
-{
-    return chmod(connection->path, PRIVATE_MODE) == 0 ||
-           error_set(err, ERROR_STOP, "cannot make %s private: %s", connection->path, strerror(errno));
-}
-
+/* mknod sets the mode without a descriptor. Where it fails, the file is empty until it has been made private. */
 static bool create_file(struct sqlite_db *connection, struct error *err)
 {
-    /* mknod sets the mode without a descriptor. SQLite gives the WAL the same mode. */
-    bool mode_is_set =
-        !connection->is_private || mknod(connection->path, S_IFREG | PRIVATE_MODE, 0) == 0 || errno == EEXIST;
-    return attach(connection, false, SQLITE_OPEN_CREATE, err) && (mode_is_set || make_private(connection, err));
+    if (connection->is_private) {
+        (void)mknod(connection->path, S_IFREG | PRIVATE_MODE, 0);
+    }
+    return attach(connection, false, SQLITE_OPEN_CREATE, err);
 }
 
 /* When two connections switch at once, one of them fails without its busy handler being asked. */
@@ -189,12 +184,17 @@ static bool switch_to_wal(struct sqlite_db *connection, struct error *err)
     return true;
 }
 
-/* A file of ours that is not in WAL mode was made by SQLite's own client, from saved SQL. */
+/*
+ * A file of ours that is not in WAL mode is new, or was made by SQLite's own client from saved SQL. One that is may
+ * have been shared on purpose, or copied without its mode.
+ */
 static bool adopt_file(struct sqlite_db *connection, struct error *err)
 {
     bool is_wal = false;
-    return !connection->is_private || (sqlite_is_wal(connection, &is_wal, err) &&
-                                       (is_wal || (make_private(connection, err) && switch_to_wal(connection, err))));
+    const char *source = connection->db.label;
+    return sqlite_is_wal(connection, &is_wal, err) &&
+           sqlite_make_private(connection->path, is_wal ? source : NULL, err) &&
+           (is_wal || switch_to_wal(connection, err));
 }
 
 bool sqlite_prepare_to_write(struct sqlite_db *connection, struct error *err)
@@ -204,9 +204,10 @@ bool sqlite_prepare_to_write(struct sqlite_db *connection, struct error *err)
     }
     /* An empty file may be one whose creator was killed. */
     int64_t pages = 0;
-    connection->ready_to_write = (!connection->missing || create_file(connection, err)) &&
-                                 db_number(&connection->db, &pages, err, "PRAGMA page_count") &&
-                                 (pages > 0 ? adopt_file(connection, err) : switch_to_wal(connection, err));
+    connection->ready_to_write =
+        (!connection->missing || create_file(connection, err)) &&
+        db_number(&connection->db, &pages, err, "PRAGMA page_count") &&
+        (connection->is_private ? adopt_file(connection, err) : pages > 0 || switch_to_wal(connection, err));
     return connection->ready_to_write;
 }
 

@@ -52,6 +52,11 @@ static inline struct sqlite_db *sqlite_of(struct db *db)
     return (struct sqlite_db *)db;
 }
 
+static inline bool sqlite_in_transaction(const struct sqlite_db *connection)
+{
+    return !sqlite3_get_autocommit(connection->handle);
+}
+
 bool sqlite_open(struct db *db, enum db_access access, struct error *err);
 void sqlite_close(struct db *db);
 /* Another connection to db's application file or, given a suffix, a deferred one to that file of ours. */

@@ -248,9 +248,8 @@ static void add_index(struct creation *creation, const char *name, const size_t 
     sql_add(&list, "%N(", creation->request->name);
     add_column_list(&list, creation->request->source, columns, count);
     const char *indexed = sql_finish(&list, &creation->arena);
-    bool reserved = sqlite3_strnicmp(name, "sqlite_", sizeof "sqlite_" - 1) == 0;
-    const char *unique_name = arena_format(&creation->arena, "%s%s_%08" PRIx32, reserved ? "_" : "", name,
-                                           (uint32_t)sqlite_table_id(indexed));
+    const char *unique_name = arena_format(&creation->arena, "%s%s_%08" PRIx32, sqlite_is_reserved(name) ? "_" : "",
+                                           name, (uint32_t)sqlite_table_id(indexed));
     sql_add(&creation->sql, "%RCREATE INDEX IF NOT EXISTS %N ON %R)", creation->sql.text.length > 0 ? ";\n" : "",
             unique_name, indexed);
 }
@@ -271,7 +270,7 @@ static const char *indexes_of(struct creation *creation)
 static bool plan_table(struct db *db, struct sqlite_db *source, struct objects objects, struct table_request *request,
                        struct plan *plan, struct error *err)
 {
-    if (request->source->column_count == 0 || sqlite3_strnicmp(request->name, "sqlite_", sizeof "sqlite_" - 1) == 0) {
+    if (request->source->column_count == 0 || sqlite_is_reserved(request->name)) {
         error_set(err, ERROR_STOP, "SQLite cannot have the table %s: %s", request->name,
                   request->source->column_count == 0 ? "it has no columns" : "such names are reserved");
         return error_hint(err, "leave it out with --exclude");
@@ -296,7 +295,6 @@ static bool plan_table(struct db *db, struct sqlite_db *source, struct objects o
 bool sqlite_plan_tables(struct db *db, struct db *source_db, struct table_request *requests, size_t count,
                         struct plan *plan, struct error *err)
 {
-
     struct sqlite_db *source = source_db != NULL && source_db->driver == db->driver ? sqlite_of(source_db) : NULL;
     struct arena arena = {0};
     struct objects objects = {0};

@@ -79,8 +79,8 @@ static bool mark_internal(struct db *db, struct arena *arena, struct schema *sch
     }
     for (size_t i = 0; i < schema->count; i++) {
         struct table *table = &schema->tables[i];
-        bool internal = sqlite3_strnicmp(table->name, "sqlite_", sizeof "sqlite_" - 1) == 0 ||
-                        text_equal(table->name, RING_TABLE) || text_equal(table->name, WATCH_TABLE);
+        bool internal = sqlite_is_reserved(table->name) || text_equal(table->name, RING_TABLE) ||
+                        text_equal(table->name, WATCH_TABLE);
         for (size_t row = 0; row < shadows.row_count; row++) {
             internal = internal || text_equal(table->name, result_text(&shadows, row, 0));
         }
@@ -117,7 +117,7 @@ static bool describe_tables(struct db *db, struct arena *arena, struct schema *s
 
 bool sqlite_describe(struct db *db, struct arena *arena, struct schema *schema, struct error *err)
 {
-    if (!sqlite3_get_autocommit(sqlite_of(db)->handle)) {
+    if (sqlite_in_transaction(sqlite_of(db))) {
         return describe_tables(db, arena, schema, err);
     }
     return db_begin(db, DB_READ, err) && db_end(db, describe_tables(db, arena, schema, err), err);

@@ -10,6 +10,9 @@ enum {
     MOST_LINKS = 40
 };
 
+/* Of the files that make up one database. */
+static const char *const endings[] = {"", "-wal", "-shm"};
+
 const char *sqlite_folder_of(const char *path, struct arena *arena)
 {
     const char *slash = strrchr(path, '/');
@@ -119,9 +122,43 @@ bool sqlite_check_writable(const char *path, struct error *err)
     return check_folder(path, err);
 }
 
+bool sqlite_is_feed_store(const char *path)
+{
+    return text_equal(strrchr(path, '/'), "/feed-spillway.db");
+}
+
+/* What a file with that status may grant without letting in anyone whom the source keeps out. */
+static mode_t widest_mode(const struct stat *file, const char *source)
+{
+    struct stat status;
+    if (source == NULL || stat(source, &status) != 0) {
+        return S_IRWXU;
+    }
+    bool group_reads = status.st_mode & S_IRGRP;
+    bool all_read = group_reads && (status.st_mode & S_IROTH);
+    return S_IRWXU | (all_read ? S_IRWXG | S_IRWXO : group_reads && file->st_gid == status.st_gid ? S_IRWXG : 0);
+}
+
+bool sqlite_make_private(const char *path, const char *source, struct error *err)
+{
+    struct arena arena = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < COUNT_OF(endings); i++) {
+        const char *file = arena_format(&arena, "%s%s", path, endings[i]);
+        struct stat status;
+        mode_t excess = stat(file, &status) == 0 ? status.st_mode & ACCESSPERMS & ~widest_mode(&status, source) : 0;
+        if (excess != 0 && chmod(file, status.st_mode & ACCESSPERMS & ~excess) != 0 && errno != ENOENT) {
+            error_set(err, ERROR_STOP, "cannot make %s private: %s", file, strerror(errno));
+            ok = error_hint(err, "it holds the source's rows: run as its owner, or have the owner chmod it to 600");
+        }
+    }
+    arena_free(&arena);
+    return ok;
+}
+
 void sqlite_plan_deletion(struct db *db, const char *suffix, struct plan *plan)
 {
-    static const char *const endings[] = {"", "-wal", "-shm"};
+
     bool exists = false;
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
         exists = exists || sqlite_file_exists(arena_format(&plan->arena, "%s%s%s", db->label, suffix, endings[i]));

@@ -19,6 +19,10 @@ bool sqlite_file_exists(const char *path);
 MUST_CHECK bool sqlite_check_path(const char *path, bool may_create, struct error *err);
 /* Checks the folder too, since SQLite keeps its own journal there. */
 MUST_CHECK bool sqlite_check_writable(const char *path, struct error *err);
+/* A feed keeps its tables in a database that is ours, although it stands beside no other. */
+bool sqlite_is_feed_store(const char *path);
+/* Closes a database of ours, with its WAL, to all who cannot read the source; or to all but its owner, given NULL. */
+MUST_CHECK bool sqlite_make_private(const char *path, const char *source, struct error *err);
 /* Plans to delete a database beside db's, with its WAL, if anything of it exists. */
 void sqlite_plan_deletion(struct db *db, const char *suffix, struct plan *plan);
 

@@ -478,7 +478,7 @@ static struct harvest blank_harvest(struct harvester *harvester, const struct ha
                             .journal = bench->journal,
                             .request = request,
                             .writer = {.journal = bench->journal},
-                            .is_within = !sqlite3_get_autocommit(bench->application->handle)};
+                            .is_within = sqlite_in_transaction(bench->application)};
 }
 
 static bool repair(const struct harvest *harvest, struct error *err)

@@ -58,6 +58,14 @@ bool sqlite_check_readable(struct sqlite_db *connection, const struct shape *sha
         (void)snprintf(err->code, sizeof err->code, CODE_CANNOT_COMPILE);
         return error_hint(err, "rename one of them, or leave the table out");
     }
+    /* A row is read together with its address. */
+    size_t most = (size_t)sqlite3_limit(connection->handle, SQLITE_LIMIT_COLUMN, -1) - shape->address.count;
+    if (shape->table.column_count > most) {
+        error_set(err, ERROR_STOP, "table %s has %zu columns, and SQLite can read only %zu beside its key", name,
+                  shape->table.column_count, most);
+        (void)snprintf(err->code, sizeof err->code, CODE_CANNOT_COMPILE);
+        return error_hint(err, "split the table, or leave it out");
+    }
     struct sql sql = {.db = &connection->db};
     sql_add(&sql, "SELECT * FROM main.%N ORDER BY ", name);
     for (size_t i = 0; i < shape->address.count; i++) {
@@ -212,8 +220,7 @@ static void require_columns(struct inspector *inspector, const struct table *tab
     sql_add(sql, " FROM %N t WHERE (SELECT key%z FROM " RING_TABLE ") LIMIT 0", table->name, key_count);
 }
 
-/* The newest trigger fires first. Ours must, because one of the application's can end the statement or skip the rest.
- */
+/* The newest trigger fires first. Ours must, as one of the application's can end the statement or skip the rest. */
 static void require_triggers(struct inspector *inspector, const struct shape *shape)
 {
     struct objects objects = sqlite_objects_of(inspector->found->objects, shape->table.name);
@@ -330,10 +337,10 @@ bool sqlite_plan_watch(struct db *db, const char *log, const struct tap *taps, s
     struct arena arena = {0};
     struct installation found = {0};
     struct watch wanted = {log, taps, count, plan->follows_deferred};
-    bool in_transaction = !sqlite3_get_autocommit(sqlite_of(db)->handle);
-    bool ok = in_transaction ? sqlite_inspect(sqlite_of(db), &wanted, &arena, &found, err)
-                             : db_begin(db, DB_READ, err) &&
-                                   db_end(db, sqlite_inspect(sqlite_of(db), &wanted, &arena, &found, err), err);
+    bool ok = sqlite_in_transaction(sqlite_of(db))
+                  ? sqlite_inspect(sqlite_of(db), &wanted, &arena, &found, err)
+                  : db_begin(db, DB_READ, err) &&
+                        db_end(db, sqlite_inspect(sqlite_of(db), &wanted, &arena, &found, err), err);
     for (size_t i = 0; ok && i < found.repair_count; i++) {
         plan_add(plan, STEP_ALONE, db, found.repairs[i]);
     }

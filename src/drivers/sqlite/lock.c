@@ -14,9 +14,7 @@
 
 static struct flock byte_for(const char *scope, const char *name, short type)
 {
-    struct value outer = value_bytes(VALUE_TEXT, scope, strlen(scope));
-    struct value inner = value_bytes(VALUE_TEXT, name, strlen(name));
-    uint64_t hash = value_hash(&inner, value_hash(&outer, 0));
+    uint64_t hash = text_hash(name, text_hash(scope, 0));
     return (struct flock){
         .l_type = type, .l_whence = SEEK_SET, .l_start = (off_t)(hash >> (66 - 8 * sizeof(off_t))), .l_len = 1};
 }

@@ -32,8 +32,7 @@ static bool refresh_copies(struct sqlite_db *connection, struct arena *arena, st
     uint64_t hash = 0;
     for (size_t i = 0; i < objects.count; i++) {
         const struct object *object = &objects.items[i];
-        struct value text = value_bytes(VALUE_TEXT, object->sql, strlen(object->sql));
-        hash = sqlite_is_our_trigger(object) ? value_hash(&text, hash) : hash;
+        hash = sqlite_is_our_trigger(object) ? text_hash(object->sql, hash) : hash;
     }
     if (connection->mirror.current && hash == connection->mirror.hash) {
         return true;

@@ -33,6 +33,12 @@ static inline bool object_is(const struct object *object, const char *type)
     return text_equal(object->type, type);
 }
 
+/* SQLite keeps such names for its own objects. */
+static inline bool sqlite_is_reserved(const char *name)
+{
+    return sqlite3_strnicmp(name, "sqlite_", sizeof "sqlite_" - 1) == 0;
+}
+
 /* A table that is neither a view nor virtual. */
 static inline bool object_is_stored_table(const struct object *object)
 {

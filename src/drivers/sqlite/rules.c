@@ -26,19 +26,10 @@ static struct rule *add_rule(const struct reading *reading, enum rule_kind kind,
     return rule;
 }
 
-/* The index of the first such keyword from there on, or the count. */
-static size_t find_word(struct tokens tokens, size_t from, const char *word)
-{
-    while (from < tokens.count && !sqlite_token_is(tokens, from, word)) {
-        from++;
-    }
-    return from;
-}
-
 /* The index of the parenthesis that closes the first one from there on. */
 static size_t find_closing(struct tokens tokens, size_t from)
 {
-    size_t at = find_word(tokens, from, "(");
+    size_t at = sqlite_tokens_find(tokens, from, "(");
     for (int depth = 1; depth > 0 && at + 1 < tokens.count;) {
         at++;
         depth += sqlite_token_is(tokens, at, "(") - sqlite_token_is(tokens, at, ")");
@@ -60,7 +51,7 @@ static void read_index(const struct reading *reading, const struct index_shape *
         }
     }
     struct tokens written = sqlite_tokenize(index->sql, reading->arena);
-    size_t opening = find_word(written, 0, "(");
+    size_t opening = sqlite_tokens_find(written, 0, "(");
     const char *columns = sql_finish(&collated, reading->arena);
     if (!is_plain) {
         rule->kind = RULE_INDEX;
@@ -77,7 +68,7 @@ static void read_definition(const struct reading *reading)
 {
     const struct shape *shape = reading->shape;
     struct tokens tokens = shape->definition;
-    for (size_t at = 0; (at = find_word(tokens, at + 1, "CHECK")) < tokens.count;) {
+    for (size_t at = 0; (at = sqlite_tokens_find(tokens, at + 1, "CHECK")) < tokens.count;) {
         bool is_named = at >= 2 && sqlite_token_is(tokens, at - 2, "CONSTRAINT");
         const char *name = is_named ? sqlite_token_name(&tokens.items[at - 1], reading->arena) : NULL;
         struct tokens condition = {tokens.items + at + 1, find_closing(tokens, at) - at};
@@ -104,9 +95,9 @@ static bool read_references(const struct reading *reading, struct db *db, struct
         return false;
     }
     rules_take(reading->rules, &rows, reading->arena);
-    for (size_t i = first, at = find_word(tokens, 0, "REFERENCES"); i < reading->rules->count; i++) {
-        size_t clause = find_word(tokens, at, "DEFERRABLE");
-        at = find_word(tokens, at + 1, "REFERENCES");
+    for (size_t i = first, at = sqlite_tokens_find(tokens, 0, "REFERENCES"); i < reading->rules->count; i++) {
+        size_t clause = sqlite_tokens_find(tokens, at, "DEFERRABLE");
+        at = sqlite_tokens_find(tokens, at + 1, "REFERENCES");
         if (clause < at && !sqlite_token_is(tokens, clause - 1, "NOT") &&
             sqlite_token_is(tokens, clause + 2, "DEFERRED")) {
             reading->rules->items[i].modifier = "DEFERRABLE INITIALLY DEFERRED";
@@ -176,8 +167,8 @@ static void add_counter(struct sql *sql, const struct rule_request *request, con
 {
     const char *table = request->rule.table;
     struct tokens tokens = sqlite_tokenize(written, arena);
-    if (find_word(tokens, 0, "AUTOINCREMENT") == tokens.count) {
-        size_t last = find_word(tokens, 0, "PRIMARY") + 1;
+    if (sqlite_tokens_find(tokens, 0, "AUTOINCREMENT") == tokens.count) {
+        size_t last = sqlite_tokens_find(tokens, 0, "PRIMARY") + 1;
         last = sqlite_token_is(tokens, last + 1, "(") ? find_closing(tokens, last) - 1 : last;
         last += sqlite_token_is(tokens, last + 1, "ASC");
         last += sqlite_token_is(tokens, last + 1, "ON") ? 3 : 0;

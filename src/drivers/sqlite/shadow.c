@@ -137,8 +137,7 @@ static struct value encoded(const struct value *values, size_t count, struct buf
 /* The engine itself says what a default becomes in a column of that affinity. */
 static bool add_default(struct shadow *shadow, size_t column, struct buffer *tail, struct error *err)
 {
-    static const char *const types[] = {
-        [AFFINITY_NONE] = "", [AFFINITY_TEXT] = "TEXT", [AFFINITY_NUMERIC] = "NUMERIC", [AFFINITY_REAL] = "REAL"};
+    const char *type = shadow->shape->table.columns[column].staged_type;
     const char *sql = shadow->shape->columns[column].default_sql;
     int affinity = (int)shadow->shape->table.columns[column].type_id;
     struct db *db = &shadow->bench->journal->db;
@@ -146,7 +145,7 @@ static bool add_default(struct shadow *shadow, size_t column, struct buffer *tai
     struct result row = {0};
     struct error ignored;
     bool ok = db_run(db, err, "CREATE TEMP TABLE IF NOT EXISTS default_%d(value %R); DELETE FROM temp.default_%d",
-                     affinity, types[affinity], affinity);
+                     affinity, type, affinity);
     bool is_known = ok && sql != NULL &&
                     db_query(db, &arena, &row, &ignored,
                              "INSERT INTO temp.default_%d SELECT (%R\n); SELECT value FROM temp.default_%d", affinity,

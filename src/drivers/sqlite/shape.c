@@ -44,10 +44,8 @@ void sqlite_classify(struct column *column, bool strict)
 static void read_options(struct shape *shape)
 {
     struct tokens options = sqlite_tokens_tail(shape->definition);
-    for (size_t i = 0; i < options.count; i++) {
-        shape->without_rowid = shape->without_rowid || sqlite_token_is(options, i, "WITHOUT");
-        shape->strict = shape->strict || sqlite_token_is(options, i, "STRICT");
-    }
+    shape->without_rowid = sqlite_tokens_find(options, 0, "WITHOUT") < options.count;
+    shape->strict = sqlite_tokens_find(options, 0, "STRICT") < options.count;
 }
 
 /* By insertion, since a key that names a column twice leaves holes in the numbering. */

@@ -24,7 +24,7 @@ static bool check_table(struct sqlite_db *connection, struct objects objects, co
                         struct findings *findings, struct error *err)
 {
     const struct object *object = sqlite_find_table(objects, name);
-    if (!object_is_stored_table(object) || text_starts_with(name, "sqlite_")) {
+    if (!object_is_stored_table(object) || sqlite_is_reserved(name)) {
         findings_add(findings, FINDING_PROBLEM, "%s is no ordinary table of %s, so it cannot have triggers", name,
                      connection->path);
         findings_fix(findings, "leave it out");

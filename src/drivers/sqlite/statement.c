@@ -83,6 +83,12 @@ void sqlite_record_failure(struct sqlite_db *connection, struct error *err)
         set_code(err, text_starts_with(message, "duplicate column name") ? "42701"
                       : (code & 0xff) == SQLITE_ERROR                    ? CODE_CANNOT_COMPILE
                                                                          : "");
+        if (text_starts_with(message, "too many columns on")) {
+            error_record_hint(err,
+                              "a SQLite table has at most %d columns, Spillway's own and before images included: "
+                              "choose fewer with --columns",
+                              sqlite3_limit(connection->handle, SQLITE_LIMIT_COLUMN, -1));
+        }
     }
 }
 

@@ -108,9 +108,8 @@ static int64_t hash_up_to(struct objects objects, int64_t newest)
     uint64_t hash = 0;
     for (size_t i = 0; i < objects.count; i++) {
         const struct object *object = &objects.items[i];
-        struct value text = value_bytes(VALUE_TEXT, object->sql, strlen(object->sql));
         if (object->rowid <= newest) {
-            hash += value_hash(&text, (uint64_t)object->rowid << 32 ^ (uint64_t)object->root_page);
+            hash += text_hash(object->sql, (uint64_t)object->rowid << 32 ^ (uint64_t)object->root_page);
         }
     }
     return (int64_t)hash;
@@ -126,7 +125,7 @@ static bool was_only_added_to(const struct survey *survey, const struct schema_m
     int64_t statements = 0;
     for (size_t i = 0; i < objects.count; i++) {
         const struct object *object = &objects.items[i];
-        if (object->rowid <= previous->newest_object || text_starts_with(object->name, "sqlite_")) {
+        if (object->rowid <= previous->newest_object || sqlite_is_reserved(object->name)) {
             continue;
         }
         if (object_is(object, "table") && !object_is_stored_table(object)) {

@@ -87,6 +87,14 @@ bool sqlite_token_is(struct tokens tokens, size_t index, const char *text)
            strncasecmp(tokens.items[index].start, text, strlen(text)) == 0;
 }
 
+size_t sqlite_tokens_find(struct tokens tokens, size_t from, const char *text)
+{
+    while (from < tokens.count && !sqlite_token_is(tokens, from, text)) {
+        from++;
+    }
+    return from;
+}
+
 const char *sqlite_token_name(const struct token *token, struct arena *arena)
 {
     if (token->kind != TOKEN_QUOTED_NAME && token->kind != TOKEN_STRING) {
@@ -101,7 +109,7 @@ const char *sqlite_token_name(const struct token *token, struct arena *arena)
 }
 
 /* The index of the first such token outside parentheses, or the count. */
-static size_t find(struct tokens tokens, const char *text)
+static size_t find_outermost(struct tokens tokens, const char *text)
 {
     int depth = 0;
     for (size_t i = 0; i < tokens.count; i++) {
@@ -115,18 +123,18 @@ static size_t find(struct tokens tokens, const char *text)
 
 struct tokens sqlite_tokens_after(struct tokens tokens, const char *text)
 {
-    size_t next = find(tokens, text) + 1;
+    size_t next = find_outermost(tokens, text) + 1;
     return next < tokens.count ? (struct tokens){tokens.items + next, tokens.count - next} : (struct tokens){0};
 }
 
 struct tokens sqlite_tokens_item(struct tokens tokens, size_t index)
 {
     tokens = sqlite_tokens_after(tokens, "(");
-    tokens.count = find(tokens, ")");
+    tokens.count = find_outermost(tokens, ")");
     for (; index > 0; index--) {
         tokens = sqlite_tokens_after(tokens, ",");
     }
-    tokens.count = find(tokens, ",");
+    tokens.count = find_outermost(tokens, ",");
     return tokens;
 }
 

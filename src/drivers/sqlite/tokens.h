@@ -28,6 +28,8 @@ struct tokens {
 struct tokens sqlite_tokenize(const char *text, struct arena *arena);
 /* Whether there is such a token, and it is this keyword or punctuation. */
 bool sqlite_token_is(struct tokens tokens, size_t index, const char *text);
+/* The index of the first such token from there on, at any depth; or the count. */
+size_t sqlite_tokens_find(struct tokens tokens, size_t from, const char *text);
 /* Without its quotes. */
 const char *sqlite_token_name(const struct token *token, struct arena *arena);
 /* What follows the first such keyword or punctuation outside parentheses; empty if there is none. */

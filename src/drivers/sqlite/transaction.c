@@ -55,7 +55,7 @@ bool sqlite_commit(struct db *db, const char *last_sql, struct error *err)
 {
     struct sqlite_db *connection = sqlite_of(db);
     /* SQLite rolls back by itself after some errors, and last_sql would then commit alone. */
-    if (sqlite3_get_autocommit(connection->handle)) {
+    if (!sqlite_in_transaction(connection)) {
         return error_set(err, ERROR_RETRY, "the transaction on %s was rolled back", connection->path);
     }
     if ((connection->unsettled != NULL && !sqlite_settle(connection->unsettled, err)) ||
@@ -79,7 +79,7 @@ void sqlite_rollback(struct db *db)
             sqlite3_reset(statement);
         }
     }
-    if (!sqlite3_get_autocommit(handle)) {
+    if (sqlite_in_transaction(connection)) {
         sqlite3_exec(handle, "ROLLBACK", NULL, NULL, NULL);
     }
     connection->patience = WRITE_PATIENCE;
