@@ -1,4 +1,5 @@
 #include "catalog/tables.h"
+#include "db/migration.h"
 
 struct control_column {
     const char *name;
@@ -20,6 +21,7 @@ struct control_table {
 #define LARGE "NULL" /* marks bytes that are no sequence */
 #define DEFAULT(value) "NOT NULL DEFAULT " #value
 
+/* Whatever changes these, or the form of anything that is stored in or beside them, needs a step in `migrations`. */
 // clang-format off
 static const struct control_table tables[] = {
     {CONTROL_IDENTITY, "spillway_identity", 1, COLUMNS(
@@ -324,7 +326,7 @@ static const struct control_table tables[] = {
 // clang-format on
 
 /* A group's last table is created last and dropped first, so it tells whether the group is whole. */
-bool catalog_has(struct db *db, enum control_group group, bool *found, struct error *err)
+static bool has_group(struct db *db, enum control_group group, bool *found, struct error *err)
 {
     const struct control_table *last = &tables[COUNT_OF(tables) - 1];
     while (last->group != group) {
@@ -333,10 +335,35 @@ bool catalog_has(struct db *db, enum control_group group, bool *found, struct er
     return db->driver->has_control_table(db, last->name, found, err);
 }
 
-static const char *first_row_sql(const struct db *db, const struct control_table *table, struct arena *arena)
+static bool read_version(struct db *db, int64_t *version, struct error *err)
+{
+    bool found = false;
+    *version = 0;
+    return (has_group(db, CONTROL_IDENTITY, &found, err) &&
+            (!found || db_number(db, version, err, "SELECT max(format_version) FROM %C", "spillway_identity"))) ||
+           error_wrap(err, "reading the control tables of %s", db->label);
+}
+
+static void plan_version(struct db *db, int64_t version, struct plan *plan)
+{
+    plan_sql(plan, db, "UPDATE %C SET format_version = %l", "spillway_identity", version);
+}
+
+/* A step meets any choice of the groups, and asks has_group which. */
+static migration_step *const migrations[] = {NULL};
+static const struct format control_format = {"control tables", migrations, read_version, plan_version};
+
+bool catalog_has(struct db *db, enum control_group group, bool *found, struct error *err)
+{
+    bool is_apart = !text_equal(db->location, db->label);
+    return (group != CONTROL_CAPTURE || !is_apart || format_require(&control_format, db, err)) &&
+           has_group(db, group, found, err);
+}
+
+static const char *first_row_sql(const struct db *db, const char *table, const char *row, struct arena *arena)
 {
     return sql_format(db, arena, "INSERT INTO %C %R\n    FROM (SELECT 1) one WHERE NOT EXISTS (SELECT 1 FROM %C)",
-                      table->name, table->first_row, table->name);
+                      table, row, table);
 }
 
 static void plan_table(struct db *db, const struct control_table *table, struct plan *plan)
@@ -358,7 +385,7 @@ static void plan_table(struct db *db, const struct control_table *table, struct 
     }
     sql_add(&sql, "\n)%R", db->driver->dialect.table_options);
     if (table->first_row != NULL) {
-        sql_add(&sql, ";\n%R", first_row_sql(db, table, &plan->arena));
+        sql_add(&sql, ";\n%R", first_row_sql(db, table->name, table->first_row, &plan->arena));
     }
     plan_take(plan, STEP_JOINT, db, &sql);
 }
@@ -384,7 +411,7 @@ static bool plan_first_rows(struct db *db, enum control_group group, struct plan
             return false;
         }
         if (in_use == 0) {
-            plan_add(plan, STEP_JOINT, db, first_row_sql(db, table, &plan->arena));
+            plan_add(plan, STEP_JOINT, db, first_row_sql(db, table->name, table->first_row, &plan->arena));
         }
     }
     return true;
@@ -469,18 +496,19 @@ bool catalog_read_identity(struct db *db, struct arena *arena, const char **iden
 {
     bool found = false;
     struct result result = {0};
-    if (!catalog_has(db, CONTROL_IDENTITY, &found, err) ||
+    if (!has_group(db, CONTROL_IDENTITY, &found, err) ||
         (found && !db_query(db, arena, &result, err, "SELECT format_version, server_id FROM %C ORDER BY 1 DESC",
                             "spillway_identity"))) {
         return error_wrap(err, "reading the control tables of %s", db->label);
     }
-    if (result.row_count > 0 && result_integer(&result, 0, 0) > CATALOG_FORMAT) {
-        error_set(err, ERROR_STOP, "the control tables of %s have format %d, which is newer than this program's %d",
-                  db->label, (int)result_integer(&result, 0, 0), CATALOG_FORMAT);
-        return error_hint(err, "upgrade Spillway");
-    }
-    *identity = result.row_count > 0 ? result_text(&result, 0, 1) : NULL;
-    return true;
+    *identity = result.row_count > 0 && !text_equal(result_text(&result, 0, 1), "") ? result_text(&result, 0, 1) : NULL;
+    return result.row_count == 0 || result_integer(&result, 0, 0) == format_version(&control_format) ||
+           format_require(&control_format, db, err);
+}
+
+static void plan_new_identity(struct db *db, const char *old, const char *identity, struct plan *plan)
+{
+    plan_sql(plan, db, "UPDATE %C SET server_id = %S WHERE server_id = %S", "spillway_identity", identity, old);
 }
 
 bool catalog_plan_identity(struct db *db, const char *identity, struct plan *plan, struct error *err)
@@ -491,8 +519,7 @@ bool catalog_plan_identity(struct db *db, const char *identity, struct plan *pla
     }
     if (stored != NULL) {
         if (!text_equal(stored, identity)) {
-            plan_sql(plan, db, "UPDATE %C SET server_id = %S WHERE server_id = %S", "spillway_identity", identity,
-                     stored);
+            plan_new_identity(db, stored, identity, plan);
         }
         return true;
     }
@@ -509,9 +536,11 @@ bool catalog_plan_identity(struct db *db, const char *identity, struct plan *pla
     if (!catalog_plan_create(db, CONTROL_IDENTITY, plan, err)) {
         return false;
     }
+    /* Tables that were made beforehand have a row with their version alone. */
+    plan_new_identity(db, "", identity, plan);
     /* If the database has got another identity meanwhile, the key refuses this one, and with it the whole plan. */
     plan_insert(plan, db, "spillway_identity", "format_version, server_id",
-                sql_format(db, &plan->arena, "%d, %S", CATALOG_FORMAT, identity),
+                sql_format(db, &plan->arena, "%l, %S", format_version(&control_format), identity),
                 sql_format(db, &plan->arena, "server_id = %S", identity));
     return true;
 }

@@ -4,10 +4,6 @@
 
 #include "db/plan.h"
 
-enum {
-    CATALOG_FORMAT = 1
-};
-
 /* Each group is created and dropped as a whole. */
 enum control_group {
     CONTROL_IDENTITY, /* wherever any other is */
@@ -16,6 +12,7 @@ enum control_group {
     CONTROL_TARGET,   /* at a target */
 };
 
+/* Where Capture's tables are in a file of their own, asking for them also checks that file's format. */
 MUST_CHECK bool catalog_has(struct db *db, enum control_group group, bool *found, struct error *err);
 /* Plans the group's tables and first rows, unless they exist. */
 MUST_CHECK bool catalog_plan_create(struct db *db, enum control_group group, struct plan *plan, struct error *err);
@@ -32,7 +29,7 @@ const struct table *catalog_table(const struct db *db, const char *name, struct 
 /* Maps one of our own tables onto itself, for a loader. */
 struct mapping catalog_mapping(const struct table *table, enum encoding encoding, struct arena *arena);
 
-/* The identity that we stored in the database, or NULL. Refuses control tables of a newer format. */
+/* The identity that we stored in the database, or NULL. Checks the format of the control tables first. */
 MUST_CHECK bool catalog_read_identity(struct db *db, struct arena *arena, const char **identity, struct error *err);
 /* Plans to store the identity, in place of any other. */
 MUST_CHECK bool catalog_plan_identity(struct db *db, const char *identity, struct plan *plan, struct error *err);

@@ -10,6 +10,7 @@
 #include "drivers/feed/types.h"
 
 enum {
+    FORMAT = 1, /* of the description and of the records */
     LARGEST_FILE = 4 << 20,
     MOST_LEVELS = 15,
     MOST_COLUMNS = 900, /* a CD table with before images has two for each, and SQLite allows 2,000 */
@@ -35,7 +36,7 @@ bool feed_segment_depends_on(const struct feed_segment *segment, const struct fe
     return segment->parent != NULL;
 }
 
-bool feed_names_have(const struct feed_names *names, const char *name)
+bool feed_log_list_has(const struct feed_log_list *names, const char *name)
 {
     for (size_t i = 0; i < names->count; i++) {
         if (text_equal(names->items[i], name)) {
@@ -198,7 +199,7 @@ static bool add_segment(json_t *object, struct feed_description *description, st
     return ok || error_wrap(err, "segment %s", name);
 }
 
-static bool read_logs(const json_t *root, const char *member, struct arena *arena, struct feed_names *names,
+static bool read_logs(const json_t *root, const char *member, struct arena *arena, struct feed_log_list *names,
                       struct error *err)
 {
     const json_t *list = json_object_get(root, member);
@@ -211,14 +212,27 @@ static bool read_logs(const json_t *root, const char *member, struct arena *aren
     return ok || error_set(err, ERROR_STOP, "\"%s\" must list files of the folder, as in [\"east.jsonl\"]", member);
 }
 
+/* It comes first, since a newer format may have any members. */
+static bool check_format(const json_t *root, struct error *err)
+{
+    const json_t *format = json_object_get(root, "format");
+    if (json_integer_value(format) > FORMAT) {
+        error_set(err, ERROR_STOP, "it has format %" JSON_INTEGER_FORMAT ", and this program knows none after %d",
+                  json_integer_value(format), FORMAT);
+        return error_hint(err, "upgrade Spillway here, or have the producers write format %d", FORMAT);
+    }
+    return format == NULL || json_integer_value(format) > 0 ||
+           error_set(err, ERROR_STOP, "its \"format\" must be the number %d", FORMAT);
+}
+
 static bool read_root(json_t *root, struct arena *arena, struct feed_description *description, struct error *err)
 {
-    static const char *const members[] = {"segments", "wait_for", "retired", "note", NULL};
+    static const char *const members[] = {"segments", "wait_for", "retired", "format", "note", NULL};
     const json_t *segments = json_object_get(root, "segments");
     size_t count = json_array_size(segments);
     description->tables = ARENA_NEW(arena, struct table, count);
     description->segments = ARENA_NEW(arena, struct feed_segment, count);
-    bool ok = feed_require_members(root, members, err) &&
+    bool ok = check_format(root, err) && feed_require_members(root, members, err) &&
               (count > 0 || error_set(err, ERROR_STOP, "\"segments\" must be a list of at least one"));
     for (size_t i = 0; ok && i < count; i++) {
         ok = add_segment(json_array_get(segments, i), description, arena, err);
@@ -259,5 +273,5 @@ bool feed_description_read(const char *folder, struct arena *arena, struct feed_
         return true;
     }
     error_wrap(err, "%s", path);
-    return error_hint(err, "correct the description; docs/feeds.md has its format");
+    return err->hint[0] == '\0' && error_hint(err, "correct the description; docs/feeds.md has its format");
 }

@@ -15,7 +15,7 @@ struct feed_segment {
     bool *is_optional;                 /* for each column: an update may leave it out */
 };
 
-struct feed_names {
+struct feed_log_list {
     const char **items;
     size_t count;
 };
@@ -24,8 +24,8 @@ struct feed_description {
     struct table *tables;
     struct feed_segment *segments; /* one for each table; parents come first */
     size_t count;
-    struct feed_names awaited; /* logs that the merge waits for */
-    struct feed_names retired; /* logs that are read no further, and may be gone */
+    struct feed_log_list awaited; /* logs that the merge waits for */
+    struct feed_log_list retired; /* logs that are read no further, and may be gone */
 };
 
 MUST_CHECK bool feed_description_read(const char *folder, struct arena *arena, struct feed_description *description,
@@ -35,6 +35,6 @@ MUST_CHECK bool feed_description_parse(const char *text, struct arena *arena, st
 /* NULL if there is none. */
 const struct feed_segment *feed_segment_named(const struct feed_description *description, const char *name);
 bool feed_segment_depends_on(const struct feed_segment *segment, const struct feed_segment *above);
-bool feed_names_have(const struct feed_names *names, const char *name);
+bool feed_log_list_has(const struct feed_log_list *names, const char *name);
 
 #endif

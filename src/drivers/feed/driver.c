@@ -6,6 +6,7 @@
 
 #include "drivers/feed/description.h"
 #include "drivers/feed/folder.h"
+#include "drivers/feed/journal.h"
 #include "drivers/feed/source.h"
 
 #define PREFIX "feed:"
@@ -50,7 +51,8 @@ static bool open_feed(struct db *db, enum db_access access, struct error *err)
                           "give the folder that holds a feed's description and logs; docs/feeds.md has the format");
     }
     if (!db_open(arena_format(&db->arena, "%s" STORE_ENDING, file_stem(db, &db->arena)), db->control_schema, db->part,
-                 DB_DEFERRED, &feed->store, err)) {
+                 DB_DEFERRED, &feed->store, err) ||
+        (db->part == DB_DATA && !feed_journal_require_format(feed->store, err))) {
         return false;
     }
     db->location = feed->store->location;

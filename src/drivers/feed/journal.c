@@ -1,4 +1,5 @@
 #include "drivers/feed/journal.h"
+#include "db/migration.h"
 
 #define SELECT_STEPS                                                                                                   \
     "SELECT number, start, length, step.line, digest, time, name "                                                     \
@@ -12,9 +13,30 @@ static const char journal_sql[] = {
 #include "drivers/feed/sql/journal.sql.inc"
 };
 
+static bool read_version(struct db *store, int64_t *version, struct error *err)
+{
+    bool exists = false;
+    *version = 0;
+    return feed_journal_exists(store, &exists, err) &&
+           (!exists || db_number(store, version, err, "SELECT version FROM spillway_feed_format"));
+}
+
+static void plan_version(struct db *store, int64_t version, struct plan *plan)
+{
+    plan_sql(plan, store, "UPDATE spillway_feed_format SET version = %l", version);
+}
+
+static migration_step *const migrations[] = {NULL};
+static const struct format journal_format = {"a feed's journal", migrations, read_version, plan_version};
+
+bool feed_journal_require_format(struct db *store, struct error *err)
+{
+    return format_require(&journal_format, store, err);
+}
+
 void feed_journal_create(struct sql *sql)
 {
-    sql_add_template(sql, journal_sql);
+    sql_add_template(sql, journal_sql, format_version(&journal_format));
     sql_add(sql, ";");
 }
 

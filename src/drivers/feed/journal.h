@@ -53,6 +53,7 @@ void feed_journal_commit(struct sql *sql, int64_t log, const char *name, const s
 void feed_journal_abend(struct sql *sql, int64_t log, const struct feed_unit *unit, const struct feed_extent *record);
 void feed_journal_back_out(struct sql *sql, int64_t log);
 
+MUST_CHECK bool feed_journal_require_format(struct db *store, struct error *err);
 MUST_CHECK bool feed_journal_exists(struct db *store, bool *exists, struct error *err);
 MUST_CHECK bool feed_journal_places(struct db *store, struct arena *arena, struct feed_place **places, size_t *count,
                                     struct error *err);

@@ -53,7 +53,7 @@ static void note_obstacle(struct feed_merger *merger, const struct error *obstac
 static void add_input(struct round *round, struct feed_place place, const struct feed_files *files)
 {
     struct feed_merger *merger = round->merger;
-    if (feed_names_have(&merger->description->retired, place.name)) {
+    if (feed_log_list_has(&merger->description->retired, place.name)) {
         return;
     }
     const struct feed_file *early = find_file(&round->early, place.name);
@@ -61,7 +61,7 @@ static void add_input(struct round *round, struct feed_place place, const struct
     *input = (struct input){.scan.place = place,
                             .stored = place,
                             .horizon = early != NULL ? early->size : 0,
-                            .is_awaited = feed_names_have(&merger->description->awaited, place.name)};
+                            .is_awaited = feed_log_list_has(&merger->description->awaited, place.name)};
     struct error fault;
     if (!feed_scan_open(&input->scan, arena_format(&round->arena, "%s/%s", merger->folder, place.name),
                         find_file(files, place.name), &fault)) {

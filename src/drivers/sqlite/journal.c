@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
+#include "db/migration.h"
 #include "drivers/sqlite/files.h"
 #include "drivers/sqlite/lock.h"
 #include "drivers/sqlite/statement.h"
@@ -11,10 +12,6 @@
 
 #define LONGEST_DELAY (MINUTE * 60 * 24 * 7)
 #define MOST_BYTES_BEHIND (INT64_C(1) << 30)
-
-enum {
-    FORMAT_VERSION = 1
-};
 
 /* entry.total counts the bytes of all entries up to that one. log.acknowledged is NULL once the log is cut off. */
 static const char tables_sql[] =
@@ -30,39 +27,40 @@ static const char tables_sql[] =
     "CREATE INDEX part_order ON part(entry, place, table_id, signature);"
     "CREATE TABLE log(name TEXT PRIMARY KEY, started INTEGER, acknowledged INTEGER) WITHOUT ROWID";
 
-static bool read_format(struct sqlite_db *journal, int64_t *format, struct error *err)
+static bool read_version(struct db *db, int64_t *version, struct error *err)
 {
-    if (!db_number(&journal->db, format, err, "PRAGMA main.user_version")) {
-        return false;
-    }
-    if (*format > FORMAT_VERSION) {
-        error_set(err, ERROR_STOP, "%s has format %" PRId64 ", and this program knows only format %d", journal->path,
-                  *format, FORMAT_VERSION);
-        return error_hint(err, "upgrade Spillway");
-    }
-    return true;
+    return db_number(db, version, err, "PRAGMA main.user_version");
 }
 
-static bool create_tables(struct sqlite_db *journal, struct error *err)
+static void plan_version(struct db *db, int64_t version, struct plan *plan)
 {
-    struct db *db = &journal->db;
-    int64_t format = 0;
+    plan_sql(plan, db, "PRAGMA main.user_version = %l", version);
+}
+
+/* It covers the shadows too, and the encoding of rows and changes. */
+static migration_step *const migrations[] = {NULL};
+static const struct format journal_format = {"a journal", migrations, read_version, plan_version};
+
+static bool create_tables(struct db *db, struct error *err)
+{
+    int64_t version = 0;
     return db_begin(db, DB_WRITE, err) &&
            db_end(db,
-                  read_format(journal, &format, err) &&
-                      (format > 0 || db_run(db, err, "%R; PRAGMA user_version = %d", tables_sql, FORMAT_VERSION)),
+                  read_version(db, &version, err) &&
+                      (version != 0 ||
+                       db_run(db, err, "%R; PRAGMA user_version = %l", tables_sql, format_version(&journal_format))),
                   err);
 }
 
 bool sqlite_journal_open(const struct db *db, bool create, struct sqlite_db **journal, struct error *err)
 {
     struct sqlite_db *opened = NULL;
-    int64_t format = 0;
-    bool ok = sqlite_connect(db, JOURNAL_SUFFIX, &opened, err) && read_format(opened, &format, err);
-    if (ok && format == 0) {
-        ok = create ? create_tables(opened, err) : error_set(err, ERROR_GAP, "%s is missing", opened->path);
+    int64_t version = 0;
+    bool ok = sqlite_connect(db, JOURNAL_SUFFIX, &opened, err) && read_version(&opened->db, &version, err);
+    if (ok && version == 0) {
+        ok = create ? create_tables(&opened->db, err) : error_set(err, ERROR_GAP, "%s is missing", opened->path);
     }
-    if (!ok) {
+    if (!ok || !format_require(&journal_format, &opened->db, err)) {
         sqlite_disconnect(opened);
         return false;
     }
@@ -73,9 +71,7 @@ bool sqlite_journal_open(const struct db *db, bool create, struct sqlite_db **jo
 int64_t sqlite_signature_of(const struct table *table)
 {
     struct arena arena = {0};
-    const char *text = table_signature(table, &arena);
-    struct value signature = value_bytes(VALUE_TEXT, text, strlen(text));
-    int64_t hash = (int64_t)(value_hash(&signature, 0) | 1);
+    int64_t hash = (int64_t)(text_hash(table_signature(table, &arena), 0) | 1);
     arena_free(&arena);
     return hash;
 }

@@ -1,3 +1,5 @@
+CREATE TABLE IF NOT EXISTS spillway_feed_format (version INTEGER NOT NULL);
+INSERT INTO spillway_feed_format SELECT %l WHERE NOT EXISTS (SELECT 1 FROM spillway_feed_format);
 CREATE TABLE IF NOT EXISTS spillway_feed_reader (name TEXT PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS spillway_feed_log (
     id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, bytes INTEGER NOT NULL, line INTEGER NOT NULL,
