@@ -37,11 +37,17 @@ static bool fail_to_connect(struct db *db, struct error *err)
                           "check the role's name, and give its password in the URL, in ~/.pgpass or in the servers "
                           "file");
     }
+    if (strstr(message, "certificate") != NULL || strstr(message, "does not support SSL") != NULL) {
+        return error_hint(
+            err, "check sslmode, sslrootcert, sslcert and sslkey in the URL against the server's TLS settings");
+    }
     if (strstr(message, "does not exist") != NULL) {
         return error_hint(err, "check the names in the URL, or create what is missing (CREATE DATABASE, CREATE ROLE)");
     }
     if (strstr(message, "pg_hba.conf") != NULL) {
-        return error_hint(err, "allow this role and host in the server's pg_hba.conf");
+        return error_hint(
+            err,
+            "allow this role and host in the server's pg_hba.conf; if that asks for TLS, check sslmode in the URL");
     }
     if (strstr(message, "start WAL sender") != NULL || strstr(message, "start walsender") != NULL) {
         struct arena arena = {0};
@@ -143,7 +149,7 @@ bool pg_is_reusable(struct db *db)
 
 static enum error_kind classify(const struct error *err)
 {
-    static const char *const passing[] = {"08", "40", "53100", "53200", "53300", "55006", "55P03", "57"};
+    static const char *const passing[] = {"08", "25006", "40", "53100", "53200", "53300", "55006", "55P03", "57"};
     for (size_t i = 0; i < COUNT_OF(passing); i++) {
         if (error_has_code(err, passing[i])) {
             return ERROR_RETRY;
@@ -156,6 +162,12 @@ static const char *remedy(const struct error *err, const PGresult *result)
 {
     if (error_has_code(err, "42501")) {
         return "grant the privilege; `spillway check SOURCE TARGET` prints the statements";
+    }
+    if (error_has_code(err, "25006")) {
+        return PG_PRIMARY_HINT;
+    }
+    if (error_has_code(err, "53100")) {
+        return "make room on that server's disk";
     }
     if (error_has_code(err, "23")) {
         return "the target has a constraint that the source's rows do not meet: drop or relax it, then run this again";

@@ -10,6 +10,9 @@ enum {
     MOST_DEFERRED = 4
 };
 
+#define PG_PRIMARY_HINT                                                                                                \
+    "give the primary server; a URL may list several hosts, and end in ?target_session_attrs=read-write"
+
 struct pg {
     struct db db;
     PGconn *connection;

@@ -1,5 +1,6 @@
 #include "base/task.h"
 #include "drivers/postgresql/copy.h"
+#include "drivers/postgresql/target.h"
 #include "drivers/postgresql/types.h"
 
 enum {
@@ -178,9 +179,7 @@ bool pg_open_loader(struct db *db, const struct mapping *mapping, struct loader 
 {
     struct sql destination = {.db = db};
     sql_add(&destination, "%T (", mapping->target);
-    for (size_t i = 0; i < mapping->column_count; i++) {
-        sql_add(&destination, "%,%N", i, mapping->columns[i].target->name);
-    }
+    pg_add_column_names(&destination, mapping);
     sql_add(&destination, ")");
 
     struct pg_loader *opened = memory_zeroed(sizeof *opened);

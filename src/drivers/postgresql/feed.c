@@ -7,6 +7,10 @@
 #define MOST_UNTOLD (UINT64_C(512) << 20)
 #define TELLING_INTERVAL (100 * MILLISECOND)
 
+static const char survey_sql[] = {
+#include "drivers/postgresql/sql/survey.sql.inc"
+};
+
 /* The slot is gone or useless, or its publication was missing for a while. */
 static bool explain_loss(struct error *err)
 {
@@ -22,11 +26,7 @@ bool pg_feed_survey(struct pg_feed *feed, uint64_t position, uint64_t *log_end, 
 {
     struct arena arena = {0};
     struct result result;
-    bool ok = db_query(
-        feed->sql, &arena, &result, err,
-        "SELECT pg_catalog.pg_current_wal_flush_lsn(), (SELECT restart_lsn FROM pg_catalog.pg_replication_slots"
-        " WHERE slot_name = %S)",
-        feed->has_copy ? feed->copy : feed->slot);
+    bool ok = db_query_template(feed->sql, &arena, &result, err, survey_sql, feed->has_copy ? feed->copy : feed->slot);
     if (ok) {
         uint64_t present = pg_parse_lsn(result_text(&result, 0, 0));
         *log_end = *log_end != 0 ? *log_end : present;

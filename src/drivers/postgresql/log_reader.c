@@ -3,6 +3,7 @@
 #include "base/task.h"
 #include "drivers/postgresql/feed.h"
 #include "drivers/postgresql/generated.h"
+#include "drivers/postgresql/history.h"
 #include "drivers/postgresql/pgoutput.h"
 #include "drivers/postgresql/source.h"
 #include "drivers/postgresql/types.h"
@@ -29,6 +30,12 @@ struct pg_reader {
     int64_t inspection_duration;
 };
 
+/* A gap is stored without its epoch. One that a load closed before a failover must not count again after it. */
+static bool is_closed(const struct pg_reader *reader, uint32_t tap, uint64_t gap)
+{
+    return gap <= reader->request.taps[tap].since.low && gap <= reader->request.from.sequence.low;
+}
+
 static bool inspect(struct pg_reader *reader, uint64_t lsn, struct batch *batch, struct error *err)
 {
     int64_t start = clock_steady();
@@ -38,13 +45,13 @@ static bool inspect(struct pg_reader *reader, uint64_t lsn, struct batch *batch,
         return false;
     }
     for (uint32_t tap = 0; tap < reader->inspection.row_count; tap++) {
-        const char *gap = result_text(&reader->inspection, tap, 0);
+        uint64_t gap = pg_parse_lsn(result_text(&reader->inspection, tap, 0));
         const struct table *table = reader->request.taps[tap].table;
         if (result_integer(&reader->inspection, tap, 2) > (int64_t)table->column_count) {
             return error_set(err, ERROR_RESTART, "table %s has gained a column", table->label);
         }
-        if (gap != NULL) {
-            pgoutput_report_gap(&reader->decoder, tap, sequence_at(reader->decoder.epoch, pg_parse_lsn(gap)), batch);
+        if (!is_closed(reader, tap, gap)) {
+            pgoutput_report_gap(&reader->decoder, tap, sequence_at(reader->decoder.epoch, gap), batch);
         }
     }
     /* With many tables a look takes long, and must still cost the source next to nothing. One slow look is chance. */
@@ -185,11 +192,10 @@ static void close_reader(struct reader *base)
 static bool await_slot(struct pg_reader *reader, struct result *slot, struct error *err)
 {
     for (int64_t deadline = clock_steady() + SLOT_PATIENCE;;) {
-        if (!db_query(
-                reader->feed.sql, &reader->arena, slot, err,
-                "SELECT active_pid, confirmed_flush_lsn, wal_status = 'lost', pg_catalog.pg_current_wal_insert_lsn()"
-                " FROM pg_catalog.pg_replication_slots WHERE slot_name = %S",
-                reader->feed.slot)) {
+        if (!db_query(reader->feed.sql, &reader->arena, slot, err,
+                      "SELECT active_pid, confirmed_flush_lsn, wal_status = 'lost'"
+                      " FROM pg_catalog.pg_replication_slots WHERE slot_name = %S",
+                      reader->feed.slot)) {
             return false;
         }
         if (slot->row_count == 0 || result_integer(slot, 0, 0) == 0) {
@@ -209,18 +215,16 @@ static bool check_continuity(struct pg_reader *reader, struct error *err)
 {
     const struct position *from = &reader->request.from;
     const char *name = reader->feed.slot;
-    char token[TOKEN_SIZE];
+
     struct result slot;
-    if (!pg_open_replication(reader->feed.sql, &reader->feed.replication, err) ||
-        !pg_identify(reader->feed.replication, token, err) || !await_slot(reader, &slot, err)) {
+    if (!pg_open_replication(reader->feed.sql, &reader->feed.replication, err) || !await_slot(reader, &slot, err)) {
         return false;
     }
     if (slot.row_count == 0) {
         return error_set(err, ERROR_GAP, "replication slot %s is gone", name);
     }
-    if (!text_equal(token, from->token) || pg_parse_lsn(result_text(&slot, 0, 3)) < from->sequence.low) {
-        return error_set(err, ERROR_GAP,
-                         "the source's log has another history than before, as after a restore or a failover");
+    if (!pg_history_check(reader->feed.sql, reader->feed.replication, from, err)) {
+        return false;
     }
     if (result_integer(&slot, 0, 2)) {
         return error_set(err, ERROR_GAP, "the server has discarded log that replication slot %s needed", name);

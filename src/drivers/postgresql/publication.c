@@ -43,7 +43,7 @@ static bool plan_publication(struct db *db, const char *log, const char *name, s
         return false;
     }
     if (state != RIGHT) {
-        /* A row with no table marks the log as this Capture schema's. */
+        /* A row with no table shows that the log is this Capture schema's, and holds the marks of its histories. */
         plan_sql(
             plan, db,
             "INSERT INTO %C (log, table_schema, table_name, facts) VALUES (%S, '', '', '{}') ON CONFLICT DO NOTHING",

@@ -1,8 +1,7 @@
 #include "drivers/postgresql/source.h"
 
-#include "base/clock.h"
 #include "base/log.h"
-#include "base/task.h"
+#include "drivers/postgresql/history.h"
 #include "drivers/postgresql/pgoutput.h"
 #include "drivers/postgresql/types.h"
 
@@ -46,24 +45,17 @@ bool pg_inspect(struct db *db, const char *log, const struct tap *taps, size_t c
            error_wrap(err, "looking for changes in the source's catalog");
 }
 
-bool pg_identify(struct db *replication, char token[TOKEN_SIZE], struct error *err)
-{
-    struct arena arena = {0};
-    struct result system;
-    bool ok = db_query(replication, &arena, &system, err, "IDENTIFY_SYSTEM");
-    if (ok) {
-        (void)snprintf(token, TOKEN_SIZE, "%s/%d", result_text(&system, 0, 0), (int)result_integer(&system, 0, 1));
-    }
-    arena_free(&arena);
-    return ok;
-}
-
 bool pg_create_slot(struct db *replication, const char *name, bool temporary, struct arena *arena,
                     struct result *result, struct error *err)
 {
-    const char *command =
-        sql_format(replication, arena, "CREATE_REPLICATION_SLOT %N %R", name,
-                   temporary ? "TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT" : "LOGICAL pgoutput NOEXPORT_SNAPSHOT");
+    enum {
+        HAS_FAILOVER_SLOTS = 170000
+    };
+    const char *lasting = pg_of(replication)->version >= HAS_FAILOVER_SLOTS
+                              ? "LOGICAL pgoutput (SNAPSHOT 'nothing', FAILOVER)"
+                              : "LOGICAL pgoutput NOEXPORT_SNAPSHOT";
+    const char *command = sql_format(replication, arena, "CREATE_REPLICATION_SLOT %N %R", name,
+                                     temporary ? "TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT" : lasting);
     int64_t oldest = 0;
     if (!db_number(replication, &oldest, err,
                    "SELECT pid FROM pg_catalog.pg_stat_activity WHERE backend_xid IS NOT NULL"
@@ -94,8 +86,9 @@ static bool start_log(struct db *db, const char *log, uint32_t epoch, struct pos
                      "SELECT pg_catalog.pg_drop_replication_slot(slot_name) FROM pg_catalog.pg_replication_slots"
                      " WHERE slot_name = %S",
                      name) &&
-              pg_open_replication(db, &replication, err) && pg_identify(replication, position->token, err) &&
-              pg_create_slot(replication, name, false, &arena, &slot, err);
+              pg_open_replication(db, &replication, err) &&
+              pg_create_slot(replication, name, false, &arena, &slot, err) &&
+              pg_history_start(db, replication, log, position->token, err);
     if (ok) {
         position->sequence = sequence_at(epoch, pg_parse_lsn(result_text(&slot, 0, 1)));
     }
@@ -178,6 +171,7 @@ const struct source_driver pg_source_driver = {
     .plan_forget = pg_plan_forget,
     .start_log = start_log,
     .open_log = pg_open_log,
+    .relocate = pg_history_relocate,
     .mark_present = mark_present,
     .claim = claim,
     .open_snapshot = pg_open_snapshot,

@@ -27,8 +27,6 @@ MUST_CHECK bool pg_open_snapshot(struct db *db, const struct snapshot_request *r
 /* Makes a slot on a replication connection. The result holds its name, its starting point and its snapshot. */
 MUST_CHECK bool pg_create_slot(struct db *replication, const char *name, bool temporary, struct arena *arena,
                                struct result *result, struct error *err);
-/* Names the log's history: the cluster and its timeline. */
-MUST_CHECK bool pg_identify(struct db *replication, char token[TOKEN_SIZE], struct error *err);
 
 /*
  * The log carries no DDL. This compares the catalog with what it was at the last look, and records a gap for each

@@ -3,9 +3,27 @@
 #include <inttypes.h>
 #include <xxhash.h>
 
+#include "drivers/postgresql/block.h"
+
 enum {
     PAGES_A_RANGE = 16
 };
+
+/* Default privileges may have opened the table to roles that cannot read its source. */
+static const char *privacy_sql(const struct db *db, const struct table *table, struct arena *arena)
+{
+    const char *name = sql_format(db, arena, "%T", table);
+    const char *others = sql_format(db, arena,
+                                    "FROM pg_catalog.pg_class c, pg_catalog.aclexplode(relacl)"
+                                    " WHERE c.oid = %S::regclass AND grantee <> relowner",
+                                    name);
+    const char *revoke =
+        sql_format(db, arena,
+                   "EXECUTE %S || (SELECT string_agg(DISTINCT coalesce(nullif(grantee, 0)::regrole::text,"
+                   " 'PUBLIC'), ', ')\n            %R)",
+                   arena_format(arena, "REVOKE ALL ON %s FROM ", name), others);
+    return pg_only_if(arena_format(arena, "EXISTS (SELECT %s)", others), revoke, arena);
+}
 
 /* Autovacuum would hold the lock that summarising needs, and pruning vacuums anyway. */
 const char *pg_staging_index(const struct db *db, const struct table *table, const char *column, struct arena *arena)
@@ -13,11 +31,10 @@ const char *pg_staging_index(const struct db *db, const struct table *table, con
     /* The table's own name may leave no room for an ending. */
     const char *name =
         arena_format(arena, "spillway_ranges_%016" PRIx64, XXH3_64bits(table->name, strlen(table->name)));
-    return sql_format(
-        db, arena,
-        "CREATE INDEX IF NOT EXISTS %N ON %T USING brin (%N) WITH (pages_per_range = %d);\nALTER TABLE %T SET "
-        "(autovacuum_enabled = off)",
-        name, table, column, PAGES_A_RANGE, table);
+    return sql_format(db, arena,
+                      "CREATE INDEX IF NOT EXISTS %N ON %T USING brin (%N) WITH (pages_per_range = %d);\n"
+                      "ALTER TABLE %T SET (autovacuum_enabled = off);\n%R",
+                      name, table, column, PAGES_A_RANGE, table, privacy_sql(db, table, arena));
 }
 
 static const char *summaries_of(const struct db *db, const char *table, struct arena *arena)
