@@ -81,6 +81,12 @@ class Depot:
             for _ in range(count):
                 self._ship(connection.cursor())
 
+    def ship_in_bulk(self, rounds):
+        """Ships from every shelf so many times, in one transaction."""
+        self.source.transaction("; ".join(
+            ["UPDATE shelf SET stock = stock - 1; INSERT INTO shipment SELECT id, 1 FROM shelf"] * rounds))
+        self.shipments += rounds * self.SHELVES
+
     def audit(self, target):
         """Checks that the target shows only whole transactions, and returns how many."""
         (total, shipments), = target.query(

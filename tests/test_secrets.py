@@ -58,6 +58,19 @@ def test_no_table_message_or_saved_plan_holds_a_password(spillway, server, route
     assert [text for text in written if PASSWORD in text] == []
 
 
+def test_no_exit_is_given_a_password(spillway, server):
+    pair = Pair(spillway, server.create_owned_database("REPLICATION", PASSWORD),
+                server.create_owned_database(password=PASSWORD))
+    witness, seen = spillway.home / "witness", spillway.home / "seen"
+    witness.write_text(f'#!/bin/sh\n{{ echo "arguments: $*"; env; }} >> {seen}\n')
+    witness.chmod(0o700)
+    pair.source.execute(BIRDS)
+    pair.sync("--loader", witness, "--on-done", witness)
+    source, target = (end.as_role(end.role).url for end in (pair.source, pair.target))
+    assert f"arguments: {source} " in seen.read_text() and f"arguments: {target} " in seen.read_text()
+    assert PASSWORD not in seen.read_text()
+
+
 def test_the_stored_url_alone_lacks_the_password_until_one_is_given(protected):
     apply(protected, status=1).assert_explains("password")
     apply(protected, "--server", f"{source_name(protected)}={protected.source.url}")

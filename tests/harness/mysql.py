@@ -15,6 +15,7 @@ import pymysql
 from pymysql.constants import CLIENT
 
 from .database import OWN_PREFIXES, Database, Row, Table, literal, quote
+from .disk import Disk
 from .postgresql import unused_port
 from .waiting import wait_until
 
@@ -38,8 +39,9 @@ def program_path(name: str) -> str:
 class Server:
     """A server that lives for one `with` block. Unless it is durable, it never waits for the disk."""
 
-    def __init__(self, durable: bool = False, **settings: str) -> None:
+    def __init__(self, durable: bool = False, has_own_disk: bool = False, **settings: str) -> None:
         self.port = unused_port()
+        self.has_own_disk = has_own_disk
         self.settings = (COMMON_SETTINGS | {"server-id": str(self.port)} | ({} if IS_MARIADB else MYSQL_SETTINGS)
                          | ({"sync-binlog": "1"} if durable else DISPOSABLE_SETTINGS)
                          | {name.replace("_", "-"): value for name, value in settings.items()})
@@ -51,7 +53,10 @@ class Server:
     def __enter__(self) -> Server:
         self._folder = Path(tempfile.mkdtemp(prefix="spillway-mysql-"))
         self.data = self._folder / "data"
+        self.disk = Disk(self.data)
         try:
+            if self.has_own_disk:
+                self.disk.__enter__()
             install = (("mariadb-install-db", "--auth-root-authentication-method=normal", "--skip-test-db")
                        if IS_MARIADB else ("mysqld", "--initialize-insecure"))
             if self._spawn(*install).wait():
@@ -64,6 +69,7 @@ class Server:
 
     def __exit__(self, *_: object) -> None:
         self.stop(crash=True)
+        self.disk.__exit__()
         shutil.rmtree(self._folder)
 
     def _spawn(self, program: str, *arguments: str) -> subprocess.Popen[bytes]:
@@ -164,6 +170,32 @@ class Server:
             MySQL(self, name).drop()
         for name in self.admin.column("SELECT user FROM user WHERE user LIKE 'user%'"):
             self.admin.execute(f"DROP USER {name}@'%'")
+
+
+class Standby(Server):
+    """A built-in replica that can take the primary's place."""
+
+    def __init__(self, primary: Server) -> None:
+        super().__init__(log_slave_updates="ON")
+        self.primary = primary
+        self._serial = primary._serial
+
+    def __enter__(self) -> Standby:
+        super().__enter__()
+        self.follow(self.primary)
+        return self
+
+    def is_ready(self) -> bool:
+        return True
+
+    def catch_up(self) -> None:
+        self.await_primary(self.primary)
+
+    def stop_following(self) -> None:
+        self.admin.execute("STOP REPLICA")
+
+    def promote(self) -> None:
+        self.admin.execute("STOP REPLICA", "RESET REPLICA ALL")
 
 
 class MySQL(Database):

@@ -17,14 +17,18 @@ from typing import Any
 
 import psycopg2
 
+from .certificates import make_certificate
 from .database import OWN_PREFIXES, Database, Row, Table, literal, quote
+from .disk import Disk
 from .waiting import wait_until
 
 SUPERUSER = "postgres"
 COMMON_SETTINGS = {"listen_addresses": "127.0.0.1", "unix_socket_directories": "", "wal_level": "logical",
                    "max_replication_slots": "40", "max_wal_senders": "40", "timezone": "UTC"}
 DISPOSABLE_SETTINGS = {"fsync": "off", "full_page_writes": "off", "shared_buffers": "64MB", "jit": "off"}
-ACCESS_RULES = "host all +needs_password 127.0.0.1/32 scram-sha-256\nhost all all 127.0.0.1/32 trust\n"
+ACCESS_RULES = ("hostnossl all +needs_tls 127.0.0.1/32 reject\nhost all +needs_password 127.0.0.1/32 scram-sha-256\n"
+                "host all,replication all 127.0.0.1/32 trust\n")
+HAS_FAILOVER_SLOTS = 17
 # Tests change a database's defaults to confuse the program; the independent client must not be confused with it.
 SESSION_OPTIONS = ("-c DateStyle=ISO,MDY -c IntervalStyle=postgres -c TimeZone=UTC -c extra_float_digits=3"
                    " -c bytea_output=hex -c standard_conforming_strings=on -c client_encoding=UTF8")
@@ -54,8 +58,9 @@ def unused_port() -> int:
 class Server:
     """A server that lives for one `with` block. Unless it is durable, it never waits for the disk."""
 
-    def __init__(self, durable: bool = False, **settings: str) -> None:
+    def __init__(self, durable: bool = False, has_own_disk: bool = False, **settings: str) -> None:
         self.port = unused_port()
+        self.has_own_disk = has_own_disk
         self.settings = COMMON_SETTINGS | ({} if durable else DISPOSABLE_SETTINGS) | settings
         self.admin = PostgreSQL(self, "postgres")
         self._serial = itertools.count(1)
@@ -65,18 +70,19 @@ class Server:
 
     def __enter__(self) -> Server:
         self._folder = Path(tempfile.mkdtemp(prefix="spillway-postgresql-"))
+        self.data = self._folder / "data"
+        self.disk = Disk(self.data)
         self._owner: dict[str, Any] = {}
         try:
+            self.data.mkdir(0o700)
             if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
                 nobody = pwd.getpwnam("nobody")
-                os.chown(self._folder, nobody.pw_uid, nobody.pw_gid)
+                for folder in (self._folder, self.data):
+                    os.chown(folder, nobody.pw_uid, nobody.pw_gid)
                 self._owner = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-            if self._spawn("initdb", "--no-sync", "--auth=trust", f"--username={SUPERUSER}", "--encoding=UTF8",
-                           "--locale=C.UTF-8").wait():
-                raise RuntimeError(f"initdb failed:\n{self.log()}")
-            (self._folder / "data/pg_hba.conf").write_text(ACCESS_RULES)
-            self.start()
-            self.admin.execute("CREATE ROLE needs_password")
+            if self.has_own_disk:
+                self.disk.__enter__()
+            self._install()
         except BaseException:
             self.__exit__()
             raise
@@ -84,7 +90,16 @@ class Server:
 
     def __exit__(self, *_: object) -> None:
         self.stop(crash=True)
+        self.disk.__exit__()
         shutil.rmtree(self._folder)
+
+    def _install(self) -> None:
+        if self._spawn("initdb", "--no-sync", "--auth=trust", f"--username={SUPERUSER}", "--encoding=UTF8",
+                       "--locale=C.UTF-8").wait():
+            raise RuntimeError(f"initdb failed:\n{self.log()}")
+        (self.data / "pg_hba.conf").write_text(ACCESS_RULES)
+        self.start()
+        self.admin.execute("CREATE ROLE needs_password; CREATE ROLE needs_tls")
 
     def _spawn(self, program: str, *arguments: str) -> subprocess.Popen[bytes]:
         with open(self._folder / "log", "ab") as log:
@@ -129,6 +144,19 @@ class Server:
         self.stop(crash)
         self.start()
 
+    @property
+    def version(self) -> int:
+        return int((self.data / "PG_VERSION").read_text())
+
+    def offer_tls(self) -> Path:
+        """Gives the server's certificate."""
+        if not (certificate := self.data / "server.pem").exists():
+            for file in make_certificate(self.data, "server", "IP:127.0.0.1"):
+                os.chown(file, self.data.stat().st_uid, -1)
+            self.settings |= {"ssl": "on", "ssl_cert_file": certificate.name}
+            self.restart()
+        return certificate
+
     def create_role(self, attributes: str = "", password: str | None = None) -> str:
         """A role that is no superuser. Only one with a password is asked for it."""
         name = f"role_{next(self._serial)}"
@@ -154,6 +182,51 @@ class Server:
             PostgreSQL(self, name).drop()
         for name in self.admin.column("SELECT rolname FROM pg_roles WHERE rolname ~ '^role_'"):
             self.admin.execute(f"DROP OWNED BY {name}", f"DROP ROLE {name}")
+
+
+class Standby(Server):
+    """A physical copy that follows the primary, and keeps its logical slots.
+
+    Before version 17 no server does that by itself, so the slots come with the files, as failover managers have it.
+    """
+
+    def __init__(self, primary: Server) -> None:
+        super().__init__(hot_standby_feedback="on")
+        self.primary, self.slot = primary, f"standby_{self.port}"
+        self._serial = primary._serial
+
+    def _install(self) -> None:
+        self.primary.admin.execute(f"SELECT pg_create_physical_replication_slot('{self.slot}', true)")
+        self.primary.stop()
+        subprocess.run(["cp", "--archive", f"{self.primary.data}/.", self.data], check=True)
+        self.primary.start()
+        syncs = self.version >= HAS_FAILOVER_SLOTS
+        for slot in (self.data / "pg_replslot").glob("*" if syncs else "standby_*"):
+            shutil.rmtree(slot)
+        (self.data / "standby.signal").touch()
+        (self.data / "postgresql.auto.conf").write_text(
+            f"primary_conninfo = 'host=127.0.0.1 port={self.primary.port} user={SUPERUSER} dbname=postgres'\n"
+            f"primary_slot_name = {self.slot}\n{'sync_replication_slots = on' * syncs}\n")
+        self.start()
+
+    def is_ready(self) -> bool:
+        """A slot is taken over only once its reader has moved on, so ask while something writes and reads."""
+        if self.version < HAS_FAILOVER_SLOTS:
+            return True
+        self.primary.admin.execute("SELECT pg_log_standby_snapshot()")
+        lasting = "pg_replication_slots WHERE failover AND NOT temporary"
+        return self.admin.count(lasting) == self.primary.admin.count(lasting) > 0
+
+    def catch_up(self) -> None:
+        end = self.primary.admin.value("SELECT pg_logical_emit_message(true, 'standby', '')")
+        wait_until(lambda: self.admin.value(f"SELECT pg_last_wal_replay_lsn() >= '{end}'"), "the standby to catch up")
+
+    def stop_following(self) -> None:
+        self.admin.execute("ALTER SYSTEM SET primary_conninfo = ''", "SELECT pg_reload_conf()")
+        wait_until(lambda: self.admin.count("pg_stat_wal_receiver") == 0, "the standby to stop receiving")
+
+    def promote(self) -> None:
+        assert self.admin.value("SELECT pg_promote()")
 
 
 class PostgreSQL(Database):

@@ -1,0 +1,109 @@
+"""A PostgreSQL source is replaced by its standby. MariaDB's are in test_mysql_log, and the soak has both."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from tests.harness.pair import Pair
+from tests.harness.postgresql import HAS_FAILOVER_SLOTS, PostgreSQL, Server, Standby
+from tests.harness.waiting import wait_until
+from tests.paths import DIRECT, QUEUE, SQLITE, STAGED
+from tests.samples import BIRD_CHANGES, BIRDS, TREES
+
+
+@pytest.fixture
+def servers():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def loaded(request, servers, spillway, new_database):
+    route = request.getfixturevalue("broker").url if request.param == QUEUE else request.param
+    pair = Pair(spillway, servers.enter_context(Server()).create_database(), new_database(SQLITE), route)
+    pair.converge(BIRDS, TREES)
+    return pair
+
+
+def by(*routes):
+    return pytest.mark.parametrize("loaded", routes, indirect=True)
+
+
+def add_standby(pair, servers):
+    standby = servers.enter_context(Standby(pair.source.server))
+
+    def is_ready():
+        pair.replay("UPDATE bird SET seen = seen + 1")
+        return standby.is_ready()
+
+    wait_until(is_ready, "the standby to have the slots")
+    standby.catch_up()
+    return standby
+
+
+def move_to(pair, standby):
+    standby.promote()
+    pair.source = PostgreSQL(standby, pair.source.name)
+
+
+@by(DIRECT, STAGED, QUEUE)
+def test_a_standby_with_the_slot_is_followed_without_a_reload(loaded, servers):
+    # That gap is closed, and must stay so.
+    loaded.converge("ALTER TABLE tree ALTER name TYPE text USING upper(name)")
+    standby = add_standby(loaded, servers)
+    loaded.source.execute(BIRD_CHANGES)
+    standby.catch_up()
+    loaded.source.server.stop(crash=True)
+    move_to(loaded, standby)
+    loaded.replay("DELETE FROM tree WHERE id = 1")
+    loaded.replay("DELETE FROM bird WHERE id = 1")
+
+
+def assert_only_a_refresh_helps(pair):
+    pair.assert_stops("does not continue", "--refresh")
+    assert pair.target.count("bird WHERE id = 4") == 1
+    pair.program.run("set", "alter", pair.target, pair.set_name(), "--refresh")
+    pair.converge()
+
+
+def outgrow_the_position(pair):
+    pair.source.execute("SELECT pg_logical_emit_message(true, 'filler', repeat('.', 500000))")
+
+
+@by(DIRECT, STAGED)
+def test_a_standby_that_lacks_applied_changes(loaded, servers):
+    standby = add_standby(loaded, servers)
+    standby.stop_following()
+    loaded.replay(BIRD_CHANGES)
+    move_to(loaded, standby)
+    outgrow_the_position(loaded)
+    assert_only_a_refresh_helps(loaded)
+
+
+@by(DIRECT)
+def test_two_standbys_promoted_to_timelines_of_one_number(loaded, servers):
+    first, second = add_standby(loaded, servers), add_standby(loaded, servers)
+    first.catch_up()
+    move_to(loaded, first)
+    loaded.replay(BIRD_CHANGES)
+    move_to(loaded, second)
+    outgrow_the_position(loaded)
+    assert_only_a_refresh_helps(loaded)
+
+
+@by(DIRECT)
+def test_a_backlog_is_not_read_ahead_of_a_synchronized_standby(loaded, servers):
+    primary = loaded.source.server
+    if primary.version < HAS_FAILOVER_SLOTS:
+        pytest.skip("this server cannot make a slot wait for a standby")
+    standby = add_standby(loaded, servers)
+    primary.admin.execute(f"ALTER SYSTEM SET synchronized_standby_slots = '{standby.slot}'", "SELECT pg_reload_conf()")
+    standby.stop()
+    loaded.source.execute("INSERT INTO tree SELECT n, repeat('.', 200) FROM generate_series(3, 20000) n")
+    process = loaded.start()
+    process.until(lambda: primary.admin.count("pg_stat_activity WHERE wait_event = 'WaitForStandbyConfirmation'"),
+                  "the stream to wait")
+    assert loaded.target.count("tree") == 2
+    standby.start()
+    loaded.await_equal(process)
+    process.stop()
