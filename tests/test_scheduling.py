@@ -1,6 +1,7 @@
 """When cycles run, where they end, and the SQL and the programs that run with them."""
 
 import shutil
+import subprocess
 from datetime import datetime, timedelta, timezone
 
 import pytest
@@ -101,6 +102,8 @@ def test_the_spellings_that_people_use(garden, spillway):
         spillway.run("event", "post", garden.control, "old", "--at", spelling)
     assert [event["time"] for event in spillway.run("event", "list", garden.control, "--json").json()] == [
         "1997-09-24T18:00:00Z"]
+    spillway.run("event", "post", garden.control, "older", "--at", "1969-07-20 20:17:40.5")
+    assert garden.control.control.count("ibmsnap_subs_event WHERE event_time LIKE '1969-07-20 20:17:40.5%'") == 1
     garden.command("set alter", "--every", "soon", status=2).assert_explains("5m")
     garden.command("set alter", "--every", "5m", "--continuous", status=2).assert_explains("together")
     spillway.run("event", "post", garden.control, "old", "--at", "1997-02-30", status=2).assert_explains("time")
@@ -238,6 +241,15 @@ def test_programs_that_fail_or_hang(garden, spillway):
     told = garden.apply("--loader", write_program(spillway, "declining", "exit 98"), "--on-done", hanging,
                         "--exit-timeout", "0.5s").stderr
     assert "warning" in told and garden.target.count("bird") == 3
+
+
+@sqlite_only
+def test_a_loader_that_fails_is_noticed_under_a_parent_that_ignores_its_children(garden, spillway):
+    garden.add("bird")
+    command = ["env", "--ignore-signal=CHLD", spillway.binary, "apply", garden.control.url, "--once",
+               "--loader", write_program(spillway, "failing", "exit 3")]
+    ended = subprocess.run(command, env=spillway.environment, capture_output=True, text=True, timeout=60)
+    assert ended.returncode == 1 and "status 3" in ended.stderr, ended.stderr
 
 
 @on((POSTGRESQL, POSTGRESQL, STAGED), (POSTGRESQL, POSTGRESQL, "direct"), (SQLITE, SQLITE, STAGED))

@@ -80,6 +80,8 @@ void task_handle_signals(void)
     sigaction(SIGTERM, &stop, NULL);
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
+    /* If our parent ignored it, the status of a user's program would be lost, and a failure pass for a success. */
+    (void)signal(SIGCHLD, SIG_DFL);
 }
 
 static void *run(void *argument)

@@ -223,12 +223,13 @@ struct short_text text_of_duration(int64_t microseconds)
 
 struct short_text text_of_time(int64_t microseconds)
 {
-    time_t seconds = microseconds / 1000000;
+    int64_t fraction = (microseconds % 1000000 + 1000000) % 1000000;
+    time_t seconds = microseconds / 1000000 - (microseconds < 0 && fraction > 0);
     struct tm parts;
     struct short_text out = {""};
     if (gmtime_r(&seconds, &parts) != NULL) {
         size_t length = strftime(out.text, sizeof out.text, "%Y-%m-%d %H:%M:%S", &parts);
-        (void)snprintf(out.text + length, sizeof out.text - length, ".%06d", (int)(microseconds % 1000000));
+        (void)snprintf(out.text + length, sizeof out.text - length, ".%06d", (int)fraction);
     }
     return out;
 }
