@@ -4,10 +4,8 @@ import pytest
 
 from tests.harness.database import numbers
 from tests.harness.pair import Pair, cd_table
-from tests.paths import POSTGRESQL, SQLITE, STAGED, on, staged, within_postgresql
+from tests.paths import POSTGRESQL, SQLITE, STAGED, staged, staged_postgresql, within_postgresql
 from tests.samples import BIRD_CHANGES, BIRDS, TREES, bulky_table
-
-staged_postgresql = on((POSTGRESQL, POSTGRESQL, STAGED))
 
 
 def capture(pair):

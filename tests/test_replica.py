@@ -265,7 +265,7 @@ def test_a_refresh_sends_the_replicas_changes_first(two_way):
     assert two_way.rejected() == [(1, "bird", "update", 2)]
 
 
-@on((POSTGRESQL, SQLITE, STAGED))
+@sqlite_replica
 def test_a_replica_that_was_offline_past_all_retention_loses_nothing(two_way):
     two_way.converge(BIRDS)
     two_way.target.execute("INSERT INTO bird VALUES (4, 'rook', 40)")

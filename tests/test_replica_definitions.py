@@ -149,3 +149,29 @@ def test_a_table_is_altered_at_both_ends_and_then_redefined(two_way):
     two_way.target.execute("UPDATE bird SET wings = 2")
     two_way.replay()
     assert two_way.source.count("bird WHERE wings = 2") == 3
+
+
+@staged_sqlite
+def test_a_replica_is_offered_no_remedy_that_it_refuses(two_way):
+    two_way.converge(BIRDS)
+    two_way.program.run("source", "alter", two_way.source, "bird", "--disable-refresh", "yes")
+    two_way.command("member alter", "bird", "--refresh")
+    stop = two_way.sync(status=1).stderr
+    assert "--disable-refresh no" in stop and "load begin" not in stop
+    two_way.program.run("source", "alter", two_way.source, "bird", "--disable-refresh", "no")
+    two_way.converge()
+
+    two_way.target.execute("ALTER TABLE bird ADD COLUMN wings integer")
+    stop = two_way.sync(status=1).stderr
+    assert "DROP COLUMN" in stop and "--structure" not in stop
+    # Now it is the way back that stops, and its target is the master.
+    two_way.command("set alter", "--structure", "compatible")
+    stop = two_way.sync(status=1).stderr
+    assert "both ends" in stop and "drop it" not in stop
+
+
+@on((SQLITE, POSTGRESQL, STAGED))
+def test_a_replica_is_not_told_to_replace_unfit_values(two_way):
+    two_way.source.execute(BIRDS, "UPDATE bird SET seen = 'many'")
+    stop = two_way.sync(status=1).stderr
+    assert "cannot hold the value 'many'" in stop and "--replace-unfit" not in stop

@@ -17,11 +17,13 @@ bool member_find_source(const struct db *source, const struct schema *tables, co
         error_set(err, ERROR_STOP, "the structure of source table %s changed from (%.600s) to (%.600s)", label,
                   member->signature != NULL ? member->signature : "", signature);
         return error_hint(
-            err,
-            "alter the target table to match, or drop it; then run `spillway sync` or `spillway member add` "
-            "with --replace, which reloads this table alone%s",
-            member_is_two_way(member) ? ""
-                                      : "; or have such changes followed, with `spillway set alter --on-ddl follow`");
+            err, "%s",
+            member_is_two_way(member)
+                ? "give the table the same structure at both ends; then run `spillway sync --two-way` or "
+                  "`spillway member add --type replica` with --replace, which reloads the replica's table"
+                : "alter the target table to match, or drop it; then run `spillway sync` or `spillway member "
+                  "add` with --replace, which reloads this table alone; or have such changes followed, with "
+                  "`spillway set alter --on-ddl follow`");
     }
     return true;
 }
@@ -174,6 +176,7 @@ bool mapping_build(const struct db *source_db, const struct db *target_db, const
         .overlaps = outline->member->feed == FEED_CCD || (outline->is_rekeyed && !outline->key_is_proven)};
 
     mapping->repeats_inserts = mapping->keyed && source_db->driver->source->has_only_history;
+    mapping->is_two_way = member_is_two_way(outline->member);
     size_t key_count = 0;
     for (size_t i = 0; i < layout->column_count; i++) {
         size_t index = outline->is_shaped ? i : outline->picks[i].index;

@@ -276,6 +276,22 @@ bool likeness_describe(const struct likeness *likeness, const struct difference 
     return ok;
 }
 
+/* No rule lets a replica have a column of its own. */
+static const char *suggest_laxer_rule(const struct likeness *likeness, const struct set *set)
+{
+    for (size_t i = 0; member_is_two_way(likeness->outline->member) && i < likeness->count; i++) {
+        if (likeness->differences[i].kind == DIFFERS_EXTRA) {
+            return "";
+        }
+    }
+    if (set->structure == STRUCTURE_IDENTICAL && set->on_ddl != DDL_IGNORE) {
+        return "; or give --structure compatible, for wider types, another order and extra columns with defaults";
+    }
+    return set->structure != STRUCTURE_ANY
+               ? "; or give --structure any, and have the set stop at a row that does not fit"
+               : "";
+}
+
 bool likeness_require(struct likeness *likeness, const struct set *set, unsigned scrutiny, struct arena *arena,
                       struct error *err)
 {
@@ -293,13 +309,7 @@ bool likeness_require(struct likeness *likeness, const struct set *set, unsigned
     if (ok && likeness->count > 0) {
         error_set(err, ERROR_STOP, "target table %s does not match source table %s:%s", likeness->table->label,
                   likeness->outline->source->label, buffer_text(&list));
-        ok = error_hint(
-            err, "run those statements at the target%s",
-            set->structure == STRUCTURE_IDENTICAL && set->on_ddl != DDL_IGNORE
-                ? "; or give --structure compatible, for wider types, another order and extra columns with defaults"
-            : set->structure != STRUCTURE_ANY
-                ? "; or give --structure any, and have the set stop at a row that does not fit"
-                : "");
+        ok = error_hint(err, "run those statements at the target%s", suggest_laxer_rule(likeness, set));
     }
     buffer_free(&list);
     return ok;

@@ -68,10 +68,8 @@ bool run_check_refresh(const struct run *run, size_t member, struct error *err)
     }
     if (defined->complete && registration != NULL && registration->disable_refresh) {
         error_set(err, ERROR_STOP, "table %s needs a full refresh, but disable_refresh is set for it", label);
-        return error_hint(err,
-                          "allow it with `spillway source alter SOURCE %s --disable-refresh no`, or load it by hand "
-                          "after `spillway load begin`",
-                          label);
+        return error_hint(err, "allow it with `spillway source alter SOURCE %s --disable-refresh no`%s", label,
+                          member_is_two_way(defined) ? "" : ", or load it by hand after `spillway load begin`");
     }
     return true;
 }

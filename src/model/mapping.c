@@ -22,13 +22,12 @@ bool mapping_reject_value(const struct mapping *mapping, const struct mapped_col
     error_set(err, ERROR_STOP, "column %s of target table %s cannot hold the value %s: %s", column->target->name,
               mapping->target->label, buffer_text(&text), reason);
     buffer_free(&text);
+    bool can_replace = mapping->encoding == ENCODING_MODEL && !mapping->is_two_way && !column->is_key &&
+                       !table_refers_with(mapping->source, column->index);
     return error_hint(err,
                       "change the target column's type; or correct the value at the source, then reload the table "
                       "with `spillway member alter CONTROL SET TABLE --refresh`%s",
-                      column->is_key || table_refers_with(mapping->source, column->index) ||
-                              mapping->encoding != ENCODING_MODEL
-                          ? ""
-                          : "; or have such values replaced and counted, with --replace-unfit");
+                      can_replace ? "; or have such values replaced and counted, with --replace-unfit" : "");
 }
 
 bool mapping_has_loose_key(const struct mapping *mapping)

@@ -30,6 +30,7 @@ struct mapping {
     bool overlaps;         /* the table may already have a row that a change inserts */
     bool repeats_inserts;  /* no engine has checked the changes, so two may insert the same key */
     enum encoding encoding;
+    bool is_two_way; /* one of the tables is a replica, so a remedy must be one that those accept */
 };
 
 /* Whether the column takes part in matching whole rows. Logs may leave generated columns out of old rows. */
