@@ -12,7 +12,6 @@
 #define POLL_INTERVAL SECOND
 #define FAILURE_PAUSE MINUTE
 #define SPARES_KEPT (15 * SECOND)
-#define GRACE (2 * SECOND)
 
 struct worker {
     struct shift shift; /* comes first */
@@ -30,10 +29,8 @@ struct supervisor {
     const struct apply_options *options;
     struct db *control;
     struct arena arena;
-    struct worker **workers;
+    struct shift **shifts; /* of the workers */
     size_t count;
-    struct shift **shifts; /* of those */
-    size_t shift_count;
     struct rota rota;
     bool has_read;
     bool has_attended; /* it, or one before it that died */
@@ -57,11 +54,16 @@ bool apply_lock(struct db *control, const char *qualifier, struct error *err)
     return ok;
 }
 
+static struct worker *worker_at(const struct supervisor *supervisor, size_t place)
+{
+    return (struct worker *)supervisor->shifts[place];
+}
+
 static struct worker *worker_for(struct supervisor *supervisor, const struct set *set)
 {
     for (size_t i = 0; i < supervisor->count; i++) {
-        if (text_equal(supervisor->workers[i]->job.name, set->name)) {
-            return supervisor->workers[i];
+        if (text_equal(worker_at(supervisor, i)->job.name, set->name)) {
+            return worker_at(supervisor, i);
         }
     }
     struct worker *worker = ARENA_NEW(&supervisor->arena, struct worker, 1);
@@ -70,8 +72,7 @@ static struct worker *worker_for(struct supervisor *supervisor, const struct set
                                    .companion = supervisor->companions[0],
                                    .replica_companion = supervisor->companions[1]};
     worker->shift.job = &worker->job;
-    *ARENA_PUSH(&supervisor->arena, supervisor->workers, supervisor->count) = worker;
-    *ARENA_PUSH(&supervisor->arena, supervisor->shifts, supervisor->shift_count) = &worker->shift;
+    *ARENA_PUSH(&supervisor->arena, supervisor->shifts, supervisor->count) = &worker->shift;
     return worker;
 }
 
@@ -146,10 +147,10 @@ static bool vouch_for_sets(struct supervisor *supervisor, const struct set *sets
 static void take_leave(struct supervisor *supervisor)
 {
     struct error ignored;
-    task_allow_grace(GRACE);
+    task_begin_grace();
     (void)!db_run(supervisor->control, &ignored, "UPDATE %C SET attended = 0 WHERE apply_qual = %S", "ibmsnap_subs_set",
                   supervisor->options->qualifier);
-    task_allow_grace(0);
+    task_end_grace();
 }
 
 /* Sets stop by themselves when they are deactivated or dropped. */
@@ -169,7 +170,7 @@ static bool follow_sets(struct supervisor *supervisor, struct error *err)
         supervisor->has_attended |= sets[i].is_attended;
     }
     for (size_t i = 0; ok && i < supervisor->count; i++) {
-        supervisor->workers[i]->active = false;
+        worker_at(supervisor, i)->active = false;
     }
     for (size_t i = 0; ok && i < count; i++) {
         struct worker *worker = (struct worker *)shifts[i];
@@ -180,7 +181,7 @@ static bool follow_sets(struct supervisor *supervisor, struct error *err)
         }
     }
     for (size_t i = 0; ok && i < supervisor->count; i++) {
-        supervisor->workers[i]->shift.is_queued &= supervisor->workers[i]->active;
+        supervisor->shifts[i]->is_queued &= worker_at(supervisor, i)->active;
     }
     arena_free(&arena);
     supervisor->next_reading = clock_steady() + POLL_INTERVAL;
@@ -192,7 +193,7 @@ static bool dispatch(struct supervisor *supervisor, struct error *err)
 {
     bool must_read = clock_steady() >= supervisor->next_reading;
     for (size_t i = 0; i < supervisor->count; i++) {
-        if (reap(supervisor->workers[i])) {
+        if (reap(worker_at(supervisor, i))) {
             must_read = true;
             supervisor->rota.next_survey = 0;
         }
@@ -213,20 +214,20 @@ static bool dispatch(struct supervisor *supervisor, struct error *err)
 }
 
 /* Whether nothing is left to wait for. The last failure becomes the result, and all others are logged. */
-static bool is_over(struct supervisor *supervisor, bool *ok, struct error *err)
+static bool sets_have_ended(struct supervisor *supervisor, bool *ok, struct error *err)
 {
     struct worker *last_failed = NULL;
     bool running = false;
     bool healthy = false;
     for (size_t i = 0; i < supervisor->count; i++) {
-        struct worker *worker = supervisor->workers[i];
+        struct worker *worker = worker_at(supervisor, i);
         running |= worker->task != NULL;
         healthy |= worker->active && !worker->failed;
         last_failed = worker->failed ? worker : last_failed;
     }
     bool over = !running && (supervisor->options->once || (last_failed != NULL && !healthy));
     for (size_t i = 0; i < supervisor->count; i++) {
-        struct worker *worker = supervisor->workers[i];
+        struct worker *worker = worker_at(supervisor, i);
         if (worker->failed && !worker->told && (over || !supervisor->options->once) &&
             !(over && worker == last_failed)) {
             log_error(&worker->error);
@@ -260,20 +261,20 @@ static bool supervise(void *argument, struct error *err)
               (db_open(options->url, DEFAULT_CONTROL_SCHEMA, DB_DATA, DB_EXISTING, &supervisor->control, err) &&
                apply_lock(supervisor->control, options->qualifier, err));
     supervisor->next_reading = 0;
-    while (ok && (ok = dispatch(supervisor, err)) && !is_over(supervisor, &ok, err)) {
+    while (ok && (ok = dispatch(supervisor, err)) && !sets_have_ended(supervisor, &ok, err)) {
         int64_t rest = supervisor->next_reading - clock_steady();
         ok = task_await_bell(supervisor->bell, rest > 0 ? rest : 0, err) && check_companions(supervisor, err);
     }
     /* No set runs without the qualifier's lock. */
     for (size_t i = 0; i < supervisor->count; i++) {
-        if (supervisor->workers[i]->task != NULL) {
-            task_cancel(supervisor->workers[i]->task);
+        if (worker_at(supervisor, i)->task != NULL) {
+            task_cancel(worker_at(supervisor, i)->task);
         }
     }
     for (size_t i = 0; i < supervisor->count; i++) {
-        task_abandon(supervisor->workers[i]->task);
-        supervisor->workers[i]->task = NULL;
-        supervisor->workers[i]->shift.is_running = supervisor->workers[i]->shift.is_queued = false;
+        task_abandon(worker_at(supervisor, i)->task);
+        worker_at(supervisor, i)->task = NULL;
+        supervisor->shifts[i]->is_running = supervisor->shifts[i]->is_queued = false;
     }
     if (supervisor->control != NULL && supervisor->has_attended && (ok || err->kind != ERROR_RETRY)) {
         take_leave(supervisor);
@@ -296,7 +297,7 @@ bool apply_run(const struct apply_options *options, struct db *control, struct e
         ok = captures[i] != NULL ? companion_finish(supervisor.companions[i], ok, err) : ok;
     }
     for (size_t i = 0; i < supervisor.count; i++) {
-        free(supervisor.workers[i]->job.rest.sightings);
+        free(worker_at(&supervisor, i)->job.rest.sightings);
     }
     rota_free(&supervisor.rota);
     bell_close(supervisor.bell);

@@ -3,13 +3,14 @@
 #include <strings.h>
 
 #include "apply/present_rows.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "base/program.h"
 #include "db/value_json.h"
 
 #define CARE_TIME MINUTE
 #define ANSWER_LIMIT MINUTE
-#define FORCED_RECORD_AGE (MINUTE * 60 * 24 * 30)
+#define FORCED_RECORD_AGE (HOUR * 24 * 30)
 
 enum {
     LONGEST_RECORD = 256 << 10,
@@ -134,11 +135,11 @@ static struct exception describe(const struct run *run, const struct misfit *mis
                                   change->transaction->sequence,
                                   operation_name(change->operation),
                                   .reason = misfit->reason};
-    json_t *message = text_json(misfit->refusal != NULL ? misfit->refusal->message : NULL);
+    json_t *message = json_of_name(misfit->refusal != NULL ? misfit->refusal->message : NULL);
     exception.message = json_is_string(message) ? arena_text(arena, json_string_value(message)) : NULL;
     exception.details =
-        json_finish(json_pack("{so so ss ss ss ss sO so so so so}", "set", text_json(run->set.name), "table",
-                              text_json(run->binding.mappings[misfit->member].target->label), "reason",
+        json_finish(json_pack("{so so ss ss ss ss sO so so so so}", "set", json_of_name(run->set.name), "table",
+                              json_of_name(run->binding.mappings[misfit->member].target->label), "reason",
                               exception_reason_names[misfit->reason], "operation", exception.operation, "commitseq",
                               sequence_text(exception.sequence).text, "commit_time",
                               text_of_time(change->transaction->commit_time).text, "key", key, "before",

@@ -4,7 +4,6 @@
  * in. A direct set keeps its position meanwhile, and so its log, which it then reads again for them.
  * That job lives within one attempt of the set's, and so under its lock.
  */
-#include "apply/history.h"
 #include "apply/run.h"
 #include "base/clock.h"
 #include "base/fail_point.h"

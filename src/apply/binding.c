@@ -117,7 +117,8 @@ static bool check_own_column(const struct db *target_db, const struct table *tar
     return true;
 }
 
-/* Whether all these columns of the target's are mapped, and if `as_key` are in the key. The intent sequence is no data.
+/*
+ * Whether all these columns of the target's are mapped, and if `as_key` are in the key. The intent sequence is no data.
  */
 static bool all_are_mapped(const struct mapping *mapping, const size_t *columns, size_t count, bool as_key)
 {

@@ -134,7 +134,7 @@ static bool read_rows(struct poll *poll, const struct ccd *ccd, struct arena *ar
     return !has_news || poll_scan(poll, ccd->db, changes_query(poll, ccd, &mark, arena), &content, err);
 }
 
-bool poll_prepare(struct poll *poll, struct error *err)
+bool ccd_feed_prepare(struct poll *poll, struct error *err)
 {
     struct run *run = poll->run;
     const struct member *member = &run->members[poll->member];

@@ -19,6 +19,11 @@ struct tally {
     int64_t rejected; /* transactions of a replica's */
 };
 
+static inline int64_t tally_changes(const struct tally *tally)
+{
+    return tally->inserted + tally->updated + tally->deleted;
+}
+
 /* Whether the member's load came before the change, so that the change is news to it. */
 static inline bool change_follows(const struct change *change, struct sequence cut)
 {

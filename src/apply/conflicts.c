@@ -1,6 +1,5 @@
 #include "apply/conflicts.h"
 
-#include "apply/history.h"
 #include "apply/identity.h"
 #include "apply/present_rows.h"
 #include "apply/trial.h"
@@ -73,8 +72,8 @@ static struct spot *spot_of(struct inspection *inspection, size_t member, const 
 
 /* The key that must have a row, and the one that must not. Either may be NULL. */
 struct claim {
-    struct spot *old;
-    struct spot *new;
+    struct spot *old_key;
+    struct spot *new_key;
 };
 
 static struct claim claim_of(struct inspection *inspection, size_t member, const struct change *change)
@@ -82,12 +81,12 @@ static struct claim claim_of(struct inspection *inspection, size_t member, const
     bool is_update = change->operation == CHANGE_UPDATE;
     struct claim claim = {NULL, NULL};
     if (is_update || change->operation == CHANGE_DELETE) {
-        claim.old = spot_of(inspection, member, change->before != NULL ? change->before : change->after);
+        claim.old_key = spot_of(inspection, member, change->before != NULL ? change->before : change->after);
     }
     if (is_update || change->operation == CHANGE_INSERT) {
-        claim.new = spot_of(inspection, member, change->after);
+        claim.new_key = spot_of(inspection, member, change->after);
     }
-    claim.new = claim.new != claim.old ? claim.new : NULL;
+    claim.new_key = claim.new_key != claim.old_key ? claim.new_key : NULL;
     return claim;
 }
 
@@ -119,21 +118,21 @@ static void judge(const struct inspection *inspection, struct claim claim, struc
     const struct run *run = inspection->run;
     const struct target *target = inspection->trial.window->target;
     const struct change *change = misfit->change;
-    const struct value *old = claim.old != NULL ? claim.old->probe.found : NULL;
+    const struct value *old = claim.old_key != NULL ? claim.old_key->probe.found : NULL;
     bool compares = change->before != NULL && !target->fires_triggers && !run->set.replace_unfit &&
                     !run->binding.outlines[misfit->member].is_shaped;
     bool is_respelled = false;
-    if (claim.new != NULL && claim.new->probe.found != NULL &&old != NULL) {
+    if (claim.new_key != NULL && claim.new_key->probe.found != NULL && old != NULL) {
         is_respelled = true;
         for (size_t i = 0; i < run->binding.mappings[misfit->member].target->column_count; i++) {
-            is_respelled &= value_compare(&old[i], &claim.new->probe.found[i]) == 0;
+            is_respelled &= value_compare(&old[i], &claim.new_key->probe.found[i]) == 0;
         }
     }
     misfit->reason = REASON_NONE;
-    if (claim.new != NULL && claim.new->probe.found != NULL && !is_respelled) {
+    if (claim.new_key != NULL && claim.new_key->probe.found != NULL && !is_respelled) {
         misfit->reason = REASON_DUPLICATE;
-        misfit->present = claim.new->probe.found;
-    } else if (claim.old != NULL && old == NULL) {
+        misfit->present = claim.new_key->probe.found;
+    } else if (claim.old_key != NULL && old == NULL) {
         misfit->reason = REASON_MISSING;
         misfit->present = NULL;
     } else if (old != NULL && compares && present_row_differs(run, misfit->member, change->before, old)) {
@@ -158,7 +157,7 @@ static bool may_be_stale(const struct inspection *inspection, size_t member)
 
 static bool read_again(struct inspection *inspection, size_t place, struct claim claim, struct error *err)
 {
-    struct spot *const spots[] = {claim.old, claim.new};
+    struct spot *const spots[] = {claim.old_key, claim.new_key};
     bool ok = trial_write_up_to(&inspection->trial, place, err);
     for (size_t i = 0; ok && i < COUNT_OF(spots); i++) {
         ok = spots[i] == NULL || present_rows_read(inspection->run, spots[i]->member,
@@ -171,12 +170,13 @@ static bool inspect(struct inspection *inspection, size_t place, size_t member, 
 {
     struct misfit misfit = {member, &inspection->trial.batch->changes[place], .reason = REASON_NONE};
     const struct claim whole = claim_of(inspection, member, misfit.change);
-    const struct claim fresh = {whole.old != NULL && !whole.old->was_met ? whole.old : NULL,
-                                whole.new != NULL && !whole.new->was_met ? whole.new : NULL};
-    struct spot *const spots[] = {whole.old, whole.new};
+    const struct claim fresh = {whole.old_key != NULL && !whole.old_key->was_met ? whole.old_key : NULL,
+                                whole.new_key != NULL && !whole.new_key->was_met ? whole.new_key : NULL};
+    struct spot *const spots[] = {whole.old_key, whole.new_key};
     bool *skips = &inspection->skipping[member];
     judge(inspection, fresh, &misfit);
-    if ((whole.old != NULL && whole.old->is_uncertain) || (whole.new != NULL &&whole.new->is_uncertain) ||
+    if ((whole.old_key != NULL && whole.old_key->is_uncertain) ||
+        (whole.new_key != NULL && whole.new_key->is_uncertain) ||
         (misfit.reason != REASON_NONE && may_be_stale(inspection, member))) {
         if (!read_again(inspection, place, whole, err)) {
             return false;

@@ -1,6 +1,6 @@
 /* Reads what the control tables say of a set, ties it to the tables, and notices when it changes. */
 #include "apply/likeness.h"
-#include "apply/run.h"
+#include "apply/route.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "db/findings.h"

@@ -1,5 +1,5 @@
 /* The direct route: the set has a log of its own, and reads it itself. */
-#include "apply/run.h"
+#include "apply/route.h"
 #include "base/fail_point.h"
 #include "capture/handshake.h"
 

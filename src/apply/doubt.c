@@ -56,11 +56,7 @@ bool doubt_require_none(struct run *run, struct sequence after, struct sequence 
 /* A table that was loaded after that point shows what became of those changes. */
 static struct sequence earliest_need(const struct run *run)
 {
-    struct sequence earliest = run_latest_cut(run);
-    for (size_t i = 0; i < run->binding.count; i++) {
-        earliest = !sequence_is_zero(run->cuts[i]) && sequence_before(run->cuts[i], earliest) ? run->cuts[i] : earliest;
-    }
-    return sequence_later(earliest, run->position.sequence);
+    return sequence_later(run_earliest_cut(run), run->position.sequence);
 }
 
 static bool stop_before(struct guard *guard, const struct doubt *doubt, struct error *err)

@@ -1,6 +1,6 @@
 #include "apply/handover.h"
 
-#include "apply/run.h"
+#include "apply/route.h"
 #include "base/log.h"
 #include "capture/handshake.h"
 #include "db/fragment.h"

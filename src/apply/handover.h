@@ -20,7 +20,8 @@ MUST_CHECK bool handover_mark(const struct handover *handover, const struct memb
                               struct error *err);
 /* Fails unless changes that the member's table already shows can be applied to it again without harm. */
 MUST_CHECK bool handover_check_overlap(const struct member *member, struct error *err);
-/* The point with which Capture has answered the member's hand-shake, or else its load_point. Fails if it has neither.
+/*
+ * The point with which Capture has answered the member's hand-shake, or else its load_point. Fails if it has neither.
  */
 MUST_CHECK bool handover_read_answer(struct db *capture, const struct set *set, const struct member *member,
                                      struct sequence *point, struct error *err);

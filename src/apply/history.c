@@ -148,7 +148,7 @@ bool history_replay(struct run *run, struct target *target, struct error *err)
             count++;
         }
     }
-    int64_t changes = tally.inserted + tally.updated + tally.deleted;
+    int64_t changes = tally_changes(&tally);
     log_info("set %s: started %zu table%s with the %s change%s so far", run->set.name, count,
              text_plural((int64_t)count), text_of_count(changes).text, text_plural(changes));
     return report_load(run, &tally, started, err);

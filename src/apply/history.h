@@ -4,11 +4,6 @@
 
 #include "apply/run.h"
 
-static inline bool run_has_only_history(const struct run *run)
-{
-    return run->source->driver->source->has_only_history;
-}
-
 /* Applies all changes so far to the members that are not loaded, over whatever rows their tables hold. */
 MUST_CHECK bool history_replay(struct run *run, struct target *target, struct error *err);
 /* Answers a gap in the member's changes. Always false. */

@@ -104,8 +104,8 @@ static bool bring_up_to_date(const struct listing *listing, const struct result 
     }
     point = newest.row_count > 0 ? result_sequence(&newest, 0, 0) : sequence_later(point, run->position.sequence);
     struct sequence former = result_sequence(shown, row, SHOWN_SYNCHPOINT);
-    bool is_current = is_ours && was_shown && memcmp(&former, &point, sizeof point) == 0 &&
-                      result_integer(shown, row, SHOWN_UNANSWERED) == 0;
+    bool is_current =
+        is_ours && was_shown && sequence_equal(former, point) && result_integer(shown, row, SHOWN_UNANSWERED) == 0;
     return is_current || announce(listing, point, result_sequence(&notes, 0, NOTE_LOADED_AT), err);
 }
 

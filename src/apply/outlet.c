@@ -35,6 +35,12 @@ static bool note_gap(struct run *run, size_t member, struct error *err)
     return state_note_gap(run, member, err);
 }
 
+static bool shape(struct outlet *outlet, size_t member, const struct change *change, struct error *err)
+{
+    return shaper_add(&outlet->shaper, member, change) ||
+           (note_gap(outlet->run, member, err) && error_set(err, ERROR_RESTART, "a member cannot follow a change"));
+}
+
 static bool is_gap_for(const struct run *run, size_t member, const struct change *change)
 {
     const struct outline *outline = &run->binding.outlines[member];
@@ -79,8 +85,8 @@ static bool shape_batch(struct outlet *outlet, const struct batch *batch, struct
         for (size_t member = binding->readers.first[change->tap]; member < binding->count;
              member = binding->readers.next[member]) {
             if (binding->outlines[member].is_shaped && change_follows(change, run->cuts[member]) &&
-                !shaper_add(&outlet->shaper, member, change)) {
-                return note_gap(run, member, err) && error_set(err, ERROR_RESTART, "a member cannot follow a change");
+                !shape(outlet, member, change, err)) {
+                return false;
             }
         }
     }
@@ -130,8 +136,6 @@ bool outlet_add(struct outlet *outlet, size_t member, const struct change *chang
     struct change copy = *change;
     copy.before = change->before != NULL ? row_copy(change->before, width, &shaped->arena) : NULL;
     copy.after = change->after != NULL ? row_copy(change->after, width, &shaped->arena) : NULL;
-    if (!shaper_add(&outlet->shaper, member, &copy)) {
-        return note_gap(run, member, err) && error_set(err, ERROR_RESTART, "a member cannot follow a change");
-    }
-    return batch_size(shaped) < run->job->options->memory / 8 || outlet_flush(outlet, err);
+    return shape(outlet, member, &copy, err) &&
+           (batch_size(shaped) < run->job->options->memory / 8 || outlet_flush(outlet, err));
 }

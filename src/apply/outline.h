@@ -51,4 +51,14 @@ static inline const struct table *outline_model(const struct outline *outline)
     return outline->is_whole ? outline->source : &outline->layout;
 }
 
+/* Takes a row as it arrives. */
+static inline uint64_t outline_hash_key(const struct outline *outline, const struct value *row)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < outline->layout.key_count; i++) {
+        hash = value_hash(&row[outline->picks[outline->layout.key[i]].index], hash);
+    }
+    return hash;
+}
+
 #endif

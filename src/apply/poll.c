@@ -174,7 +174,7 @@ bool polls_look(struct poll *polls, size_t count, struct error *err)
     struct db *source = NULL;
     bool ok = true;
     for (struct poll *poll = polls; ok && poll < polls + count; poll++) {
-        ok = poll_prepare(poll, err);
+        ok = ccd_feed_prepare(poll, err);
     }
     for (struct poll *poll = polls; ok && poll < polls + count; poll++) {
         struct run *run = poll->run;

@@ -47,8 +47,10 @@ void poll_free(struct poll *poll);
 
 /* For the feeds. Adds the query's rows to the spool, and their hashes to *content. */
 MUST_CHECK bool poll_scan(struct poll *poll, struct db *db, const char *query, uint64_t *content, struct error *err);
-/* The start of the token, which changes with the member's definition. Sets *rest to what follows it in the stored one,
- * or NULL. */
+/*
+ * The start of the token, which changes with the member's definition. Sets *rest to what follows it in the stored one,
+ * or NULL.
+ */
 void poll_start_token(struct poll *poll, uint64_t seed, const char **rest);
 /* Fails if the member may not start over. */
 MUST_CHECK bool poll_start_over(struct poll *poll, struct error *err);
@@ -58,7 +60,7 @@ MUST_CHECK bool poll_clear(const struct poll *poll, struct outlet *outlet, const
                            struct error *err);
 
 /* ccd_feed.c. The first comes before the snapshot, which must hold all that the registration promises. */
-MUST_CHECK bool poll_prepare(struct poll *poll, struct error *err);
+MUST_CHECK bool ccd_feed_prepare(struct poll *poll, struct error *err);
 MUST_CHECK bool ccd_feed_locate(const struct poll *poll, struct ccd_address *address, struct error *err);
 /* Notes in ibmsnap_pruncntl how far the set has read CCD tables. */
 MUST_CHECK bool ccd_feed_report(struct run *run, struct error *err);

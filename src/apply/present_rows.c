@@ -59,16 +59,13 @@ static bool read_some(struct run *run, const struct mapping *mapping, struct fin
     struct arena arena = {0};
     struct db *db = run->target;
     const struct table *table = mapping->target;
-    const struct derivation mapped = {table, .wanted = ARENA_NEW(&arena, bool, table->column_count)};
+    const struct derivation mapped = {table, .wanted = mapping_target_columns(mapping, &arena)};
     const struct origin origin = {.table = table};
     struct column *columns = ARENA_NEW(&arena, struct column, table->column_count + 1);
     struct sql numbering = {.db = db};
     struct sql choice = {.db = db};
     columns[0] = (struct column){.kind = KIND_INTEGER, .bookkeeping = true};
     memcpy(columns + 1, table->columns, table->column_count * sizeof *columns);
-    for (size_t i = 0; i < mapping->column_count; i++) {
-        mapped.wanted[mapping->columns[i].target - table->columns] = true;
-    }
     for (size_t i = 0; i < count; i++) {
         const char *condition = key_condition(run, mapping, finder->probes[i]->row, &arena);
         finder->probes[i]->found = NULL;

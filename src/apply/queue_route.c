@@ -1,5 +1,6 @@
 /* The queue route: the set reads what Capture has published. */
 #include "apply/captured.h"
+#include "apply/route.h"
 #include "capture/queue_reader.h"
 
 static bool check_registration(struct run *run, size_t member, struct error *err)

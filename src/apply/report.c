@@ -3,38 +3,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 
-#define TRAIL_AGE (MINUTE * 60 * 24 * 7)
+#define TRAIL_AGE (HOUR * 24 * 7)
 
 static const char *which_set(struct run *run, struct arena *arena)
 {
     return set_condition(run->control, &run->set, arena);
-}
-
-void run_count_commit(struct run *run, const struct position *position, int64_t commit_time, struct tally *tally)
-{
-    int64_t end_of_period = run->job->cycle.end_of_period;
-    run->position = *position;
-    run->known_source = run->source->label;
-    run->synchtime = commit_time != 0 ? commit_time : clock_utc();
-    run->synchtime = end_of_period != 0 && end_of_period < run->synchtime ? end_of_period : run->synchtime;
-    run->job->applied += tally->inserted + tally->updated + tally->deleted;
-    run->unreported_changes += tally->inserted + tally->updated + tally->deleted;
-    pulse_note(run, position->sequence, commit_time);
-    run->job->last_failure[0] = '\0';
-    run->tally = (struct tally){run->tally.inserted + tally->inserted, run->tally.updated + tally->updated,
-                                run->tally.deleted + tally->deleted,   run->tally.reworked + tally->reworked,
-                                run->tally.replaced + tally->replaced, run->tally.refreshed || tally->refreshed,
-                                run->tally.rejected + tally->rejected};
-    *tally = (struct tally){0};
-}
-
-void run_announce(struct run *run)
-{
-    if (!run->job->announced) {
-        log_info("set %s: following the changes to %zu table%s%s", run->set.name, run->binding.count,
-                 text_plural((int64_t)run->binding.count), run_is_two_way(run) ? ", both ways" : "");
-        run->job->announced = true;
-    }
 }
 
 /* So it is honoured once, however often we are killed meanwhile. */
@@ -76,10 +49,7 @@ static enum member_state state_of(const struct run *run, size_t member, struct s
 static void add_member_states(struct run *run, struct sql *sql, struct arena *arena)
 {
     struct sequence latest = run_latest_cut(run);
-    struct sequence earliest = latest;
-    for (size_t i = 0; i < run->binding.count; i++) {
-        earliest = !sequence_is_zero(run->cuts[i]) && sequence_before(run->cuts[i], earliest) ? run->cuts[i] : earliest;
-    }
+    struct sequence earliest = run_earliest_cut(run);
     for (size_t i = 0; i < run->binding.count; i++) {
         struct member *member = &run->members[i];
         enum member_state state = state_of(run, i, earliest, latest);
@@ -114,7 +84,7 @@ static void add_trail(struct run *run, struct sql *sql, const struct tally *tall
 static void add_pending_trail(struct run *run, struct sql *sql, enum set_status status)
 {
     const struct tally *tally = &run->tally;
-    if (tally->inserted + tally->updated + tally->deleted + tally->rejected > 0 || tally->refreshed ||
+    if (tally_changes(tally) + tally->rejected > 0 || tally->refreshed ||
         (status == STATUS_DONE && !set_is_continuous(&run->set))) {
         add_trail(run, sql, tally, run->is_sliced && status == STATUS_MORE ? STATUS_MORE : STATUS_DONE,
                   run->tally_since, NULL);
@@ -187,8 +157,10 @@ bool report_loads_to_source(struct run *run, const struct sequence *synchpoint, 
     return ok;
 }
 
-/* Zeros and NULLs are left alone: they are the hand-shake's. So are members that this attempt does not know as they
- * are. */
+/*
+ * Zeros and NULLs are left alone: they are the hand-shake's. So are members that this attempt does not know as they
+ * are.
+ */
 static bool report_to_source(struct run *run, struct error *err)
 {
     struct arena arena = {0};
@@ -241,7 +213,7 @@ bool report_progress(struct run *run, enum set_status status, struct error *err)
     if (trail_is_due) {
         add_pending_trail(run, &sql, status);
     }
-    if (is_lead && clock_steady() > run->trail_pruned_at + 60 * MINUTE) {
+    if (is_lead && clock_steady() > run->trail_pruned_at + HOUR) {
         add_trail_pruning(run, &sql, &arena);
     }
     if (is_lead && last) {

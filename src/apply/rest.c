@@ -68,7 +68,7 @@ bool rota_end_attempt(struct run *run, bool ok, struct error *err)
     rest->tally = ok && !run->is_bounded ? *tally : (struct tally){0};
     rest->tally_since = ok && !run->is_bounded ? run->tally_since : 0;
     rest->trail_pruned_at = run->trail_pruned_at;
-    if (ok && !run->is_bounded && tally->inserted + tally->updated + tally->deleted > 0) {
+    if (ok && !run->is_bounded && tally_changes(tally) > 0) {
         rest->wake_at = run->tally_since + TRAIL_INTERVAL;
     }
     if (ok || err->kind != ERROR_RETRY || job->options->once) {

@@ -3,7 +3,8 @@
 /* A turn that lasts makes room for another, so that targets which hang hold up no others. */
 #define BRIEF_TURN SECOND
 #define STUCK_TURN (30 * SECOND)
-/* Now and then a set has a turn anyway, for what only it can see: a target that was restored, or a table's new shape.
+/*
+ * Now and then a set has a turn anyway, for what only it can see: a target that was restored, or a table's new shape.
  */
 #define LONGEST_REST MINUTE
 #define REST_PER_SET (3 * SECOND)

@@ -2,7 +2,7 @@
 #ifndef SPILLWAY_APPLY_RUN_H
 #define SPILLWAY_APPLY_RUN_H
 
-#include "apply/apply.h"
+#include "apply/job.h"
 #include "apply/window.h"
 #include "base/clock.h"
 #include "base/task.h"
@@ -12,39 +12,6 @@
 
 #define TRAIL_INTERVAL (10 * SECOND)
 
-/* A cycle may take several attempts: one for its loads, and one for each slice. */
-struct cycle {
-    bool is_due;
-    int64_t event_time;    /* of the event that it answers, or 0 */
-    int64_t end_of_period; /* or 0 */
-    bool has_later_event;  /* which is due as well */
-    struct sequence mark;  /* once Capture is there, it has passed the end of the period */
-    bool ran_at_source;
-    bool ran_before;
-    bool has_loaded;
-};
-
-/* Members that are loaded while the others flow: aside.c */
-struct aside {
-    struct buffer generations;
-    uint64_t digest; /* of the definition that they were chosen under */
-    int64_t writer;  /* the number that entitles their job to commit */
-    int interruptions;
-    struct task *task;
-};
-
-/* What a light set leaves for the rota when a turn ends: rota.h */
-struct rest {
-    bool is_resting;
-    int64_t wake_at; /* or 0 */
-    int failures;    /* in a row */
-    struct sighting *sightings;
-    size_t sighting_count;
-    struct tally tally;
-    int64_t tally_since;
-    int64_t trail_pruned_at;
-};
-
 /* How far behind its source the set is: pulse.c */
 struct pulse {
     struct sequence mark;
@@ -52,34 +19,6 @@ struct pulse {
     int64_t heartbeat;
     int64_t delay;
     bool is_news;
-};
-
-/* What lasts from one attempt to the next. */
-struct set_job {
-    const struct apply_options *options;
-    const char *name;
-    struct companion *companion;
-    struct companion *replica_companion;
-    int64_t started_at;
-    int64_t applied;
-    bool has_run; /* this task has made an attempt */
-    bool announced;
-    bool told_of_agents;
-    uint64_t told_digest;   /* of the definition whose notices were given */
-    uint64_t warned_digest; /* likewise, for its targets' structure */
-    size_t told_columns;    /* how many were not copied when it last warned of those */
-    char last_failure[256];
-    int64_t careful_until; /* see arbiter.h */
-    struct cycle cycle;
-    bool was_continuous;
-    bool goes_on; /* another cycle or slice is to follow */
-    struct aside aside;
-    const struct aside *serves; /* set if this is the job of those members */
-    struct rota *rota;          /* set if this turn is a light set's */
-    int64_t due_since;          /* when the rota found it due */
-    struct rest rest;
-    const struct run *outward; /* set if this is the way back of that run's replicas */
-    struct exchange *exchange; /* likewise */
 };
 
 /* What the target knows of a member, beside its cut. */
@@ -157,27 +96,6 @@ struct run {
     int64_t trail_pruned_at;
 };
 
-/* How changes reach a set. */
-struct route {
-    /* Marks the members whose changes the source no longer holds as not loaded. */
-    bool (*find_gaps)(struct run *run, struct error *err);
-    /* Makes sure that the source holds every change from the set's position on, and gives the set one if need be. */
-    bool (*join)(struct run *run, struct error *err);
-    /* *until is zero unless run->is_bounded or is_sliced. *reader stays NULL if there can be nothing to apply in this
-     * run. */
-    bool (*open_reader)(struct run *run, struct sequence *until, struct reader **reader, struct error *err);
-    enum encodings encodings;
-};
-
-extern const struct route direct_route;
-extern const struct route staged_route;
-extern const struct route queue_route;
-
-/* A task function; its argument is a set_job. */
-MUST_CHECK bool set_job_run(void *argument, struct error *err);
-/* Likewise: one attempt at a cycle. */
-MUST_CHECK bool set_job_attempt(void *argument, struct error *err);
-
 static inline bool run_is_loaded(const struct run *run, size_t member)
 {
     return !sequence_is_zero(run->cuts[member]) || !member_is_logged(&run->members[member]);
@@ -193,6 +111,8 @@ MUST_CHECK bool run_check_refresh(const struct run *run, size_t member, struct e
 const struct registration *run_registration(const struct run *run, size_t member);
 /* From this sequence on, the members agree with each other. */
 struct sequence run_latest_cut(const struct run *run);
+/* Of the members that are loaded; the latest if there are none. */
+struct sequence run_earliest_cut(const struct run *run);
 /* Notes that the tally has committed with the position, and empties it. `commit_time` is of its last change, or 0. */
 void run_count_commit(struct run *run, const struct position *position, int64_t commit_time, struct tally *tally);
 /* Says once that the set is running. */
@@ -201,6 +121,12 @@ void run_announce(struct run *run);
 static inline bool run_is_two_way(const struct run *run)
 {
     return run->binding.count > 0 && member_is_two_way(run->members);
+}
+
+/* The source has no rows to load or compare with: history.h */
+static inline bool run_has_only_history(const struct run *run)
+{
+    return run->source->driver->source->has_only_history;
 }
 
 /* The definition, and whether it still stands: definition.c */
@@ -217,9 +143,9 @@ uint64_t definition_hash_set(const struct set *set);
 MUST_CHECK bool structure_follow(struct run *run, struct error *err);
 /* Fails with ERROR_RESTART if the source has changed since then. The second looks only now and then. */
 MUST_CHECK bool structure_check_source(struct run *run, struct error *err);
-MUST_CHECK bool structure_watch(struct run *run, struct error *err);
+MUST_CHECK bool structure_watch_source(struct run *run, struct error *err);
 /* The same for the target's tables, between transactions. */
-MUST_CHECK bool run_check_target(struct run *run, struct target *target, struct error *err);
+MUST_CHECK bool structure_watch_target(struct run *run, struct target *target, struct error *err);
 /* Comes after the state has been read. */
 MUST_CHECK bool structure_check_targets(struct run *run, struct error *err);
 /* Forbids NULL where the source does, in a table that has just been loaded. */
@@ -263,11 +189,15 @@ MUST_CHECK bool exit_load(struct run *run, struct target *target, struct error *
 /* Applies changes until the cycle ends, or for ever: set_writer.c */
 MUST_CHECK bool set_writer_run(struct run *run, struct target *target, struct error *err);
 
-/* The state at the target, which is the truth: state.c */
+/* The state at the target, which is the truth: state_read.c, then state.c */
 MUST_CHECK bool state_read(struct run *run, struct error *err);
 MUST_CHECK bool state_store_position(struct run *run, struct error *err);
-MUST_CHECK bool state_unload(struct run *run, size_t member, struct error *err);
-/* The same, and says that a gap in the table's changes is the reason. */
+/* Gives up the position and all loads. The sequence stays, since the next history must have a later epoch. */
+MUST_CHECK bool state_reset(struct run *run, bool for_a_gap, struct error *err);
+/* The job of members that are behind starts where they stand. Any other takes them back in. */
+MUST_CHECK bool state_meet_members_behind(struct run *run, struct error *err);
+MUST_CHECK bool state_unload(struct run *run, size_t member, bool has_gap, struct error *err);
+/* Unloads it for a gap in its table's changes, and says so. */
 MUST_CHECK bool state_note_gap(struct run *run, size_t member, struct error *err);
 /* The log was left at `end` for another. Whatever the target has from beyond that point cannot be matched with it. */
 MUST_CHECK bool state_check_move(struct run *run, struct sequence end, struct error *err);
@@ -312,7 +242,9 @@ MUST_CHECK bool pulse_tend(struct run *run, struct error *err);
 /* Opens a snapshot of the tables of all members that are not loaded: load.c */
 MUST_CHECK bool load_open_snapshot(struct run *run, size_t shares, struct snapshot_request *request,
                                    struct snapshot **snapshot, struct error *err);
-/* Loads those members. */
+/* In a transaction of its own. */
+MUST_CHECK bool load_empty_table(struct run *run, struct target *target, size_t member, struct error *err);
+/* Loads the members that are not loaded. */
 MUST_CHECK bool load_members(struct run *run, struct target *target, struct error *err);
 
 #endif

@@ -3,14 +3,13 @@
 #include "apply/history.h"
 #include "apply/replica/replica.h"
 #include "apply/rota.h"
-#include "apply/run.h"
+#include "apply/route.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/retry.h"
 #include "catalog/queues.h"
 
 #define SET_LOCK_PATIENCE (5 * SECOND)
-#define GRACE (2 * SECOND)
 
 static bool read_registrations(struct run *run, struct error *err)
 {
@@ -60,7 +59,7 @@ static bool choose_loads(struct run *run, const struct target *target, struct er
     }
     for (size_t i = 0; i < run->binding.count; i++) {
         if ((linked && target->is_linked(target, i) && member_can_reload(&run->members[i]) &&
-             !state_unload(run, i, err)) ||
+             !state_unload(run, i, false, err)) ||
             (!run_is_loaded(run, i) && !run_check_refresh(run, i, err))) {
             return false;
         }
@@ -244,7 +243,7 @@ static void wind_up(struct run *run, struct error *err)
             return;
         }
     }
-    task_allow_grace(GRACE);
+    task_begin_grace();
     /* What looked wrong may have been a definition or a table that changed while we read it. */
     if ((err->kind == ERROR_STOP || err->kind == ERROR_CONSTRAINT) && run->digest != 0 &&
         !(definition_check(run, true, &ignored) &&
@@ -258,7 +257,7 @@ static void wind_up(struct run *run, struct error *err)
     } else if (run->tally_since != 0) {
         (void)!report_progress(run, set_is_continuous(&run->set) ? STATUS_DONE : STATUS_MORE, &ignored);
     }
-    task_allow_grace(0);
+    task_end_grace();
     if (has_failed) {
         run->job->cycle = (struct cycle){0};
         exit_notify(run, STATUS_FAILED);

@@ -8,6 +8,7 @@
 #include "apply/hold.h"
 #include "apply/poll.h"
 #include "apply/rota.h"
+#include "apply/route.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/task.h"
@@ -146,9 +147,9 @@ static bool tend(struct writer *base, struct error *err)
 
     bool has_news = false;
     db_close_spares();
-    return run_check_target(run, writer->outlet.window.target, err) && aside_check(run, err) &&
+    return structure_watch_target(run, writer->outlet.window.target, err) && aside_check(run, err) &&
            definition_check(run, false, err) && (writer->is_bounded || arbiter_check_care(run, err)) &&
-           (writer->is_bounded || structure_watch(run, err)) &&
+           (writer->is_bounded || structure_watch_source(run, err)) &&
            (writer->is_bounded || look_at_polls(writer, &has_news, err)) && (!has_news || make_cycle(writer, err)) &&
            next_tier_inform(run, err) && pulse_tend(run, err) && report_progress(run, STATUS_RUNNING, err);
 }

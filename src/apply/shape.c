@@ -77,15 +77,6 @@ static void emit(const struct passage *passage, enum operation operation, struct
     change->after = after;
 }
 
-static uint64_t hash_key(const struct outline *outline, const struct value *row)
-{
-    uint64_t hash = 0;
-    for (size_t i = 0; i < outline->layout.key_count; i++) {
-        hash = value_hash(&row[outline->picks[outline->layout.key[i]].index], hash);
-    }
-    return hash;
-}
-
 /* What tells the source's rows apart: its key, or else all that is known of them. */
 static uint64_t hash_identity(const struct outline *outline, const struct value *row)
 {
@@ -102,12 +93,14 @@ static uint64_t hash_identity(const struct outline *outline, const struct value 
 static enum key_holder holder_of(const struct passage *passage, const struct value *row)
 {
     return passage->guard == NULL ? HOLDER_SAME
-                                  : key_guard_holder(passage->guard, hash_key(passage->outline, row),
+                                  : key_guard_holder(passage->guard, outline_hash_key(passage->outline, row),
                                                      hash_identity(passage->outline, row));
 }
 
-/* A net orders only the rows whose keys have equal bytes. A D row must not land on a live one that is spelled
- * otherwise. */
+/*
+ * A net orders only the rows whose keys have equal bytes. A D row must not land on a live one that is spelled
+ * otherwise.
+ */
 static void keep_order(const struct passage *passage, bool is_delete)
 {
     struct shaper *shaper = passage->shaper;
@@ -127,7 +120,7 @@ static void put(const struct passage *passage, enum operation operation, const s
     keep_order(passage, operation == CHANGE_DELETE);
     emit(passage, adds ? CHANGE_INSERT : CHANGE_UPDATE, NULL, make_row(passage, operation, after, before));
     if (passage->guard != NULL && operation != CHANGE_DELETE) {
-        key_guard_put(passage->guard, hash_key(outline, after), hash_identity(outline, after),
+        key_guard_put(passage->guard, outline_hash_key(outline, after), hash_identity(outline, after),
                       operation == CHANGE_INSERT);
     }
 }

@@ -1,6 +1,6 @@
 /* The staged route: the set reads what Capture has written to the CD tables. */
 #include "apply/captured.h"
-#include "apply/run.h"
+#include "apply/route.h"
 #include "base/clock.h"
 #include "base/fail_point.h"
 #include "base/task.h"
@@ -65,8 +65,10 @@ static bool find_unit(struct run *run, struct sequence after, int64_t time, stru
     return true;
 }
 
-/* Moves *until back to just before the first transaction that is later than the time. No cycle ends before a load's
- * cut. */
+/*
+ * Moves *until back to just before the first transaction that is later than the time. No cycle ends before a load's
+ * cut.
+ */
 static bool cut_short(struct run *run, int64_t time, struct sequence *until, bool *was_cut, struct error *err)
 {
     struct transaction next;

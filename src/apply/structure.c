@@ -79,7 +79,7 @@ bool structure_check_source(struct run *run, struct error *err)
 }
 
 /* The log shows most changes sooner, but not a new table or a NULL that is now allowed. One slow look is chance. */
-bool structure_watch(struct run *run, struct error *err)
+bool structure_watch_source(struct run *run, struct error *err)
 {
     int64_t start = clock_steady();
     if (run->next_structure_look == 0 || start < run->next_structure_look) {
@@ -94,7 +94,7 @@ bool structure_watch(struct run *run, struct error *err)
     return ok;
 }
 
-bool run_check_target(struct run *run, struct target *target, struct error *err)
+bool structure_watch_target(struct run *run, struct target *target, struct error *err)
 {
     if (target->revalidate == NULL || clock_steady() < run->next_target_look) {
         return true;

@@ -29,7 +29,7 @@ static struct value plainest_value(const struct column *column)
         return value_integer(0);
     }
     const char *text = column->form == FORM_DURATION || column->form == FORM_TIME_OF_DAY ? "00:00:00" : "0001-01-01";
-    return value_bytes(VALUE_TEXT, text, strlen(text));
+    return value_text(text);
 }
 
 static struct value replacement(const struct target_driver *driver, const struct mapped_column *column,

@@ -43,11 +43,9 @@ static void decode(const struct comparison *comparison, const struct value *enco
 static int64_t hash_key(const struct comparison *comparison, const struct value *encoded)
 {
     const struct outline *outline = comparison->outline;
-    uint64_t hash = outline->layout.key_count > 0 ? 0 : value_hash(encoded, 0);
     decode(comparison, encoded, comparison->after);
-    for (size_t i = 0; i < outline->layout.key_count; i++) {
-        hash = value_hash(&comparison->after[outline->picks[outline->layout.key[i]].index], hash);
-    }
+    uint64_t hash =
+        outline->layout.key_count > 0 ? outline_hash_key(outline, comparison->after) : value_hash(encoded, 0);
     return (int64_t)(hash % HASH_RANGE);
 }
 

@@ -61,12 +61,6 @@ static inline void buffer_add_u64(struct buffer *buffer, uint64_t number)
     buffer_add(buffer, &number, sizeof number);
 }
 
-static inline void buffer_patch_u32(struct buffer *buffer, size_t offset, uint32_t number)
-{
-    number = htobe32(number);
-    memcpy(buffer->bytes + offset, &number, sizeof number);
-}
-
 /* Seven bits a byte, the low ones first. */
 static inline void buffer_add_varint(struct buffer *buffer, uint64_t number)
 {

@@ -8,6 +8,7 @@
 #define MILLISECOND INT64_C(1000)
 #define SECOND INT64_C(1000000)
 #define MINUTE (60 * SECOND)
+#define HOUR (60 * MINUTE)
 #define FOREVER INT64_C(-1)
 
 static inline int64_t clock_read(clockid_t clock)

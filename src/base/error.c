@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
+
 /* Messages are stored in databases, which refuse a character that truncation has cut in half. */
 static void format_text(char *out, size_t size, const char *format, va_list arguments) PRINTF_LIKE(3, 0);
 
@@ -12,11 +14,7 @@ static void format_text(char *out, size_t size, const char *format, va_list argu
     if (vsnprintf(out, size, format, arguments) < (int)size) {
         return;
     }
-    size_t end = size - sizeof "...";
-    while (end > 0 && ((unsigned char)out[end] & 0xc0) == 0x80) {
-        end--;
-    }
-    memcpy(out + end, "...", sizeof "...");
+    memcpy(out + text_clip(out, size - sizeof "..."), "...", sizeof "...");
 }
 
 void error_record(struct error *err, enum error_kind kind, const char *format, ...)

@@ -9,7 +9,8 @@
 
 /* Fails unless the name is that of a program, by its path or on PATH. */
 MUST_CHECK bool program_check(const char *name, struct error *err);
-/* `arguments` starts with the program and ends with NULL. It has no input, and its output goes to our standard error.
+/*
+ * `arguments` starts with the program and ends with NULL. It has no input, and its output goes to our standard error.
  */
 MUST_CHECK bool program_run(const char *const *arguments, int64_t limit, int *status, struct error *err);
 /* The same, but it reads the question, and the first word that it prints is the answer. */

@@ -12,6 +12,8 @@
 #include "base/clock.h"
 #include "base/memory.h"
 
+#define GRACE (2 * SECOND)
+
 enum {
     MOST_DESCRIPTORS = 3
 };
@@ -141,9 +143,14 @@ bool task_check(struct error *err)
     return !current->cancelled || clock_steady() < current->grace_ends || error_set(err, ERROR_CANCELLED, "stopped");
 }
 
-void task_allow_grace(int64_t duration)
+void task_begin_grace(void)
 {
-    current->grace_ends = clock_steady() + duration;
+    current->grace_ends = clock_steady() + GRACE;
+}
+
+void task_end_grace(void)
+{
+    current->grace_ends = 0;
 }
 
 int64_t task_limit_waits(int64_t duration)

@@ -32,8 +32,9 @@ void task_abandon(struct task *task);
 
 /* Fails if the calling task was cancelled. */
 MUST_CHECK bool task_check(struct error *err);
-/* Lets the calling task go on waiting for this long after a cancellation, to tidy up. */
-void task_allow_grace(int64_t duration);
+/* Between these, a task that was cancelled may go on waiting for a moment, to tidy up. */
+void task_begin_grace(void);
+void task_end_grace(void);
 /* Makes this thread's waits fail with ERROR_RETRY after that long, until the result is given to task_end_limit. */
 int64_t task_limit_waits(int64_t duration);
 void task_end_limit(int64_t former);

@@ -8,7 +8,6 @@
 #include "base/error.h"
 #include "base/text.h"
 
-#define HOUR (60 * MINUTE)
 #define LONGEST_DURATION (1e4 * 366 * 24 * HOUR)
 
 static bool take_digits(const char **at, int fewest, int most, int *number)

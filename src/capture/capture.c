@@ -105,7 +105,7 @@ static void tend(struct supervisor *supervisor, struct runner *runner)
 }
 
 /* Whether no lane runs any more. One that another Capture serves is a failure only if all are. */
-static bool is_over(struct supervisor *supervisor, bool *ok, struct error *err)
+static bool lanes_have_ended(struct supervisor *supervisor, bool *ok, struct error *err)
 {
     struct runner *worst = NULL;
     bool is_running = false;
@@ -145,7 +145,7 @@ bool capture_run(struct capture_options *options, struct error *err)
         for (size_t i = 0; i < supervisor.count; i++) {
             tend(&supervisor, supervisor.runners[i]);
         }
-        if (is_over(&supervisor, &ok, err)) {
+        if (lanes_have_ended(&supervisor, &ok, err)) {
             break;
         }
         ok = task_await_bell(supervisor.bell, SECOND, err);

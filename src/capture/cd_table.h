@@ -18,7 +18,8 @@ enum {
     CD_FIRST_COLUMN
 };
 
-/* A cascade that updates takes two rows, which follow each other: the values that it looks for, and those that it sets.
+/*
+ * A cascade that updates takes two rows, which follow each other: the values that it looks for, and those that it sets.
  */
 enum {
     CD_CASCADE_FROM = 'F',

@@ -1,5 +1,7 @@
-/* Where a snapshot cannot run a query, its rows pass in chunks through a temporary table that is laid out as a CD
- * table. */
+/*
+ * Where a snapshot cannot run a query, its rows pass in chunks through a temporary table that is laid out as a CD
+ * table.
+ */
 #include "capture/derived_load.h"
 
 #include "catalog/tables.h"

@@ -8,7 +8,6 @@
 
 #define SHORTEST_PRUNE_INTERVAL (200 * MILLISECOND)
 #define READER_POLL (250 * MILLISECOND)
-#define GRACE (2 * SECOND)
 
 /* What lasts from one attempt to the next. */
 struct capture {
@@ -230,9 +229,9 @@ static bool try_capturing(void *argument, struct error *err)
     if (!ok && err->kind == ERROR_CANCELLED && capture->db != NULL) {
         struct error ignored;
         capture->db->driver->rollback(capture->db);
-        task_allow_grace(GRACE);
+        task_begin_grace();
         (void)!note_attendance(capture, false, &ignored);
-        task_allow_grace(0);
+        task_end_grace();
     }
     if (!ok && !can_keep_lock(capture, err)) {
         let_go(capture);

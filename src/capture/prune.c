@@ -6,7 +6,7 @@
 #include "capture/handshake.h"
 #include "catalog/target_types.h"
 
-#define TRACE_AGE (MINUTE * 60 * 24 * 30)
+#define TRACE_AGE (HOUR * 24 * 30)
 
 enum {
     PAGE = 5000

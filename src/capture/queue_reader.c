@@ -162,8 +162,7 @@ static bool read_next(struct queue_reader *reader, struct batch *batch, struct e
         return is_alone ? take_message(reader, &content, batch, err)
                         : (is_ours || survey(reader, err)) && find_unit(reader, err);
     }
-    if (is_ours && message->first == reader->unit.first && !sequence_before(message->from, reader->unit.from) &&
-        !sequence_before(reader->unit.from, message->from)) {
+    if (is_ours && message->first == reader->unit.first && sequence_equal(message->from, reader->unit.from)) {
         return take_message(reader, &content, batch, err);
     }
     skip_to(reader, reader->unit.to, batch);

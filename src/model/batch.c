@@ -19,7 +19,7 @@ struct change *batch_add(struct batch *batch, const struct transaction *transact
                          enum operation operation)
 {
     const struct transaction *shared = batch->count > 0 ? batch->changes[batch->count - 1].transaction : NULL;
-    if (shared == NULL || memcmp(&shared->sequence, &transaction->sequence, sizeof shared->sequence) != 0) {
+    if (shared == NULL || !sequence_equal(shared->sequence, transaction->sequence)) {
         shared = memcpy(arena_take(&batch->arena, sizeof *transaction), transaction, sizeof *transaction);
     }
     if (batch->count == batch->capacity) {

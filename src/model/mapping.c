@@ -30,6 +30,15 @@ bool mapping_reject_value(const struct mapping *mapping, const struct mapped_col
                       can_replace ? "; or have such values replaced and counted, with --replace-unfit" : "");
 }
 
+bool *mapping_target_columns(const struct mapping *mapping, struct arena *arena)
+{
+    bool *is_mapped = ARENA_NEW(arena, bool, mapping->target->column_count);
+    for (size_t i = 0; i < mapping->column_count; i++) {
+        is_mapped[mapping->columns[i].target - mapping->target->columns] = true;
+    }
+    return is_mapped;
+}
+
 bool mapping_has_loose_key(const struct mapping *mapping)
 {
     bool is_loose = false;

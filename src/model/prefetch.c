@@ -96,10 +96,15 @@ static bool await_room(struct prefetch *prefetch, enum room least, enum room *ro
     return true;
 }
 
+static bool is_oversize(const struct prefetch *prefetch, const struct parcel *parcel)
+{
+    return batch_size(&parcel->batch) > 2 * prefetch->budget + OVERSIZE;
+}
+
 /* A transaction that has begun is drained at the source's pace, since the source may hold much for it. */
 static bool hand_over(struct prefetch *prefetch, struct parcel *parcel, struct error *err)
 {
-    bool oversize = batch_size(&parcel->batch) > 2 * prefetch->budget + OVERSIZE;
+    bool oversize = is_oversize(prefetch, parcel);
     bool may_spill = (parcel->batch.unfinished || prefetch->reader->bursty) && !oversize && !prefetch->spill_fails;
     enum room room = ROOM_NONE;
     bool ok = await_room(prefetch, may_spill ? ROOM_ON_DISK : ROOM_IN_MEMORY, &room, err);
@@ -155,8 +160,7 @@ static bool read_ahead(void *argument, struct error *err)
         }
         bool drained = false;
         ok = reader->read(reader, &parcel->batch, &drained, err);
-        bool oversize = batch_size(&parcel->batch) > 2 * prefetch->budget + OVERSIZE;
-        if (ok && (!drained || oversize)) {
+        if (ok && (!drained || is_oversize(prefetch, parcel))) {
             continuation = parcel->batch.unfinished;
             ok = hand_over(prefetch, parcel, err);
             parcel = NULL;

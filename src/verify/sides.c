@@ -142,10 +142,7 @@ static bool read_target(struct db *db, struct reading *reading, struct arena *ar
 {
     const struct mapping *mapping = &reading->subject->own_mapping;
     const struct table *table = mapping->target;
-    const struct derivation mapped = {table, .wanted = ARENA_NEW(arena, bool, table->column_count)};
-    for (size_t i = 0; i < mapping->column_count; i++) {
-        mapped.wanted[mapping->columns[i].target - table->columns] = true;
-    }
+    const struct derivation mapped = {table, .wanted = mapping_target_columns(mapping, arena)};
     const char *present = reading->subject->member->type->is_ccd ? "ibmsnap_operation <> 'D'" : "1 = 1";
     return db->driver->scan(db, derivation_query(db, &mapped, &(struct origin){.table = table}, present, arena),
                             table->columns, table->column_count, mapping->encoding, &reading->sink, err);

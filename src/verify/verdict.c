@@ -1,5 +1,7 @@
 #include "verify/verdict.h"
 
+#include "base/json.h"
+
 enum {
     LONGEST_SHOWN = 1024
 };
@@ -66,7 +68,7 @@ static json_t *listed_json(const struct subject *subject, const struct listed_ro
     json_t *key = json_object();
     json_t *columns = json_array();
     for (size_t i = 0; i < subject->column_count; i++) {
-        json_t *name = text_json(subject->columns[i].mapped->target->name);
+        json_t *name = json_of_name(subject->columns[i].mapped->target->name);
         if (i < row->width) {
             json_object_set_new(key, json_string_value(name), value_json(&row->key[i]));
         } else if (row->differs != NULL && row->differs[i]) {
@@ -106,11 +108,11 @@ static void add_findings(const struct verdict *verdict, json_t *object)
         json_array_append_new(rows, listed_json(subject, &verdict->listed[i]));
     }
     for (size_t i = 0; i < subject->passed_over_count; i++) {
-        json_array_append_new(passed_over, text_json(subject->passed_over[i]));
+        json_array_append_new(passed_over, json_of_name(subject->passed_over[i]));
     }
     json_object_set_new(object, "rows", rows);
     json_object_set_new(object, "columns_not_compared", passed_over);
-    json_object_set_new(object, "may_lag", text_json(verdict->caveat));
+    json_object_set_new(object, "may_lag", json_of_name(verdict->caveat));
 }
 
 json_t *verdict_json(const struct verdict *verdict)
@@ -119,10 +121,11 @@ json_t *verdict_json(const struct verdict *verdict)
     const struct venue *venue = verdict->venue;
     const struct member *member = verdict->subject->member;
     json_t *object = json_pack(
-        "{so so so ss}", "set", text_json(venue->set->name), "source",
-        text_json(db_table_label(venue->source, member->source_schema, member->source_name, verdict->arena)), "target",
-        text_json(db_table_label(venue->target, member->target_schema, member->target_name, verdict->arena)), "result",
-        outcome_names[verdict->outcome]);
+        "{so so so ss}", "set", json_of_name(venue->set->name), "source",
+        json_of_name(db_table_label(venue->source, member->source_schema, member->source_name, verdict->arena)),
+        "target",
+        json_of_name(db_table_label(venue->target, member->target_schema, member->target_name, verdict->arena)),
+        "result", outcome_names[verdict->outcome]);
     if (verdict->outcome >= OUTCOME_EQUAL) {
         add_findings(verdict, object);
     } else {

@@ -155,7 +155,7 @@ static bool check_not_restored(struct run *out, const struct run *back, struct e
                 out->set.name);
     bool ok = true;
     for (size_t i = 0; ok && i < out->binding.count; i++) {
-        ok = state_unload(out, i, err);
+        ok = state_unload(out, i, false, err);
     }
     out->intent = back->intent;
     return ok && state_store_position(out, err) && error_set(err, ERROR_RESTART, "the replica was restored");

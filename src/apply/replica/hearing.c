@@ -56,9 +56,9 @@ static void note_rejected(struct court *court, size_t place)
 {
     const struct posting *posting = &court->postings[place];
     struct sequence point = court->hearing->changes[place].transaction->sequence;
-    bool is_new = posting->new != posting->old;
-    note(court, posting->old, CAUSE_REJECTED, point);
-    note(court, posting->new, is_new ? CAUSE_REJECTED_INSERT : CAUSE_REJECTED, is_new ? LAST_SEQUENCE : point);
+    bool is_new = posting->new_key != posting->old_key;
+    note(court, posting->old_key, CAUSE_REJECTED, point);
+    note(court, posting->new_key, is_new ? CAUSE_REJECTED_INSERT : CAUSE_REJECTED, is_new ? LAST_SEQUENCE : point);
     court->has_rejected = true;
 }
 
@@ -66,20 +66,20 @@ static const char *find_conflict(struct court *court, size_t place)
 {
     const struct posting *posting = &court->postings[place];
     const struct value *before = court->hearing->changes[place].before;
-    if (posting->old != NULL &&
-        posting->old->digests[MASTER] != twin_digest(twin_of(court, place), REPLICA, before, &court->ledger.scratch)) {
-        return posting->old->digests[MASTER] == 0 ? "the master has deleted the row" : "the master has changed the row";
+    if (posting->old_key != NULL && posting->old_key->digests[MASTER] !=
+                                        twin_digest(twin_of(court, place), REPLICA, before, &court->ledger.scratch)) {
+        return posting->old_key->digests[MASTER] == 0 ? "the master has deleted the row"
+                                                      : "the master has changed the row";
     }
-    return posting->new != NULL && posting->new != posting->old && posting->new->digests[MASTER] != 0
-               ? "the master has a row with that key"
-               : NULL;
+    return posting_takes_key(posting) && posting->new_key->digests[MASTER] != 0 ? "the master has a row with that key"
+                                                                                : NULL;
 }
 
 static enum cause find_cause(const struct court *court, size_t place)
 {
     struct sequence point = court->hearing->changes[place].transaction->sequence;
-    enum cause of_old = account_cause_at(court->postings[place].old, point);
-    enum cause of_new = account_cause_at(court->postings[place].new, point);
+    enum cause of_old = account_cause_at(court->postings[place].old_key, point);
+    enum cause of_new = account_cause_at(court->postings[place].new_key, point);
     return of_old > of_new ? of_old : of_new;
 }
 
@@ -106,7 +106,7 @@ static const struct verdict dependent = {REJECTED_DEPENDENT, "it builds on a cha
 static struct verdict judge(struct court *court, size_t place)
 {
     const struct posting *posting = &court->postings[place];
-    if (posting->old == NULL && posting->new == NULL) {
+    if (posting->old_key == NULL && posting->new_key == NULL) {
         return (struct verdict){REJECTED_CONSTRAINT, court->hearing->changes[place].operation == CHANGE_TRUNCATE
                                                          ? "only the master can truncate a table"
                                                          : "the row has no key"};
@@ -139,7 +139,8 @@ static void move(struct court *court, size_t place, struct account *from, struct
 
 static void take_back(struct court *court, size_t place)
 {
-    move(court, place, court->postings[place].new, court->postings[place].old, court->hearing->changes[place].before);
+    move(court, place, court->postings[place].new_key, court->postings[place].old_key,
+         court->hearing->changes[place].before);
 }
 
 /* Gives all the changes of a unit the verdict on the first that does not stand. */
@@ -153,7 +154,7 @@ static void judge_unit(struct court *court, size_t from, size_t to)
             verdict = court->verdicts[place];
             break;
         }
-        move(court, place, court->postings[place].old, court->postings[place].new,
+        move(court, place, court->postings[place].old_key, court->postings[place].new_key,
              court->hearing->changes[place].after);
     }
     for (size_t i = place; verdict.code != ACCEPTED && i-- > from;) {
@@ -198,8 +199,8 @@ static void judge_all(struct court *court)
                             (court->verdicts[i].reason != NULL || find_cause(court, i) != CAUSE_NONE ||
                              !change_follows(&hearing->changes[i], twin_of(court, i)->overwritten_until));
             if (is_stale) {
-                note(court, court->postings[i].old, CAUSE_STALE, LAST_SEQUENCE);
-                note(court, court->postings[i].new, CAUSE_STALE, LAST_SEQUENCE);
+                note(court, court->postings[i].old_key, CAUSE_STALE, LAST_SEQUENCE);
+                note(court, court->postings[i].new_key, CAUSE_STALE, LAST_SEQUENCE);
             }
         }
     }
@@ -216,7 +217,7 @@ static struct change without_unchanged(struct court *court, size_t place)
 {
     const struct twin *twin = twin_of(court, place);
     struct change change = court->hearing->changes[place];
-    if (!twin->may_respell || court->postings[place].old != court->postings[place].new ||
+    if (!twin->may_respell || court->postings[place].old_key != court->postings[place].new_key ||
         twin->level == CONFLICTS_NONE) {
         return change;
     }
@@ -269,8 +270,8 @@ static bool write_accepted(struct court *court, bool *met_row, struct error *err
 static bool adds_key(const struct court *court, size_t place)
 {
     const struct posting *posting = &court->postings[place];
-    return court->verdicts[place].code == ACCEPTED && posting->new != NULL && (posting->new != posting->old) &&
-           posting->new->digests[REPLICA] != 0;
+    return court->verdicts[place].code == ACCEPTED && posting_takes_key(posting) &&
+           posting->new_key->digests[REPLICA] != 0;
 }
 
 /* Reads back what was written. The digests that were expected are kept as the replica's. */
@@ -293,7 +294,7 @@ static bool require_same_keys(struct court *court, struct error *err)
         if (!twin_of(court, i)->may_respell_key || !adds_key(court, i)) {
             continue;
         }
-        const struct value *stored = court->postings[i].new->rows[MASTER];
+        const struct value *stored = court->postings[i].new_key->rows[MASTER];
         if (stored == NULL ||
             !twin_keeps_key(twin_of(court, i), court->hearing->changes[i].after, stored, &court->ledger.arena)) {
             error_record(err, ERROR_CONSTRAINT,
@@ -321,7 +322,8 @@ static bool record(struct court *court, struct error *err)
     note_respellings(court);
     bool ok = disputes_write(disputes, &court->ledger, MASTER, err);
     for (size_t i = 0; ok && court->has_rejected && i < court->hearing->count; i++) {
-        struct account *account = court->postings[i].old != NULL ? court->postings[i].old : court->postings[i].new;
+        struct account *account =
+            court->postings[i].old_key != NULL ? court->postings[i].old_key : court->postings[i].new_key;
         if (account != NULL) {
             account->is_sought |= court->verdicts[i].code != ACCEPTED;
         }

@@ -82,20 +82,20 @@ static struct posting post(struct ledger *ledger, enum end end, const struct cha
     if (strchr("IUD", (int)change->operation) == NULL) {
         return (struct posting){0};
     }
-    struct account *old = change->before != NULL ? ledger_find_row(ledger, twin, end, change->before, true) : NULL;
-    struct account *new = change->after != NULL ? ledger_find_row(ledger, twin, end, change->after, true) : NULL;
-    if ((change->before != NULL && old == NULL) || (change->after != NULL && new == NULL)) {
+    struct account *old_key = change->before != NULL ? ledger_find_row(ledger, twin, end, change->before, true) : NULL;
+    struct account *new_key = change->after != NULL ? ledger_find_row(ledger, twin, end, change->after, true) : NULL;
+    if ((change->before != NULL && old_key == NULL) || (change->after != NULL && new_key == NULL)) {
         return (struct posting){0};
     }
-    if (old != NULL && old != new) {
-        old->change_count++;
-        old->is_inserted = false;
+    if (old_key != NULL && old_key != new_key) {
+        old_key->change_count++;
+        old_key->is_inserted = false;
     }
-    if (new != NULL) {
-        new->change_count++;
-        new->is_inserted = old == NULL;
+    if (new_key != NULL) {
+        new_key->change_count++;
+        new_key->is_inserted = old_key == NULL;
     }
-    return (struct posting){old, new};
+    return (struct posting){old_key, new_key};
 }
 
 struct posting *ledger_post(struct ledger *ledger, enum end end, const struct change *changes, size_t count)

@@ -50,9 +50,14 @@ struct ledger {
 
 /* The accounts of a change's old and new row. They are the same unless it changes the key. */
 struct posting {
-    struct account *old;
-    struct account *new;
+    struct account *old_key;
+    struct account *new_key;
 };
+
+static inline bool posting_takes_key(const struct posting *posting)
+{
+    return posting->new_key != NULL && posting->new_key != posting->old_key;
+}
 
 /* Both open the account if `opens`, and otherwise may give NULL. It borrows the bytes of the key. */
 struct account *ledger_find(struct ledger *ledger, const struct twin *twin, const struct value *key, bool opens);

@@ -14,8 +14,8 @@ static bool tend(struct writer *base, struct error *err)
     struct leg *leg = (struct leg *)base;
     struct run *run = leg->run;
     return leg->exchange->out.leg.is_open ||
-           (run_check_target(run, leg->outlet.window.target, err) && definition_check(run, false, err) &&
-            (run->is_bounded || structure_watch(run, err)) && pulse_tend(run, err) &&
+           (structure_watch_target(run, leg->outlet.window.target, err) && definition_check(run, false, err) &&
+            (run->is_bounded || structure_watch_source(run, err)) && pulse_tend(run, err) &&
             report_progress(run, STATUS_RUNNING, err));
 }
 

@@ -117,7 +117,7 @@ static bool finish(struct mending *mending, struct error *err)
         if (out->reloads[i]) {
             log_warning("set %s: a change to table %s at the replica can only be undone by a full refresh",
                         run->set.name, mapping->target->label);
-            ok = state_unload(run, i, err);
+            ok = state_unload(run, i, false, err);
         }
     }
     ledger_free(&mending->ledger);

@@ -66,7 +66,7 @@ bool rejections_record(struct way_back *back, const struct hearing *hearing, con
                 !sequence_equal(back->last_rejected, change->transaction->sequence);
             back->last_rejected = change->transaction->sequence;
             ok = add_record(back, loader, change, verdicts[i],
-                            postings[i].old != NULL ? postings[i].old : postings[i].new, err);
+                            postings[i].old_key != NULL ? postings[i].old_key : postings[i].new_key, err);
         }
     }
     ok = loader != NULL && loader->finish(loader, ok, err);

@@ -85,21 +85,20 @@ static bool was_mended_since(const struct account *account, const struct change 
 static void compare(struct way_out *out, struct ledger *ledger, const struct change *change, struct posting posting)
 {
     const struct twin *twin = ledger->twins->by_tap[MASTER][change->tap];
-    bool takes_key = posting.new != NULL && (posting.new != posting.old);
-    bool differs = (posting.old != NULL &&
-                    posting.old->digests[REPLICA] != twin_digest(twin, MASTER, change->before, &ledger->scratch)) ||
-                   (takes_key && posting.new->digests[REPLICA] != 0);
-    if (differs || out->setbacks >= DISPUTES_ALL || was_mended_since(posting.old, change) ||
-        was_mended_since(posting.new, change)) {
-        dispute(ledger, posting.old, CAUSE_OVERWRITTEN);
-        dispute(ledger, posting.new, CAUSE_OVERWRITTEN);
+    bool differs = (posting.old_key != NULL &&
+                    posting.old_key->digests[REPLICA] != twin_digest(twin, MASTER, change->before, &ledger->scratch)) ||
+                   (posting_takes_key(&posting) && posting.new_key->digests[REPLICA] != 0);
+    if (differs || out->setbacks >= DISPUTES_ALL || was_mended_since(posting.old_key, change) ||
+        was_mended_since(posting.new_key, change)) {
+        dispute(ledger, posting.old_key, CAUSE_OVERWRITTEN);
+        dispute(ledger, posting.new_key, CAUSE_OVERWRITTEN);
         out->meets_others[twin->member[MASTER]] = true;
     }
-    if (posting.old != NULL) {
-        posting.old->digests[REPLICA] = 0;
+    if (posting.old_key != NULL) {
+        posting.old_key->digests[REPLICA] = 0;
     }
-    if (posting.new != NULL) {
-        posting.new->digests[REPLICA] = twin_digest(twin, MASTER, change->after, &ledger->scratch);
+    if (posting.new_key != NULL) {
+        posting.new_key->digests[REPLICA] = twin_digest(twin, MASTER, change->after, &ledger->scratch);
     }
 }
 
@@ -181,7 +180,8 @@ static bool check_not_truncated(struct leg *leg, const struct batch *batch, stru
         if (change->operation == CHANGE_TRUNCATE) {
             leg_roll_back(leg);
             leg->run->made_progress = true;
-            return state_unload(leg->run, leg->exchange->twins.by_tap[MASTER][change->tap]->member[MASTER], err) &&
+            return state_unload(leg->run, leg->exchange->twins.by_tap[MASTER][change->tap]->member[MASTER], false,
+                                err) &&
                    error_set(err, ERROR_RESTART, "a table was truncated");
         }
     }
