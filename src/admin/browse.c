@@ -71,3 +71,22 @@ bool admin_trail(struct admin *admin, const struct set_name *name, size_t most, 
     }
     return true;
 }
+
+bool admin_events(struct admin *admin, const char *database, json_t *list, struct error *err)
+{
+    struct db *control = NULL;
+    struct event *events = NULL;
+    size_t count = 0;
+    bool is_control = false;
+    if (!admin_open(admin, database, DB_EXISTING, &control, err) ||
+        !catalog_has(control, CONTROL_APPLY, &is_control, err) ||
+        (is_control && !events_read(control, NULL, INT64_MIN, &admin->arena, &events, &count, err))) {
+        return false;
+    }
+    for (size_t i = 0; i < count; i++) {
+        json_array_append_new(list, json_pack("{s:o, s:o, s:o}", "name", json_of_name(events[i].name), "time",
+                                              json_of_time(events[i].time), "end_of_period",
+                                              json_of_time(events[i].end_of_period)));
+    }
+    return true;
+}

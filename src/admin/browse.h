@@ -1,4 +1,4 @@
-/* Reports for looking around: a database's tables, and a set's history. Each adds to a list. */
+/* Reports for looking around: a database's tables and events, and a set's history. Each adds to a list. */
 #ifndef SPILLWAY_ADMIN_BROWSE_H
 #define SPILLWAY_ADMIN_BROWSE_H
 
@@ -10,5 +10,7 @@ MUST_CHECK bool admin_tables(struct admin *admin, const char *database, json_t *
 /* The latest rows of the set's Apply trail, the earliest first. */
 MUST_CHECK bool admin_trail(struct admin *admin, const struct set_name *name, size_t most, json_t *list,
                             struct error *err);
+/* The control server's events, the earliest first. */
+MUST_CHECK bool admin_events(struct admin *admin, const char *database, json_t *list, struct error *err);
 
 #endif

@@ -21,10 +21,9 @@ static bool list_columns(const struct source_site *site, const struct registrati
                          struct text_list *names, struct error *err)
 {
     const struct table *table = schema_find(&site->tables, registration->schema, registration->name);
-    const bool *registered = table != NULL ? table_match_signature(table, registration->signature, arena) : NULL;
-    if (registered == NULL) {
-        error_set(err, ERROR_STOP, "table %s no longer has the columns that were registered", registration->name);
-        return error_hint(err, "register it again with `spillway source add --columns`, or leave it out");
+    const bool *registered = NULL;
+    if (!registration_find_columns(registration, table, arena, &registered, err)) {
+        return false;
     }
     for (size_t i = 0; i < table->column_count; i++) {
         if (registered[i]) {

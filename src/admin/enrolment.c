@@ -27,6 +27,18 @@ bool source_require_unused(struct admin *admin, const struct source_site *site, 
     return true;
 }
 
+bool registration_find_columns(const struct registration *registration, const struct table *table, struct arena *arena,
+                               const bool **registered, struct error *err)
+{
+    *registered = table != NULL ? table_match_signature(table, registration->signature, arena) : NULL;
+    if (*registered == NULL) {
+        error_set(err, ERROR_STOP, "table %s no longer has the columns that were registered",
+                  table != NULL ? table->label : registration->name);
+        return error_hint(err, "register it again with `spillway source add --columns`");
+    }
+    return true;
+}
+
 bool table_looks_like_ccd(const struct table *table)
 {
     bool has_all = true;
@@ -183,7 +195,7 @@ bool enrolment_take_options(struct enrolments *enrolments, struct enrolment *enr
         new->before_images = options->before_images ? IMAGES_ASKED : is_unused ? IMAGES_OF_KEY : IMAGES_KEPT;
     }
     bool changes_kind = old != NULL && (new->structure != old->structure ||
-                                        (new->refresh_only != old->refresh_only &&table_is_logged(enrolment->table)));
+                                        (table_is_logged(enrolment->table) && new->refresh_only != old->refresh_only));
     return old == NULL || !(changes_kind || narrows(enrolment, &admin->arena)) ||
            source_require_unused(admin, enrolments->site, old, "1 = 1", err) ||
            error_wrap(err, "%s", changes_kind ? "the kind of source cannot change" : "no column can be taken away");

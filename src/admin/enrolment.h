@@ -50,6 +50,9 @@ static inline bool registration_is_of_log(const struct registration *registratio
     return registration->structure == SOURCE_TABLE && !registration->refresh_only;
 }
 
+/* Gives a flag for each column of the table, which may be NULL. Fails if it no longer has the registered ones. */
+MUST_CHECK bool registration_find_columns(const struct registration *registration, const struct table *table,
+                                          struct arena *arena, const bool **registered, struct error *err);
 /* Whether it has the columns of a CCD table, and so is read as one by default. */
 bool table_looks_like_ccd(const struct table *table);
 /* The condition that picks the table's rows in Capture's control tables. */

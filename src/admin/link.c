@@ -1,7 +1,5 @@
 #include "admin/link.h"
 
-#include <fnmatch.h>
-
 struct search {
     struct admin *admin;
     const struct link_request *request;
@@ -9,21 +7,16 @@ struct search {
     bool *used; /* for each pattern */
 };
 
-static bool matches(const struct db *db, const char *pattern, const char *schema, const char *name, struct arena *arena)
-{
-    int flags = db->ignores_case ? FNM_CASEFOLD : 0;
-    return name_means(db, pattern, schema, name) || fnmatch(pattern, name, flags) == 0 ||
-           (strchr(pattern, '.') != NULL && fnmatch(pattern, arena_format(arena, "%s.%s", schema, name), flags) == 0);
-}
-
 static bool is_wanted(const struct search *search, const struct member *member)
 {
     const struct text_list *patterns = &search->request->tables;
     struct arena *arena = &search->admin->arena;
     bool wanted = patterns->count == 0;
     for (size_t i = 0; i < patterns->count; i++) {
-        if (matches(search->link->source.data, patterns->items[i], member->source_schema, member->source_name, arena) ||
-            matches(search->link->target, patterns->items[i], member->target_schema, member->target_name, arena)) {
+        if (pattern_matches(search->link->source.data, patterns->items[i], member->source_schema, member->source_name,
+                            arena) ||
+            pattern_matches(search->link->target, patterns->items[i], member->target_schema, member->target_name,
+                            arena)) {
             wanted = search->used[i] = true;
         }
     }

@@ -142,8 +142,8 @@ static void add_registered(struct draft *draft, struct arena *arena)
             add_column(member, table->columns[i].name, table->columns[i].name, COLUMN_AFTER, arena);
         }
     }
-    bool has_images = member->type->is_ccd && member->feed == FEED_LOG &&
-                      enrolment->new.before_images == IMAGES_ASKED &&table_is_keyed(table);
+    bool has_images = member->type->is_ccd && member->feed == FEED_LOG && table_is_keyed(table) &&
+                      enrolment->new.before_images == IMAGES_ASKED;
     for (size_t i = 0, count = member->column_count; has_images && i < count; i++) {
         const char *name = member->columns[i].expression;
         add_column(member, arena_format(arena, BEFORE_PREFIX "%s", name), name, COLUMN_BEFORE, arena);

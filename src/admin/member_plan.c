@@ -1,5 +1,4 @@
 /* Works out what new members need at all three servers, and whether anything stands in their way. */
-#include <strings.h>
 
 #include "admin/member_checks.h"
 #include "admin/member_rows.h"
@@ -49,19 +48,13 @@ static const char *sender_of(const struct set *set)
     return set->is_way_back ? set->id : "";
 }
 
-static bool same_table(const struct db *db, const char *schema, const char *name, const struct pairing *pairing)
-{
-    return text_equal(schema, pairing->schema) &&
-           (db->ignores_case ? strcasecmp(name, pairing->name) : strcmp(name, pairing->name)) == 0;
-}
-
 static const struct member *find_member(const struct planner *planner, const struct pairing *pairing)
 {
     const struct set_site *site = planner->site;
     for (size_t i = 0; i < site->member_count + planner->count; i++) {
         const struct member *member =
             i < planner->count ? &planner->additions[i]->draft.member : &site->members[i - planner->count];
-        if (same_table(site->target, member->target_schema, member->target_name, pairing)) {
+        if (pairing_leads_to(pairing, site->target, member->target_schema, member->target_name)) {
             return member;
         }
     }
@@ -78,8 +71,9 @@ static size_t find_owner(const struct planner *planner, const struct pairing *pa
 {
     const struct result *owners = &planner->owners;
     size_t row = 0;
-    while (row < owners->row_count && !same_table(planner->site->target, result_text(owners, row, OWNER_SCHEMA),
-                                                  result_text(owners, row, OWNER_TABLE), pairing)) {
+    while (row < owners->row_count &&
+           !pairing_leads_to(pairing, planner->site->target, result_text(owners, row, OWNER_SCHEMA),
+                             result_text(owners, row, OWNER_TABLE))) {
         row++;
     }
     return row;
@@ -93,7 +87,7 @@ static bool check_free(struct planner *planner, const struct pairing *pairing, s
     const struct member *rival = find_member(planner, pairing);
     size_t owner = find_owner(planner, pairing);
     if (db_same(site->source.data, site->target) &&
-        same_table(site->target, pairing->source->schema, pairing->source->name, pairing)) {
+        pairing_leads_to(pairing, site->target, pairing->source->schema, pairing->source->name)) {
         error_set(err, ERROR_STOP, "table %s would be copied onto itself, since the set's target is its source", label);
         return error_hint(err, "give the copy another name with --as");
     }
@@ -452,7 +446,7 @@ static void warn_of_cascades(struct planner *planner)
     const struct schema *tables = &site->source.tables;
     bool *is_copied = ARENA_NEW(&planner->admin->arena, bool, tables->count);
     for (size_t i = 0; planner->outline_count > 0 && i < site->member_count + site->added_count; i++) {
-        const struct member *member = i < site->member_count ? &site->members[i] : &site->added[i - site->member_count];
+        const struct member *member = set_site_member(site, i);
         const struct table *table = schema_find(tables, member->source_schema, member->source_name);
         if (table != NULL) {
             is_copied[table - tables->tables] = true;

@@ -14,7 +14,7 @@ bool set_site_has_replicas(const struct set_site *site)
 {
     bool has = false;
     for (size_t i = 0; i < site->member_count + site->added_count; i++) {
-        has |= member_is_two_way(i < site->member_count ? &site->members[i] : &site->added[i - site->member_count]);
+        has |= member_is_two_way(set_site_member(site, i));
     }
     return has;
 }

@@ -44,12 +44,12 @@ bool name_means(const struct db *db, const char *given, const char *schema, cons
            (strncmp(given, schema, length) == 0 && given[length] == '.' && compare(given + length + 1, name) == 0);
 }
 
-static bool matches(const struct db *db, const char *pattern, const struct table *table, struct arena *arena)
+bool pattern_matches(const struct db *db, const char *pattern, const char *schema, const char *name,
+                     struct arena *arena)
 {
     int flags = db->ignores_case ? FNM_CASEFOLD : 0;
-    return name_means(db, pattern, table->schema, table->name) || fnmatch(pattern, table->name, flags) == 0 ||
-           (strchr(pattern, '.') != NULL &&
-            fnmatch(pattern, arena_format(arena, "%s.%s", table->schema, table->name), flags) == 0);
+    return name_means(db, pattern, schema, name) || fnmatch(pattern, name, flags) == 0 ||
+           (strchr(pattern, '.') != NULL && fnmatch(pattern, arena_format(arena, "%s.%s", schema, name), flags) == 0);
 }
 
 static bool matches_any(const struct db *db, const struct text_list *patterns, const struct table *table, bool *used,
@@ -57,7 +57,7 @@ static bool matches_any(const struct db *db, const struct text_list *patterns, c
 {
     bool any = false;
     for (size_t i = 0; i < patterns->count; i++) {
-        if (matches(db, patterns->items[i], table, arena)) {
+        if (pattern_matches(db, patterns->items[i], table->schema, table->name, arena)) {
             used[i] = true;
             any = true;
         }
@@ -155,6 +155,12 @@ bool select_table(const struct source_site *site, const char *name, const struct
         return true;
     }
     return fail_to_find(site, name, err);
+}
+
+bool pairing_leads_to(const struct pairing *pairing, const struct db *target, const char *schema, const char *name)
+{
+    return text_equal(schema, pairing->schema) &&
+           (target->ignores_case ? strcasecmp : strcmp)(name, pairing->name) == 0;
 }
 
 /* Where the target has no schemas, a schema that is mapped becomes a prefix. */

@@ -26,6 +26,9 @@ MUST_CHECK bool select_table(const struct source_site *site, const char *name, c
                              struct error *err);
 /* Whether NAME or SCHEMA.NAME means that table. A bare name means the default schema. */
 bool name_means(const struct db *db, const char *given, const char *schema, const char *name);
+/* The same, or whether it matches as a shell glob. */
+bool pattern_matches(const struct db *db, const char *pattern, const char *schema, const char *name,
+                     struct arena *arena);
 
 /* A source table, and where it is to be copied. */
 struct pairing {
@@ -34,6 +37,8 @@ struct pairing {
     const char *name;
 };
 
+/* Whether it is copied to that table of the target. */
+bool pairing_leads_to(const struct pairing *pairing, const struct db *target, const char *schema, const char *name);
 /* `renames` holds FROM=TO for schemas. */
 struct pairing pair_by_default(const struct db *source, const struct db *target, const struct table *table,
                                const struct text_list *renames, struct arena *arena);

@@ -1,4 +1,4 @@
-/* Plans that define, change and drop sets. */
+/* Plans that define sets and, in set_changes.c, pause, alter and drop them. */
 #ifndef SPILLWAY_ADMIN_SETS_H
 #define SPILLWAY_ADMIN_SETS_H
 
@@ -22,6 +22,12 @@ struct set_site {
     struct position start; /* where the plan has the log of a direct set start, if it has a token */
 };
 
+/* The old members come first, and then the added ones. */
+static inline const struct member *set_site_member(const struct set_site *site, size_t index)
+{
+    return index < site->member_count ? &site->members[index] : &site->added[index - site->member_count];
+}
+
 /* A set as a command line names it. The qualifier may be NULL where the name alone is enough. */
 struct set_name {
     const char *control;
@@ -29,6 +35,8 @@ struct set_name {
     const char *name;
 };
 
+/* Fills in control_server, for a set that exists. */
+MUST_CHECK bool set_site_name_control(struct admin *admin, struct set_site *site, struct error *err);
 /* Opens only the control server. */
 MUST_CHECK bool set_site_find(struct admin *admin, const struct set_name *name, struct set_site *site,
                               struct error *err);
@@ -56,6 +64,12 @@ MUST_CHECK bool set_plan_leaving_source(struct admin *admin, const struct source
 MUST_CHECK bool set_pause(struct admin *admin, const struct set_site *site, struct error *err);
 /* Switches it back to what it was. */
 void set_plan_resumption(struct admin *admin, const struct set_site *site);
+
+/* For sleep_minutes and max_synch_minutes, and for refresh_type. */
+const char *timing_minutes_sql(int64_t duration, struct arena *arena);
+const char *timing_refresh_type(const struct timing *timing);
+/* Fails unless its route can keep to it. */
+MUST_CHECK bool set_check_timing(const struct set *set, struct error *err);
 
 /* Each is negative if it is to stay as it is. */
 struct policies {

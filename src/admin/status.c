@@ -254,25 +254,6 @@ bool admin_status(struct admin *admin, const char *database, enum status_depth d
                                          add_queues(admin, &site, json_object_get(*report, "queues"), err)));
 }
 
-bool admin_events(struct admin *admin, const char *database, json_t *list, struct error *err)
-{
-    struct db *control = NULL;
-    struct event *events = NULL;
-    size_t count = 0;
-    bool is_control = false;
-    if (!admin_open(admin, database, DB_EXISTING, &control, err) ||
-        !catalog_has(control, CONTROL_APPLY, &is_control, err) ||
-        (is_control && !events_read(control, NULL, INT64_MIN, &admin->arena, &events, &count, err))) {
-        return false;
-    }
-    for (size_t i = 0; i < count; i++) {
-        json_array_append_new(list, json_pack("{s:o, s:o, s:o}", "name", json_of_name(events[i].name), "time",
-                                              json_of_time(events[i].time), "end_of_period",
-                                              json_of_time(events[i].end_of_period)));
-    }
-    return true;
-}
-
 json_t *findings_report(const struct findings *findings)
 {
     static const char *const levels[] = {

@@ -15,7 +15,5 @@ enum status_depth {
 MUST_CHECK bool admin_status(struct admin *admin, const char *database, enum status_depth depth, json_t **report,
                              struct error *err);
 json_t *findings_report(const struct findings *findings);
-/* Adds the control server's events to the list, the earliest first. */
-MUST_CHECK bool admin_events(struct admin *admin, const char *database, json_t *list, struct error *err);
 
 #endif

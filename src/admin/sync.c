@@ -221,14 +221,9 @@ bool sync_add_table(struct admin *admin, const struct sync_request *request, str
  * report. */
 static bool follow_first(struct admin *admin, struct set_site *site, struct error *err)
 {
-    if (!admin_carry_out(admin, err)) {
+    if (!admin_carry_out(admin, err) || !set_site_name_control(admin, site, err)) {
         return false;
     }
-    const char *identity = NULL;
-    if (!catalog_read_identity(site->control, &admin->arena, &identity, err)) {
-        return false;
-    }
-    site->control_server = server_name_for(site->control, identity != NULL ? identity : "", &admin->arena);
     bool ok = set_follow_structure(admin, site, err);
     findings_free(&admin->findings);
     admin->plan.count = 0;

@@ -34,7 +34,7 @@ struct set_name named_set(const struct invocation *invocation);
 /* Reports a success, unless the plan was only shown or saved. Returns ok. */
 bool announce(const struct invocation *invocation, bool ok, const char *message);
 /* The same, for each argument from this one on. */
-bool confirm(struct invocation *invocation, bool ok, const char *what, size_t argument);
+bool announce_each(struct invocation *invocation, bool ok, const char *what, size_t argument);
 
 /* operate.c */
 MUST_CHECK bool command_event_post(struct invocation *invocation, struct error *err);

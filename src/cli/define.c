@@ -15,7 +15,7 @@ bool announce(const struct invocation *invocation, bool ok, const char *message)
     return ok;
 }
 
-bool confirm(struct invocation *invocation, bool ok, const char *what, size_t argument)
+bool announce_each(struct invocation *invocation, bool ok, const char *what, size_t argument)
 {
     for (size_t i = argument; i < invocation->arguments.count; i++) {
         announce(invocation, ok, arena_format(&invocation->admin.arena, "%s %s", what, invocation->arguments.items[i]));
@@ -59,20 +59,22 @@ static struct source_request source_request(const struct invocation *invocation)
 bool command_source_add(struct invocation *invocation, struct error *err)
 {
     struct source_request request = source_request(invocation);
-    return confirm(invocation, admin_source_add(&invocation->admin, &request, err), "registered", 1);
+    return announce_each(invocation, admin_source_add(&invocation->admin, &request, err), "registered", 1);
 }
 
 bool command_source_alter(struct invocation *invocation, struct error *err)
 {
     struct source_request request = source_request(invocation);
-    return confirm(invocation, admin_source_alter(&invocation->admin, &request, err), "changed the registration of", 1);
+    return announce_each(invocation, admin_source_alter(&invocation->admin, &request, err),
+                         "changed the registration of", 1);
 }
 
 bool command_source_drop(struct invocation *invocation, struct error *err)
 {
     struct text_list tables = arguments_from(invocation, 1);
-    return confirm(invocation, admin_source_drop(&invocation->admin, invocation->arguments.items[0], &tables, err),
-                   "dropped the registration of", 1);
+    return announce_each(invocation,
+                         admin_source_drop(&invocation->admin, invocation->arguments.items[0], &tables, err),
+                         "dropped the registration of", 1);
 }
 
 bool command_source_clone(struct invocation *invocation, struct error *err)
@@ -108,19 +110,19 @@ static struct set_request set_request(const struct invocation *invocation)
 bool command_set_add(struct invocation *invocation, struct error *err)
 {
     struct set_request request = set_request(invocation);
-    return confirm(invocation, admin_set_add(&invocation->admin, &request, err), "added set", 1);
+    return announce_each(invocation, admin_set_add(&invocation->admin, &request, err), "added set", 1);
 }
 
 bool command_set_alter(struct invocation *invocation, struct error *err)
 {
     struct set_request request = set_request(invocation);
-    return confirm(invocation, admin_set_alter(&invocation->admin, &request, err), "changed set", 1);
+    return announce_each(invocation, admin_set_alter(&invocation->admin, &request, err), "changed set", 1);
 }
 
 bool command_set_drop(struct invocation *invocation, struct error *err)
 {
     struct set_request request = set_request(invocation);
-    return confirm(invocation, admin_set_drop(&invocation->admin, &request, err), "dropped set", 1);
+    return announce_each(invocation, admin_set_drop(&invocation->admin, &request, err), "dropped set", 1);
 }
 
 bool command_set_clone(struct invocation *invocation, struct error *err)
@@ -131,7 +133,7 @@ bool command_set_clone(struct invocation *invocation, struct error *err)
                                   option_text(invocation, OPTION_SOURCE),
                                   option_text(invocation, OPTION_TARGET),
                                   option_given(invocation, OPTION_REPLACE)};
-    return confirm(invocation, admin_set_clone(&invocation->admin, &cloning, err), "added set", 2);
+    return announce_each(invocation, admin_set_clone(&invocation->admin, &cloning, err), "added set", 2);
 }
 
 static struct member_request member_request(const struct invocation *invocation)
@@ -194,29 +196,29 @@ static bool check_type(const struct invocation *invocation, const struct member_
 bool command_member_add(struct invocation *invocation, struct error *err)
 {
     struct member_request request = member_request(invocation);
-    return confirm(invocation,
-                   check_type(invocation, &request.spec, err) && admin_member_add(&invocation->admin, &request, err),
-                   "added member", 2);
+    return announce_each(
+        invocation, check_type(invocation, &request.spec, err) && admin_member_add(&invocation->admin, &request, err),
+        "added member", 2);
 }
 
 bool command_member_clone(struct invocation *invocation, struct error *err)
 {
     struct member_request request = member_request(invocation);
     request.as = invocation->arguments.items[3];
-    return confirm(invocation, admin_member_clone(&invocation->admin, &request, err), "added member", 3);
+    return announce_each(invocation, admin_member_clone(&invocation->admin, &request, err), "added member", 3);
 }
 
 bool command_member_alter(struct invocation *invocation, struct error *err)
 {
     struct member_request request = member_request(invocation);
-    return confirm(invocation, admin_member_alter(&invocation->admin, &request, err),
-                   request.refresh ? "Apply will reload member" : "changed member", 2);
+    return announce_each(invocation, admin_member_alter(&invocation->admin, &request, err),
+                         request.refresh ? "Apply will reload member" : "changed member", 2);
 }
 
 bool command_member_drop(struct invocation *invocation, struct error *err)
 {
     struct member_request request = member_request(invocation);
-    return confirm(invocation, admin_member_drop(&invocation->admin, &request, err), "dropped member", 2);
+    return announce_each(invocation, admin_member_drop(&invocation->admin, &request, err), "dropped member", 2);
 }
 
 bool command_statement_add(struct invocation *invocation, struct error *err)
@@ -234,6 +236,7 @@ bool command_statement_add(struct invocation *invocation, struct error *err)
 bool command_statement_drop(struct invocation *invocation, struct error *err)
 {
     struct set_name set = named_set(invocation);
-    return confirm(invocation, admin_statement_drop(&invocation->admin, &set, invocation->arguments.items[2], err),
-                   "dropped statement", 2);
+    return announce_each(invocation,
+                         admin_statement_drop(&invocation->admin, &set, invocation->arguments.items[2], err),
+                         "dropped statement", 2);
 }

@@ -12,8 +12,8 @@ bool command_event_post(struct invocation *invocation, struct error *err)
 {
     struct event event = {invocation->arguments.items[1], option_number(invocation, OPTION_AT, clock_utc()),
                           .end_of_period = option_number(invocation, OPTION_END_OF_PERIOD, 0)};
-    return confirm(invocation, admin_event_post(&invocation->admin, invocation->arguments.items[0], &event, err),
-                   "posted event", 1);
+    return announce_each(invocation, admin_event_post(&invocation->admin, invocation->arguments.items[0], &event, err),
+                         "posted event", 1);
 }
 
 bool command_load_prepare(struct invocation *invocation, struct error *err)

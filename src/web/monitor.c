@@ -87,14 +87,18 @@ static void answer_health(const json_t *reports, struct request *request)
                    json_pack("{s:b, s:I}", "healthy", count == 0, "problems", count));
 }
 
+static bool is_for_monitor(const struct request *request)
+{
+    return !request->is_post && (text_equal(request->path, "/health") || text_equal(request->path, "/metrics"));
+}
+
 bool monitor_answer(const struct monitor *monitor, struct request *request)
 {
-    bool is_health = text_equal(request->path, "/health");
-    if (request->is_post || !(is_health || text_equal(request->path, "/metrics"))) {
+    if (!is_for_monitor(request)) {
         return false;
     }
     json_t *reports = monitor_report(monitor);
-    if (is_health) {
+    if (text_equal(request->path, "/health")) {
         answer_health(reports, request);
     } else {
         request->status = HTTP_OK;
@@ -108,7 +112,7 @@ bool monitor_answer(const struct monitor *monitor, struct request *request)
 static void screen(struct http_service *service, struct request *request)
 {
     (void)service;
-    if (request->is_post || !(text_equal(request->path, "/health") || text_equal(request->path, "/metrics"))) {
+    if (!is_for_monitor(request)) {
         request_refuse(request, HTTP_NOT_FOUND, "there is no such page", "get /metrics or /health");
     }
 }

@@ -1,5 +1,6 @@
 #include "admin/asnclp/grammar.h"
 
+#include "admin/asnclp/print.h"
 #include <ctype.h>
 #include <strings.h>
 
@@ -192,11 +193,7 @@ struct table_name grammar_tables(struct grammar *grammar, const char *prefix)
 const char *grammar_column(struct grammar *grammar)
 {
     struct buffer quoted = {0};
-    buffer_add_byte(&quoted, '"');
-    for (const char *at = scanner_name(&grammar->in, "a column's name").text; *at != '\0'; at++) {
-        buffer_add(&quoted, *at == '"' ? "\"\"" : at, *at == '"' ? 2 : 1);
-    }
-    buffer_add_byte(&quoted, '"');
+    print_quoted(&quoted, scanner_name(&grammar->in, "a column's name").text);
     return buffer_finish(&quoted, grammar->arena);
 }
 

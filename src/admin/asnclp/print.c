@@ -71,10 +71,9 @@ static bool print_registered_columns(struct buffer *out, const struct registrati
         print_when(out, image[0] != '\0', " COLS ALL IMAGE BOTH");
         return true;
     }
-    const bool *registered = table_match_signature(table, registration->signature, arena);
-    if (registered == NULL) {
-        error_set(err, ERROR_STOP, "table %s no longer has the columns that were registered", table->label);
-        return error_hint(err, "register it again with `spillway source add --columns`");
+    const bool *registered = NULL;
+    if (!registration_find_columns(registration, table, arena, &registered, err)) {
+        return false;
     }
     buffer_add_text(out, NEXT_LINE "COLS ");
     for (size_t i = 0, count = 0; i < table->column_count; i++) {
@@ -204,7 +203,8 @@ void print_set(struct buffer *out, const struct set *set, const char *queue_name
     buffer_add_text(out, ";\n");
 }
 
-bool member_is_internal(const struct set_site *site, const struct member *member)
+/* Whether other members can read it in place of its source's CD table. */
+static bool member_is_internal(const struct set_site *site, const struct member *member)
 {
     const struct registration *registration =
         registrations_find(&site->source.registrations, member->source_schema, member->source_name);

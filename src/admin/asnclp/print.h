@@ -17,7 +17,4 @@ void print_set(struct buffer *out, const struct set *set, const char *queue_name
 void print_member(struct buffer *out, const struct set_site *site, const struct member *member, struct arena *arena);
 void print_statement(struct buffer *out, const struct set *set, const struct set_statement *statement);
 
-/* Whether other members can read it in place of its source's CD table. */
-bool member_is_internal(const struct set_site *site, const struct member *member);
-
 #endif

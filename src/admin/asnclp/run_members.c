@@ -24,8 +24,7 @@ static const struct member *find_member(const struct set_site *site, const struc
 {
     for (size_t i = 0; i < site->member_count; i++) {
         const struct member *member = &site->members[i];
-        if (text_equal(member->target_schema, pairing->schema) &&
-            (site->target->ignores_case ? strcasecmp : strcmp)(member->target_name, pairing->name) == 0) {
+        if (pairing_leads_to(pairing, site->target, member->target_schema, member->target_name)) {
             return member;
         }
     }

@@ -123,8 +123,7 @@ void runner_remember_set(struct runner *runner, const struct found_set *found)
     planned->member_count = 0;
     planned->set.capture_schema = arena_text(arena, site->set.capture_schema);
     for (size_t i = site->added_count + site->member_count; i-- > 0;) {
-        *ARENA_PUSH(arena, planned->members, planned->member_count) =
-            i < site->member_count ? site->members[i] : site->added[i - site->member_count];
+        *ARENA_PUSH(arena, planned->members, planned->member_count) = *set_site_member(site, i);
     }
 }
 
