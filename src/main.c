@@ -1,3 +1,4 @@
+#include <ctype.h>
 #include <malloc.h>
 #include <sys/resource.h>
 
@@ -57,6 +58,10 @@ int main(int count, char **words)
         buffer_add_format(&names, "%s%s", i > 0 ? ", " : "", drivers[i]->name);
     }
     buffer_add_text(&names, queue_driver != NULL ? ", nats" : "");
+    /* As their URLs spell them. */
+    for (size_t i = 0; i < names.length; i++) {
+        names.bytes[i] = (char)tolower((unsigned char)names.bytes[i]);
+    }
     int status = cli_main(count, words, buffer_text(&names));
     buffer_free(&names);
     db_close_spares();

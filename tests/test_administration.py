@@ -33,7 +33,7 @@ def test_each_command_has_help_with_an_example(spillway, command):
 def test_the_overview_names_every_command_and_the_version(spillway):
     overview = spillway.run("--help").stdout
     assert [command for command in COMMANDS if not re.search(rf"\b{command}\b", overview)] == []
-    assert re.match(r"spillway \d+\.\d+\.\d+", spillway.run("--version").stdout)
+    assert re.match(r"spillway \d+\.\d+\.\d+ \(drivers: [a-z, ]+\)", spillway.run("--version").stdout)
     assert spillway.run(status=2).stderr
 
 

@@ -405,3 +405,17 @@ def test_an_edit_that_adds_a_statement_warns_of_the_old_one(topology):
     assert "also keeps statement 1" in topology.run(f"{statement} BEFORE AT TARGET").stderr
     assert topology.reports.control.count("ibmsnap_subs_stmts") == 2
     topology.assert_unchanged_by(f"{statement} BEFORE AT TARGET")
+
+
+def test_a_set_that_gets_a_replica_cannot_follow_from_the_first_run(topology):
+    script = ORDERS.replace("sales;", "sales ON DDL FOLLOW;") + " TYPE REPLICA"
+    topology.run(script, status=1).assert_explains("replica in line 3", "ON DDL STOP")
+    assert not topology.reports.path.exists()
+
+
+def test_a_qualifier_that_was_left_out_or_edited_is_named(topology):
+    script = ORDERS.replace("SETNAME sales", "SETNAME sales APPLYQUAL night")
+    topology.run(script)
+    assert "write APPLYQUAL night" in topology.run(SERVERS + "DROP SUBSCRIPTION SET SETNAME sales").stderr
+    topology.run(SERVERS + "ALTER SUBSCRIPTION SET SETNAME sales", status=1).assert_explains("APPLYQUAL night")
+    topology.run(script.replace("night", "day"), status=1).assert_explains("qualifier night", "cannot be changed")

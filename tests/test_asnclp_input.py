@@ -40,6 +40,8 @@ def test_a_script_that_another_editor_has_saved(topology):
     ("CREATE MEMBER IN SETNAME s SOURCE t COLS INCLUDE (COMPUTE 'a')", (3, 62), "expected TARGET"),
     ("CREATE MEMBER IN SETNAME s SOURCE t GROUP BY (a)", (3, 1), "BASEAGGREGATE"),
     ("CREATE MEMBER IN SETNAME s ACTIVATE NO SOURCE t", (3, 28), "switched off alone"),
+    ("CREATE MEMBER IN SETNAME s SOURCE t TYPE CCD TYPE PIT", (3, 46), "TYPE is given twice"),
+    ("CREATE REPLQMAP m ON DDL STOP ON DDL IGNORE", (3, 31), "ON DDL is given twice"),
     ("CREATE REGISTRATION (a, b", (3, 26), 'expected "," or ")", but the file ends'),
     ("CREATE SUBSCRIPTION SET SETNAME s TIMING INTERVAL soon", (3, 51), "a number of minutes"),
     ("CREATE STMT IN SETNAME s SQL 'x' SQLSTATES '123'", (3, 44), "five characters"),
@@ -80,6 +82,13 @@ def test_the_limits_of_a_script(topology):
     assert "has no statement" in topology.run("# nothing yet").stderr
     topology.run(FIRST + " " * (4 << 20), status=1).assert_explains("4 MB")
     topology.run("".join(f"SET SERVER ALL TO DB s{n};" for n in range(1001)), status=1).assert_explains("1,000")
+    topology.run(FIRST + "DROP REPLQMAP m;" * 20000, status=1).assert_explains("20,000")
+    topology.run(FIRST + f"CREATE REGISTRATION (t{',t' * 5000})", status=1).assert_explains("5,000")
+    topology.run(FIRST + "CREATE STMT IN SETNAME sales SQL 'SELECT 1';" * 201, status=1).assert_explains("200")
+    topology.run("-- spillway: server a = a.db\n" * 10001, status=1).assert_explains("10,000")
+    with topology.file.open("wb") as file:
+        file.truncate((256 << 20) + 1)
+    topology.program.run("script", topology.file, status=1).assert_explains("256 MB")
 
 
 def test_the_script_in_the_manual(spillway, topology):

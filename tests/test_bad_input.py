@@ -20,8 +20,9 @@ from tests.samples import BIRD_CHANGES, BIRDS
     (("--memory", "12parsecs"), "--memory"),
     (("--max-load-rate", "-5MB"), "--max-load-rate"),
     (("--map-schema", "public"), "--map-schema"),
+    (("--server", f"{'n' * 257}=a.db"), "256 bytes"),
     (("surplus.db",), "surplus.db"),
-], ids=lambda value: " ".join(value) if isinstance(value, tuple) else "")
+], ids=lambda value: " ".join(value)[:40] if isinstance(value, tuple) else "")
 def test_a_wrong_option(pair, spillway, options, word):
     pair.source.execute(BIRDS)
     before = pair.source.objects()
@@ -217,3 +218,19 @@ def test_a_source_that_would_take_us_for_its_synchronous_standby(spillway, use_s
     pair = Pair(spillway, server.create_database(), new_database(SQLITE))
     pair.source.execute(BIRDS)
     pair.refuse(mentioning=("synchronous_standby_names",))
+
+
+@each_engine
+def test_the_longest_names_work_and_longer_ones_are_refused(pair, spillway):
+    pair.source.execute(BIRDS)
+    longest = "n" * 128
+    add = "set", "add", pair.target, "--source", pair.source, "--via", "direct"
+    for words in ((longest + "n",), ("s", "--qualifier", longest + "n"), ("s", "--event", longest + "n")):
+        spillway.run(*add, *words, status=2).assert_explains("129 bytes")
+    spillway.run(*add, "sales\r", status=2).assert_explains("control character")
+    spillway.run(*add, longest, "--qualifier", longest, "--event", longest)
+    spillway.run("member", "add", pair.target, longest, "bird")
+    spillway.run("event", "post", pair.target, longest + "n", status=2).assert_explains("129 bytes")
+    spillway.run("event", "post", pair.target, longest)
+    spillway.run("apply", pair.target, "--qualifier", longest, "--once")
+    pair.assert_equal()

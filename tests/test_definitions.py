@@ -5,7 +5,9 @@ import pytest
 from tests.harness.comparison import assert_equal, table_difference
 from tests.harness.database import Table
 from tests.harness.pair import cd_table
-from tests.paths import DIRECT, ENGINES, POSTGRESQL, SQLITE, STAGED, each_engine, every_pair, on, staged
+from tests.harness.replica import TwoWay
+from tests.paths import DIRECT, ENGINES, MYSQL, POSTGRESQL, SQLITE, STAGED, each_engine, every_pair, on, staged
+from tests.paths import staged_sqlite
 from tests.samples import BIRD_CHANGES, BIRD_TABLE, BIRDS, TREES, forbid_equal_names
 
 
@@ -250,3 +252,43 @@ def test_every_defining_command_has_a_dry_run_that_can_be_saved(pair, spillway):
         saved.unlink()
         spillway.run(*command)
         assert definitions() != before
+
+
+@staged_sqlite
+def test_a_quoted_name_can_hold_what_would_otherwise_divide_it(garden):
+    garden.add("bird", "--columns", 'id, "a=b"=name, seen AS "c=d"', "--compute", '"e=f"=seen = 10')
+    garden.cycle()
+    assert garden.rows("bird", "[a=b], [c=d], [e=f]", "id")[0] == ("wren", 10, 1)
+    member, = garden.command("member list", "--json").json()
+    assert (member["set"], member["qualifier"]) == ("garden", "default")
+
+
+@staged_sqlite
+def test_clearing_the_rejections_of_one_master_leaves_those_of_another(two_way, new_database):
+    other = TwoWay(two_way.program, new_database(SQLITE), two_way.target, "staged")
+    two_way.source.execute(BIRDS)
+    other.source.execute(BIRDS.replace("bird", "fowl"))
+    two_way.target.execute(BIRDS, "DELETE FROM bird")
+    assert two_way.sync().stderr.count(f"{two_way.target.path} is not in WAL mode") == 1
+    first = two_way.set_name()
+    other.sync()
+    for pair, table in (two_way, "bird"), (other, "fowl"):
+        pair.source.execute(f"UPDATE {table} SET seen = 1 WHERE id = 1")
+        pair.target.execute(f"UPDATE {table} SET seen = 2 WHERE id = 1")
+        pair.sync()
+    rejected, = two_way.program.run("rejection", "list", two_way.target, first, "--json").json()
+    assert rejected["time"].endswith("Z") and two_way.unit_codes() == ["1", "1"]
+    two_way.program.run("rejection", "clear", two_way.target, first)
+    assert two_way.unit_codes() == ["1"] and two_way.source.control.count("spillway_rejection") == 0
+
+
+@on((SQLITE, MYSQL, STAGED))
+def test_a_replica_is_not_told_to_do_what_it_cannot(garden):
+    garden.source.execute(TREES)
+    garden.target.execute(TREES, "DELETE FROM tree",
+                          "CREATE TRIGGER noting BEFORE INSERT ON tree FOR EACH ROW SET @seen = 1")
+    garden.add("bird", "--type", "replica")
+    for table, words in ("bird", "--refresh"), ("tree", "hint: drop it"):
+        refusal = garden.command("member add", table, "--type", "replica", status=1)
+        refusal.assert_explains(words)
+        assert "--as" not in refusal.stderr and "--fire-triggers" not in refusal.stderr

@@ -10,7 +10,7 @@ from tests.harness.relay import Relay
 from tests.harness.subscription import Subscription
 from tests.harness.waiting import wait_until
 from tests.paths import DIRECT, MYSQL, POSTGRESQL, SQLITE, each_route, on, postgresql_only, staged
-from tests.paths import staged_postgresql, staged_sqlite
+from tests.paths import staged_postgresql, staged_sqlite, within_postgresql
 from tests.samples import BIRD_CHANGES, BIRDS, forbid_equal_names
 
 
@@ -66,13 +66,26 @@ def test_status_shows_the_backlog_and_the_last_error(pair, spillway):
     pair.source.execute("INSERT INTO bird VALUES (4, 'wren', 40), (5, 'rook', 50)")
     pair.sync(status=1)
     failed = report(pair, status=3)
-    assert failed["sets"][0]["backlog_changes"] == 2 and not failed["healthy"] and failed["problems"][0]["remedy"]
+    assert failed["sets"][0]["backlog_changes"] == 2 and not failed["healthy"] and failed["problems"][0]["hint"]
     pair.target.execute("DROP INDEX one_of_each")
     pair.replay()
     found, = report(pair)["sets"]
     assert (found["backlog_changes"], found["applied"], found["error"]) == (0, 2, None)
     assert "bird" in found["last_error"]["message"]
     assert "it last failed at" in spillway.run("status", pair.target).stdout
+
+
+@within_postgresql
+def test_a_log_that_is_gone_while_nothing_runs_is_a_problem(pair, spillway):
+    pair.converge(BIRDS)
+    assert report(pair)["sets"][0]["log_lost"] is False
+    slot, = pair.source.slots()
+    pair.source.drop_slots()
+    pair.source.execute(f"DROP PUBLICATION {slot}")
+    assert report(pair, status=3)["sets"][0]["log_lost"]
+    assert "no longer keeps its log" in spillway.run("status", pair.target, status=3).stdout
+    pair.converge()
+    assert report(pair)["healthy"]
 
 
 @staged_sqlite

@@ -63,13 +63,13 @@ def test_a_plan_is_the_command_lines_and_can_be_run_later(console, pair, spillwa
 @staged_sqlite
 def test_a_refusal_has_its_remedy(console, pair):
     unknown = console.send("run", "source add", pair.source, MARKUP, status=422)
-    assert MARKUP in unknown["error"] and unknown["remedy"]
+    assert MARKUP in unknown["error"] and unknown["hint"]
     for command in ("sync", "apply", "script", "web", "nonsense"):
         assert "has no command" in console.send("run", command, pair.source, status=400)["error"]
     assert "no option" in console.send("run", "source add", pair.source, "bird", save_sql="x", status=400)["error"]
     for body in (b"", b"[", b"[]", b'{"command": 1}', b'{"command": "status", "arguments": [1]}', b"\xff" * 9):
         reply = console.request("/api/run", body)
-        assert reply.status == 400 and reply.json()["remedy"]
+        assert reply.status == 400 and reply.json()["hint"]
     assert console.request("/../etc/passwd").status == console.request("/api/run").status == 404
 
 

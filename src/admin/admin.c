@@ -106,14 +106,10 @@ static bool check_save_path(const struct admin *admin, struct error *err)
 static bool is_news(struct admin *admin, const struct finding *finding)
 {
     uint64_t hash = text_hash(finding->message, 0);
-    for (size_t at = 0; admin->told != NULL && at < admin->told->length; at += sizeof hash) {
-        if (memcmp(admin->told->bytes + at, &hash, sizeof hash) == 0) {
-            return false;
-        }
+    if (memmem(buffer_text(&admin->told), admin->told.length, &hash, sizeof hash) != NULL) {
+        return false;
     }
-    if (admin->told != NULL) {
-        buffer_add(admin->told, &hash, sizeof hash);
-    }
+    buffer_add(&admin->told, &hash, sizeof hash);
     return true;
 }
 
@@ -169,6 +165,7 @@ bool admin_finish(struct admin *admin, bool ok, struct error *err)
     ok = ok &&
          (!admin->has_deferred || admin->save_path == NULL || script_save(&admin->deferred, admin->save_path, err));
     script_free(&admin->deferred);
+    buffer_free(&admin->told);
     admin_reset(admin);
     arena_free(&admin->arena);
     servers_free(&admin->servers);
@@ -238,6 +235,27 @@ bool source_site_plan(struct admin *admin, struct source_site *site, struct erro
     return admin_plan_identity(admin, site->data, site->identity, &site->identity, err) &&
            admin_plan_identity(admin, site->capture, site->identity, &beside, err) &&
            foresight_plan_tables(admin, site->capture, CONTROL_CAPTURE, err);
+}
+
+bool admin_check_name(const char *what, const char *name, struct error *err)
+{
+    enum {
+        LONGEST = 128
+    };
+    size_t length = strlen(name);
+    if (length > LONGEST) {
+        error_set(err, ERROR_USAGE, "the name of the %s has %zu bytes, and may have %d", what, length, LONGEST);
+        return error_hint(err, "choose a shorter one");
+    }
+    bool is_plain = text_is_utf8(name, length);
+    for (size_t i = 0; i < length; i++) {
+        is_plain &= (unsigned char)name[i] >= ' ';
+    }
+    if (!is_plain) {
+        error_set(err, ERROR_USAGE, "the name of the %s has a control character, or is not UTF-8", what);
+        return error_hint(err, "type it again; a carriage return comes from a file with Windows line ends");
+    }
+    return true;
 }
 
 bool admin_require_distinct(const struct db *source, const struct db *target, struct error *err)

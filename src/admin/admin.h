@@ -30,7 +30,7 @@ struct admin {
     size_t identity_count;
     size_t step_count;           /* of all plans that were run or deferred */
     struct foresight *foresight; /* NULL unless deferred plans build on each other */
-    struct buffer *told;         /* if set, the hashes of the findings that were shown; each is then shown once */
+    struct buffer told;          /* the hashes of the findings that were shown, so that each is shown once */
 };
 
 static inline bool admin_runs_plans(const struct admin *admin)
@@ -83,6 +83,8 @@ MUST_CHECK bool source_site_read(struct admin *admin, struct db *data, struct so
 void source_site_choose_identity(struct admin *admin, struct source_site *site);
 /* Plans the identity and Capture's control tables, where they are missing. Once for a plan. */
 MUST_CHECK bool source_site_plan(struct admin *admin, struct source_site *site, struct error *err);
+/* For the name of a set, a qualifier or an event, which is a key in the control tables of any engine. */
+MUST_CHECK bool admin_check_name(const char *what, const char *name, struct error *err);
 MUST_CHECK bool admin_require_distinct(const struct db *source, const struct db *target, struct error *err);
 
 #endif

@@ -14,18 +14,28 @@ static const char *trimmed(const char *text, size_t length, struct arena *arena)
     return arena_copy(arena, text, length);
 }
 
+const char *name_find_outside_quotes(const char *text, const char *sought)
+{
+    for (char quote = '\0'; *text != '\0'; text++) {
+        if (quote == '\0' && strncasecmp(text, sought, strlen(sought)) == 0) {
+            return text;
+        }
+        quote = *text == quote ? '\0' : quote == '\0' && (*text == '"' || *text == '`') ? *text : quote;
+    }
+    return NULL;
+}
+
 struct text_list names_split(const struct text_list *texts, struct arena *arena)
 {
     struct text_list names = {0};
     for (size_t i = 0; i < texts->count; i++) {
-        for (const char *start = texts->items[i], *end = start; *start != '\0'; start = end += *end == ',') {
-            for (char quote = '\0'; *end != '\0' && (*end != ',' || quote != '\0'); end++) {
-                quote = *end == quote ? '\0' : quote == '\0' && (*end == '"' || *end == '`') ? *end : quote;
-            }
-            const char *name = trimmed(start, (size_t)(end - start), arena);
+        for (const char *start = texts->items[i]; start != NULL;) {
+            const char *comma = name_find_outside_quotes(start, ",");
+            const char *name = trimmed(start, comma != NULL ? (size_t)(comma - start) : strlen(start), arena);
             if (name[0] != '\0') {
                 *ARENA_PUSH(arena, names.items, names.count) = name;
             }
+            start = comma != NULL ? comma + 1 : NULL;
         }
     }
     return names;

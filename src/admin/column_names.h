@@ -4,6 +4,8 @@
 
 #include "admin/selection.h"
 
+/* The first place, in any case; or NULL. */
+const char *name_find_outside_quotes(const char *text, const char *sought);
 /* Cuts each text at the commas that are outside quotes, and trims the parts. */
 struct text_list names_split(const struct text_list *texts, struct arena *arena);
 /* Without the spaces and the quotes around it. */

@@ -1,5 +1,6 @@
 #include "admin/exceptions.h"
 
+#include "base/json.h"
 #include "db/value_json.h"
 
 bool admin_exceptions(struct admin *admin, const struct set_name *name, size_t most, json_t *list, struct error *err)
@@ -13,7 +14,7 @@ bool admin_exceptions(struct admin *admin, const struct set_name *name, size_t m
     for (const struct exception *item = found.items; item < found.items + found.count; item++) {
         json_array_append_new(
             list,
-            json_pack("{ss so so ss ss so ss so so}", "time", text_of_time(item->time).text, "table",
+            json_pack("{so so so ss ss so ss so so}", "time", json_of_time(item->time), "table",
                       text_json(db_table_label(site.target, item->target_schema, item->target_name, &admin->arena)),
                       "operation", text_json(item->operation), "reason", exception_reason_names[item->reason],
                       "outcome", exception_outcome_names[item->outcome], "key", text_json(item->key), "commitseq",

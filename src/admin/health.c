@@ -9,11 +9,11 @@ struct judgement {
     struct arena arena;
 };
 
-static void complain(struct judgement *judgement, const char *message, const char *remedy)
+static void complain(struct judgement *judgement, const char *message, const char *hint)
 {
     json_array_append_new(judgement->problems,
                           json_pack("{s:s?, s:s?, s:s, s:s?}", "set", json_text_at(judgement->set, "name"), "qualifier",
-                                    json_text_at(judgement->set, "qualifier"), "message", message, "remedy", remedy));
+                                    json_text_at(judgement->set, "qualifier"), "message", message, "hint", hint));
 }
 
 static bool is_in_state(const json_t *item, const char *state)
@@ -33,6 +33,12 @@ static void judge_direction(struct judgement *judgement, const json_t *direction
                  arena_format(arena, "the source of %s cannot be reached: %s", name,
                               json_text_at(direction, "source_error")),
                  "look at that server, and at the way to it; the set goes on by itself once it answers");
+    }
+    if (json_is_true(json_object_get(direction, "log_lost"))) {
+        complain(judgement,
+                 arena_format(arena, "the source of %s no longer keeps its log, so changes are being missed", name),
+                 "run the set again, with its Capture if it has one: it reloads its tables, or stops and says what it "
+                 "needs");
     }
     if (text_equal(capture, "dead")) {
         complain(judgement, arena_format(arena, "the Capture of %s has died", name),

@@ -6,7 +6,7 @@
 #include "base/json.h"
 
 /*
- * Gives the report "healthy", and "problems": each has a "message", a "remedy" and, if it is a set's, that "set" and
+ * Gives the report "healthy", and "problems": each has a "message", a "hint" and, if it is a set's, that "set" and
  * its "qualifier". `max_lag` may be 0 for none. Returns whether it is healthy.
  */
 bool health_judge(json_t *report, int64_t max_lag);

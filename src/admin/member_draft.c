@@ -30,8 +30,8 @@ static void add_image(struct draft *draft, const char *name, int column, enum co
 static bool add_named(struct draft *draft, const char *text, struct arena *arena, struct error *err)
 {
     const struct table *table = draft->enrolment->table;
-    const char *equals = strchr(text, '=');
-    const char *as = strcasestr(text, " as ");
+    const char *equals = name_find_outside_quotes(text, "=");
+    const char *as = name_find_outside_quotes(text, " as ");
     const char *name = NULL;
     const char *source = text;
     if (column_named(table, text, arena) < 0 && (equals != NULL || as != NULL)) {
@@ -63,13 +63,14 @@ bool draft_add_computed(struct draft *draft, const struct text_list *texts, stru
 {
     for (size_t i = 0; i < texts->count; i++) {
         const char *text = texts->items[i];
-        size_t length = strcspn(text, "=");
-        if (length == 0 || text[length] == '\0') {
+        const char *equals = name_find_outside_quotes(text, "=");
+        if (equals == NULL || equals == text) {
             error_set(err, ERROR_USAGE, "--compute cannot be \"%s\"", text);
             return error_hint(err, "give a name and an expression, as in total=price*quantity");
         }
-        const char *expression = text + length + 1;
-        add_column(&draft->member, name_plain(text, length, arena), expression + strspn(expression, " "),
+        const char *expression = equals + 1;
+        add_column(&draft->member, name_plain(text, (size_t)(equals - text), arena),
+                   expression + strspn(expression, " "),
                    draft->member.type->aggregates ? COLUMN_AGGREGATE : COLUMN_COMPUTED, arena);
     }
     return true;

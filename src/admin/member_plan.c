@@ -33,6 +33,8 @@ struct planner {
     const struct member_options *options;
     struct schema targets;
     struct result owners; /* spillway_member at the target */
+    struct table_index owner_rows;
+    struct table_index members; /* the set's own, and after those the additions */
     struct enrolments enrolments;
     struct addition **additions;
     size_t count;
@@ -51,14 +53,10 @@ static const char *sender_of(const struct set *set)
 static const struct member *find_member(const struct planner *planner, const struct pairing *pairing)
 {
     const struct set_site *site = planner->site;
-    for (size_t i = 0; i < site->member_count + planner->count; i++) {
-        const struct member *member =
-            i < planner->count ? &planner->additions[i]->draft.member : &site->members[i - planner->count];
-        if (pairing_leads_to(pairing, site->target, member->target_schema, member->target_name)) {
-            return member;
-        }
-    }
-    return NULL;
+    size_t i = table_index_find(&planner->members, pairing->schema, pairing->name, SIZE_MAX);
+    return i < site->member_count                    ? &site->members[i]
+           : i - site->member_count < planner->count ? &planner->additions[i - site->member_count]->draft.member
+                                                     : NULL;
 }
 
 static bool has_source(const struct member *member, const struct table *source)
@@ -69,14 +67,32 @@ static bool has_source(const struct member *member, const struct table *source)
 /* The row of planner->owners for the table, or the count of rows. */
 static size_t find_owner(const struct planner *planner, const struct pairing *pairing)
 {
-    const struct result *owners = &planner->owners;
-    size_t row = 0;
-    while (row < owners->row_count &&
-           !pairing_leads_to(pairing, planner->site->target, result_text(owners, row, OWNER_SCHEMA),
-                             result_text(owners, row, OWNER_TABLE))) {
-        row++;
+    return table_index_find(&planner->owner_rows, pairing->schema, pairing->name, planner->owners.row_count);
+}
+
+/* A script whose APPLYQUAL was edited defines a second set of the same name. */
+static bool refuse_as_owned(const struct planner *planner, size_t owner, const char *label, struct error *err)
+{
+    const char *name = result_text(&planner->owners, owner, OWNER_SET_NAME);
+    const struct set_site *site = planner->site;
+    struct set *namesakes = NULL;
+    size_t count = 0;
+    if (text_equal(name, site->set.name) &&
+        !sets_read(site->control, NULL, name, &planner->admin->arena, &namesakes, &count, err)) {
+        return false;
     }
-    return row;
+    for (size_t i = 0; i < count; i++) {
+        if (text_equal(namesakes[i].id, result_text(&planner->owners, owner, OWNER_SET_ID))) {
+            error_set(err, ERROR_STOP,
+                      "target table %s already belongs to set %s with the qualifier %s; this is another set, with the "
+                      "qualifier %s",
+                      label, name, namesakes[i].qualifier, site->set.qualifier);
+            return error_hint(err, "a set's qualifier cannot be changed, so drop the set that you do not want");
+        }
+    }
+    error_set(err, ERROR_STOP, "target table %s already belongs to set %s, which has another source or definition",
+              label, name);
+    return error_hint(err, "drop that with `spillway set drop`, or copy to another name with --map-schema or --as");
 }
 
 static bool check_free(struct planner *planner, const struct pairing *pairing, struct error *err)
@@ -100,9 +116,7 @@ static bool check_free(struct planner *planner, const struct pairing *pairing, s
     }
     if (owner < planner->owners.row_count &&
         !text_equal(result_text(&planner->owners, owner, OWNER_SET_ID), site->set.id)) {
-        error_set(err, ERROR_STOP, "target table %s already belongs to set %s, which has another source or definition",
-                  label, result_text(&planner->owners, owner, OWNER_SET_NAME));
-        return error_hint(err, "drop that with `spillway set drop`, or copy to another name with --map-schema or --as");
+        return refuse_as_owned(planner, owner, label, err);
     }
     return true;
 }
@@ -244,6 +258,7 @@ static bool consider_new(struct planner *planner, const struct member_order *ord
         draft->member.load_point = old->load_point;
     }
     draft_note(draft, planner->site, &planner->admin->findings);
+    table_index_put(&planner->members, pairing->schema, pairing->name, planner->site->member_count + planner->count);
     *ARENA_PUSH(arena, planner->additions, planner->count) = addition;
     return true;
 }
@@ -311,8 +326,9 @@ static bool consider(struct planner *planner, const struct member_order *order, 
     if (!planner->options->replace) {
         error_set(err, ERROR_STOP, "table %s is already a member of set %s, with another definition", source->label,
                   site->set.name);
-        return error_hint(err, "give --replace to redefine it, which reloads it; or copy it once more with `spillway "
-                               "member add --as NAME`");
+        return error_hint(err, "give --replace to redefine it, which reloads it%s",
+                          member_is_two_way(member) ? ""
+                                                    : "; or copy it once more with `spillway member add --as NAME`");
     }
     return consider_new(planner, &again, member, err);
 }
@@ -466,6 +482,43 @@ static bool note(struct admin *admin, bool ok, const struct error *err)
     return ok || err->kind == ERROR_STOP;
 }
 
+static bool survey(struct planner *planner, struct error *err)
+{
+    const struct set_site *site = planner->site;
+    struct arena *arena = &planner->admin->arena;
+    struct result *owners = &planner->owners;
+    bool has_owners = false;
+    if (!db_describe(site->target, arena, &planner->targets, err) ||
+        !catalog_has(site->target, CONTROL_TARGET, &has_owners, err) ||
+        (has_owners &&
+         !db_query(site->target, arena, owners, err,
+                   "SELECT target_owner, target_table, set_id, set_name, generation FROM %C WHERE sender = %S",
+                   "spillway_member", sender_of(&site->set)))) {
+        return false;
+    }
+    for (size_t i = 0; i < owners->row_count; i++) {
+        table_index_put(&planner->owner_rows, result_text(owners, i, OWNER_SCHEMA), result_text(owners, i, OWNER_TABLE),
+                        i);
+    }
+    set_site_index_members(site, &planner->members);
+    return true;
+}
+
+static bool plan_additions(struct planner *planner, struct error *err)
+{
+    struct admin *admin = planner->admin;
+    struct set_site *site = planner->site;
+    for (size_t i = 0; i < planner->count; i++) {
+        *ARENA_PUSH(&admin->arena, site->added, site->added_count) = planner->additions[i]->draft.member;
+    }
+    warn_of_cascades(planner);
+    site->replaces = planner->options->replace;
+    return note(admin, replicas_plan(admin, site, planner->outlines, planner->outline_count, &planner->targets, err),
+                err) &&
+           (planner->outline_count == 0 || note(admin, plan_control_and_target(planner, err), err)) &&
+           plan_source(planner, err);
+}
+
 bool members_plan(struct admin *admin, struct set_site *site, const struct member_order *orders, size_t count,
                   const struct member_options *options, struct error *err)
 {
@@ -473,30 +526,17 @@ bool members_plan(struct admin *admin, struct set_site *site, const struct membe
         .admin = admin,
         .site = site,
         .options = options,
+        .owner_rows = {.db = site->target},
         .enrolments = {admin, &site->source, .takes_ccd_as_table = count > 0 && orders->spec->takes_all}};
-    bool has_owners = false;
-    if (!db_describe(site->target, &admin->arena, &planner.targets, err) ||
-        !catalog_has(site->target, CONTROL_TARGET, &has_owners, err) ||
-        (has_owners &&
-         !db_query(site->target, &admin->arena, &planner.owners, err,
-                   "SELECT target_owner, target_table, set_id, set_name, generation FROM %C WHERE sender = %S",
-                   "spillway_member", sender_of(&site->set)))) {
-        return false;
+    bool ok = survey(&planner, err);
+    for (size_t i = 0; ok && i < count; i++) {
+        ok = note(admin, consider(&planner, &orders[i], err), err);
     }
-    for (size_t i = 0; i < count; i++) {
-        if (!note(admin, consider(&planner, &orders[i], err), err)) {
-            return false;
-        }
-    }
-    for (size_t i = 0; i < planner.count; i++) {
-        *ARENA_PUSH(&admin->arena, site->added, site->added_count) = planner.additions[i]->draft.member;
-    }
-    warn_of_cascades(&planner);
-    site->replaces = options->replace;
-    return note(admin, replicas_plan(admin, site, planner.outlines, planner.outline_count, &planner.targets, err),
-                err) &&
-           (planner.outline_count == 0 || note(admin, plan_control_and_target(&planner, err), err)) &&
-           plan_source(&planner, err);
+    ok = ok && plan_additions(&planner, err);
+    replicas_narrow_fixes(site, &admin->findings);
+    table_index_free(&planner.owner_rows);
+    table_index_free(&planner.members);
+    return ok;
 }
 
 bool member_mark_start(const struct set_site *site, const struct member *member, struct error *err)

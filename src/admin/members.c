@@ -20,9 +20,8 @@ static bool add_member(struct admin *admin, struct set_site *site, const struct 
     }
     if (site->added_count == 0) {
         error_set(err, ERROR_STOP, "table %s is already a member of set %s", table->label, site->set.name);
-        return error_hint(
-            err,
-            "it is as you ask: reload it with `spillway member alter --refresh`, or copy it once more with --as NAME");
+        return error_hint(err, "it is as you ask: reload it with `spillway member alter --refresh`%s",
+                          set_site_has_replicas(site) ? "" : ", or copy it once more with --as NAME");
     }
     return members_carry_out(admin, site, err);
 }

@@ -1,6 +1,7 @@
 #include "admin/rejections.h"
 
 #include "admin/replicas.h"
+#include "base/json.h"
 #include "base/log.h"
 
 enum {
@@ -37,8 +38,8 @@ static bool find_replicas(struct admin *admin, const struct set_name *name, stru
 static json_t *report_row(const struct db *master, const struct result *rows, size_t i, struct arena *arena)
 {
     return json_pack(
-        "{ss ss sI so so so so so so so}", "commitseq", sequence_text(result_sequence(rows, i, ROW_COMMITSEQ)).text,
-        "time", text_of_time(value_time(result_value(rows, i, ROW_TIME))).text, "code",
+        "{ss so sI so so so so so so so}", "commitseq", sequence_text(result_sequence(rows, i, ROW_COMMITSEQ)).text,
+        "time", json_of_time(value_time(result_value(rows, i, ROW_TIME))), "code",
         (json_int_t)result_integer(rows, i, ROW_CODE), "table",
         text_json(db_table_label(master, result_text(rows, i, ROW_SCHEMA), result_text(rows, i, ROW_TABLE), arena)),
         "operation", text_json(result_text(rows, i, ROW_OPERATION)), "key", text_json(result_text(rows, i, ROW_KEY)),
@@ -67,7 +68,48 @@ bool admin_rejections(struct admin *admin, const struct set_name *name, size_t m
     return true;
 }
 
-/* Capture prunes a unit of work once it has no code. */
+/* The replica's one UOW table serves all its masters, and does not say which of them gave a code. */
+static bool plan_unmarking(struct admin *admin, const struct set_site *site, const struct source_site *replica,
+                           struct sequence *last, struct error *err)
+{
+    enum {
+        UNITS_A_STATEMENT = 1000
+    };
+    struct db *capture = replica->capture;
+    int64_t other_masters = 0;
+    struct result units;
+    if (!db_number(capture, &other_masters, err, "SELECT count(*) FROM %C WHERE target_structure = %d AND set_id <> %S",
+                   "ibmsnap_pruncntl", STRUCTURE_MASTER, site->set.id)) {
+        return false;
+    }
+    if (other_masters == 0) {
+        plan_alone(
+            &admin->plan, capture,
+            "UPDATE %C SET ibmsnap_rej_code = NULL WHERE ibmsnap_rej_code IS NOT NULL AND ibmsnap_commitseq <= %P",
+            "ibmsnap_uow", last);
+        return true;
+    }
+    if (!db_query(site->source.data, &admin->arena, &units, err,
+                  "SELECT DISTINCT commitseq FROM %C WHERE set_id = %S AND commitseq <= %P ORDER BY 1",
+                  "spillway_rejection", site->set.id, last)) {
+        return false;
+    }
+    /* What is rejected from here on keeps its record, or its code could never be cleared. */
+    *last = (struct sequence){0};
+    for (size_t first = 0; first < units.row_count; first += UNITS_A_STATEMENT) {
+        struct sql sql = {.db = capture};
+        sql_add(&sql, "UPDATE %C SET ibmsnap_rej_code = NULL WHERE ibmsnap_commitseq IN (", "ibmsnap_uow");
+        for (size_t i = first; i < first + UNITS_A_STATEMENT && i < units.row_count; i++) {
+            *last = result_sequence(&units, i, 0);
+            sql_add(&sql, "%,%P", i - first, last);
+        }
+        sql_add(&sql, ")");
+        plan_take(&admin->plan, STEP_ALONE, capture, &sql);
+    }
+    return true;
+}
+
+/* Capture prunes a unit of work once it has no code. The record goes last, so that a second run can finish a first. */
 bool admin_rejections_clear(struct admin *admin, const struct set_name *name, const char *through, struct error *err)
 {
     struct set_site site;
@@ -79,16 +121,11 @@ bool admin_rejections_clear(struct admin *admin, const struct set_name *name, co
     }
     if (!find_replicas(admin, name, &site, err) ||
         !admin_open_server(admin, site.control, site.set.target_server, DEFAULT_CONTROL_SCHEMA, &site.target, err) ||
-        !source_site_read(admin, site.target, &replica, err)) {
+        !source_site_read(admin, site.target, &replica, err) ||
+        (replica.has_control_tables && !plan_unmarking(admin, &site, &replica, &last, err))) {
         return false;
     }
     plan_alone(&admin->plan, site.source.data, "DELETE FROM %C WHERE set_id = %S AND commitseq <= %P",
                "spillway_rejection", site.set.id, &last);
-    if (replica.has_control_tables) {
-        plan_alone(
-            &admin->plan, replica.capture,
-            "UPDATE %C SET ibmsnap_rej_code = NULL WHERE ibmsnap_rej_code IS NOT NULL AND ibmsnap_commitseq <= %P",
-            "ibmsnap_uow", &last);
-    }
     return admin_carry_out(admin, err);
 }

@@ -266,6 +266,18 @@ bool replicas_define_way_back(struct admin *admin, const struct set_site *site, 
     return ok || error_wrap(err, "defining the way back from the replica");
 }
 
+void replicas_narrow_fixes(const struct set_site *site, struct findings *findings)
+{
+    bool is_two_way = site->set.is_way_back || set_site_has_replicas(site);
+    for (size_t i = 0; is_two_way && i < findings->count; i++) {
+        const char *fix = findings->items[i].fix;
+        const char *refused = strstr(fix, " or let it fire with --fire-triggers");
+        if (refused != NULL && refused > fix) {
+            findings->items[i].fix = arena_copy(&findings->arena, fix, (size_t)(refused - 1 - fix));
+        }
+    }
+}
+
 void replicas_warn_of_unsent(struct admin *admin, const char *what)
 {
     plan_notice(&admin->plan, "any changes to %s that the replica has not sent yet stay there alone", what);

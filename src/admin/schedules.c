@@ -96,7 +96,7 @@ bool admin_event_post(struct admin *admin, const char *control, const struct eve
     struct db *db = NULL;
     struct set *sets = NULL;
     size_t count = 0;
-    if (!admin_open(admin, control, DB_EXISTING, &db, err) ||
+    if (!admin_check_name("event", event->name, err) || !admin_open(admin, control, DB_EXISTING, &db, err) ||
         !sets_read(db, NULL, NULL, &admin->arena, &sets, &count, err)) {
         return false;
     }

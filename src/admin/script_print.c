@@ -92,15 +92,6 @@ static void print_entry(const struct script_entry *entry, bool alone, FILE *out)
     }
 }
 
-static bool is_first_at_its_place(const struct script *script, const struct script_entry *entry)
-{
-    const struct script_entry *first = script->entries;
-    while (first->place != entry->place) {
-        first++;
-    }
-    return first == entry;
-}
-
 void script_print(const struct script *script, const struct script_place *only, FILE *out)
 {
     (void)fputs(SCRIPT_MARK " " SCRIPT_FORMAT "\n", out);
@@ -115,6 +106,7 @@ void script_print(const struct script *script, const struct script_place *only, 
         print_opening_for_all(script, out);
     }
     const struct script_place *current = only;
+    bool *was_headed = memory_zeroed(script->place_count * sizeof *was_headed);
     for (size_t i = 0; i < script->count; i++) {
         const struct script_entry *entry = &script->entries[i];
         const struct script_place *place = &script->places[entry->place];
@@ -122,13 +114,15 @@ void script_print(const struct script *script, const struct script_place *only, 
             continue;
         }
         if (place != current) {
-            print_heading(place, is_first_at_its_place(script, entry), out);
+            print_heading(place, !was_headed[entry->place], out);
+            was_headed[entry->place] = true;
         } else if (entry->action == SCRIPT_BEGIN) {
             (void)fputc('\n', out);
         }
         current = place;
         print_entry(entry, only != NULL, out);
     }
+    free(was_headed);
 }
 
 void script_list(const struct script *script, FILE *out)

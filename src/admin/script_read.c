@@ -11,7 +11,8 @@
 #define NO_PLACE SIZE_MAX
 
 enum {
-    LARGEST_FILE = 256 << 20
+    LARGEST_FILE = 256 << 20,
+    MOST_SERVERS = 10000
 };
 
 struct parser {
@@ -177,7 +178,9 @@ static bool read_directive(struct parser *parser, struct error *err)
         return true;
     }
     if ((rest = after_words(line, "server")) != NULL) {
-        return servers_add(&parser->declared, rest, err);
+        return parser->declared.count < MOST_SERVERS
+                   ? servers_add(&parser->declared, rest, err)
+                   : reject(err, "a plan can have at most 10,000 lines that name a server", "divide it");
     }
     if ((rest = after_words(line, "at")) != NULL) {
         return read_heading(parser, rest, err);
@@ -320,6 +323,12 @@ bool script_read_text(struct script *script, char **text, struct error *err)
     const char *bytes = NULL;
     size_t length = 0;
     if (!text_file_read(script->path, LARGEST_FILE, &script->arena, &bytes, &length)) {
+        if (errno == EFBIG) {
+            error_set(err, ERROR_STOP,
+                      "%s is larger than the 256 MB that a saved plan may have, or the 4 MB of a script", script->path);
+            return error_hint(
+                err, "check that it is the right file; divide it, or run each server's part with its own client");
+        }
         error_set(err, ERROR_STOP, "cannot read %s: %s", script->path, strerror(errno));
         return error_hint(err, "give an ASNCLP script, or a file that --save-sql has written");
     }

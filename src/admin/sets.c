@@ -43,6 +43,14 @@ bool set_site_open(struct admin *admin, const struct set_name *name, struct set_
     return set_site_find(admin, name, site, err) && set_site_connect(admin, site, err);
 }
 
+void set_site_index_members(const struct set_site *site, struct table_index *index)
+{
+    *index = (struct table_index){.db = site->target};
+    for (size_t i = 0; i < site->member_count; i++) {
+        table_index_put(index, site->members[i].target_schema, site->members[i].target_name, i);
+    }
+}
+
 bool set_site_reads_log(const struct set_site *site)
 {
     bool reads = false;
@@ -151,7 +159,8 @@ bool set_plan_new(struct admin *admin, const char *control, const char *source, 
     struct set *sets = NULL;
     size_t count = 0;
     site->is_new = true;
-    if (!set_check_timing(&site->set, err) || !queue_check(admin, site->set.route, err) ||
+    if (!admin_check_name("set", site->set.name, err) || !admin_check_name("qualifier", site->set.qualifier, err) ||
+        !set_check_timing(&site->set, err) || !queue_check(admin, site->set.route, err) ||
         !source_site_open(admin, source, &site->source, err) ||
         !admin_open(admin, control, DB_DEFERRED, &site->control, err) ||
         !admin_open(admin, target != NULL ? target : control, DB_DEFERRED, &site->target, err) ||
@@ -198,7 +207,8 @@ bool set_take_request(struct admin *admin, struct set *set, const struct set_req
     set->timing.interval = request->interval >= 0 ? request->interval : set->timing.interval;
     set->timing.blocking = request->blocking >= 0 ? request->blocking : set->timing.blocking;
     set->timing.event = request->event != NULL || request->no_event ? request->event : set->timing.event;
-    return request->route == NULL || servers_take_route(&admin->servers, request->route, &set->route, err);
+    return (request->event == NULL || admin_check_name("event", request->event, err)) &&
+           (request->route == NULL || servers_take_route(&admin->servers, request->route, &set->route, err));
 }
 
 bool set_add(struct admin *admin, const struct set_request *request, struct set_site *site, struct error *err)

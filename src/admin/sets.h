@@ -3,6 +3,7 @@
 #define SPILLWAY_ADMIN_SETS_H
 
 #include "admin/admin.h"
+#include "admin/table_index.h"
 
 #define DEFAULT_QUALIFIER "default"
 
@@ -44,6 +45,9 @@ MUST_CHECK bool set_site_connect(struct admin *admin, struct set_site *site, str
 /* Both of those. */
 MUST_CHECK bool set_site_open(struct admin *admin, const struct set_name *name, struct set_site *site,
                               struct error *err);
+/* Makes an index of the old members by their target tables. The site is connected. */
+void set_site_index_members(const struct set_site *site, struct table_index *index);
+
 /* Whether a member, old or added, has a place in the source's log. */
 bool set_site_reads_log(const struct set_site *site);
 /*

@@ -142,7 +142,7 @@ static void add_sources(struct admin *admin, const struct source_site *site, con
             list,
             json_pack("{s:o, s:s, s:s, s:o, s:o, s:o, s:b, s:b, s:b, s:b, s:s, s:b, s:o}", "table",
                       table_name(item->schema, item->name, &admin->arena), "kind", kind, "state", state, "cd_table",
-                      json_of_name(item->cd_table), "ccd_table", json_of_name(item->ccd_table), "columns",
+                      json_of_name(item->cd_table), "ccd_table", json_of_name(item->ccd_table), "signature",
                       json_of_name(item->signature), "before_images", item->before_images == IMAGES_ASKED,
                       "split_updates", item->splits_updates, "changes_only", item->changes_only, "disable_refresh",
                       item->disable_refresh, "conflict_level", conflict_level_names[item->conflict_level], "recapture",

@@ -97,7 +97,7 @@ static bool check_renames(const struct source_site *source, const struct text_li
 /* The table that a filter's TABLE: names, or NULL if it is for all. Moves *text past that. */
 static const struct table *addressee(const struct source_site *source, const char **text, struct arena *arena)
 {
-    const char *colon = strchr(*text, ':');
+    const char *colon = name_find_outside_quotes(*text, ":");
     const char *name = colon != NULL && colon[1] != ':' ? name_plain(*text, (size_t)(colon - *text), arena) : NULL;
     for (const struct table *table = source->tables.tables;
          name != NULL && table < source->tables.tables + source->tables.count; table++) {

@@ -17,6 +17,7 @@ struct visit {
     struct db *capture;
     struct log_state *logs;
     size_t log_count;
+    struct result readers; /* the sets that have a place in a log */
     struct result loads;
 };
 
@@ -86,7 +87,11 @@ static bool reach(struct survey *survey, struct visit *visit, struct error *err)
         return false;
     }
     admin_adopt(admin, visit->capture);
-    return data->driver->source->list_logs(data, &admin->arena, &visit->logs, &visit->log_count, err) &&
+    /* A log is started before a member gets a place in it, so the places are read first. */
+    return db_query(visit->capture, &admin->arena, &visit->readers, err,
+                    "SELECT DISTINCT set_id FROM %C WHERE route <> 'polled' AND synchpoint >= %P", "ibmsnap_pruncntl",
+                    &first_real_sequence) &&
+           data->driver->source->list_logs(data, &admin->arena, &visit->logs, &visit->log_count, err) &&
            db_query(visit->capture, &admin->arena, &visit->loads, err,
                     "SELECT set_id, load_rows, load_percent FROM %C WHERE load_rows IS NOT NULL", "ibmsnap_pruncntl");
 }
@@ -125,6 +130,23 @@ static bool has_members_that(const json_t *report, const char *key, const char *
     return has;
 }
 
+static void add_log(const struct visit *visit, const struct set *set, struct arena *arena, json_t *report)
+{
+    const char *name = set_log_name(set, arena);
+    bool is_needed = false;
+    bool is_kept = false;
+    for (size_t i = 0; i < visit->readers.row_count; i++) {
+        is_needed |= text_equal(result_text(&visit->readers, i, 0), set->id);
+    }
+    for (const struct log_state *log = visit->logs; log < visit->logs + visit->log_count; log++) {
+        if (text_equal(log->name, name)) {
+            json_object_set_new(report, "retained_log_bytes", json_integer(log->retained_bytes));
+            is_kept = true;
+        }
+    }
+    json_object_set_new(report, "log_lost", json_boolean(is_needed && !is_kept));
+}
+
 /* Segments hold the changes of all registered tables, so the backlog is an upper bound. */
 static bool ask_source(struct survey *survey, const struct visit *visit, const struct set *set, json_t *report,
                        struct error *err)
@@ -144,18 +166,14 @@ static bool ask_source(struct survey *survey, const struct visit *visit, const s
         json_object_set_new(report, "backlog_changes", json_integer(result_integer(&staged, 0, 0)));
         json_object_set_new(report, "backlog_bytes", json_integer(result_integer(&staged, 0, 1)));
     }
-    for (const struct log_state *log = visit->logs; log < visit->logs + visit->log_count; log++) {
-        if (text_equal(log->name, set_log_name(set, arena))) {
-            json_object_set_new(report, "retained_log_bytes", json_integer(log->retained_bytes));
-        }
-    }
+    add_log(visit, set, arena, report);
     return true;
 }
 
 static void add_source(struct survey *survey, const struct set *set, bool asks, json_t *report)
 {
-    static const char *const keys[] = {"capture",      "backlog_changes", "backlog_bytes", "retained_log_bytes",
-                                       "source_error", "source_answers"};
+    static const char *const keys[] = {"capture",  "backlog_changes", "backlog_bytes", "retained_log_bytes",
+                                       "log_lost", "source_error",    "source_answers"};
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         json_object_set_new(report, keys[i], json_null());
     }

@@ -70,6 +70,13 @@ static const char *parse_schema(const char *text, int64_t *number)
     return text[*number] == '\0' && *number <= 24 ? NULL : "up to 24 lower-case letters, digits and underscores";
 }
 
+/* The rest is checked where the server is added. A script's names have the same limit. */
+static const char *parse_server(const char *text, int64_t *number)
+{
+    *number = (int64_t)strcspn(text, "=:/");
+    return *number <= 256 ? NULL : "NAME=URL, with a name of up to 256 bytes";
+}
+
 static const char *parse_duration(const char *text, int64_t *number)
 {
     return text_parse_duration(text, number) ? NULL : "a duration such as 90s, 5m or 1h30m";
@@ -272,7 +279,7 @@ const struct option options[OPTION_COUNT] = {
     [OPTION_SCHEMA] = {"--schema", "NAME", parse_schema, false, "the source's Capture schema (default: asn)"},
     [OPTION_CCD_SCHEMA] = {"--ccd-schema", "NAME", parse_schema, false,
                            "the target's Capture schema, for CCD tables that are sources (default: asn)"},
-    [OPTION_SERVER] = {"--server", "NAME=URL", NULL, true, "reach a server by this URL, not by the stored one"},
+    [OPTION_SERVER] = {"--server", "NAME=URL", parse_server, true, "reach a server by this URL, not by the stored one"},
     [OPTION_FOR] = {"--for", "ROLE", NULL, true,
                     "only the tables of a source, a control server or a target: source, control or target"},
     [OPTION_WATCH] = {"--watch", NULL, NULL, false, "show it again every two seconds, until interrupted"},

@@ -63,7 +63,7 @@ static bool take_value(const struct command *command, size_t id, const char *val
     const char *expected =
         option->parse != NULL && value != NULL ? option->parse(value, &invocation->numbers[id]) : NULL;
     if (expected != NULL) {
-        error_set(err, ERROR_USAGE, "%s cannot be \"%s\"", option->name,
+        error_set(err, ERROR_USAGE, "%s cannot be \"%.300s\"", option->name,
                   word_for_display(value, &invocation->admin.arena));
         return error_hint(err, "give %s", expected);
     }

@@ -73,6 +73,8 @@ static bool list_of_sets(struct invocation *invocation, const char *part, const 
             json_array_extend(rows, items);
             for (size_t j = 0; j < json_array_size(items); j++) {
                 json_object_set(json_array_get(items, j), "set", name);
+                json_object_set(json_array_get(items, j), "qualifier",
+                                json_object_get(json_array_get(sets, i), "qualifier"));
             }
         }
     }

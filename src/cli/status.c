@@ -56,7 +56,7 @@ static void print_set(const json_t *set, struct arena *arena)
         printf("  loading  %s%%, %s rows\n", cell(load, "percent", arena), cell(load, "rows", arena));
     }
     if (has(set, "error")) {
-        printf("  error    %s\n  remedy   %s\n", cell(set, "error", arena), cell(set, "hint", arena));
+        printf("  error    %s\n  hint     %s\n", cell(set, "error", arena), cell(set, "hint", arena));
     } else if (json_is_object(last_error)) {
         printf("  it last failed at %s: %s\n", cell(last_error, "time", arena), cell(last_error, "message", arena));
     }
@@ -96,7 +96,7 @@ static void print_status(const json_t *report, struct arena *arena)
     print_section(report, "readers", "Sets that read this source",
                   KEYS("set", "target", "route", "members", "synchtime"), &sections, arena);
     print_section(report, "logs", "Log held for them", KEYS("name", "active", "retained_bytes"), &sections, arena);
-    print_section(report, "problems", "Problems", KEYS("message", "remedy"), &sections, arena);
+    print_section(report, "problems", "Problems", KEYS("message", "hint"), &sections, arena);
     if (sections == 0) {
         puts("This database is no source and no control server. `spillway sync SOURCE TARGET` starts replication.");
     }

@@ -106,7 +106,7 @@ static void answer_errand(const struct console *console, struct request *request
     if (!ok) {
         json_object_set_new(answer, "error", json_of_name(err.message));
         json_object_set_new(
-            answer, "remedy",
+            answer, "hint",
             json_of_name(err.hint[0] != '\0' ? err.hint : "nothing is lost: mend the cause, then try again"));
     }
     request_answer(request,

@@ -43,10 +43,10 @@ void request_answer(struct request *request, enum http_status status, json_t *an
     json_decref(answer);
 }
 
-void request_refuse(struct request *request, enum http_status status, const char *message, const char *remedy)
+void request_refuse(struct request *request, enum http_status status, const char *message, const char *hint)
 {
     request_answer(request, status,
-                   json_pack("{s:o, s:o}", "error", json_of_name(message), "remedy", json_of_name(remedy)));
+                   json_pack("{s:o, s:o}", "error", json_of_name(message), "hint", json_of_name(hint)));
 }
 
 static void refuse_as_large(struct request *request)

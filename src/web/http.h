@@ -54,6 +54,6 @@ void http_stop(struct http_service *service);
 const char *request_header(const struct request *request, const char *name);
 /* Takes the reference. */
 void request_answer(struct request *request, enum http_status status, json_t *answer);
-void request_refuse(struct request *request, enum http_status status, const char *message, const char *remedy);
+void request_refuse(struct request *request, enum http_status status, const char *message, const char *hint);
 
 #endif

@@ -62,7 +62,7 @@ static json_t *report_on(const struct monitor *monitor, const char *database)
         json_object_set_new(report, "healthy", json_false());
         json_array_append_new(json_object_get(report, "problems"),
                               json_pack("{s:n, s:n, s:o, s:o}", "set", "qualifier", "message",
-                                        json_of_name(err.message), "remedy", json_of_name(err.hint)));
+                                        json_of_name(err.message), "hint", json_of_name(err.hint)));
     }
     return report;
 }

@@ -8,9 +8,10 @@ enum {
     LONGEST_SCHEMA = 24
 };
 
-struct script_task grammar_begin_task(const struct grammar *grammar, enum task_kind kind)
+struct script_task grammar_begin_task(struct grammar *grammar, enum task_kind kind)
 {
     struct script_task task;
+    grammar->clauses = (struct text_list){0};
     memset(&task, 0, sizeof task);
     task.kind = kind;
     task.line = grammar->statement->line;
@@ -50,8 +51,38 @@ void grammar_add_task(struct grammar *grammar, struct script_task *task, unsigne
         scanner_refuse(&grammar->in, grammar->statement, "a script cannot run some statements NOW and others LATER",
                        "put one SET RUN SCRIPT before them all, or make two scripts");
     }
+    if (topology->task_count == MOST_TASKS) {
+        scanner_refuse(&grammar->in, grammar->statement,
+                       "a script can have at most 20,000 statements that create, alter or drop",
+                       "divide it, or name many tables at once with LIKE");
+    }
     topology->runs_later = grammar->runs_later;
     *ARENA_PUSH(grammar->arena, topology->tasks, topology->task_count) = *task;
+}
+
+bool grammar_take_once(struct grammar *grammar, const char *phrase)
+{
+    const struct token *token = scanner_token(&grammar->in);
+    struct text_list *clauses = &grammar->clauses;
+    if (!scanner_take(&grammar->in, phrase)) {
+        return false;
+    }
+    for (size_t i = 0; i < clauses->count; i++) {
+        if (text_equal(clauses->items[i], phrase)) {
+            scanner_refuse(&grammar->in, token, arena_format(grammar->arena, "%s is given twice", phrase),
+                           "take one of them out");
+        }
+    }
+    *ARENA_PUSH(grammar->arena, clauses->items, clauses->count) = phrase;
+    return true;
+}
+
+bool grammar_list_goes_on(struct grammar *grammar, size_t count)
+{
+    if (count >= LONGEST_LIST) {
+        grammar_forbid(grammar, ",", "a list can have at most 5,000 items", "shorten it, or divide the statement");
+    }
+    return scanner_take(&grammar->in, ",");
 }
 
 void grammar_notice(struct grammar *grammar, const char *text)

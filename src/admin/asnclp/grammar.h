@@ -10,6 +10,7 @@ struct grammar {
     struct arena *arena;
     const struct token *statement; /* its first token */
     struct setting setting;
+    struct text_list clauses; /* those of the present task that it can have only once */
     bool runs_later;
     bool has_quit;
 };
@@ -27,9 +28,13 @@ enum server_need {
 };
 
 /* grammar.c */
-struct script_task grammar_begin_task(const struct grammar *grammar, enum task_kind kind);
+struct script_task grammar_begin_task(struct grammar *grammar, enum task_kind kind);
 /* Fails unless the servers that it needs have been set. Either of CONTROL and TARGET stands in for the other. */
 void grammar_add_task(struct grammar *grammar, struct script_task *task, unsigned needs);
+/* As scanner_take, but refuses a clause that the task has had already. */
+bool grammar_take_once(struct grammar *grammar, const char *phrase);
+/* Takes the comma after a list's latest item. */
+bool grammar_list_goes_on(struct grammar *grammar, size_t count);
 /* Each text is noted once. */
 void grammar_notice(struct grammar *grammar, const char *text);
 void grammar_pass_over(struct grammar *grammar, const char *clause, const char *reason);

@@ -13,7 +13,7 @@ static void parse_column_names(struct grammar *grammar, struct text_list *names)
     do {
         PUSH_TEXT(grammar, *names) = grammar_column(grammar);
         (void)scanner_take_quietly(in, "+|-|ASC|DESC");
-    } while (scanner_take(in, ","));
+    } while (grammar_list_goes_on(grammar, names->count));
     scanner_need(in, ")");
 }
 
@@ -58,16 +58,16 @@ static void parse_columns(struct grammar *grammar, struct member_task *member)
     scanner_need(in, "(");
     do {
         *ARENA_PUSH(grammar->arena, spec->listed, spec->listed_count) = parse_listed_column(grammar);
-    } while (scanner_take(in, ","));
+    } while (grammar_list_goes_on(grammar, spec->listed_count));
     scanner_need(in, ")");
 }
 
 static bool take_ccd_option(struct grammar *grammar, struct member_spec *spec)
 {
     struct scanner *in = &grammar->in;
-    if (scanner_take(in, "COMPLETE")) {
+    if (grammar_take_once(grammar, "COMPLETE")) {
         spec->starts_empty = !scanner_switch(in);
-    } else if (scanner_take(in, "CONDENSED")) {
+    } else if (grammar_take_once(grammar, "CONDENSED")) {
         spec->keeps_history = !scanner_switch(in);
     } else if (scanner_take(in, "WITH UOW COLS")) {
         spec->type = target_type_numbered(STRUCTURE_JOINED_CCD);
@@ -96,7 +96,6 @@ static void parse_type(struct grammar *grammar, struct member_spec *spec)
                                                        STRUCTURE_BASE_AGGREGATE, STRUCTURE_CHANGE_AGGREGATE,
                                                        STRUCTURE_REPLICA,        STRUCTURE_CCD};
     spec->type = target_type_numbered(structures[scanner_choose(&grammar->in, words)]);
-    spec->starts_empty = spec->keeps_history = spec->is_internal = false;
     while (spec->type->is_ccd && take_ccd_option(grammar, spec)) {
     }
 }
@@ -136,7 +135,8 @@ static void parse_target(struct grammar *grammar, struct member_task *member)
 static bool take_loading(struct grammar *grammar, struct member_task *member)
 {
     struct scanner *in = &grammar->in;
-    if (scanner_take(in, "HAS LOAD PHASE") || (!scanner_sees(in, "LOAD TYPE") && scanner_take(in, "LOAD"))) {
+    if (grammar_take_once(grammar, "HAS LOAD PHASE") ||
+        (!scanner_sees(in, "LOAD TYPE") && grammar_take_once(grammar, "LOAD"))) {
         member->spec.load = (enum load_kind)scanner_choose(
             in,
             (const char *const[]){[LOAD_AUTO] = "AUTO|I", [LOAD_MANUAL] = "MANUAL|E", [LOAD_NONE] = "NONE|N", NULL});
@@ -191,26 +191,26 @@ static bool take_member_clause(struct grammar *grammar, struct member_task *memb
     struct member_spec *spec = &member->spec;
     if (member->target.name.text == NULL && scanner_take(in, "TARGET")) {
         parse_target(grammar, member);
-    } else if (scanner_take(in, "TYPE")) {
+    } else if (grammar_take_once(grammar, "TYPE")) {
         parse_type(grammar, spec);
     } else if (scanner_take(in, "WHERE")) {
         PUSH_TEXT(grammar, spec->conditions) = scanner_quoted(in, "a predicate in quotes");
     } else if (scanner_take(in, "SEARCH CONDITION")) {
         PUSH_TEXT(grammar, spec->conditions) =
             plain_condition(scanner_quoted(in, "a predicate in quotes"), grammar->arena);
-    } else if (spec->change_predicate == NULL && scanner_take(in, "CHANGES WHERE")) {
+    } else if (grammar_take_once(grammar, "CHANGES WHERE")) {
         spec->change_predicate = scanner_quoted(in, "a predicate in quotes");
     } else if (spec->listed_count + member->excluded.count == 0 && scanner_take(in, "COLS|TRGCOLS")) {
         parse_columns(grammar, member);
-    } else if (scanner_take(in, "COLUMN CHOICE")) {
+    } else if (grammar_take_once(grammar, "COLUMN CHOICE")) {
         spec->sets_choice = true;
         spec->choice = (enum column_choice)scanner_choose(in, column_choice_names);
-    } else if (spec->key.count == 0 && scanner_take(in, "KEYS")) {
+    } else if (grammar_take_once(grammar, "KEYS")) {
         spec->is_keyless = scanner_take(in, "NONE");
         if (!spec->is_keyless) {
             parse_column_names(grammar, &spec->key);
         }
-    } else if (scanner_take(in, "GROUP BY")) {
+    } else if (grammar_take_once(grammar, "GROUP BY")) {
         parse_column_names(grammar, &spec->group_by);
     } else {
         return take_loading(grammar, member) || take_idle_member_clause(grammar);

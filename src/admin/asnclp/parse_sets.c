@@ -53,25 +53,25 @@ static bool take_set_clause(struct grammar *grammar, struct set_task *set)
                                               {NULL, NULL}};
     struct scanner *in = &grammar->in;
     struct set_request *request = &set->request;
-    if (scanner_take(in, "ACTIVATE")) {
+    if (grammar_take_once(grammar, "ACTIVATE")) {
         request->activate = scanner_take(in, "ONCE") || scanner_take(in, "YES ONCE")
                                 ? SET_ONCE
                                 : scanner_choose(in, (const char *const[]){"NO", "YES", NULL});
-    } else if (scanner_take(in, "TIMING")) {
+    } else if (grammar_take_once(grammar, "TIMING")) {
         parse_timing(in, request);
-    } else if (scanner_take(in, "ROUTE")) {
+    } else if (grammar_take_once(grammar, "ROUTE")) {
         parse_route(grammar, set);
-    } else if (scanner_take(in, "BLOCKING")) {
+    } else if (grammar_take_once(grammar, "BLOCKING")) {
         request->blocking = scanner_duration(in);
-    } else if (scanner_take(in, "ON CONFLICT")) {
+    } else if (grammar_take_once(grammar, "ON CONFLICT")) {
         request->policies.on_conflict = scanner_choose(in, conflict_policy_names);
-    } else if (scanner_take(in, "ON DDL")) {
+    } else if (grammar_take_once(grammar, "ON DDL")) {
         request->policies.on_ddl = scanner_choose(in, ddl_policy_names);
-    } else if (scanner_take(in, "STRUCTURE")) {
+    } else if (grammar_take_once(grammar, "STRUCTURE")) {
         request->policies.structure = scanner_choose(in, structure_rule_names);
-    } else if (scanner_take(in, "FIRE TRIGGERS")) {
+    } else if (grammar_take_once(grammar, "FIRE TRIGGERS")) {
         request->fire_triggers = scanner_switch(in);
-    } else if (scanner_take(in, "REPLACE UNFIT")) {
+    } else if (grammar_take_once(grammar, "REPLACE UNFIT")) {
         request->replace_unfit = scanner_switch(in);
     } else {
         return grammar_take_idle(grammar, idle) || grammar_take_idle(grammar, set_type);
@@ -79,7 +79,7 @@ static bool take_set_clause(struct grammar *grammar, struct set_task *set)
     return true;
 }
 
-static struct script_task begin_set(const struct grammar *grammar, enum task_kind kind)
+static struct script_task begin_set(struct grammar *grammar, enum task_kind kind)
 {
     struct script_task task = grammar_begin_task(grammar, kind);
     task.definition.request = (struct set_request){
@@ -184,12 +184,12 @@ static bool take_statement_clause(struct grammar *grammar, struct set_statement 
     } else if (statement->sql == NULL && scanner_take(in, "PROC")) {
         const char *procedure = scanner_quoted(in, "a procedure's name in quotes");
         statement->sql = arena_format(grammar->arena, "CALL %s%s", procedure, strchr(procedure, '(') ? "" : "()");
-    } else if (scanner_take(in, "NUMBER")) {
+    } else if (grammar_take_once(grammar, "NUMBER")) {
         statement->number = scanner_number(in, 0, "a statement's number");
-    } else if (scanner_take(in, "EXECUTE")) {
+    } else if (grammar_take_once(grammar, "EXECUTE")) {
         statement->moment = moments[scanner_choose(
             in, (const char *const[]){"AT SOURCE", "BEFORE AT TARGET", "AFTER AT TARGET", NULL})];
-    } else if (scanner_take(in, "SQLSTATES")) {
+    } else if (grammar_take_once(grammar, "SQLSTATES")) {
         parse_sqlstates(in, statement);
     } else {
         return grammar_take_idle(grammar, set_type);
@@ -221,7 +221,7 @@ void parse_drop_statement(struct grammar *grammar)
     do {
         *ARENA_PUSH(grammar->arena, task.statement.numbers, task.statement.number_count) =
             scanner_number(in, 0, "a statement's number");
-    } while (is_list && scanner_take(in, ","));
+    } while (is_list && grammar_list_goes_on(grammar, task.statement.number_count));
     if (is_list) {
         scanner_need(in, ")");
     }

@@ -55,7 +55,7 @@ static void parse_tables(struct grammar *grammar, struct script_task *task)
     scanner_need(&grammar->in, "(");
     do {
         *ARENA_PUSH(grammar->arena, task->tables.items, task->tables.count) = grammar_tables(grammar, NULL);
-    } while (scanner_take(&grammar->in, ","));
+    } while (grammar_list_goes_on(grammar, task->tables.count));
     scanner_need(&grammar->in, ")");
 }
 
@@ -76,7 +76,7 @@ static void parse_columns(struct grammar *grammar, struct source_options *option
     do {
         *ARENA_PUSH(grammar->arena, options->columns.items, options->columns.count) = grammar_column(grammar);
         with_images += parse_image(in);
-    } while (scanner_take(in, ","));
+    } while (grammar_list_goes_on(grammar, options->columns.count));
     scanner_need(in, ")");
     options->before_images = with_images > 0;
     if (with_images > 0 && with_images < options->columns.count) {
@@ -88,19 +88,19 @@ static bool take_option(struct grammar *grammar, struct registration_task *regis
 {
     struct scanner *in = &grammar->in;
     struct source_options *options = &registration->options;
-    if (scanner_take(in, "CONFLICT")) {
+    if (grammar_take_once(grammar, "CONFLICT")) {
         options->conflict_level = scanner_choose(in, conflict_level_names);
-    } else if (scanner_take(in, "CAPTURE")) {
+    } else if (grammar_take_once(grammar, "CAPTURE")) {
         options->changes_only = scanner_choose(in, (const char *const[]){"ALL", "CHANGES", NULL});
-    } else if (scanner_take(in, "UPDATE AS DELETE INSERT")) {
+    } else if (grammar_take_once(grammar, "UPDATE AS DELETE INSERT")) {
         options->splits_updates = scanner_switch(in);
-    } else if (scanner_take(in, "FORWARDING")) {
+    } else if (grammar_take_once(grammar, "FORWARDING")) {
         options->recaptures = scanner_switch(in);
-    } else if (scanner_take(in, "FULL REFRESH")) {
+    } else if (grammar_take_once(grammar, "FULL REFRESH")) {
         options->disable_refresh = !scanner_switch(in);
-    } else if (scanner_take(in, "CCD")) {
+    } else if (grammar_take_once(grammar, "CCD")) {
         options->is_ccd = scanner_switch(in);
-    } else if (scanner_take(in, "COMPLETE")) {
+    } else if (grammar_take_once(grammar, "COMPLETE")) {
         options->complete = scanner_switch(in);
     } else if (scanner_take(in, "ALLOW KEYLESS PARTITIONS")) {
         registration->allow_keyless_partitions = true;
@@ -126,7 +126,7 @@ static bool take_registration_clause(struct grammar *grammar, struct registratio
         grammar_pass_over(grammar, "the name after STAGE", "`spillway source list` shows the CD table's");
     } else if (scanner_take(in, "NO STAGE")) {
         registration->is_unstaged = true;
-    } else if (scanner_take(in, "COLS")) {
+    } else if (grammar_take_once(grammar, "COLS")) {
         parse_columns(grammar, &registration->options);
     } else {
         return scanner_take(in, "OPTIONS") || take_option(grammar, registration) || grammar_take_tablespace(grammar) ||

@@ -1,6 +1,7 @@
 /* Carries out a script's tasks in order: now, or into one deferred plan. */
 #include <sys/stat.h>
 
+#include "admin/asnclp/grammar.h"
 #include "admin/asnclp/runner.h"
 #include "admin/foresight.h"
 #include "base/log.h"
@@ -29,13 +30,11 @@ bool runner_visit_span(struct runner *runner, task_visitor *visit, void *context
 bool runner_claim(struct runner *runner, const struct db *db, const char *what, struct error *err)
 {
     const char *key = arena_format(&runner->arena, "%s %s", db->label, what);
-    for (size_t i = 0; i < runner->created.count; i++) {
-        if (text_equal(runner->created.items[i], key)) {
-            error_set(err, ERROR_STOP, "an earlier statement has %s too", what);
-            return error_hint(err, "say all of it in one statement, or give one of them another name or NUMBER");
-        }
+    if (json_object_get(runner->created, key) != NULL) {
+        error_set(err, ERROR_STOP, "an earlier statement has %s too", what);
+        return error_hint(err, "say all of it in one statement, or give one of them another name or NUMBER");
     }
-    *ARENA_PUSH(&runner->arena, runner->created.items, runner->created.count) = key;
+    json_object_set_new_nocheck(runner->created, key, json_true());
     return true;
 }
 
@@ -109,16 +108,9 @@ static bool may_join_members(const struct script_task *first, const struct scrip
 {
     const struct member_task *a = &first->member;
     const struct member_task *b = &next->member;
-    struct name source = next->tables.items->name;
-    bool may = tasks_share_set(first, next) && a->spec.type->is_two_way == b->spec.type->is_two_way &&
-               a->options.replace == b->options.replace &&
-               a->options.allow_keyless_partitions == b->options.allow_keyless_partitions;
-    /* It must be able to read what an earlier one creates. */
-    for (const struct script_task *task = first; may && task < next; task++) {
-        const char *target = task->member.target.name.text;
-        may = !task->member.spec.is_internal && !(source.text != NULL && target != NULL && name_fits(source, target));
-    }
-    return may;
+    return tasks_share_set(first, next) && a->spec.type->is_two_way == b->spec.type->is_two_way &&
+           a->options.replace == b->options.replace &&
+           a->options.allow_keyless_partitions == b->options.allow_keyless_partitions;
 }
 
 /* Tasks that share a plan read their servers' catalogs once, and are checked against each other. */
@@ -134,6 +126,32 @@ static bool may_join(const struct script_task *first, const struct script_task *
                first->registration.allow_keyless_partitions == next->registration.allow_keyless_partitions;
     }
     return first->kind == TASK_CREATE_MEMBER && may_join_members(first, next);
+}
+
+/* Whether the member may read what the one before it creates, or one of the earlier `targets`. Adds to those. */
+static bool may_read_earlier(const struct script_task *task, json_t *targets, struct arena *arena)
+{
+    const struct member_task *previous = &task[-1].member;
+    const char *target = name_folded((struct name){previous->target.name.text, false}, arena);
+    const char *source = name_folded((struct name){task->tables.items->name.text, false}, arena);
+    if (target != NULL) {
+        json_object_set_new_nocheck(targets, target, json_true());
+    }
+    return previous->spec.is_internal || (source != NULL && json_object_get(targets, source) != NULL);
+}
+
+static size_t measure_span(struct runner *runner)
+{
+    const struct script_task *first = runner->task;
+    const struct script_task *end = runner->topology->tasks + runner->topology->task_count;
+    const struct script_task *next = first + 1;
+    json_t *targets = json_object();
+    while (next < end && may_join(first, next) &&
+           !(next->kind == TASK_CREATE_MEMBER && may_read_earlier(next, targets, &runner->arena))) {
+        next++;
+    }
+    json_decref(targets);
+    return (size_t)(next - first);
 }
 
 static bool dispatch(struct runner *runner, struct error *err)
@@ -155,7 +173,9 @@ static bool dispatch(struct runner *runner, struct error *err)
             arena_format(&runner->admin->arena, "the one in line %d takes definitions away", runner->upheaval->line),
             err);
     }
-    runner->created.count = runner->task->kind >= TASK_DROP_CONTROL_TABLES ? 0 : runner->created.count;
+    if (runner->task->kind >= TASK_DROP_CONTROL_TABLES) {
+        json_object_clear(runner->created);
+    }
     runner->admin->capture_schema = runner->task->setting.capture_schema;
     return actions[runner->task->kind](runner, err);
 }
@@ -201,12 +221,9 @@ static bool run_tasks(struct runner *runner, struct error *err)
     const struct topology *topology = runner->topology;
     size_t failures = 0;
     for (size_t start = 0, end = 0; start < topology->task_count; start = end) {
-        end = start + 1;
-        while (end < topology->task_count && may_join(&topology->tasks[start], &topology->tasks[end])) {
-            end++;
-        }
         runner->task = &topology->tasks[start];
-        runner->span = end - start;
+        runner->span = measure_span(runner);
+        end = start + runner->span;
         if (run_task(runner, err)) {
             continue;
         }
@@ -230,20 +247,18 @@ bool topology_run(const struct topology *topology, struct admin *admin, struct e
 {
     struct runner runner = {.admin = admin, .topology = topology};
     struct foresight foresight = {0};
-    struct buffer told = {0};
     for (size_t i = 0; i < topology->notice_count; i++) {
         log_notice("%s, line %d: %s", topology->path, topology->notices[i].line, topology->notices[i].text);
     }
     if (!choose_output(topology, admin, err)) {
         return false;
     }
+    runner.created = json_object();
     admin->foresight = admin_runs_plans(admin) ? NULL : &foresight;
-    admin->told = &told;
     /* Even an empty plan is saved, so that an older one does not stay in its file. */
     bool ok = run_tasks(&runner, err) && admin_carry_out(admin, err);
     admin->foresight = NULL;
-    admin->told = NULL;
-    buffer_free(&told);
+    json_decref(runner.created);
     arena_free(&runner.arena);
     if (ok && topology->task_count == 0) {
         log_warning("%s has no statement that creates, alters or drops anything", topology->path);

@@ -15,21 +15,11 @@ enum {
 struct additions {
     struct found_set found;
     struct schema targets;
+    struct table_index members;
     struct enrolments trials; /* for drafts that are only compared, and never planned */
     struct member_order *orders;
     size_t count;
 };
-
-static const struct member *find_member(const struct set_site *site, const struct pairing *pairing)
-{
-    for (size_t i = 0; i < site->member_count; i++) {
-        const struct member *member = &site->members[i];
-        if (pairing_leads_to(pairing, site->target, member->target_schema, member->target_name)) {
-            return member;
-        }
-    }
-    return NULL;
-}
 
 static bool list_all_but(const struct enrolment *enrolment, const struct text_list *excluded, struct member_spec *spec,
                          struct arena *arena, struct error *err)
@@ -82,7 +72,8 @@ static bool consider(struct runner *runner, struct additions *additions, const s
     struct draft draft = {.spec = spec};
     const struct member_order order = {runner_pair(runner, site, &additions->targets, table, &task->target), spec,
                                        true};
-    const struct member *member = find_member(site, &order.pairing);
+    size_t number = table_index_find(&additions->members, order.pairing.schema, order.pairing.name, SIZE_MAX);
+    const struct member *member = number < site->member_count ? &site->members[number] : NULL;
     *spec = task->spec;
     /* A draft of its own finds most faults while the statement that has them is known. */
     const char *label = db_table_label(site->target, order.pairing.schema, order.pairing.name, arena);
@@ -150,12 +141,14 @@ bool run_create_members(struct runner *runner, struct error *err)
     struct set_site *site = &additions.found.site;
     additions.trials = (struct enrolments){.admin = admin, .site = &site->source};
     if (!runner_open_set(runner, &additions.found, err) ||
-        !db_describe(site->target, &admin->arena, &additions.targets, err) ||
-        !runner_visit_span(runner, consider_task, &additions, err)) {
+        !db_describe(site->target, &admin->arena, &additions.targets, err)) {
         return false;
     }
-    if (additions.count == 0) {
-        return true;
+    set_site_index_members(site, &additions.members);
+    bool ok = runner_visit_span(runner, consider_task, &additions, err);
+    table_index_free(&additions.members);
+    if (!ok || additions.count == 0) {
+        return ok;
     }
     if (!members_plan(admin, site, additions.orders, additions.count, &runner->task->member.options, err) ||
         !members_carry_out(admin, site, err)) {

@@ -48,24 +48,53 @@ struct set_name runner_set_name(const struct runner *runner, const struct found_
     return (struct set_name){runner->task->setting.control->url, found->site.set.qualifier, found->site.set.name};
 }
 
+static bool find_stored(struct runner *runner, struct found_set *found, struct error *err)
+{
+    const struct script_task *task = runner->task;
+    struct db *control = found->site.control;
+    struct arena *arena = &runner->admin->arena;
+    struct arena scratch = {0};
+    struct result names = {0};
+    bool is_control = false;
+    bool ok = catalog_has(control, CONTROL_APPLY, &is_control, err) &&
+              (!is_control || db_query(control, &scratch, &names, err,
+                                       "SELECT apply_qual, set_name FROM %C WHERE whos_on_first <> 'F' ORDER BY 1, 2",
+                                       "ibmsnap_subs_set"));
+    for (size_t i = 0; ok && i < names.row_count; i++) {
+        const char *qualifier = result_text(&names, i, 0);
+        const char *name = result_text(&names, i, 1);
+        if (name == NULL || qualifier == NULL || !name_fits(task->set, name)) {
+            continue;
+        }
+        if (!name_fits(task->qualifier, qualifier)) {
+            found->other_qualifier =
+                found->other_qualifier != NULL ? found->other_qualifier : arena_text(arena, qualifier);
+        } else if (!found->exists ||
+                   (text_equal(name, task->set.text) && text_equal(qualifier, task->qualifier.text))) {
+            found->site.set = (struct set){arena_text(arena, qualifier), .name = arena_text(arena, name)};
+            found->exists = true;
+        }
+    }
+    arena_free(&scratch);
+    return ok;
+}
+
 bool runner_find_set(struct runner *runner, struct found_set *found, struct error *err)
 {
     struct admin *admin = runner->admin;
     const struct script_task *task = runner->task;
-    struct set *sets = NULL;
-    size_t count = 0;
     *found = (struct found_set){0};
-    if (!admin_open(admin, task->setting.control->url, DB_DEFERRED, &found->site.control, err) ||
-        !sets_read(found->site.control, NULL, NULL, &admin->arena, &sets, &count, err)) {
+    if (!admin_open(admin, task->setting.control->url, DB_DEFERRED, &found->site.control, err)) {
         return false;
     }
     found->exists = find_planned(runner, found);
-    for (size_t i = 0; found->planned == NULL && i < count; i++) {
-        bool is_exact = text_equal(sets[i].name, task->set.text) && text_equal(sets[i].qualifier, task->qualifier.text);
-        if (is_exact || (!found->exists && is_named(task, &sets[i]))) {
-            found->site.set = sets[i];
-            found->exists = true;
-        }
+    if (!found->exists && !find_stored(runner, found, err)) {
+        return false;
+    }
+    if (!found->exists && found->other_qualifier != NULL && task->kind >= TASK_DROP_CONTROL_TABLES) {
+        log_warning("%s, line %d: nothing is dropped, since no set %s has the qualifier %s; for the one that there is, "
+                    "write APPLYQUAL %s",
+                    runner->topology->path, task->line, task->set.text, task->qualifier.text, found->other_qualifier);
     }
     const struct set_name name = runner_set_name(runner, found);
     return !found->exists || found->planned != NULL ||
@@ -81,6 +110,9 @@ static bool require_set(struct runner *runner, struct found_set *found, struct e
     if (!found->exists) {
         error_set(err, ERROR_STOP, "%s has no set named %s with the qualifier %s", found->site.control->label,
                   runner->task->set.text, runner->task->qualifier.text);
+        if (found->other_qualifier != NULL) {
+            return error_hint(err, "for the set of that name that it has, write APPLYQUAL %s", found->other_qualifier);
+        }
         return error_hint(err, "create it first, with CREATE SUBSCRIPTION SET or CREATE REPLQMAP; `spillway set list` "
                                "shows the sets");
     }
@@ -325,12 +357,32 @@ static bool is_moved_later(const struct runner *runner)
     return later.route != NULL;
 }
 
+/* A first replica would switch the set to ON DDL STOP, and only the script's second run would object. */
+static bool check_following(const struct runner *runner, struct error *err)
+{
+    const struct topology *topology = runner->topology;
+    struct set_request said = runner->task->definition.request;
+    overlay_later_changes(runner, &said);
+    for (const struct script_task *task = runner->task;
+         said.policies.on_ddl == DDL_FOLLOW && task < topology->tasks + topology->task_count; task++) {
+        if (task->kind == TASK_CREATE_MEMBER && task->member.spec.type->is_two_way &&
+            tasks_share_set(task, runner->task)) {
+            error_set(err, ERROR_STOP,
+                      "set %s gets a replica in line %d, so neither end can follow the other's structure",
+                      task->set.text, task->line);
+            return error_hint(err, "leave ON DDL out, or write ON DDL STOP");
+        }
+    }
+    return true;
+}
+
 bool run_create_set(struct runner *runner, struct error *err)
 {
     struct found_set found;
     const char *what = arena_format(&runner->arena, "the set %s with the qualifier %s", runner->task->set.text,
                                     runner->task->qualifier.text);
-    if (!runner_find_set(runner, &found, err) || !runner_claim(runner, found.site.control, what, err)) {
+    if (!check_following(runner, err) || !runner_find_set(runner, &found, err) ||
+        !runner_claim(runner, found.site.control, what, err)) {
         return false;
     }
     struct set_request request = whole_request(runner->task, set_site_has_replicas(&found.site));
@@ -351,7 +403,8 @@ bool run_alter_set(struct runner *runner, struct error *err)
     struct set_request request = runner->task->definition.request;
     request.route = route_asked(&runner->task->definition);
     overlay_later_changes(runner, &request);
-    return require_set(runner, &found, err) && change_set(runner, &found, &request, true, err);
+    return check_following(runner, err) && require_set(runner, &found, err) &&
+           change_set(runner, &found, &request, true, err);
 }
 
 bool run_drop_set(struct runner *runner, struct error *err)

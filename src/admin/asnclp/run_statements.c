@@ -5,6 +5,35 @@
 #include "apply/statements.h"
 #include "base/log.h"
 
+/* The script's CREATE STMTs for one set, with their SQL as it would be stored. */
+struct creations {
+    struct creation {
+        const struct script_task *task;
+        struct set_statement statement;
+    } items[MOST_STATEMENTS];
+    size_t count;
+};
+
+static bool gather_creations(const struct runner *runner, struct creations *creations, struct arena *arena,
+                             struct error *err)
+{
+    const struct topology *topology = runner->topology;
+    for (const struct script_task *task = topology->tasks; task < topology->tasks + topology->task_count; task++) {
+        if (task->kind != TASK_CREATE_STATEMENT || !tasks_share_set(task, runner->task)) {
+            continue;
+        }
+        if (creations->count == MOST_STATEMENTS) {
+            error_set(err, ERROR_STOP, "a script can have at most %d statements for one set, and %s has more",
+                      MOST_STATEMENTS, task->set.text);
+            return error_hint(err, "put them in a procedure, or divide the script");
+        }
+        struct creation *creation = &creations->items[creations->count++];
+        *creation = (struct creation){task, task->statement.statement};
+        creation->statement.sql = statement_text(creation->statement.sql, arena);
+    }
+    return true;
+}
+
 static void plan_deletion(struct admin *admin, const struct set_site *site, const struct set_statement *statement)
 {
     plan_sql(&admin->plan, site->control, "DELETE FROM %C WHERE %R AND before_or_after = %S AND stmt_number = %l",
@@ -13,26 +42,22 @@ static void plan_deletion(struct admin *admin, const struct set_site *site, cons
 }
 
 /* A statement is known by its moment and its number or, if it is given none, its text. */
-static bool is_meant(const struct set_statement *asked, const struct set_statement *old, struct arena *arena)
+static bool is_meant(const struct set_statement *asked, const struct set_statement *old, const char *old_text)
 {
     return asked->moment == old->moment &&
-           (asked->number >= 0 ? asked->number == old->number
-                               : text_equal(asked->sql, statement_text(old->sql, arena)));
+           (asked->number >= 0 ? asked->number == old->number : text_equal(asked->sql, old_text));
 }
 
-/* It keeps clear of the numbers that the script's other statements ask for. */
-static int64_t next_number(const struct runner *runner, const struct set_statements *statements)
+/* It keeps clear of the numbers that the script's later statements ask for. */
+static int64_t next_number(const struct runner *runner, const struct creations *creations,
+                           const struct set_statements *statements)
 {
-    const struct topology *topology = runner->topology;
     int64_t highest = 0;
     for (size_t i = 0; i < statements->count; i++) {
         highest = statements->items[i].number > highest ? statements->items[i].number : highest;
     }
-    for (const struct script_task *task = runner->task; task < topology->tasks + topology->task_count; task++) {
-        if (task->kind == TASK_CREATE_STATEMENT && tasks_share_set(task, runner->task) &&
-            task->statement.statement.number > highest) {
-            highest = task->statement.statement.number;
-        }
+    for (const struct creation *item = creations->items; item < creations->items + creations->count; item++) {
+        highest = item->task >= runner->task && item->statement.number > highest ? item->statement.number : highest;
     }
     return highest < INT64_MAX ? highest + 1 : highest;
 }
@@ -50,27 +75,24 @@ static bool claim(struct runner *runner, const struct set_site *site, const stru
                         err);
 }
 
-static const struct script_task *find_creation(const struct runner *runner, const struct set_statement *stored)
+static const struct script_task *find_creation(const struct creations *creations, const struct set_statement *stored,
+                                               struct arena *arena)
 {
-    const struct topology *topology = runner->topology;
-    for (const struct script_task *task = topology->tasks; task < topology->tasks + topology->task_count; task++) {
-        if (task->kind == TASK_CREATE_STATEMENT && tasks_share_set(task, runner->task)) {
-            struct set_statement asked = task->statement.statement;
-            asked.sql = statement_text(asked.sql, &runner->admin->arena);
-            if (is_meant(&asked, stored, &runner->admin->arena)) {
-                return task;
-            }
+    const char *text = statement_text(stored->sql, arena);
+    for (size_t i = 0; i < creations->count; i++) {
+        if (is_meant(&creations->items[i].statement, stored, text)) {
+            return creations->items[i].task;
         }
     }
     return NULL;
 }
 
 /* What looks like an edit in the file is an addition to the set. */
-static void warn_of_others(const struct runner *runner, const struct set_statements *others,
-                           const struct set_statement *added)
+static void warn_of_others(const struct runner *runner, const struct creations *creations,
+                           const struct set_statements *others, const struct set_statement *added)
 {
     for (const struct set_statement *other = others->items; other < others->items + others->count; other++) {
-        const struct script_task *creation = find_creation(runner, other);
+        const struct script_task *creation = find_creation(creations, other, &runner->admin->arena);
         if (creation == NULL) {
             log_warning("set %s also keeps statement %s, which the script does not have; DROP STMT takes it away",
                         runner->task->set.text, text_of_integer(other->number).text);
@@ -89,12 +111,15 @@ bool run_create_statement(struct runner *runner, struct error *err)
     struct found_set found;
     struct set_statements all = {0};
     const struct set_statement *old = NULL;
-    if (!runner_open_set(runner, &found, err) || !claim(runner, &found.site, &asked, err)) {
+    struct creations creations = {0};
+    if (!gather_creations(runner, &creations, &admin->arena, err) || !runner_open_set(runner, &found, err) ||
+        !claim(runner, &found.site, &asked, err)) {
         return false;
     }
     asked.sql = statement_text(asked.sql, &admin->arena);
     for (size_t i = 0; i < found.statements.count; i++) {
-        if (old == NULL && is_meant(&asked, &found.statements.items[i], &admin->arena)) {
+        if (old == NULL && is_meant(&asked, &found.statements.items[i],
+                                    statement_text(found.statements.items[i].sql, &admin->arena))) {
             old = &found.statements.items[i];
         } else {
             *ARENA_PUSH(&admin->arena, all.items, all.count) = found.statements.items[i];
@@ -107,9 +132,9 @@ bool run_create_statement(struct runner *runner, struct error *err)
     if (old != NULL) {
         plan_deletion(admin, &found.site, old);
     } else {
-        warn_of_others(runner, &all, &asked);
+        warn_of_others(runner, &creations, &all, &asked);
     }
-    asked.number = old != NULL ? old->number : asked.number >= 0 ? asked.number : next_number(runner, &all);
+    asked.number = old != NULL ? old->number : asked.number >= 0 ? asked.number : next_number(runner, &creations, &all);
     if (!replicas_check_set(&found.site, &found.site.set, 1, err) || !statement_plan(admin, &found.site, &asked, err) ||
         !admin_carry_out(admin, err)) {
         return false;

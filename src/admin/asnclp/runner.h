@@ -3,6 +3,7 @@
 #define SPILLWAY_ADMIN_ASNCLP_RUNNER_H
 
 #include "admin/asnclp/topology.h"
+#include "base/json.h"
 
 /* A set as the deferred plans leave it. */
 struct planned_set {
@@ -22,7 +23,7 @@ struct runner {
     const struct script_task *task;
     size_t span; /* how many tasks, from that one, share its plan */
     bool has_told_of_owners;
-    struct text_list created; /* what statements have defined since the last DROP */
+    json_t *created; /* a key for each thing that statements have defined since the last DROP */
     struct arena arena;
 
     /* The rest is for deferred plans. */
@@ -43,6 +44,7 @@ struct found_set {
     struct set_site site; /* its control server is open in any case */
     struct set_statements statements;
     struct planned_set *planned; /* or NULL */
+    const char *other_qualifier; /* of a set that has only the name that is asked for; or NULL */
 };
 
 /* names.c */

@@ -8,6 +8,9 @@
 enum {
     LARGEST_SCRIPT = 4 << 20,
     MOST_BINDINGS = 1000,
+    MOST_TASKS = 20000,
+    LONGEST_LIST = 5000,
+    MOST_STATEMENTS = 200, /* for one set */
     CAPTURE_PARAMETER_COUNT = 6
 };
 

@@ -1,10 +1,10 @@
 // Talks to the JSON API.
 
 export class Failure extends Error {
-    /** @param {string} message @param {string} remedy @param {number} status 0 if there was no answer */
-    constructor(message, remedy, status) {
+    /** @param {string} message @param {string} hint @param {number} status 0 if there was no answer */
+    constructor(message, hint, status) {
         super(message);
-        this.remedy = remedy;
+        this.hint = hint;
         this.status = status;
     }
 }
@@ -48,7 +48,7 @@ export async function ask(route, body) {
     });
     const answer = await response.json();
     if (!response.ok) {
-        throw new Failure(answer.error, answer.remedy, response.status);
+        throw new Failure(answer.error, answer.hint, response.status);
     }
     return answer;
 }

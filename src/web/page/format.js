@@ -64,7 +64,8 @@ export function condition(set) {
         return { word: set.state, tone: "bad" };
     }
     if (set.problems.length > 0) {
-        return { word: [set.capture, set.way_back?.capture].includes("dead") ? "Capture dead" : "behind", tone: "bad" };
+        const other = [set.capture, set.way_back?.capture].includes("dead") ? "Capture dead" : "behind";
+        return { word: set.log_lost || set.way_back?.log_lost ? "log lost" : other, tone: "bad" };
     }
     if (set.state !== "running") {
         return { word: set.state, tone: "idle" };

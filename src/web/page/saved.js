@@ -17,8 +17,8 @@ async function submit(check) {
             },
         ]);
     } catch (thrown) {
-        const { message, remedy } = asFailure(thrown);
-        store.inputs.remedy = remedy;
+        const { message, hint } = asFailure(thrown);
+        store.inputs.hint = hint;
         setInput("error", message);
     }
 }
@@ -36,7 +36,7 @@ async function open(event) {
 
 /** @param {Overview} overview */
 export function savedPage({ read_only: isReadOnly }) {
-    const { error, remedy = "" } = store.inputs;
+    const { error, hint = "" } = store.inputs;
     return [
         heading(
             "Saved SQL",
@@ -72,7 +72,7 @@ export function savedPage({ read_only: isReadOnly }) {
                               store.inputs.sql = valueOf(event);
                           },
                       }),
-                      error && trouble({ message: error, remedy }),
+                      error && trouble({ message: error, hint }),
                   ),
               ),
     ];

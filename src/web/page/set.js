@@ -128,8 +128,8 @@ async function chooseTable(set) {
         }
         store.news = [{ level: "warning", message: "The source has no tables. Create one there first." }];
     } catch (thrown) {
-        const { message, remedy } = asFailure(thrown);
-        store.news = [{ level: "warning", message: `${message}; ${remedy}` }];
+        const { message, hint } = asFailure(thrown);
+        store.news = [{ level: "warning", message: `${message}; ${hint}` }];
     }
     return store.draw();
 }

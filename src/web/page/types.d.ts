@@ -7,7 +7,7 @@ interface Problem {
     set: string | null;
     qualifier: string | null;
     message: string;
-    remedy: string | null;
+    hint: string | null;
 }
 interface Member {
     source: string;
@@ -32,6 +32,7 @@ interface Direction {
     backlog_changes: number | null;
     backlog_bytes: number | null;
     retained_log_bytes: number | null;
+    log_lost: boolean | null;
     source_error: string | null;
 }
 interface SetReport extends Direction {

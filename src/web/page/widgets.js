@@ -15,13 +15,13 @@ export function badge(word, tone) {
     return h(`span.badge.${tone}`, {}, word);
 }
 
-/** @param {{message: string, remedy: string | null}} problem @param {Child} [more] */
-export function trouble({ message, remedy }, more) {
+/** @param {{message: string, hint: string | null}} problem @param {Child} [more] */
+export function trouble({ message, hint }, more) {
     return h(
         "div.callout.bad",
         { role: "alert" },
         h("p", {}, prose(message), " ", more),
-        remedy && h("p.remedy", {}, h("strong", {}, "Remedy: "), prose(remedy)),
+        hint && h("p.hint", {}, h("strong", {}, "Hint: "), prose(hint)),
     );
 }
 
