@@ -419,3 +419,9 @@ def test_a_qualifier_that_was_left_out_or_edited_is_named(topology):
     assert "write APPLYQUAL night" in topology.run(SERVERS + "DROP SUBSCRIPTION SET SETNAME sales").stderr
     topology.run(SERVERS + "ALTER SUBSCRIPTION SET SETNAME sales", status=1).assert_explains("APPLYQUAL night")
     topology.run(script.replace("night", "day"), status=1).assert_explains("qualifier night", "cannot be changed")
+
+
+def test_an_aggregate_whose_expression_loses_its_type_is_explained(topology):
+    script = ORDERS + ' TYPE BASEAGGREGATE COLS INCLUDE (state, EXPRESSION "count(*)" TARGET total)'
+    topology.run(script)
+    topology.run(script.replace("count(*)", "2 * sum(amount)"), status=1).assert_explains("without a type")

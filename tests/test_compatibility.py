@@ -9,6 +9,8 @@ import pytest
 from tests.fixtures.cases import CASES, SOURCE, SYNC, TARGET
 from tests.fixtures.workspace import Workspace, dump_sqlite
 from tests.harness.mysql import IS_MARIADB
+from tests.paths import sqlite_only
+from tests.samples import BIRDS
 
 FIXTURES = Path(__file__).with_name("fixtures")
 STORED = sorted(str(steps.parent.relative_to(FIXTURES)) for steps in FIXTURES.glob("*/*/steps.json"))
@@ -91,3 +93,12 @@ def test_a_feed_may_state_its_format(follower):
     follower.sync()
     follower.feed.describe(format=99, partitions=4)
     follower.assert_stops("format 99", "upgrade Spillway")
+
+
+@sqlite_only
+def test_tables_that_are_made_beforehand_have_their_version(pair, spillway, tmp_path):
+    (tmp_path / "control.sql").write_text(spillway.run("control-sql", pair.target, "--for", "control").stdout)
+    spillway.run("script", tmp_path / "control.sql")
+    version = pair.target.value("SELECT format_version FROM spillway_identity")
+    pair.converge(BIRDS)
+    assert pair.target.query("SELECT format_version, length(server_id) FROM spillway_identity") == [(version, 32)]

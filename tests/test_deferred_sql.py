@@ -419,7 +419,7 @@ def test_one_printed_file_without_its_rows_serves_several_databases(pair, spillw
     pair.target.execute("SELECT 1")
     file = print_control_sql(spillway, pair.source)
     text, rows = re.subn(r"^INSERT [^;]*;\n", "", file.read_text(), flags=re.MULTILINE)
-    assert rows == 3
+    assert rows == 3 + len(re.findall("CREATE TABLE .*spillway_identity", text))
     file.write_text(text)
     for database in (pair.source, pair.target):
         spillway.run("script", file, "--server", f"{name_of(file, pair.source)}={database.url}")

@@ -79,9 +79,7 @@ def test_status_shows_the_backlog_and_the_last_error(pair, spillway):
 def test_a_log_that_is_gone_while_nothing_runs_is_a_problem(pair, spillway):
     pair.converge(BIRDS)
     assert report(pair)["sets"][0]["log_lost"] is False
-    slot, = pair.source.slots()
     pair.source.drop_slots()
-    pair.source.execute(f"DROP PUBLICATION {slot}")
     assert report(pair, status=3)["sets"][0]["log_lost"]
     assert "no longer keeps its log" in spillway.run("status", pair.target, status=3).stdout
     pair.converge()

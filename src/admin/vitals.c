@@ -141,7 +141,7 @@ static void add_log(const struct visit *visit, const struct set *set, struct are
     for (const struct log_state *log = visit->logs; log < visit->logs + visit->log_count; log++) {
         if (text_equal(log->name, name)) {
             json_object_set_new(report, "retained_log_bytes", json_integer(log->retained_bytes));
-            is_kept = true;
+            is_kept = !log->is_lost;
         }
     }
     json_object_set_new(report, "log_lost", json_boolean(is_needed && !is_kept));

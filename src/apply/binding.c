@@ -61,8 +61,9 @@ static bool check_column(const struct db *source_db, const struct db *target_db,
         error_set(err, ERROR_STOP,
                   "column %s of target table %s has the type %s, which would alter values of the source's type %s",
                   to->name, target->label, to->type, from->type[0] != '\0' ? from->type : "(none)");
-        return error_hint(err, "give it the type %s, or drop the table so that it is created afresh",
-                          same_engine ? from->type : target_db->driver->dialect.types[from->kind]);
+        const char *type = same_engine ? from->type : target_db->driver->dialect.types[from->kind];
+        return error_hint(err, "%s%s, or drop the table so that it is created afresh",
+                          type[0] != '\0' ? "give it the type " : "declare it without a type", type);
     }
     return true;
 }

@@ -390,12 +390,22 @@ static void plan_table(struct db *db, const struct control_table *table, struct 
     plan_take(plan, STEP_JOINT, db, &sql);
 }
 
-void catalog_plan_tables(struct db *db, enum control_group group, struct plan *plan)
+static void plan_group(struct db *db, enum control_group group, struct plan *plan)
 {
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         if (tables[i].group == group) {
             plan_table(db, &tables[i], plan);
         }
+    }
+}
+
+void catalog_plan_tables(struct db *db, enum control_group group, struct plan *plan)
+{
+    plan_group(db, group, plan);
+    if (group == CONTROL_IDENTITY) {
+        const char *row =
+            sql_format(db, &plan->arena, "(format_version, server_id) SELECT %l, ''", format_version(&control_format));
+        plan_add(plan, STEP_JOINT, db, first_row_sql(db, "spillway_identity", row, &plan->arena));
     }
 }
 
@@ -424,7 +434,7 @@ bool catalog_plan_create(struct db *db, enum control_group group, struct plan *p
         return false;
     }
     if (!found) {
-        catalog_plan_tables(db, group, plan);
+        plan_group(db, group, plan);
     }
     return !found || plan_first_rows(db, group, plan, err);
 }

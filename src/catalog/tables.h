@@ -16,7 +16,7 @@ enum control_group {
 MUST_CHECK bool catalog_has(struct db *db, enum control_group group, bool *found, struct error *err);
 /* Plans the group's tables and first rows, unless they exist. */
 MUST_CHECK bool catalog_plan_create(struct db *db, enum control_group group, struct plan *plan, struct error *err);
-/* The same, whatever exists. */
+/* The same, whatever exists. Without an identity, the tables still get their version. */
 void catalog_plan_tables(struct db *db, enum control_group group, struct plan *plan);
 /* Plans the control schema, if the engine has schemas. */
 void catalog_plan_schema(struct db *db, struct plan *plan);

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/option_table.h"
+#include "db/migration.h"
 
 static bool in_group(const struct command *command, const char *group)
 {
@@ -104,6 +105,10 @@ static bool run(int count, char **words, struct invocation *invocation, struct e
         option_given(invocation, OPTION_SCHEMA) ? option_text(invocation, OPTION_SCHEMA) : DEFAULT_CONTROL_SCHEMA;
     admin->dry_run = option_given(invocation, OPTION_DRY_RUN);
     admin->save_path = option_text(invocation, OPTION_SAVE_SQL);
+    /* Only the commands that run Capture or Apply upgrade what an earlier release has stored. */
+    if (command_takes(command, OPTION_ONCE) && admin_runs_plans(admin)) {
+        migration_allow();
+    }
     return servers_read_file(&admin->servers, err) && command->run(invocation, err);
 }
 

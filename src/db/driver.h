@@ -107,6 +107,7 @@ struct log_state {
     bool active;
     int64_t retained_bytes;
     const char *label; /* what the engine calls it, if that is not the name */
+    bool is_lost; /* it watches tables, but keeps no changes: it was never started, or the engine has let go of it */
 };
 
 struct snapshot_request {
