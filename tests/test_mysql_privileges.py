@@ -113,7 +113,8 @@ def test_a_whole_life_with_the_fewest_grants(least):
     least.assert_equal()
 
     if not IS_MARIADB:
-        target.grant_as_told(run("cut-over", source, target, status=1), "REFERENCES")
+        assert "REFERENCES command denied" in run("cut-over", source, target, status=3).stdout
+        target.grant("REFERENCES")
     run("cut-over", source, target)
     assert "FOREIGN KEY" in target.query("SHOW CREATE TABLE nest")[0][1]
     run("remove", source, target)

@@ -9,7 +9,8 @@
 #include "drivers/mysql/grants.h"
 
 enum {
-    BINARY_CHARSET = 63
+    BINARY_CHARSET = 63,
+    MYSQL_CHECK_VIOLATED = 3819
 };
 
 /* Where the layers above act on a SQLSTATE, it is PostgreSQL's, since MySQL's are too coarse. */
@@ -19,6 +20,8 @@ static const struct {
     const char *code;
 } failures[] = {
     {ER_DUP_ENTRY, ERROR_CONSTRAINT, "23505"},
+    {MYSQL_CHECK_VIOLATED, ERROR_CONSTRAINT, "23514"},
+    {ER_TRUNCATED_WRONG_VALUE_FOR_FIELD, ERROR_STOP, "22007"},
     {ER_DUP_FIELDNAME, ERROR_STOP, "42701"},
     {ER_DUP_KEYNAME, ERROR_STOP, "42P07"},
     {ER_DBACCESS_DENIED_ERROR, ERROR_STOP, "42501"},
@@ -197,11 +200,10 @@ bool my_run(struct db *db, struct sql *sql, struct error *err)
     return ok;
 }
 
-/* Only some features need these, so the checks do not ask for them. The server's denial does not name all of them. */
-static const char *further_privilege(const char *sql, const struct error *err)
+/* Only some features need these, so the checks do not ask for them. */
+static const char *further_privilege(const char *sql)
 {
-    return text_starts_with(err->message, "REFERENCES ")      ? "REFERENCES"
-           : text_starts_with(sql, "ALTER TABLE ")            ? "ALTER"
+    return text_starts_with(sql, "ALTER TABLE ")              ? "ALTER"
            : text_starts_with(sql, "CREATE TEMPORARY TABLE ") ? "CREATE TEMPORARY TABLES"
                                                               : NULL;
 }
@@ -211,7 +213,7 @@ bool my_execute(struct db *db, const char *sql, struct arena *arena, struct resu
     if (sql[0] == '\0' || (my_send(db, sql, strlen(sql), err) && collect(db, arena, result, err))) {
         return true;
     }
-    const char *privilege = further_privilege(sql, err);
+    const char *privilege = further_privilege(sql);
     return privilege != NULL && grants_advise(db, privilege, err);
 }
 

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "db/plan.h"
+#include "db/rules.h"
 #include "drivers/mysql/connection.h"
 #include "drivers/mysql/describe.h"
 #include "drivers/mysql/target.h"
@@ -59,6 +60,32 @@ static int64_t share_of_index(const struct table *table, const size_t *columns, 
         }
     }
     return sharing > 0 ? room / sharing : KEY_BYTES;
+}
+
+const char *my_unique_parts(const struct db *db, const struct table *table, const char *const *names, size_t count,
+                            struct arena *arena)
+{
+    size_t *columns = ARENA_NEW(arena, size_t, count);
+    for (size_t i = 0; i < count; i++) {
+        int found = table_find_column(table, names[i], true);
+        if (found < 0) {
+            return rule_column_list(db, names, count, arena); /* for the server to refuse */
+        }
+        columns[i] = (size_t)found;
+    }
+    struct sql parts = {.db = db};
+    bool is_cut = false;
+    for (size_t i = 0; i < count; i++) {
+        const struct column *column = &table->columns[columns[i]];
+        sql_add(&parts, "%R%N", i == 0 ? "(" : ", ", names[i]);
+        if (my_type_of(column) == MY_TEXT) {
+            is_cut = true;
+            sql_add(&parts, "(%l)",
+                    share_of_index(table, columns, count) / (column->kind == KIND_BLOB ? 1 : CHARACTER_BYTES));
+        }
+    }
+    sql_add(&parts, ")%R", is_cut ? " COMMENT 'spillway: whole columns'" : "");
+    return sql_finish(&parts, arena);
 }
 
 static void add_index(struct creation *creation, const struct index *index, const char *const *types)

@@ -1,6 +1,7 @@
 #include "drivers/mysql/rules.h"
 
 #include "drivers/mysql/connection.h"
+#include "drivers/mysql/ddl.h"
 #include "drivers/mysql/describe.h"
 #include "drivers/mysql/tokens.h"
 
@@ -85,16 +86,20 @@ static void add_counter(struct sql *sql, struct rule_request *request)
     sql_add(sql, "AUTO_INCREMENT = %l", request->count.next);
 }
 
-static void add_index(struct sql *sql, const struct rule_request *request, struct arena *arena)
+static void add_index(struct sql *sql, bool is_mariadb, const struct rule_request *request, struct arena *arena)
 {
     const struct rule *rule = &request->rule;
     const struct index *stand_in = rule_stand_in(request);
     if (stand_in != NULL) {
         sql_add(sql, "DROP INDEX %N, ", stand_in->name);
     }
-    sql_add(sql, "ADD %R INDEX %N %R", rule->kind == RULE_UNIQUE ? "UNIQUE" : rule->modifier, rule->name,
-            rule->kind == RULE_UNIQUE ? rule_column_list(sql->db, rule->columns, rule->column_count, arena)
-                                      : rule->definition);
+    if (rule->kind != RULE_UNIQUE) {
+        sql_add(sql, "ADD %R INDEX %N %R", rule->modifier, rule->name, rule->definition);
+        return;
+    }
+    sql_add(sql, "ADD UNIQUE INDEX %N %R", rule->name,
+            is_mariadb ? rule_column_list(sql->db, rule->columns, rule->column_count, arena)
+                       : my_unique_parts(sql->db, request->table, rule->columns, rule->column_count, arena));
 }
 
 static bool plan_rule(struct db *db, struct rule_request *request, struct arena *arena, struct error *err)
@@ -107,7 +112,7 @@ static bool plan_rule(struct db *db, struct rule_request *request, struct arena 
     } else if (rule->kind == RULE_CHECK) {
         sql_add(&sql, "ADD CONSTRAINT %N CHECK %R", rule->name, rule->definition);
     } else if (rule->kind != RULE_REFERENCE) {
-        add_index(&sql, request, arena);
+        add_index(&sql, my_of(db)->is_mariadb, request, arena);
     } else if (strstr(rule->modifier, "DEFERRED") != NULL || text_equal(rule->on_delete, "SET DEFAULT") ||
                text_equal(rule->on_update, "SET DEFAULT")) {
         request->objection = "InnoDB can neither defer a foreign key nor have it SET DEFAULT";

@@ -5,7 +5,7 @@ SELECT seq_in_index, CASE WHEN has_expression THEN 'other' WHEN is_plain THEN 'u
        CASE WHEN non_unique = 0 THEN 'UNIQUE' ELSE index_type END
 FROM information_schema.statistics s
 JOIN (SELECT CAST(table_name AS BINARY) AS table_bytes, index_name, max(column_name IS NULL) AS has_expression,
-             max(non_unique = 1 OR sub_part IS NOT NULL) = 0 AS is_plain,
+             max(non_unique = 1 OR sub_part IS NOT NULL AND index_comment <> 'spillway: whole columns') = 0 AS is_plain,
              group_concat('`', replace(column_name, '`', '``'), '`',
                           CASE WHEN non_unique = 0 AND sub_part IS NOT NULL THEN concat('(', sub_part, ')') ELSE '' END
                           ORDER BY seq_in_index SEPARATOR ', ') AS parts
