@@ -9,7 +9,8 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterator
 
-from . import console, distribution, mariadb, members, replicas, sqlite, steady, throughput, verify, workloads
+from . import (console, distribution, endurance, mariadb, members, replicas, sqlite, steady, throughput, verify,
+               workloads)
 from .figures import Figure, format_number, summarise
 from .rig import Rig
 from .throughput import rate_of
@@ -23,6 +24,7 @@ BENCHMARKS: dict[str, Callable[[Rig], Iterator[Figure]]] = {
     "load": rate_of(workloads.load),
     "latency": steady.latency,
     "idle": steady.idle,
+    "endurance": endurance.endurance,
     "tenfold": throughput.tenfold,
     "large-transaction": rate_of(workloads.large_transaction),
     "many-tables": rate_of(workloads.many_tables),

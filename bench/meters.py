@@ -41,15 +41,27 @@ def processor_seconds(pid: int) -> float:
     return ticks / os.sysconf("SC_CLK_TCK")
 
 
+def status_bytes(pid: int, name: str) -> int:
+    with suppress(OSError):
+        if found := re.search(rf"{name}:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text()):
+            return int(found[1]) * 1024
+    return 0
+
+
+def resident_bytes(pid: int) -> int:
+    return status_bytes(pid, "VmRSS")
+
+
+def open_descriptors(pid: int) -> int:
+    return len(os.listdir(f"/proc/{pid}/fd"))
+
+
 def peak_resident_bytes(pid: int) -> int:
     """The high-water mark so far, or 0 once the process has ended.
 
     The figure that wait4() gives is no use: it starts at the size of the interpreter that the process was forked from.
     """
-    with suppress(OSError):
-        if found := re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text()):
-            return int(found[1]) * 1024
-    return 0
+    return status_bytes(pid, "VmHWM")
 
 
 def watch_to_the_end(process: Process) -> int:

@@ -12,13 +12,13 @@ import pymysql
 
 from tests.harness import mysql, postgresql
 from tests.harness.comparison import differences
+from tests.harness.depot import Depot
 from tests.harness.disk import Disk, can_mount
 from tests.harness.nats import Broker
 from tests.harness.relay import Relay
 from tests.harness.sqlite import SQLite
 from tests.harness.waiting import wait_until
 from tests.paths import DIRECT, MYSQL, POSTGRESQL, QUEUE, SQLITE
-from tests.samples import Depot
 
 SPARE_DESCRIPTORS = 12  # A sample may catch a few short-lived connections.
 HARNESSES = {POSTGRESQL: postgresql, MYSQL: mysql}
@@ -55,8 +55,9 @@ class Soak:
             self.target_disk = Disk(self.program.folder / "target")
             self.stack.enter_context(self.target_disk) if can_mount() else self.target_disk.folder.mkdir()
             return SQLite(self.target_disk.folder / "target.db")
-        server = self.stack.enter_context(HARNESSES[engine].Server(has_own_disk=can_mount(), **TARGET_SETTINGS[engine]))
-        self.target_disk = server.disk
+        server = HARNESSES[engine].Server(**TARGET_SETTINGS[engine])
+        server.has_own_disk = can_mount()
+        self.target_disk = self.stack.enter_context(server).disk
         return server.create_database()
 
     def reach(self, name, url, find_server):

@@ -4,9 +4,10 @@ import signal
 
 from tests.harness.comparison import differences
 from tests.harness.database import numbers
+from tests.harness.depot import Depot
 from tests.harness.subscription import Subscription
 from tests.paths import DIRECT, MYSQL, POSTGRESQL, QUEUE, SQLITE, STAGED, on
-from tests.samples import BIRDS, Depot, bulky_table
+from tests.samples import BIRDS, bulky_table
 
 
 def states(garden):

@@ -47,7 +47,7 @@ def test_a_script_that_another_editor_has_saved(topology):
     ("CREATE STMT IN SETNAME s SQL 'x' SQLSTATES '123'", (3, 44), "five characters"),
     ("CREATE STMT IN SETNAME s NUMBER 1;", (3, 34), "expected SQL"),
     ("SET LOG \"a\"\nCREATE REGISTRATION (t);", (4, 1), 'expected ";"'),
-    ("SET CAPTURE SCHEMA SOURCE \"a b\"", (3, 27), "24 letters"),
+    ("SET CAPTURE SCHEMA SOURCE \"a b\"", (3, 27), "24 lower-case letters"),
     ("SET SERVER CAPTURE TO NULLS; CREATE REGISTRATION (t)", (3, 30), "expected SET SERVER CAPTURE"),
     ("SET RUN SCRIPT LATER; DROP REPLQMAP m", (3, 23), "NOW and others LATER"),
     ("CREATE QSUB (t)", (3, 14), "USING"),

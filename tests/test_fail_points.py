@@ -6,9 +6,9 @@ import signal
 import pytest
 
 from tests.harness.database import numbers
+from tests.harness.depot import Depot
 from tests.harness.program import ROOT
 from tests.paths import ALL_PATHS, COVERING_PATHS, DIRECT, IS_THOROUGH, QUEUED_PATHS, SQLITE, STAGED
-from tests.samples import Depot
 
 FAIL_POINTS = sorted({name for file in (ROOT / "src").rglob("*.c")
                       for name in re.findall(r'\bfail_point\("([^"]+)"\)', file.read_text())})

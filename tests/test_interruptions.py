@@ -6,9 +6,10 @@ from contextlib import closing
 
 import pytest
 
+from tests.harness.depot import Depot
 from tests.harness.pair import Pair, cd_table
 from tests.paths import ROUTES, SQLITE, STAGED, every_pair, every_path, on, staged, within_postgresql
-from tests.samples import BIRD_CHANGES, BIRDS, Depot
+from tests.samples import BIRD_CHANGES, BIRDS
 
 
 def await_progress(process, depot, target, shipments=1):

@@ -7,9 +7,10 @@ import termios
 from contextlib import closing, suppress
 
 from tests.harness.database import numbers
+from tests.harness.depot import Depot
 from tests.harness.waiting import wait_until
 from tests.paths import every_pair, every_path, sqlite_only, within_postgresql
-from tests.samples import BIRDS, Depot, bulky_table
+from tests.samples import BIRDS, bulky_table
 
 CRAWL = ("--max-load-rate", "10kB")
 

@@ -6,11 +6,12 @@ from contextlib import closing
 import pytest
 
 from tests.harness.database import numbers
+from tests.harness.depot import Depot
 from tests.harness.mysql import IS_MARIADB, MySQL, Server
 from tests.harness.pair import Pair
 from tests.harness.waiting import wait_until
 from tests.paths import ROUTES, mysql_only, within_mysql
-from tests.samples import BIRD_CHANGES, BIRDS, TREES, Depot
+from tests.samples import BIRD_CHANGES, BIRDS, TREES
 
 LOOSE = "CREATE TABLE loose(id integer PRIMARY KEY) ENGINE = MyISAM; INSERT INTO loose VALUES (1)"
 

@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 import pymysql
 import pytest
 
+from tests.harness.certificates import make_certificate
 from tests.harness.database import numbers
 from tests.harness.mysql import IS_MARIADB, MySQL, Server
 from tests.harness.pair import Pair, cd_table
@@ -15,7 +16,6 @@ from tests.harness.replica import TwoWay
 from tests.harness.subscription import Subscription
 from tests.paths import DIRECT, MYSQL, ROUTES, STAGED, mysql_only, on, within_mysql
 from tests.samples import BIRD_CHANGES, BIRDS
-from tests.test_queue_faults import make_certificate
 
 PASSWORD, IN_URL = "s3cr/et", "s3cr%2Fet"
 MANUAL = (ROOT / "docs/mysql.md").read_text()

@@ -3,9 +3,10 @@
 import pytest
 
 from tests.harness.database import numbers
+from tests.harness.mysql import IS_MARIADB
 from tests.harness.pair import cd_table
 from tests.paths import DIRECT, MYSQL, POSTGRESQL, SQLITE, STAGED, mysql_only, on, within_mysql
-from tests.samples import BIRD_CHANGES, BIRD_TABLE, BIRDS
+from tests.samples import BIRD_CHANGES, BIRD_TABLE, BIRDS, forbid_equal_names
 
 
 @mysql_only
@@ -96,3 +97,14 @@ def test_a_removal_that_was_cut_short_is_finished(pair):
 def test_a_table_that_is_too_wide_to_stage_is_explained(pair, kind, count):
     pair.source.execute(f"CREATE TABLE wide({', '.join(f'c{number} {kind}' for number in range(count))})")
     pair.sync(status=1).assert_explains("direct route")
+
+
+@on((MYSQL, MYSQL, STAGED))
+def test_a_server_that_insists_on_primary_keys(pair):
+    pair.source.server.set("innodb_force_primary_key" if IS_MARIADB else "sql_require_primary_key", "ON")
+    pair.converge(BIRDS)
+    for end in (pair.source, pair.target):
+        forbid_equal_names(end)
+    pair.replay(BIRD_CHANGES)
+    pair.replay(*(f"UPDATE bird SET name = '{name}' WHERE id = {key}"
+                  for key, name in ((1, "spare"), (3, "wren"), (1, "swift"))))

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.harness.pair import Pair
+from tests.harness.pair import Pair, cd_table
 from tests.paths import (DIRECT, POSTGRESQL, ROUTES, SQLITE, STAGED, from_postgresql, on, postgresql_only,
                          within_postgresql)
 from tests.samples import BIRD_CHANGES, BIRDS, TREES
@@ -208,3 +208,15 @@ def test_a_backlog_of_several_stretches_is_applied_once(pair):
     pair.converge("CREATE TABLE tick(n integer)")
     pair.replay("DO $$ BEGIN FOR turn IN 1..130 LOOP INSERT INTO tick SELECT generate_series(1, 1000); COMMIT;"
                 " END LOOP; END $$", options=("--memory", "8MB"))
+
+
+@within_postgresql
+def test_a_publication_of_all_tables_does_not_hinder_the_control_tables(pair, spillway):
+    pair.define_on_both("CREATE PUBLICATION everything FOR ALL TABLES")
+    pair.source.execute(BIRDS)
+    assert "FOR ALL TABLES" in pair.sync().stderr
+    pair.replay(BIRD_CHANGES)
+    if pair.route == STAGED:
+        pair.source.execute("DELETE FROM bird WHERE id = 1")
+        spillway.run("capture", pair.source, "--once")
+        assert pair.source.capture.count(cd_table(pair.source, "bird")) == 1

@@ -1,18 +1,18 @@
 """Kills, a broker that misbehaves, and messages that are lost, damaged or someone else's."""
 
 import random
-import shutil
-import subprocess
 
 import pytest
 
+from tests.harness.certificates import make_certificate
 from tests.harness.database import numbers
+from tests.harness.depot import Depot
 from tests.harness.nats import Broker, Cluster
 from tests.harness.pair import Pair
 from tests.harness.postgresql import unused_port
 from tests.harness.subscription import Subscription
 from tests.paths import POSTGRESQL, SQLITE, queued, queued_postgresql, queued_sqlite
-from tests.samples import BIRD_CHANGES, BIRDS, Depot
+from tests.samples import BIRD_CHANGES, BIRDS
 
 
 def await_progress(process, depot, target):
@@ -186,13 +186,6 @@ def test_a_login_comes_from_the_url_the_environment_or_the_servers_file(new_pair
         pair.replay("DELETE FROM bird")
         stored = b"".join(file.read_bytes() for file in pair.source.path.parent.glob("*.db*"))
         assert b"s3cr" not in stored and not any("s3cr" in run.stdout + run.stderr for run in spillway.processes)
-
-
-def make_certificate(folder, name, host):
-    subprocess.run([shutil.which("openssl"), "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
-                    "-nodes", "-subj", f"/CN={name}", "-addext", f"subjectAltName={host}",
-                    "-keyout", folder / f"{name}.key", "-out", folder / f"{name}.pem"], check=True, capture_output=True)
-    return folder / f"{name}.pem", folder / f"{name}.key"
 
 
 def test_tls_checks_the_server_and_shows_our_certificate(new_pair, spillway, tmp_path):

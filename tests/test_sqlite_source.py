@@ -6,8 +6,9 @@ from contextlib import closing
 import pytest
 
 from tests.harness.database import numbers
+from tests.harness.depot import Depot
 from tests.paths import DIRECT, POSTGRESQL, SQLITE, STAGED, on, sqlite_only, within_sqlite
-from tests.samples import BIRD_CHANGES, BIRDS, Depot
+from tests.samples import BIRD_CHANGES, BIRDS
 
 from_sqlite = on((SQLITE, SQLITE, DIRECT), (SQLITE, SQLITE, STAGED), (SQLITE, POSTGRESQL, DIRECT))
 

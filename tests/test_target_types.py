@@ -4,9 +4,10 @@ import signal
 from datetime import datetime, timedelta, timezone
 
 from tests.harness.database import Table
+from tests.harness.depot import Depot
 from tests.paths import (DIRECT, MYSQL, POSTGRESQL, SQLITE, STAGED, crossed, each_engine, on, staged,
                          staged_and_crossed, staged_and_direct, staged_postgresql, staged_sqlite)
-from tests.samples import BIRD_CHANGES, Depot
+from tests.samples import BIRD_CHANGES
 
 CCD = ("--type", "ccd")
 HISTORY = (*CCD, "--condensed", "no")

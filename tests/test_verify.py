@@ -3,10 +3,11 @@
 import signal
 
 from tests.harness.database import numbers
+from tests.harness.depot import Depot
 from tests.harness.subscription import Subscription
 from tests.paths import (DIRECT, MYSQL, POSTGRESQL, QUEUE, SQLITE, STAGED, crossed, on, postgresql_only, sqlite_only,
                          staged_sqlite)
-from tests.samples import BIRD_CHANGES, BIRDS, TREES, Depot
+from tests.samples import BIRD_CHANGES, BIRDS, TREES
 
 DAMAGE = ("DELETE FROM bird WHERE id = 1; UPDATE bird SET seen = NULL WHERE id = 2;"
           "INSERT INTO bird(id, name) VALUES (9, 'dodo')")

@@ -260,9 +260,8 @@ bool admin_check_name(const char *what, const char *name, struct error *err)
 
 bool admin_require_distinct(const struct db *source, const struct db *target, struct error *err)
 {
-    static const char *const side_files[] = {"-spillway", "-wal", "-shm", "-journal"};
-    for (size_t i = 0;
-         source->driver->takes_paths && text_starts_with(target->label, source->label) && i < COUNT_OF(side_files);
+    const char *const *side_files = source->driver->side_files;
+    for (size_t i = 0; side_files != NULL && side_files[i] != NULL && text_starts_with(target->label, source->label);
          i++) {
         if (text_starts_with(target->label + strlen(source->label), side_files[i])) {
             error_set(err, ERROR_STOP, "%s is the name of a file that belongs to the source", target->label);

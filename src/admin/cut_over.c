@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "admin/rule_transfer.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "verify/meeting.h"
 #include "verify/verdict.h"
@@ -21,7 +22,7 @@ struct cut_over {
 
 static void note_left(struct cut_over *cut, const char *what, const char *reason)
 {
-    json_array_append_new(cut->left, json_pack("{so so}", "what", text_json(what), "reason", text_json(reason)));
+    json_array_append_new(cut->left, json_pack("{so so}", "what", json_of_name(what), "reason", json_of_name(reason)));
     if (!admin_runs_plans(cut->admin)) {
         log_notice("not carried over: %s: %s", what, reason);
     }
@@ -115,14 +116,15 @@ static bool carry(struct cut_over *cut, const struct member *member, const struc
         if (err->kind != ERROR_STOP && err->kind != ERROR_CONSTRAINT) {
             return error_wrap(err, "carrying over %s", what);
         }
-        request.objection = err->message;
+        bool lacks_privilege = error_has_code(err, "42501");
+        request.objection = lacks_privilege ? arena_format(arena, "%s; %s", err->message, err->hint) : err->message;
         cut->has_failed = true;
     }
     if (request.objection != NULL) {
         note_left(cut, what, request.objection);
     } else if (request.sql != NULL) {
         what = wanted->kind == RULE_COUNTER ? arena_format(arena, "%s, next %" PRId64, what, request.count.next) : what;
-        json_array_append_new(cut->carried, json_pack("{so}", "what", text_json(what)));
+        json_array_append_new(cut->carried, json_pack("{so}", "what", json_of_name(what)));
     }
     return true;
 }

@@ -257,8 +257,8 @@ static bool plan_renewal(struct admin *admin, const struct source_site *site, st
         plan_sql(plan, capture, "DROP TABLE IF EXISTS %C", old->cd_table);
     }
     new->cd_table = NULL;
-    if (wants_cd_table) {
-        cd_table_plan(capture, new, enrolment->table, plan);
+    if (wants_cd_table && !cd_table_plan(capture, new, enrolment->table, plan, err)) {
+        return false;
     }
     plan_sql(plan, capture,
              "UPDATE %C SET synchpoint = NULL WHERE %R AND route = 'staged'\n    AND EXISTS (SELECT 1 FROM %C WHERE %R "
@@ -324,8 +324,8 @@ static bool plan_one(struct admin *admin, const struct source_site *site, struct
     if (enrolment->old != NULL) {
         return plan_change(admin, site, enrolment, wants_cd_table, err);
     }
-    if (wants_cd_table) {
-        cd_table_plan(capture, new, table, &admin->plan);
+    if (wants_cd_table && !cd_table_plan(capture, new, table, &admin->plan, err)) {
+        return false;
     }
     const char *which = source_condition(capture, table->schema, table->name, arena);
     /* A later part of the same saved plan may give it a CD table, and with that another generation. */

@@ -15,10 +15,10 @@ bool admin_exceptions(struct admin *admin, const struct set_name *name, size_t m
         json_array_append_new(
             list,
             json_pack("{so so so ss ss so ss so so}", "time", json_of_time(item->time), "table",
-                      text_json(db_table_label(site.target, item->target_schema, item->target_name, &admin->arena)),
-                      "operation", text_json(item->operation), "reason", exception_reason_names[item->reason],
-                      "outcome", exception_outcome_names[item->outcome], "key", text_json(item->key), "commitseq",
-                      sequence_text(item->sequence).text, "message", text_json(item->message), "change",
+                      json_of_name(db_table_label(site.target, item->target_schema, item->target_name, &admin->arena)),
+                      "operation", json_of_name(item->operation), "reason", exception_reason_names[item->reason],
+                      "outcome", exception_outcome_names[item->outcome], "key", json_of_name(item->key), "commitseq",
+                      sequence_text(item->sequence).text, "message", json_of_name(item->message), "change",
                       json_of_text(item->details)));
     }
     return true;

@@ -1,16 +1,23 @@
 #include "admin/member_checks.h"
 
+/* A message has only so much room, and the reason comes after the name. */
+static int shown(const char *name)
+{
+    return (int)text_clip(name, 100);
+}
+
 static bool check_name(const struct db *target, const char *name, const struct table *source, struct error *err)
 {
     const struct driver *driver = target->driver;
     const char *objection = driver->objection_to_name != NULL ? driver->objection_to_name(name) : NULL;
     if (objection != NULL) {
-        error_set(err, ERROR_STOP, "the name %s, of table %s, %s", name, source->label, objection);
+        error_set(err, ERROR_STOP, "the name %.*s, of table %.*s, %s", shown(name), name, shown(source->label),
+                  source->label, objection);
         return error_hint(err, "change it, or leave the table out with --exclude");
     }
     if (driver->objection_to_name == NULL && strlen(name) > driver->dialect.longest_name) {
-        error_set(err, ERROR_STOP, "the name %s, of table %s, is longer than the target's limit of %zu bytes", name,
-                  source->label, driver->dialect.longest_name);
+        error_set(err, ERROR_STOP, "the name %.*s, of table %.*s, is longer than the target's limit of %zu bytes",
+                  shown(name), name, shown(source->label), source->label, driver->dialect.longest_name);
         return error_hint(err, "shorten it, or leave the table out with --exclude");
     }
     return true;
@@ -23,6 +30,11 @@ bool draft_check_names(const struct draft *draft, const struct db *target, struc
     if (!check_name(target, member->target_name, layout, err) ||
         !check_name(target, member->target_schema, layout, err)) {
         return false;
+    }
+    if (layout->column_count > target->driver->dialect.most_columns) {
+        error_set(err, ERROR_STOP, "target table %s would have %zu columns, and the limit at %s is %zu",
+                  member->target_name, layout->column_count, target->label, target->driver->dialect.most_columns);
+        return error_hint(err, "choose fewer with --columns, or leave the table out with --exclude");
     }
     for (size_t i = 0; i < layout->column_count; i++) {
         const char *name = layout->columns[i].name;

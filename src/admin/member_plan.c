@@ -533,7 +533,7 @@ bool members_plan(struct admin *admin, struct set_site *site, const struct membe
         ok = note(admin, consider(&planner, &orders[i], err), err);
     }
     ok = ok && plan_additions(&planner, err);
-    replicas_narrow_fixes(site, &admin->findings);
+
     table_index_free(&planner.owner_rows);
     table_index_free(&planner.members);
     return ok;

@@ -41,10 +41,11 @@ static json_t *report_row(const struct db *master, const struct result *rows, si
         "{ss so sI so so so so so so so}", "commitseq", sequence_text(result_sequence(rows, i, ROW_COMMITSEQ)).text,
         "time", json_of_time(value_time(result_value(rows, i, ROW_TIME))), "code",
         (json_int_t)result_integer(rows, i, ROW_CODE), "table",
-        text_json(db_table_label(master, result_text(rows, i, ROW_SCHEMA), result_text(rows, i, ROW_TABLE), arena)),
-        "operation", text_json(result_text(rows, i, ROW_OPERATION)), "key", text_json(result_text(rows, i, ROW_KEY)),
-        "reason", text_json(result_text(rows, i, ROW_MESSAGE)), "old", json_of_text(result_text(rows, i, ROW_OLD)),
-        "new", json_of_text(result_text(rows, i, ROW_NEW)), "master", json_of_text(result_text(rows, i, ROW_MASTER)));
+        json_of_name(db_table_label(master, result_text(rows, i, ROW_SCHEMA), result_text(rows, i, ROW_TABLE), arena)),
+        "operation", json_of_name(result_text(rows, i, ROW_OPERATION)), "key",
+        json_of_name(result_text(rows, i, ROW_KEY)), "reason", json_of_name(result_text(rows, i, ROW_MESSAGE)), "old",
+        json_of_text(result_text(rows, i, ROW_OLD)), "new", json_of_text(result_text(rows, i, ROW_NEW)), "master",
+        json_of_text(result_text(rows, i, ROW_MASTER)));
 }
 
 bool admin_rejections(struct admin *admin, const struct set_name *name, size_t most, json_t *list, struct error *err)

@@ -108,7 +108,7 @@ static bool check_servers(const struct set_site *site, struct arena *arena, stru
 static struct mapping stand_in_for_way_back(const struct table *master, struct arena *arena)
 {
     struct mapping mapping = {master, master, ARENA_NEW(arena, struct mapped_column, master->column_count),
-                              .keyed = true};
+                              .keyed = true, .is_two_way = true};
     for (size_t i = 0; i < master->column_count; i++) {
         const struct column *column = &master->columns[i];
         if (!column->generated) {
@@ -264,18 +264,6 @@ bool replicas_define_way_back(struct admin *admin, const struct set_site *site, 
               members_carry_out(admin, &back, err);
     db_close(holder);
     return ok || error_wrap(err, "defining the way back from the replica");
-}
-
-void replicas_narrow_fixes(const struct set_site *site, struct findings *findings)
-{
-    bool is_two_way = site->set.is_way_back || set_site_has_replicas(site);
-    for (size_t i = 0; is_two_way && i < findings->count; i++) {
-        const char *fix = findings->items[i].fix;
-        const char *refused = strstr(fix, " or let it fire with --fire-triggers");
-        if (refused != NULL && refused > fix) {
-            findings->items[i].fix = arena_copy(&findings->arena, fix, (size_t)(refused - 1 - fix));
-        }
-    }
 }
 
 void replicas_warn_of_unsent(struct admin *admin, const char *what)

@@ -21,8 +21,6 @@ MUST_CHECK bool replicas_define_way_back(struct admin *admin, const struct set_s
 /* The site of the other direction, connected if this one is. *found stays false if there is none. */
 MUST_CHECK bool replicas_find_way_back(struct admin *admin, const struct set_site *site, struct set_site *back,
                                        bool *found, struct error *err);
-/* Takes out of the drivers' fixes the choice that a set of replicas does not have. */
-void replicas_narrow_fixes(const struct set_site *site, struct findings *findings);
 /* For plans that end a way back. */
 void replicas_warn_of_unsent(struct admin *admin, const char *what);
 

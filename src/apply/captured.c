@@ -39,8 +39,7 @@ bool captured_find_gaps(struct run *run, member_check *check, struct error *err)
     struct restart_point restart;
     struct result known;
     if (!restart_point_read(run->capture, run->set.route, &restart, err) ||
-        (run->source->driver->source->relocate != NULL && !sequence_is_zero(restart.position.sequence) &&
-         !capture_start_log(run->source, run->set.route, false, &restart, err)) ||
+        !capture_follow_log(run->source, run->set.route, &restart, err) ||
         !db_query(
             run->capture, &run->arena, &known, err,
             "SELECT target_owner, target_table FROM %C WHERE set_id = %S AND route = %S AND synchpoint IS NOT NULL",

@@ -1,5 +1,5 @@
 /* The user's programs: one that hears of each cycle, and one that loads tables in our place. */
-#include "apply/history.h"
+
 #include "apply/run.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -50,15 +50,6 @@ static bool suits_loader(const struct run *run, const struct target *target, siz
            run->binding.mappings[member].keyed && !target->is_linked(target, member);
 }
 
-static bool empty_table(struct run *run, struct target *target, size_t member, struct error *err)
-{
-    struct net *nets = ARENA_NEW(&run->arena, struct net, run->binding.count);
-    int64_t reworked = 0;
-    nets[member].cleared = true;
-    return db_end(run->target,
-                  db_begin(run->target, DB_WRITE, err) && target->write(target, nets, WRITE_STEP, &reworked, err), err);
-}
-
 static bool load_one(struct run *run, struct target *target, size_t member, struct sequence cut, struct error *err)
 {
     const struct apply_options *options = run->job->options;
@@ -74,7 +65,7 @@ static bool load_one(struct run *run, struct target *target, size_t member, stru
     int64_t started = clock_utc();
     int ending = 0;
     /* If the program declined, history alone could not bring all the rows back. */
-    if ((!run_has_only_history(run) && !empty_table(run, target, member, err)) ||
+    if ((!run_has_only_history(run) && !load_empty_table(run, target, member, err)) ||
         !program_run(arguments, options->exit_limit != 0 ? options->exit_limit : LOADING_LIMIT, &ending, err)) {
         return false;
     }

@@ -112,9 +112,11 @@ static bool bring_up_to_date(const struct listing *listing, const struct result 
 static bool connect_next_tier(struct run *run, struct error *err)
 {
     struct queue_row queue = {0};
+    const char *identity = NULL; /* reading it checks the format */
     if ((route_is_queue(run->set.route) && !queue_row_read(run->capture, run->set.route, &run->arena, &queue, err)) ||
         (run->next_tier == NULL &&
-         !db_open(run->target->url, run->set.ccd_schema, DB_CAPTURE, DB_DEFERRED, &run->next_tier, err))) {
+         !db_open(run->target->url, run->set.ccd_schema, DB_CAPTURE, DB_DEFERRED, &run->next_tier, err)) ||
+        !catalog_read_identity(run->next_tier, &run->arena, &identity, err)) {
         return false;
     }
     run->feeder = !route_is_queue(run->set.route) ? run->set.name : queue.stream;

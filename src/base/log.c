@@ -45,7 +45,11 @@ static void write_text(const char *label, const char *message, const char *hint)
     char line[sizeof(struct error) + 16];
     (void)snprintf(line, sizeof line, "%s%s%s", message, hint[0] != '\0' ? "\n  hint: " : "", hint);
     for (char *at = line; *at != '\0'; at++) {
-        if ((unsigned char)*at < ' ' && *at != '\n') {
+        bool is_c1 = at > line && at[-1] == '\xc2' && (unsigned char)*at < 0xa0;
+        if (is_c1) {
+            at[-1] = '?';
+        }
+        if (is_c1 || *at == '\x7f' || ((unsigned char)*at < ' ' && *at != '\n')) {
             *at = '?';
         }
     }

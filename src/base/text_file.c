@@ -49,16 +49,13 @@ char *text_file_decode(const char *text, size_t length, struct arena *arena)
 char *text_file_trim(char *text)
 {
     static const char no_break_space[] = "\xc2\xa0";
-    for (;;) {
-        size_t length = strlen(text);
-        if (isspace((unsigned char)text[0]) || text_starts_with(text, no_break_space)) {
-            text += isspace((unsigned char)text[0]) ? 1 : 2;
-        } else if (length > 0 && isspace((unsigned char)text[length - 1])) {
-            text[length - 1] = '\0';
-        } else if (length > 1 && text_equal(text + length - 2, no_break_space)) {
-            text[length - 2] = '\0';
-        } else {
-            return text;
-        }
+    while (isspace((unsigned char)text[0]) || text_starts_with(text, no_break_space)) {
+        text += isspace((unsigned char)text[0]) ? 1 : 2;
     }
+    char *end = text + strlen(text);
+    while ((end > text && isspace((unsigned char)end[-1])) || (end > text + 1 && text_equal(end - 2, no_break_space))) {
+        end -= isspace((unsigned char)end[-1]) ? 1 : 2;
+        *end = '\0';
+    }
+    return text;
 }

@@ -96,9 +96,12 @@ static void tend(struct supervisor *supervisor, struct runner *runner)
         runner->ended_at = clock_steady();
         runner->task = NULL;
     }
+    /* A running lane writes to its options. */
+    if (runner->task != NULL || !runner->is_wanted) {
+        return;
+    }
     int64_t pause = runner->options.found_another ? SECOND : FAILURE_PAUSE;
-    if (runner->task == NULL && runner->is_wanted &&
-        (!runner->has_ended || (!runner->options.once && clock_steady() > runner->ended_at + pause))) {
+    if (!runner->has_ended || (!runner->options.once && clock_steady() > runner->ended_at + pause)) {
         runner->has_failed = runner->told = false;
         runner->task = task_start(run_lane, &runner->options, supervisor->bell);
     }

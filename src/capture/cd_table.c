@@ -125,7 +125,8 @@ bool cd_table_widen(struct db *capture, const struct registration *registration,
     return ok || error_wrap(err, "adding columns to the CD table of %s", source->label);
 }
 
-void cd_table_plan(struct db *capture, struct registration *registration, const struct table *source, struct plan *plan)
+bool cd_table_plan(struct db *capture, struct registration *registration, const struct table *source, struct plan *plan,
+                   struct error *err)
 {
     enum {
         LONGEST_PLAIN = 28
@@ -142,12 +143,22 @@ void cd_table_plan(struct db *capture, struct registration *registration, const 
     registration->before_prefix = "X";
     const struct cd_layout *layout = cd_table_describe(capture, registration, source, &plan->arena);
     const struct table *table = &layout->table;
+    if (table->column_count > capture->driver->dialect.most_columns) {
+        error_set(err, ERROR_STOP,
+                  "the CD table of %s would have %zu columns, with its before images and Spillway's own, and the limit "
+                  "at %s is %zu",
+                  source->label, table->column_count, capture->label, capture->driver->dialect.most_columns);
+        return error_hint(err,
+                          "register fewer with `spillway source add SOURCE %s --columns ...`, or take the direct route",
+                          source->label);
+    }
     plan_sql(plan, capture, "CREATE TABLE IF NOT EXISTS %T %R", table,
              cd_table_definition(capture, layout, &plan->arena));
     if (capture->driver->staging_index != NULL) {
         plan_add(plan, STEP_JOINT, capture,
                  capture->driver->staging_index(capture, table, table->columns[CD_INTENTSEQ].name, &plan->arena));
     }
+    return true;
 }
 
 struct tap cd_table_tap(const struct db *db, const struct table *source)

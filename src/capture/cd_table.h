@@ -39,8 +39,8 @@ struct cd_layout *cd_table_describe(const struct db *capture, const struct regis
 /* What follows the table's name in CREATE TABLE. */
 const char *cd_table_definition(const struct db *capture, const struct cd_layout *layout, struct arena *arena);
 /* Gives the registration a new generation, and plans a CD table for it. */
-void cd_table_plan(struct db *capture, struct registration *registration, const struct table *source,
-                   struct plan *plan);
+MUST_CHECK bool cd_table_plan(struct db *capture, struct registration *registration, const struct table *source,
+                              struct plan *plan, struct error *err);
 /* Plans the columns that `wider` has more. False, with no plan, if it lacks one or gives it another name. */
 bool cd_table_plan_widening(struct db *capture, const struct cd_layout *layout, const struct cd_layout *wider,
                             const struct table *source, struct plan *plan);

@@ -91,6 +91,9 @@ bool channel_reject(const struct channel *channel, const struct slot_content *co
     const struct queue *queue = channel->queue;
     error_set(err, ERROR_STOP, "message %" PRIu64 " of stream %s at %s %s", content->number, queue->stream,
               queue->label, content->fault);
+    if (text_equal(content->fault, MESSAGE_IS_NEWER)) {
+        return error_hint(err, "upgrade Spillway here, to the release that Capture runs");
+    }
     return error_hint(err,
                       "let nothing else write to that stream, and run the same Spillway everywhere; then delete the "
                       "message (`nats stream rmm %s %" PRIu64 "`), after which tables that lack changes are reloaded; "

@@ -71,8 +71,7 @@ static bool read_through_table(struct sieve *sieve, struct snapshot *snapshot, c
         sieve->row[i] = NULL_VALUE;
     }
     if (!db_run(db, err, "CREATE TEMPORARY TABLE %T %R", table, cd_table_definition(db, sieve->layout, arena))) {
-        return error_hint(err, "loading through a predicate or an expression needs the privilege to create temporary "
-                               "tables at the source");
+        return error_wrap(err, "creating the temporary table that a load through a predicate or an expression needs");
     }
     bool ok = db_run(db, err, "BEGIN") && snapshot->read(snapshot, stored, 0, 1, &sieve->sink, err) && sift(sieve, err);
     if (sieve->loader != NULL) {

@@ -47,6 +47,11 @@ bool log_relocate(struct db *data, struct position *position, struct error *err)
     return data->driver->source->relocate == NULL || data->driver->source->relocate(data, position, err);
 }
 
+void log_tell_of_move(const struct db *data)
+{
+    log_notice("found our position again in the log of %s, which has a new history", data->label);
+}
+
 bool capture_trace(struct db *capture, const char *operation, const char *description, struct error *err)
 {
     return db_run(capture, err, "INSERT INTO %C (operation, trace_time, description) VALUES (%S, %W, %S)",
@@ -115,6 +120,7 @@ static bool relocate(struct db *data, struct db *capture, const char *route, str
         return true;
     }
     point->moved_from = from;
+    log_tell_of_move(data);
     return db_run(capture, err, "UPDATE %C SET commitseq = %P, token = %S, moved_from = %P WHERE commitseq = %P AND %R",
                   route_is_queue(route) ? "spillway_queue" : "ibmsnap_restart", &point->position.sequence,
                   point->position.token, &from, &from,
@@ -155,6 +161,16 @@ bool capture_start_log(struct db *data, const char *route, bool cold, struct res
     db_close(capture);
     arena_free(&arena);
     return ok;
+}
+
+bool capture_follow_log(struct db *data, const char *route, struct restart_point *point, struct error *err)
+{
+    struct position found = point->position;
+    if (sequence_is_zero(found.sequence) ||
+        (log_relocate(data, &found, err) && sequence_equal(found.sequence, point->position.sequence))) {
+        return true;
+    }
+    return capture_start_log(data, route, false, point, err);
 }
 
 /* Members find their synchpoints gone, and so learn that changes were missed. */

@@ -101,7 +101,7 @@ const char *message_open(struct cursor bytes, struct message *message)
     }
     int format = cursor_u8(&in);
     if (format > FORMAT) {
-        return "has a format that only a newer Spillway can read";
+        return MESSAGE_IS_NEWER;
     }
     uint64_t sum = cursor_u64(&in);
     bool is_whole = format == FORMAT && !in.overrun && sum == checksum(bytes.at, bytes.remaining);

@@ -52,4 +52,7 @@ void message_codec_free(struct message_codec *codec);
 /* Stores the checksum of a message whose other bytes are complete. */
 void message_stamp(char *bytes, size_t length);
 
+/* The one fault that deleting the message would not mend. */
+#define MESSAGE_IS_NEWER "has a format that only a newer Spillway can read"
+
 #endif

@@ -368,6 +368,7 @@ static const char *first_row_sql(const struct db *db, const char *table, const c
 
 static void plan_table(struct db *db, const struct control_table *table, struct plan *plan)
 {
+    const struct dialect *dialect = &db->driver->dialect;
     struct sql sql = {.db = db};
     sql_add(&sql, "CREATE TABLE IF NOT EXISTS %C (", table->name);
     for (const struct control_column *column = table->columns; column->name != NULL; column++) {
@@ -383,7 +384,13 @@ static void plan_table(struct db *db, const struct control_table *table, struct 
         sql_add(&sql, "%R%R%R", i == 0 ? ",\n    PRIMARY KEY (" : ", ", table->columns[i].name,
                 i + 1 == table->key_count ? ")" : "");
     }
-    sql_add(&sql, "\n)%R", db->driver->dialect.table_options);
+    if (table->key_count == 0 && dialect->hidden_key != NULL) {
+        sql_add(&sql, ",\n    %R", dialect->hidden_key);
+    }
+    sql_add(&sql, "\n)%R", dialect->table_options);
+    if (table->key_count == 0 && dialect->in_place_of_key != NULL) {
+        sql_add(&sql, ";\nALTER TABLE %C %R", table->name, dialect->in_place_of_key);
+    }
     if (table->first_row != NULL) {
         sql_add(&sql, ";\n%R", first_row_sql(db, table->name, table->first_row, &plan->arena));
     }

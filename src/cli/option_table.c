@@ -63,11 +63,10 @@ static const char *parse_rename(const char *text, int64_t *number)
     return equals != NULL && equals != text && equals[1] != '\0' ? NULL : "two schemas, as in public=archive";
 }
 
-/* It becomes part of the names of slots. */
 static const char *parse_schema(const char *text, int64_t *number)
 {
-    *number = (int64_t)strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789_");
-    return text[*number] == '\0' && *number <= 24 ? NULL : "up to 24 lower-case letters, digits and underscores";
+    *number = 0;
+    return db_is_schema_name(text) ? NULL : SCHEMA_NAME_RULE;
 }
 
 /* The rest is checked where the server is added. A script's names have the same limit. */

@@ -146,6 +146,13 @@ void db_close(struct db *db)
     destroy(db);
 }
 
+/* It becomes part of the names of slots and tables, where "cd" would make those look like CD tables. */
+bool db_is_schema_name(const char *name)
+{
+    size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_");
+    return name[length] == '\0' && length <= 24 && !text_equal(name, "cd") && !text_starts_with(name, "cd_");
+}
+
 const char *db_control_table(const struct db *db, const char *name, struct arena *arena)
 {
     if (db->driver->dialect.has_schemas || text_equal(db->control_schema, DEFAULT_CONTROL_SCHEMA)) {

@@ -45,6 +45,9 @@ static inline bool db_same(const struct db *a, const struct db *b)
     return strcmp(a->fingerprint, b->fingerprint) == 0;
 }
 
+/* Whether a Capture schema can have the name. */
+bool db_is_schema_name(const char *name);
+#define SCHEMA_NAME_RULE "up to 24 lower-case letters, digits and underscores, other than cd and cd_..."
 /* A control table's own name: where the engine has no schemas, a Capture schema other than the default is a prefix. */
 const char *db_control_table(const struct db *db, const char *name, struct arena *arena);
 

@@ -57,6 +57,7 @@ struct dialect {
     bool has_schemas;
     bool ignores_case;   /* in the names of columns */
     size_t longest_name; /* in bytes, unless the driver has an objection_to_name */
+    size_t most_columns; /* of a table that we write */
     char name_quote;
     const char *escape_string_prefix; /* before a string with doubled backslashes; NULL if they are never special */
     const char *blob_opening;         /* around hexadecimal digits */
@@ -74,8 +75,11 @@ struct dialect {
     const char *for_share;    /* keeps them from going */
     const char *rows_opening; /* around the list of rows that several columns are to be IN */
     const char *rows_closing;
-    bool rows_need_types;       /* the first of them says which */
-    const char *table_options;  /* what follows the definition of one of our own tables */
+    bool rows_need_types;      /* the first of them says which */
+    const char *table_options; /* what follows the definition of one of our own tables */
+    /* A server may insist on keys. For one of our own tables that has none: a column to add, or an ALTER TABLE. */
+    const char *hidden_key;
+    const char *in_place_of_key;
     bool definitions_commit;    /* CREATE, ALTER and DROP end the transaction */
     bool adds_columns_blindly;  /* ADD COLUMN has no IF NOT EXISTS; a second one fails with 42701, and harms nothing */
     enum encoding own_encoding; /* in which any value can pass between two databases of this engine */
@@ -320,7 +324,8 @@ struct driver {
     const char *name;
     const char *const *prefixes; /* of its URLs; the list ends with NULL */
     bool takes_paths;
-    const char *url_form; /* for hints */
+    const char *const *side_files; /* then: how the names of its own files go on from a path, up to NULL */
+    const char *url_form;          /* for hints */
     size_t connection_size;
     struct dialect dialect;
     const struct source_driver *source;
@@ -372,9 +377,9 @@ struct driver {
      */
     bool (*open_loader)(struct db *db, const struct mapping *mapping, struct loader **loader, struct error *err);
     /*
-     * SQL that follows a staging table's creation, so that ranges of this column, whose values only rise, are found
-     * quickly. Then the call that follows each megabyte or so of appended rows, outside a transaction. Both are NULL
-     * where a primary key does that job best.
+     * SQL that follows a staging table's creation, so that it is private, and that ranges of this column, whose values
+     * only rise, are found quickly. Then the call that follows each megabyte or so of appended rows, outside a
+     * transaction. Both are NULL where a primary key does that job best.
      */
     const char *(*staging_index)(const struct db *db, const struct table *table, const char *column,
                                  struct arena *arena);

@@ -23,12 +23,6 @@ json_t *value_json(const struct value *value)
     return string;
 }
 
-json_t *text_json(const char *text)
-{
-    struct value value = text != NULL ? value_text(text) : NULL_VALUE;
-    return value_json(&value);
-}
-
 const char *json_finish(json_t *json, struct arena *arena)
 {
     char *text = json_dumps(json, 0);

@@ -7,8 +7,6 @@
 #include "model/value.h"
 
 json_t *value_json(const struct value *value);
-/* Null for NULL. */
-json_t *text_json(const char *text);
 /* Moves its text into the arena. */
 const char *json_finish(json_t *json, struct arena *arena);
 /* Parses it. Null for NULL, and for text that is no JSON. */

@@ -64,4 +64,10 @@ static inline bool net_is_empty(const struct net *net)
     return !net->cleared && net->removed.count + net->deleted.count + net->updated.count + net->inserted.count == 0;
 }
 
+/* Ends the remedy for a trigger that cannot be kept from firing. */
+static inline const char *mapping_firing_remedy(const struct mapping *mapping)
+{
+    return mapping->is_two_way ? "" : "; or let it fire with --fire-triggers";
+}
+
 #endif

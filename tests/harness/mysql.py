@@ -39,9 +39,9 @@ def program_path(name: str) -> str:
 class Server:
     """A server that lives for one `with` block. Unless it is durable, it never waits for the disk."""
 
-    def __init__(self, durable: bool = False, has_own_disk: bool = False, **settings: str) -> None:
+    def __init__(self, durable: bool = False, **settings: str) -> None:
         self.port = unused_port()
-        self.has_own_disk = has_own_disk
+        self.has_own_disk = False  # If this is set before the start, `disk` can be made full.
         self.settings = (COMMON_SETTINGS | {"server-id": str(self.port)} | ({} if IS_MARIADB else MYSQL_SETTINGS)
                          | ({"sync-binlog": "1"} if durable else DISPOSABLE_SETTINGS)
                          | {name.replace("_", "-"): value for name, value in settings.items()})

@@ -58,9 +58,9 @@ def unused_port() -> int:
 class Server:
     """A server that lives for one `with` block. Unless it is durable, it never waits for the disk."""
 
-    def __init__(self, durable: bool = False, has_own_disk: bool = False, **settings: str) -> None:
+    def __init__(self, durable: bool = False, **settings: str) -> None:
         self.port = unused_port()
-        self.has_own_disk = has_own_disk
+        self.has_own_disk = False  # If this is set before the start, `disk` can be made full.
         self.settings = COMMON_SETTINGS | ({} if durable else DISPOSABLE_SETTINGS) | settings
         self.admin = PostgreSQL(self, "postgres")
         self._serial = itertools.count(1)
@@ -219,7 +219,8 @@ class Standby(Server):
 
     def catch_up(self) -> None:
         end = self.primary.admin.value("SELECT pg_logical_emit_message(true, 'standby', '')")
-        wait_until(lambda: self.admin.value(f"SELECT pg_last_wal_replay_lsn() >= '{end}'"), "the standby to catch up")
+        has_replayed = f"SELECT pg_last_wal_replay_lsn() >= '{end}'"
+        wait_until(lambda: bool(self.admin.value(has_replayed)), "the standby to catch up")
 
     def stop_following(self) -> None:
         self.admin.execute("ALTER SYSTEM SET primary_conninfo = ''", "SELECT pg_reload_conf()")

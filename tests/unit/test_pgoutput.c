@@ -1,6 +1,7 @@
 #include "cmocka_headers.h"
 
 #include "drivers/postgresql/pgoutput.h"
+#include "drivers/postgresql/types.h"
 
 enum {
     TABLE_ID = 20000,
@@ -117,6 +118,16 @@ static void a_message_that_is_cut_short_or_unknown_is_refused(void **state)
     finish(&fixture);
 }
 
+static void a_blob_whose_text_would_not_fit_a_message_is_refused(void **state)
+{
+    const struct mapped_column column = {.target = &(struct column){.kind = KIND_BLOB}};
+    struct value blob = value_bytes(VALUE_BLOB, "", 500 << 20);
+    (void)state;
+    assert_null(pg_objection(&blob, &column));
+    blob.length++;
+    assert_non_null(pg_objection(&blob, &column));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -124,6 +135,7 @@ int main(void)
         cmocka_unit_test(a_transaction_before_the_position_is_skipped),
         cmocka_unit_test(rows_of_another_structure_become_a_gap),
         cmocka_unit_test(a_message_that_is_cut_short_or_unknown_is_refused),
+        cmocka_unit_test(a_blob_whose_text_would_not_fit_a_message_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

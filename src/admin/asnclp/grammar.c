@@ -1,12 +1,9 @@
 #include "admin/asnclp/grammar.h"
 
-#include "admin/asnclp/print.h"
 #include <ctype.h>
 #include <strings.h>
 
-enum {
-    LONGEST_SCHEMA = 24
-};
+#include "admin/asnclp/print.h"
 
 struct script_task grammar_begin_task(struct grammar *grammar, enum task_kind kind)
 {
@@ -242,8 +239,8 @@ const char *grammar_schema(struct grammar *grammar)
     const struct token *token = scanner_token(&grammar->in);
     const char *schema =
         name_folded((struct name){scanner_name(&grammar->in, "a schema's name").text, false}, grammar->arena);
-    if (schema[strspn(schema, "abcdefghijklmnopqrstuvwxyz0123456789_")] != '\0' || strlen(schema) > LONGEST_SCHEMA) {
-        scanner_refuse(&grammar->in, token, "expected a Capture schema of up to 24 letters, digits and underscores",
+    if (!db_is_schema_name(schema)) {
+        scanner_refuse(&grammar->in, token, "expected a Capture schema of " SCHEMA_NAME_RULE,
                        "choose another name; it becomes part of the names of slots and tables");
     }
     return schema;

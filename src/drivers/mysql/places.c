@@ -1,6 +1,5 @@
 #include "drivers/mysql/places.h"
 
-#include "base/log.h"
 #include "drivers/mysql/source.h"
 
 static bool read_up_to(struct stream *stream, uint64_t place, struct error *err)
@@ -161,7 +160,7 @@ static bool relocate_among(struct db *db, const struct log_files *files, struct 
         *err = gap;
         return false;
     }
-    log_notice("found our position in the binary log of %s again, by its GTIDs", db->label);
+
     bookmark_to_position(&found, sequence_epoch(position->sequence) + 1, position);
     return true;
 }

@@ -177,10 +177,11 @@ static bool park(struct my_target *target, struct my_table *table, const struct 
 {
     struct sql sql = {.db = target->db};
     if (!table->has_parked) {
-        sql_add(
-            &sql,
-            "DROP TEMPORARY TABLE IF EXISTS %R; CREATE TEMPORARY TABLE %R ENGINE = InnoDB SELECT %R FROM %R LIMIT 0;",
-            table->parking, table->parking, table->stored_columns, table->name);
+        sql_add(&sql,
+                "DROP TEMPORARY TABLE IF EXISTS %R; CREATE TEMPORARY TABLE %R (%R) ENGINE = InnoDB SELECT %R FROM %R "
+                "LIMIT 0;",
+                table->parking, table->parking, target->db->driver->dialect.hidden_key, table->stored_columns,
+                table->name);
     }
     table->has_parked = true;
     if (table->mapping->keyed) {

@@ -25,7 +25,8 @@ static const char *last_error(natsStatus status)
     natsStatus last = NATS_OK;
     const char *text = nats_GetLastError(&last);
     const char *start = text != NULL && text[0] == '(' ? strstr(text, "): ") : NULL;
-    return last != status || text == NULL ? natsStatus_GetText(status) : start != NULL ? start + 3 : text;
+    text = start != NULL ? start + 3 : text;
+    return last != status || text == NULL || text[0] == '\0' ? natsStatus_GetText(status) : text;
 }
 
 bool broker_fail(struct broker *broker, natsStatus status, jsErrCode code, const char *doing, struct error *err)

@@ -175,6 +175,10 @@ static const char *remedy(const struct error *err, const PGresult *result)
     if (error_has_code(err, "54000") && strstr(err->message, "index row") != NULL) {
         return "drop that index at the target, then run this again";
     }
+    if (text_starts_with(PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY), "invalid memory alloc request size")) {
+        return "a row is over PostgreSQL's limit of 1 GB, in which a bytea counts twice when it travels as text: "
+               "shorten the value and refresh the member, or leave its column out with --columns";
+    }
     if (error_has_code(err, "22")) {
         return "change the target column's type so that it holds the value, then run this again";
     }

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "base/log.h"
 #include "drivers/postgresql/source.h"
 #include "drivers/postgresql/types.h"
 
@@ -122,7 +121,7 @@ static bool move_to_timeline(struct db *db, struct db *replication, struct posit
                 present.mark, result_text(&log, 0, 0))) {
         return false;
     }
-    log_notice("found our position in the log of %s again, on timeline %" PRIu64, db->label, present.timeline);
+
     position->sequence = sequence_at(sequence_epoch(position->sequence) + 1, position->sequence.low);
     write_token(&present, position->token);
     return true;

@@ -1,9 +1,9 @@
-/* Reads a slot: joins the feed to the decoder, and watches the catalog for what the log leaves out. */
+/* Reads a slot: joins the intake to the decoder, and watches the catalog for what the log leaves out. */
 #include "base/clock.h"
 #include "base/task.h"
-#include "drivers/postgresql/feed.h"
 #include "drivers/postgresql/generated.h"
 #include "drivers/postgresql/history.h"
+#include "drivers/postgresql/intake.h"
 #include "drivers/postgresql/pgoutput.h"
 #include "drivers/postgresql/source.h"
 #include "drivers/postgresql/types.h"
@@ -16,7 +16,7 @@ struct pg_reader {
     struct reader reader;
     struct log_request request;
     struct arena arena;
-    struct pg_feed feed;
+    struct pg_intake intake;
     struct pgoutput decoder;
     struct db *evaluator;
     uint64_t last_stretch_end; /* with `until`: where the log ended when reading began */
@@ -40,7 +40,7 @@ static bool inspect(struct pg_reader *reader, uint64_t lsn, struct batch *batch,
 {
     int64_t start = clock_steady();
     arena_free(&reader->inspection_arena);
-    if (!pg_inspect(reader->feed.sql, reader->request.name, reader->request.taps, reader->request.tap_count,
+    if (!pg_inspect(reader->intake.sql, reader->request.name, reader->request.taps, reader->request.tap_count,
                     &reader->inspection_arena, &reader->inspection, err)) {
         return false;
     }
@@ -85,7 +85,7 @@ static bool check_relation(struct pg_reader *reader, struct batch *batch, struct
 {
     struct pgoutput *decoder = &reader->decoder;
     uint64_t lsn = decoder->transaction.sequence.low;
-    bool can_look = reader->feed.state == FEED_STREAMING;
+    bool can_look = reader->intake.state == INTAKE_STREAMING;
     if (can_look && lsn > reader->inspected_lsn && !inspect(reader, lsn, batch, err)) {
         return false;
     }
@@ -104,10 +104,10 @@ static bool is_finished(const struct pg_reader *reader)
 /* Between transactions: looks at the catalog when that is due, and chooses how to read on. */
 static bool steer(struct pg_reader *reader, struct batch *batch, struct error *err)
 {
-    struct pg_feed *feed = &reader->feed;
+    struct pg_intake *intake = &reader->intake;
     uint64_t position = reader->decoder.position;
-    bool idle = feed->state == FEED_IDLE;
-    bool due = feed->state == FEED_STREAMING && !reader->decoder.in_transaction &&
+    bool idle = intake->state == INTAKE_IDLE;
+    bool due = intake->state == INTAKE_STREAMING && !reader->decoder.in_transaction &&
                clock_steady() >= reader->next_survey &&
                (position > reader->surveyed_position || position > reader->inspected_lsn);
     if (is_finished(reader) || !(idle || due)) {
@@ -115,21 +115,22 @@ static bool steer(struct pg_reader *reader, struct batch *batch, struct error *e
     }
     uint64_t log_end = reader->last_stretch_end;
     struct stretch stretch = {0};
-    if (!pg_feed_survey(feed, position, &log_end, &stretch, err)) {
+    if (!pg_intake_survey(intake, position, &log_end, &stretch, err)) {
         return false;
     }
-    reader->last_stretch_end = feed->follows ? 0 : log_end;
+    reader->last_stretch_end = intake->follows ? 0 : log_end;
     reader->surveyed_position = position;
     reader->next_survey = clock_steady() + SURVEY_INTERVAL;
     /* Reading ahead lets the server start on the next stretch. After the last, that would be work for nothing. */
-    reader->reader.bursty = !stretch.seems_last || feed->follows;
+    reader->reader.bursty = !stretch.seems_last || intake->follows;
     bool switching = idle || stretch.end != 0;
     bool must_look = switching ? (stretch.end != 0 ? stretch.end : log_end) > reader->inspected_lsn
                                : clock_steady() >= reader->next_inspection;
     if (must_look && !inspect(reader, log_end, batch, err)) {
         return false;
     }
-    return !switching || ((idle || pg_feed_end_stream(feed, err)) && pg_feed_start(feed, position, stretch, err));
+    return !switching ||
+           ((idle || pg_intake_end_stream(intake, err)) && pg_intake_start(intake, position, stretch, err));
 }
 
 static bool read_log(struct reader *base, struct batch *batch, bool *drained, struct error *err)
@@ -141,14 +142,14 @@ static bool read_log(struct reader *base, struct batch *batch, bool *drained, st
     memcpy(batch->position.token, reader->request.from.token, TOKEN_SIZE);
     *drained = false;
     while (!*drained && !batch_is_full(batch)) {
-        struct feed_message message;
-        if (!pg_feed_next(&reader->feed, decoder->position, &message, err)) {
+        struct intake_message message;
+        if (!pg_intake_next(&reader->intake, decoder->position, &message, err)) {
             return false;
         }
         decoder->message_lasts = message.data.remaining >= WORTH_ADOPTING;
         if (decoder->message_lasts) {
-            arena_adopt(&batch->arena, reader->feed.held, message.data.remaining);
-            reader->feed.held = NULL;
+            arena_adopt(&batch->arena, reader->intake.held, message.data.remaining);
+            reader->intake.held = NULL;
         }
         if (message.data.at == NULL) {
             pgoutput_advance(decoder, message.reached, batch);
@@ -158,29 +159,29 @@ static bool read_log(struct reader *base, struct batch *batch, bool *drained, st
             return false;
         }
     }
-    return steer(reader, batch, err) && pg_feed_tell(&reader->feed, false, err) &&
-           pg_compute_generated(reader->feed.sql, &reader->evaluator, reader->request.taps, reader->request.tap_count,
+    return steer(reader, batch, err) && pg_intake_tell(&reader->intake, false, err) &&
+           pg_compute_generated(reader->intake.sql, &reader->evaluator, reader->request.taps, reader->request.tap_count,
                                 batch, first, err);
 }
 
 static bool wait_for_log(struct reader *base, int bell, struct error *err)
 {
     struct pg_reader *reader = (struct pg_reader *)base;
-    bool restart_at_once = reader->feed.state == FEED_IDLE && !is_finished(reader);
-    return restart_at_once || pg_feed_wait(&reader->feed, bell, SURVEY_INTERVAL, err);
+    bool restart_at_once = reader->intake.state == INTAKE_IDLE && !is_finished(reader);
+    return restart_at_once || pg_intake_wait(&reader->intake, bell, SURVEY_INTERVAL, err);
 }
 
 static bool acknowledge(struct reader *base, const struct position *position, bool last, struct error *err)
 {
     struct pg_reader *reader = (struct pg_reader *)base;
-    reader->feed.acknowledged = position->sequence.low;
-    return pg_feed_tell(&reader->feed, last, err);
+    reader->intake.acknowledged = position->sequence.low;
+    return pg_intake_tell(&reader->intake, last, err);
 }
 
 static void close_reader(struct reader *base)
 {
     struct pg_reader *reader = (struct pg_reader *)base;
-    pg_feed_close(&reader->feed);
+    pg_intake_close(&reader->intake);
     db_close(reader->evaluator);
     pgoutput_free(&reader->decoder);
     arena_free(&reader->inspection_arena);
@@ -192,18 +193,18 @@ static void close_reader(struct reader *base)
 static bool await_slot(struct pg_reader *reader, struct result *slot, struct error *err)
 {
     for (int64_t deadline = clock_steady() + SLOT_PATIENCE;;) {
-        if (!db_query(reader->feed.sql, &reader->arena, slot, err,
+        if (!db_query(reader->intake.sql, &reader->arena, slot, err,
                       "SELECT active_pid, confirmed_flush_lsn, wal_status = 'lost'"
                       " FROM pg_catalog.pg_replication_slots WHERE slot_name = %S",
-                      reader->feed.slot)) {
+                      reader->intake.slot)) {
             return false;
         }
         if (slot->row_count == 0 || result_integer(slot, 0, 0) == 0) {
             return true;
         }
         if (clock_steady() > deadline) {
-            return error_set(err, ERROR_RETRY, "replication slot %s is in use by server process %d", reader->feed.slot,
-                             (int)result_integer(slot, 0, 0));
+            return error_set(err, ERROR_RETRY, "replication slot %s is in use by server process %d",
+                             reader->intake.slot, (int)result_integer(slot, 0, 0));
         }
         if (!task_sleep(20 * MILLISECOND, err)) {
             return false;
@@ -214,26 +215,26 @@ static bool await_slot(struct pg_reader *reader, struct result *slot, struct err
 static bool check_continuity(struct pg_reader *reader, struct error *err)
 {
     const struct position *from = &reader->request.from;
-    const char *name = reader->feed.slot;
+    const char *name = reader->intake.slot;
 
     struct result slot;
-    if (!pg_open_replication(reader->feed.sql, &reader->feed.replication, err) || !await_slot(reader, &slot, err)) {
+    if (!pg_open_replication(reader->intake.sql, &reader->intake.replication, err) || !await_slot(reader, &slot, err)) {
         return false;
     }
     if (slot.row_count == 0) {
         return error_set(err, ERROR_GAP, "replication slot %s is gone", name);
     }
-    if (!pg_history_check(reader->feed.sql, reader->feed.replication, from, err)) {
+    if (!pg_history_check(reader->intake.sql, reader->intake.replication, from, err)) {
         return false;
     }
     if (result_integer(&slot, 0, 2)) {
         return error_set(err, ERROR_GAP, "the server has discarded log that replication slot %s needed", name);
     }
-    reader->feed.told = pg_parse_lsn(result_text(&slot, 0, 1));
-    reader->feed.acknowledged = from->sequence.low;
-    if (reader->feed.told > from->sequence.low) {
+    reader->intake.told = pg_parse_lsn(result_text(&slot, 0, 1));
+    reader->intake.acknowledged = from->sequence.low;
+    if (reader->intake.told > from->sequence.low) {
         return error_set(err, ERROR_GAP, "replication slot %s starts at %s, after our position %s", name,
-                         pg_lsn_text(reader->feed.told).text, pg_lsn_text(from->sequence.low).text);
+                         pg_lsn_text(reader->intake.told).text, pg_lsn_text(from->sequence.low).text);
     }
     return true;
 }
@@ -244,12 +245,12 @@ bool pg_open_log(struct db *db, const struct log_request *request, struct reader
     reader->reader = (struct reader){read_log, wait_for_log, acknowledge, close_reader, .bursty = true};
     reader->request = *request;
     reader->request.name = arena_text(&reader->arena, request->name);
-    reader->feed.slot = pg_slot_name(db, request->name, &reader->arena);
-    reader->feed.copy = arena_format(&reader->arena, "spillway_ahead_%s", text_random(16).text);
-    reader->feed.binary = request->tap_count > 0 && request->taps[0].encoding == ENCODING_ENGINE_BINARY;
-    reader->feed.follows = sequence_is_zero(request->until);
+    reader->intake.slot = pg_slot_name(db, request->name, &reader->arena);
+    reader->intake.copy = arena_format(&reader->arena, "spillway_ahead_%s", text_random(16).text);
+    reader->intake.binary = request->tap_count > 0 && request->taps[0].encoding == ENCODING_ENGINE_BINARY;
+    reader->intake.follows = sequence_is_zero(request->until);
     pgoutput_init(&reader->decoder, request->taps, request->tap_count, request->from.sequence);
-    if (!db_open_again(db, DB_DATA, &reader->feed.sql, err) || !check_continuity(reader, err)) {
+    if (!db_open_again(db, DB_DATA, &reader->intake.sql, err) || !check_continuity(reader, err)) {
         close_reader(&reader->reader);
         return false;
     }

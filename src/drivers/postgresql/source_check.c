@@ -20,7 +20,8 @@ static bool check_server(struct db *db, struct findings *findings, struct error 
         MAY_CREATE,
         DATABASE,
         ROLE,
-        ANY_STANDBY
+        ANY_STANDBY,
+        PUBLICATION_OF_ALL
     };
     struct result server;
     if (!db_query_template(db, &findings->arena, &server, err, server_sql)) {
@@ -54,6 +55,14 @@ static bool check_server(struct db *db, struct findings *findings, struct error 
             "synchronous_standby_names at %s accepts any standby, so the application's commits could wait for Spillway",
             db->label);
         findings_fix(findings, "name the real standbys there in place of *, then run SELECT pg_reload_conf();");
+    }
+    if (result_text(&server, 0, PUBLICATION_OF_ALL) != NULL) {
+        findings_add(findings, FINDING_WARNING,
+                     "publication %s at %s is FOR ALL TABLES, so its readers also get Spillway's tables; a "
+                     "subscription stops at one that it lacks",
+                     result_text(&server, 0, PUBLICATION_OF_ALL), db->label);
+        findings_fix(findings, "publish FOR TABLES IN SCHEMA instead, or have its readers pass over the schema %s",
+                     db->control_schema);
     }
     if (result_integer(&server, 0, UNLIMITED)) {
         findings_add(findings, FINDING_WARNING,

@@ -87,8 +87,12 @@ static bool delete_rows(struct db *db, const char *table, const char *condition,
     return ok;
 }
 
+/* A publication of all tables forbids deletes without a replica identity. That costs log, so it waits for the need. */
 bool pg_prune(struct db *db, const char *table, const char *condition, struct error *err)
 {
     bool done = false;
-    return truncate_if_all_goes(db, table, condition, &done, err) && (done || delete_rows(db, table, condition, err));
+    return truncate_if_all_goes(db, table, condition, &done, err) &&
+           (done || delete_rows(db, table, condition, err) ||
+            (error_has_code(err, "55000") && db_run(db, err, "ALTER TABLE %C REPLICA IDENTITY FULL", table) &&
+             delete_rows(db, table, condition, err)));
 }

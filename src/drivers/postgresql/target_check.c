@@ -31,9 +31,10 @@ bool pg_read_traits(struct db *db, const struct mapping *mappings, size_t count,
                              suppressed ? "true" : "false", sql_finish(&ids, arena));
 }
 
-static void check_table(const struct result *traits, size_t row, const char *label, const char *role,
+static void check_table(const struct result *traits, size_t row, const struct mapping *mapping, const char *role,
                         bool fire_triggers, struct findings *findings)
 {
+    const char *label = mapping->target->label;
     const char *name = result_text(traits, row, TRAIT_NAME);
     const char *trigger = result_text(traits, row, TRAIT_TRIGGER);
     const char *unsafe_key = result_text(traits, row, TRAIT_UNSAFE_KEY);
@@ -50,12 +51,10 @@ static void check_table(const struct result *traits, size_t row, const char *lab
     if (trigger != NULL && !fire_triggers) {
         findings_add(findings, FINDING_PROBLEM, "%s on target table %s cannot be kept from firing", trigger, label);
         if (result_integer(traits, row, TRAIT_TRIGGER_ALWAYS)) {
-            findings_fix(findings, "enable it plainly, without ALWAYS or REPLICA; or let it fire with --fire-triggers");
+            findings_fix(findings, "enable it plainly, without ALWAYS or REPLICA%s", mapping_firing_remedy(mapping));
         } else {
-            findings_fix(findings,
-                         "run GRANT SET ON PARAMETER session_replication_role TO %s; or let it fire with "
-                         "--fire-triggers",
-                         role);
+            findings_fix(findings, "run GRANT SET ON PARAMETER session_replication_role TO %s%s", role,
+                         mapping->is_two_way ? ";" : mapping_firing_remedy(mapping));
         }
     }
     if (unsafe_key != NULL) {
@@ -101,7 +100,7 @@ bool pg_check_target(struct db *db, const struct mapping *mappings, size_t count
                      result_text(&role, 0, 0));
     }
     for (size_t i = 0; i < count; i++) {
-        check_table(&traits, i, mappings[i].target->label, result_text(&role, 0, 0), fire_triggers, findings);
+        check_table(&traits, i, &mappings[i], result_text(&role, 0, 0), fire_triggers, findings);
     }
     return true;
 }

@@ -8,6 +8,10 @@
 #include "db/sql.h"
 #include "model/fit.h"
 
+enum {
+    LARGEST_BLOB = 500 << 20
+}; /* as hexadecimal digits it must fit in a message of 1 GB */
+
 enum rounding {
     EXACT,
     ROUNDS_WITH_MODIFIER,
@@ -218,7 +222,7 @@ const char *pg_objection(const struct value *value, const struct mapped_column *
 {
     enum column_kind kind = column->target->kind;
     if (value_has_bytes(value) && kind == KIND_BLOB) {
-        return NULL;
+        return value->length > LARGEST_BLOB ? "it is over 500 MB, the most that PostgreSQL takes as text" : NULL;
     }
     if (value_has_bytes(value)) {
         return value->tag == VALUE_TEXT          ? objection_to_text(value, column)

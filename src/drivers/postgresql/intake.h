@@ -3,20 +3,20 @@
  * the server a system call and a packet for each message. A backlog is therefore decoded in stretches by SQL, from a
  * temporary copy of the slot: the copy can run ahead of what the target has flushed, which the slot itself must not.
  */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_FEED_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_FEED_H
+#ifndef SPILLWAY_DRIVERS_POSTGRESQL_INTAKE_H
+#define SPILLWAY_DRIVERS_POSTGRESQL_INTAKE_H
 
 #include "drivers/postgresql/connection.h"
 #include "drivers/postgresql/stretch.h"
 
-enum feed_state {
-    FEED_IDLE,
-    FEED_STREAMING,
-    FEED_DECODING, /* the server works on a stretch */
-    FEED_COPYING,  /* it sends the stretch */
+enum intake_state {
+    INTAKE_IDLE,
+    INTAKE_STREAMING,
+    INTAKE_DECODING, /* the server works on a stretch */
+    INTAKE_COPYING,  /* it sends the stretch */
 };
 
-struct pg_feed {
+struct pg_intake {
     struct db *sql;
     struct db *replication;
     const char *slot;
@@ -25,7 +25,7 @@ struct pg_feed {
     bool copying_fails;
     bool binary;
     bool follows; /* for ever, and not only up to a mark */
-    enum feed_state state;
+    enum intake_state state;
     struct stretch stretch;
     struct stretch_history history;
     uint64_t acknowledged;
@@ -35,21 +35,22 @@ struct pg_feed {
 };
 
 /* At most one of the two is set. Neither is, if nothing has arrived. */
-struct feed_message {
+struct intake_message {
     struct cursor data; /* a pgoutput message, valid until the next call */
     uint64_t reached;   /* no commit before this is still to come */
 };
 
 /* Whether a stretch would be cheaper than the stream, and where the log ends now. The SQL connection must be free. */
-MUST_CHECK bool pg_feed_survey(struct pg_feed *feed, uint64_t position, uint64_t *log_end, struct stretch *stretch,
-                               struct error *err);
+MUST_CHECK bool pg_intake_survey(struct pg_intake *intake, uint64_t position, uint64_t *log_end,
+                                 struct stretch *stretch, struct error *err);
 /* From idle: decodes the stretch, or streams if it is none. */
-MUST_CHECK bool pg_feed_start(struct pg_feed *feed, uint64_t position, struct stretch stretch, struct error *err);
-MUST_CHECK bool pg_feed_end_stream(struct pg_feed *feed, struct error *err);
-MUST_CHECK bool pg_feed_next(struct pg_feed *feed, uint64_t position, struct feed_message *message, struct error *err);
-MUST_CHECK bool pg_feed_wait(struct pg_feed *feed, int bell, int64_t timeout, struct error *err);
+MUST_CHECK bool pg_intake_start(struct pg_intake *intake, uint64_t position, struct stretch stretch, struct error *err);
+MUST_CHECK bool pg_intake_end_stream(struct pg_intake *intake, struct error *err);
+MUST_CHECK bool pg_intake_next(struct pg_intake *intake, uint64_t position, struct intake_message *message,
+                               struct error *err);
+MUST_CHECK bool pg_intake_wait(struct pg_intake *intake, int bell, int64_t timeout, struct error *err);
 /* Passes `acknowledged` on to the slot: now if this is the last time, and otherwise when that is cheap. */
-MUST_CHECK bool pg_feed_tell(struct pg_feed *feed, bool last, struct error *err);
-void pg_feed_close(struct pg_feed *feed);
+MUST_CHECK bool pg_intake_tell(struct pg_intake *intake, bool last, struct error *err);
+void pg_intake_close(struct pg_intake *intake);
 
 #endif
