@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from tests.harness.database import numbers
 from tests.harness.depot import Depot
 from tests.harness.waiting import wait_until
-from tests.paths import every_pair, every_path, sqlite_only, within_postgresql
+from tests.paths import every_pair, every_path, postgresql_only, sqlite_only, within_postgresql
 from tests.samples import BIRDS, bulky_table
 
 CRAWL = ("--max-load-rate", "10kB")
@@ -119,3 +119,12 @@ def test_progress_is_a_bar_with_rate_and_time_left_on_a_terminal(pair):
     finally:
         os.close(screen)
         os.close(terminal)
+
+
+@postgresql_only
+def test_a_large_table_is_loaded_in_ranges(pair):
+    pair.converge(f"ALTER DATABASE {pair.source.name} SET log_statement = 'all'",
+                  "CREATE TABLE roomy(id integer PRIMARY KEY, filler text) WITH (fillfactor = 10);"
+                  "INSERT INTO roomy SELECT n, repeat('.', 500) FROM generate_series(1, 9000) n; ANALYZE roomy",
+                  options=("--jobs", "2"))
+    assert '"roomy" WHERE true AND ctid >=' in pair.source.server.log()

@@ -9,7 +9,7 @@ from tests.harness.database import numbers
 from tests.harness.depot import Depot
 from tests.harness.nats import Broker, Cluster
 from tests.harness.pair import Pair
-from tests.harness.postgresql import unused_port
+from tests.harness.server import unused_port
 from tests.harness.subscription import Subscription
 from tests.paths import POSTGRESQL, SQLITE, queued, queued_postgresql, queued_sqlite
 from tests.samples import BIRD_CHANGES, BIRDS

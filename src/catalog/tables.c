@@ -1,334 +1,12 @@
 #include "catalog/tables.h"
+
+#include "catalog/declarations.h"
 #include "db/migration.h"
-
-struct control_column {
-    const char *name;
-    enum column_kind kind;
-    const char *constraint;
-};
-
-struct control_table {
-    enum control_group group;
-    const char *name;
-    size_t key_count; /* the first columns */
-    const struct control_column *columns;
-    const char *first_row; /* what follows INSERT INTO and the name, up to FROM */
-};
-
-#define COLUMNS(...) ((const struct control_column[]){__VA_ARGS__, {0}})
-#define REQUIRED "NOT NULL"
-#define OPTIONAL ""
-#define LARGE "NULL" /* marks bytes that are no sequence */
-#define DEFAULT(value) "NOT NULL DEFAULT " #value
-
-/* Whatever changes these, or the form of anything that is stored in or beside them, needs a step in `migrations`. */
-// clang-format off
-static const struct control_table tables[] = {
-    {CONTROL_IDENTITY, "spillway_identity", 1, COLUMNS(
-        {"format_version", KIND_INTEGER, REQUIRED},
-        {"server_id", KIND_TEXT, REQUIRED}), NULL},
-
-    {CONTROL_CAPTURE, "ibmsnap_register", 2, COLUMNS(
-        {"source_owner", KIND_TEXT, REQUIRED},
-        {"source_table", KIND_TEXT, REQUIRED},
-        {"global_record", KIND_TEXT, DEFAULT('N')},
-        {"source_structure", KIND_INTEGER, DEFAULT(1)},
-        {"source_condensed", KIND_TEXT, DEFAULT('Y')},
-        {"source_complete", KIND_TEXT, DEFAULT('Y')},
-        {"refresh_only", KIND_TEXT, DEFAULT('N')},
-        {"column_choice", KIND_TEXT, DEFAULT('default')},
-        {"cd_owner", KIND_TEXT, OPTIONAL},
-        {"cd_table", KIND_TEXT, OPTIONAL},
-        {"cd_old_synchpoint", KIND_BLOB, OPTIONAL},
-        {"cd_new_synchpoint", KIND_BLOB, OPTIONAL},
-        {"disable_refresh", KIND_INTEGER, DEFAULT(0)},
-        {"synchpoint", KIND_BLOB, OPTIONAL},
-        {"synchtime", KIND_TIME, OPTIONAL},
-        {"before_img_prefix", KIND_TEXT, OPTIONAL},
-        {"before_images", KIND_TEXT, DEFAULT('N')},
-        {"chg_upd_to_del_ins", KIND_TEXT, DEFAULT('N')},
-        {"chgonly", KIND_TEXT, DEFAULT('N')},
-        {"conflict_level", KIND_INTEGER, DEFAULT(1)},
-        {"recapture", KIND_TEXT, DEFAULT('Y')},
-        {"ccd_owner", KIND_TEXT, OPTIONAL},
-        {"ccd_table", KIND_TEXT, OPTIONAL},
-        {"ccd_old_synchpoint", KIND_BLOB, OPTIONAL},
-        {"cd_old_synchtime", KIND_TIME, OPTIONAL},
-        {"revision", KIND_INTEGER, DEFAULT(0)},
-        {"state", KIND_TEXT, DEFAULT('I')},
-        {"state_info", KIND_TEXT, OPTIONAL},
-        {"signature", KIND_TEXT, OPTIONAL},
-        {"generation", KIND_INTEGER, DEFAULT(0)}),
-     "(source_owner, source_table, global_record) SELECT '' AS o, '' AS t, 'Y'"},
-    {CONTROL_CAPTURE, "ibmsnap_pruncntl", 3, COLUMNS(
-        {"set_id", KIND_TEXT, REQUIRED},
-        {"target_owner", KIND_TEXT, REQUIRED},
-        {"target_table", KIND_TEXT, REQUIRED},
-        {"target_server", KIND_TEXT, REQUIRED},
-        {"target_structure", KIND_INTEGER, DEFAULT(8)},
-        {"source_owner", KIND_TEXT, REQUIRED},
-        {"source_table", KIND_TEXT, REQUIRED},
-        {"apply_qual", KIND_TEXT, REQUIRED},
-        {"set_name", KIND_TEXT, REQUIRED},
-        {"cntl_server", KIND_TEXT, REQUIRED},
-        {"route", KIND_TEXT, REQUIRED},
-        {"can_reload", KIND_INTEGER, DEFAULT(1)},
-        {"generation", KIND_INTEGER, DEFAULT(0)},
-        {"load_rows", KIND_INTEGER, OPTIONAL},
-        {"load_percent", KIND_INTEGER, OPTIONAL},
-        {"synchpoint", KIND_BLOB, OPTIONAL},
-        {"synchtime", KIND_TIME, OPTIONAL}), NULL},
-    {CONTROL_CAPTURE, "ibmsnap_uow", 0, COLUMNS(
-        {"ibmsnap_commitseq", KIND_BLOB, REQUIRED},
-        {"ibmsnap_uowid", KIND_INTEGER, REQUIRED},
-        {"ibmsnap_logmarker", KIND_TIME, REQUIRED},
-        {"ibmsnap_authid", KIND_TEXT, OPTIONAL},
-        {"ibmsnap_rej_code", KIND_TEXT, OPTIONAL},
-        {"ibmsnap_apply_qual", KIND_TEXT, OPTIONAL}), NULL},
-    {CONTROL_CAPTURE, "spillway_segment", 2, COLUMNS(
-        {"commitseq", KIND_BLOB, REQUIRED},
-        {"first_intentseq", KIND_INTEGER, REQUIRED},
-        {"last_intentseq", KIND_INTEGER, REQUIRED},
-        {"unfinished", KIND_INTEGER, REQUIRED},
-        {"bytes", KIND_INTEGER, REQUIRED},
-        {"logmarker", KIND_TIME, REQUIRED},
-        {"contents", KIND_TEXT, REQUIRED},
-        {"origins", KIND_TEXT, OPTIONAL}), NULL},
-    {CONTROL_CAPTURE, "ibmsnap_restart", 0, COLUMNS(
-        {"commitseq", KIND_BLOB, OPTIONAL},
-        {"token", KIND_TEXT, OPTIONAL},
-        {"history", KIND_TEXT, OPTIONAL},
-        {"intentseq", KIND_INTEGER, REQUIRED},
-        {"moved_from", KIND_BLOB, OPTIONAL},
-        {"attended", KIND_INTEGER, DEFAULT(0)},
-        {"complete_until", KIND_TIME, OPTIONAL}),
-     "(intentseq) SELECT 0"},
-    {CONTROL_CAPTURE, "spillway_queue", 1, COLUMNS(
-        {"log_name", KIND_TEXT, REQUIRED},
-        {"route", KIND_TEXT, REQUIRED},
-        {"stream", KIND_TEXT, REQUIRED},
-        {"queue_id", KIND_INTEGER, REQUIRED},
-        {"max_bytes", KIND_INTEGER, OPTIONAL},
-        {"max_age_seconds", KIND_INTEGER, OPTIONAL},
-        {"replicas", KIND_INTEGER, OPTIONAL},
-        {"history", KIND_TEXT, OPTIONAL},
-        {"revision", KIND_INTEGER, DEFAULT(0)},
-        {"commitseq", KIND_BLOB, OPTIONAL},
-        {"token", KIND_TEXT, OPTIONAL},
-        {"moved_from", KIND_BLOB, OPTIONAL},
-        {"synchpoint", KIND_BLOB, OPTIONAL},
-        {"synchtime", KIND_TIME, OPTIONAL},
-        {"last_message", KIND_INTEGER, OPTIONAL},
-        {"attended", KIND_INTEGER, DEFAULT(0)},
-        {"source_url", KIND_TEXT, OPTIONAL},
-        {"error", KIND_TEXT, OPTIONAL},
-        {"hint", KIND_TEXT, OPTIONAL}), NULL},
-    {CONTROL_CAPTURE, "spillway_queue_table", 3, COLUMNS(
-        {"log_name", KIND_TEXT, REQUIRED},
-        {"source_owner", KIND_TEXT, REQUIRED},
-        {"source_table", KIND_TEXT, REQUIRED},
-        {"signature", KIND_TEXT, REQUIRED},
-        {"old_synchpoint", KIND_BLOB, REQUIRED}), NULL},
-    {CONTROL_CAPTURE, "ibmsnap_capparms", 0, COLUMNS(
-        {"retention_limit", KIND_INTEGER, DEFAULT(10080)},
-        {"retention_bytes", KIND_INTEGER, DEFAULT(10737418240)},
-        {"keep_applied", KIND_INTEGER, DEFAULT(0)},
-        {"prune_interval", KIND_INTEGER, DEFAULT(10)},
-        {"memory_limit", KIND_INTEGER, DEFAULT(100663296)},
-        {"compare_interval", KIND_INTEGER, DEFAULT(3600)},
-        {"suspended", KIND_INTEGER, DEFAULT(0)},
-        {"prune_now", KIND_INTEGER, DEFAULT(0)}),
-     "(keep_applied) SELECT 0"},
-    {CONTROL_CAPTURE, "ibmsnap_trace", 0, COLUMNS(
-        {"operation", KIND_TEXT, REQUIRED},
-        {"trace_time", KIND_TIME, REQUIRED},
-        {"description", KIND_TEXT, REQUIRED}), NULL},
-
-    {CONTROL_APPLY, "ibmsnap_subs_set", 3, COLUMNS(
-        {"apply_qual", KIND_TEXT, REQUIRED},
-        {"set_name", KIND_TEXT, REQUIRED},
-        {"whos_on_first", KIND_TEXT, DEFAULT('S')},
-        {"activate", KIND_INTEGER, DEFAULT(1)},
-        {"source_server", KIND_TEXT, REQUIRED},
-        {"target_server", KIND_TEXT, REQUIRED},
-        {"status", KIND_INTEGER, DEFAULT(0)},
-        {"lastrun", KIND_TIME, OPTIONAL},
-        {"lastsuccess", KIND_TIME, OPTIONAL},
-        {"synchpoint", KIND_BLOB, OPTIONAL},
-        {"synchtime", KIND_TIME, OPTIONAL},
-        {"refresh_type", KIND_TEXT, DEFAULT('R')},
-        {"sleep_minutes", KIND_REAL, OPTIONAL},
-        {"event_name", KIND_TEXT, OPTIONAL},
-        {"max_synch_minutes", KIND_REAL, OPTIONAL},
-        {"last_event", KIND_TIME, OPTIONAL},
-        {"set_id", KIND_TEXT, REQUIRED},
-        {"route", KIND_TEXT, REQUIRED},
-        {"capture_schema", KIND_TEXT, REQUIRED},
-        {"fire_triggers", KIND_INTEGER, DEFAULT(0)},
-        {"replace_unfit", KIND_INTEGER, DEFAULT(0)},
-        {"ccd_schema", KIND_TEXT, DEFAULT('asn')},
-        {"on_conflict", KIND_TEXT, DEFAULT('force')},
-        {"on_ddl", KIND_TEXT, DEFAULT('follow')},
-        {"structure", KIND_TEXT, DEFAULT('identical')},
-        {"attended", KIND_INTEGER, DEFAULT(0)},
-        {"heartbeat", KIND_TIME, OPTIONAL},
-        {"heartbeat_delay", KIND_INTEGER, DEFAULT(0)},
-        {"applied", KIND_INTEGER, DEFAULT(0)},
-        {"generation", KIND_INTEGER, DEFAULT(0)},
-        {"error", KIND_TEXT, OPTIONAL},
-        {"hint", KIND_TEXT, OPTIONAL}), NULL},
-    {CONTROL_APPLY, "spillway_server", 1, COLUMNS(
-        {"name", KIND_TEXT, REQUIRED},
-        {"server_id", KIND_TEXT, REQUIRED},
-        {"url", KIND_TEXT, REQUIRED}), NULL},
-    {CONTROL_APPLY, "ibmsnap_subs_membr", 5, COLUMNS(
-        {"apply_qual", KIND_TEXT, REQUIRED},
-        {"set_name", KIND_TEXT, REQUIRED},
-        {"whos_on_first", KIND_TEXT, DEFAULT('S')},
-        {"target_owner", KIND_TEXT, REQUIRED},
-        {"target_table", KIND_TEXT, REQUIRED},
-        {"source_owner", KIND_TEXT, REQUIRED},
-        {"source_table", KIND_TEXT, REQUIRED},
-        {"target_condensed", KIND_TEXT, DEFAULT('Y')},
-        {"target_complete", KIND_TEXT, DEFAULT('Y')},
-        {"target_structure", KIND_INTEGER, DEFAULT(8)},
-        {"predicates", KIND_TEXT, OPTIONAL},
-        {"uow_cd_predicates", KIND_TEXT, OPTIONAL},
-        {"member_state", KIND_TEXT, DEFAULT('N')},
-        {"feed", KIND_TEXT, DEFAULT('log')},
-        {"column_choice", KIND_TEXT, DEFAULT('listed')},
-        {"load_point", KIND_BLOB, OPTIONAL},
-        {"signature", KIND_TEXT, REQUIRED},
-        {"source_shape", KIND_TEXT, OPTIONAL},
-        {"generation", KIND_INTEGER, REQUIRED}), NULL},
-    {CONTROL_APPLY, "ibmsnap_subs_cols", 6, COLUMNS(
-        {"apply_qual", KIND_TEXT, REQUIRED},
-        {"set_name", KIND_TEXT, REQUIRED},
-        {"whos_on_first", KIND_TEXT, DEFAULT('S')},
-        {"target_owner", KIND_TEXT, REQUIRED},
-        {"target_table", KIND_TEXT, REQUIRED},
-        {"target_name", KIND_TEXT, REQUIRED},
-        {"col_type", KIND_TEXT, DEFAULT('A')},
-        {"is_key", KIND_TEXT, REQUIRED},
-        {"colno", KIND_INTEGER, REQUIRED},
-        {"expression", KIND_TEXT, REQUIRED}), NULL},
-    {CONTROL_APPLY, "ibmsnap_subs_stmts", 5, COLUMNS(
-        {"apply_qual", KIND_TEXT, REQUIRED},
-        {"set_name", KIND_TEXT, REQUIRED},
-        {"whos_on_first", KIND_TEXT, DEFAULT('S')},
-        {"before_or_after", KIND_TEXT, REQUIRED},
-        {"stmt_number", KIND_INTEGER, REQUIRED},
-        {"sql_stmt", KIND_TEXT, REQUIRED},
-        {"accept_sqlstates", KIND_TEXT, OPTIONAL}), NULL},
-    {CONTROL_APPLY, "ibmsnap_subs_event", 2, COLUMNS(
-        {"event_name", KIND_TEXT, REQUIRED},
-        {"event_time", KIND_TIME, REQUIRED},
-        {"end_of_period", KIND_TIME, OPTIONAL}), NULL},
-    {CONTROL_APPLY, "ibmsnap_applytrail", 0, COLUMNS(
-        {"apply_qual", KIND_TEXT, REQUIRED},
-        {"set_name", KIND_TEXT, REQUIRED},
-        {"whos_on_first", KIND_TEXT, DEFAULT('S')},
-        {"status", KIND_INTEGER, REQUIRED},
-        {"full_refresh", KIND_TEXT, REQUIRED},
-        {"set_inserted", KIND_INTEGER, REQUIRED},
-        {"set_updated", KIND_INTEGER, REQUIRED},
-        {"set_deleted", KIND_INTEGER, REQUIRED},
-        {"set_reworked", KIND_INTEGER, REQUIRED},
-        {"set_rejected_trxs", KIND_INTEGER, DEFAULT(0)},
-        {"set_replaced", KIND_INTEGER, REQUIRED},
-        {"lastrun", KIND_TIME, REQUIRED},
-        {"endtime", KIND_TIME, REQUIRED},
-        {"synchpoint", KIND_BLOB, OPTIONAL},
-        {"synchtime", KIND_TIME, OPTIONAL},
-        {"apperrm", KIND_TEXT, OPTIONAL}), NULL},
-
-    {CONTROL_TARGET, "spillway_position", 1, COLUMNS(
-        {"set_id", KIND_TEXT, REQUIRED},
-        {"source_id", KIND_TEXT, REQUIRED},
-        {"source_url", KIND_TEXT, OPTIONAL},
-        {"commitseq", KIND_BLOB, OPTIONAL},
-        {"token", KIND_TEXT, OPTIONAL},
-        {"ahead", KIND_BLOB, OPTIONAL},
-        {"writer", KIND_INTEGER, OPTIONAL},
-        {"hold", KIND_INTEGER, DEFAULT(0)},
-        {"hold_point", KIND_BLOB, OPTIONAL},
-        {"claim", KIND_INTEGER, DEFAULT(0)},
-        {"intentseq", KIND_INTEGER, DEFAULT(0)},
-        {"generation", KIND_INTEGER, DEFAULT(0)}), NULL},
-    {CONTROL_TARGET, "spillway_view_row", 3, COLUMNS(
-        {"generation", KIND_INTEGER, REQUIRED},
-        {"key_hash", KIND_INTEGER, REQUIRED},
-        {"number", KIND_INTEGER, REQUIRED},
-        {"encoded", KIND_BLOB, LARGE}), NULL},
-    {CONTROL_TARGET, "spillway_exception", 4, COLUMNS(
-        {"set_id", KIND_TEXT, REQUIRED},
-        {"outcome", KIND_TEXT, REQUIRED},
-        {"exception_time", KIND_TIME, REQUIRED},
-        {"exception_id", KIND_INTEGER, REQUIRED},
-        {"set_name", KIND_TEXT, REQUIRED},
-        {"target_owner", KIND_TEXT, REQUIRED},
-        {"target_table", KIND_TEXT, REQUIRED},
-        {"generation", KIND_INTEGER, REQUIRED},
-        {"commitseq", KIND_BLOB, REQUIRED},
-        {"operation", KIND_TEXT, REQUIRED},
-        {"reason", KIND_TEXT, REQUIRED},
-        {"row_key", KIND_TEXT, REQUIRED},
-        {"details", KIND_TEXT, OPTIONAL},
-        {"message", KIND_TEXT, OPTIONAL}), NULL},
-    {CONTROL_TARGET, "spillway_dispute", 2, COLUMNS(
-        {"set_id", KIND_TEXT, REQUIRED},
-        {"key_hash", KIND_INTEGER, REQUIRED},
-        {"table_hash", KIND_INTEGER, REQUIRED},
-        {"row_key", KIND_BLOB, LARGE},
-        {"cause", KIND_INTEGER, REQUIRED},
-        {"replica_point", KIND_BLOB, OPTIONAL},
-        {"master_point", KIND_BLOB, OPTIONAL}), NULL},
-    {CONTROL_TARGET, "spillway_rejection", 3, COLUMNS(
-        {"set_id", KIND_TEXT, REQUIRED},
-        {"commitseq", KIND_BLOB, REQUIRED},
-        {"number", KIND_INTEGER, REQUIRED},
-        {"set_name", KIND_TEXT, REQUIRED},
-        {"rej_code", KIND_INTEGER, REQUIRED},
-        {"commit_time", KIND_TIME, REQUIRED},
-        {"target_owner", KIND_TEXT, REQUIRED},
-        {"target_table", KIND_TEXT, REQUIRED},
-        {"operation", KIND_TEXT, REQUIRED},
-        {"row_key", KIND_TEXT, REQUIRED},
-        {"old_row", KIND_TEXT, OPTIONAL},
-        {"new_row", KIND_TEXT, OPTIONAL},
-        {"master_row", KIND_TEXT, OPTIONAL},
-        {"message", KIND_TEXT, REQUIRED}), NULL},
-    {CONTROL_TARGET, "spillway_member", 3, COLUMNS(
-        {"target_owner", KIND_TEXT, REQUIRED},
-        {"target_table", KIND_TEXT, REQUIRED},
-        {"sender", KIND_TEXT, DEFAULT('')},
-        {"set_id", KIND_TEXT, REQUIRED},
-        {"set_name", KIND_TEXT, REQUIRED},
-        {"generation", KIND_INTEGER, REQUIRED},
-        {"first_generation", KIND_INTEGER, OPTIONAL},
-        {"cut", KIND_BLOB, OPTIONAL},
-        {"loaded_at", KIND_BLOB, OPTIONAL},
-        {"behind", KIND_INTEGER, DEFAULT(0)},
-        {"filled", KIND_INTEGER, DEFAULT(0)},
-        {"loader", KIND_INTEGER, OPTIONAL},
-        {"after_load", KIND_TEXT, OPTIONAL},
-        {"complete", KIND_INTEGER, DEFAULT(1)},
-        {"by_hand", KIND_INTEGER, DEFAULT(0)},
-        {"overlap_until", KIND_BLOB, OPTIONAL},
-        {"overwritten_until", KIND_BLOB, OPTIONAL},
-        {"gap", KIND_INTEGER, DEFAULT(0)},
-        {"definition", KIND_INTEGER, OPTIONAL},
-        {"defined_at", KIND_BLOB, OPTIONAL},
-        {"redefined", KIND_INTEGER, DEFAULT(0)},
-        {"polled", KIND_TEXT, OPTIONAL},
-        {"recovered", KIND_TEXT, OPTIONAL}), NULL},
-};
-// clang-format on
 
 /* A group's last table is created last and dropped first, so it tells whether the group is whole. */
 static bool has_group(struct db *db, enum control_group group, bool *found, struct error *err)
 {
-    const struct control_table *last = &tables[COUNT_OF(tables) - 1];
+    const struct control_table *last = &control_tables[control_table_count - 1];
     while (last->group != group) {
         last--;
     }
@@ -399,9 +77,9 @@ static void plan_table(struct db *db, const struct control_table *table, struct 
 
 static void plan_group(struct db *db, enum control_group group, struct plan *plan)
 {
-    for (size_t i = 0; i < COUNT_OF(tables); i++) {
-        if (tables[i].group == group) {
-            plan_table(db, &tables[i], plan);
+    for (size_t i = 0; i < control_table_count; i++) {
+        if (control_tables[i].group == group) {
+            plan_table(db, &control_tables[i], plan);
         }
     }
 }
@@ -420,7 +98,7 @@ void catalog_plan_tables(struct db *db, enum control_group group, struct plan *p
 static bool plan_first_rows(struct db *db, enum control_group group, struct plan *plan, struct error *err)
 {
     int64_t in_use = -1;
-    for (const struct control_table *table = tables; table < tables + COUNT_OF(tables); table++) {
+    for (const struct control_table *table = control_tables; table < control_tables + control_table_count; table++) {
         if (table->group != group || table->first_row == NULL) {
             continue;
         }
@@ -465,9 +143,9 @@ bool catalog_drops_identity(const struct step *step, struct arena *arena)
 
 void catalog_plan_drop(struct db *db, enum control_group group, struct plan *plan)
 {
-    for (size_t i = COUNT_OF(tables); i-- > 0;) {
-        if (tables[i].group == group) {
-            plan_add(plan, STEP_JOINT, db, drop_sql(db, tables[i].name, &plan->arena));
+    for (size_t i = control_table_count; i-- > 0;) {
+        if (control_tables[i].group == group) {
+            plan_add(plan, STEP_JOINT, db, drop_sql(db, control_tables[i].name, &plan->arena));
         }
     }
 }
@@ -475,15 +153,15 @@ void catalog_plan_drop(struct db *db, enum control_group group, struct plan *pla
 bool catalog_declares(const char *name)
 {
     bool found = strstr(name, "spillway_cd_") != NULL;
-    for (size_t i = 0; i < COUNT_OF(tables); i++) {
-        found |= text_equal(strstr(name, tables[i].name), tables[i].name);
+    for (size_t i = 0; i < control_table_count; i++) {
+        found |= text_equal(strstr(name, control_tables[i].name), control_tables[i].name);
     }
     return found && table_name_is_ours(name);
 }
 
 const struct table *catalog_table(const struct db *db, const char *name, struct arena *arena)
 {
-    const struct control_table *declared = tables;
+    const struct control_table *declared = control_tables;
     while (!text_equal(declared->name, name)) {
         declared++;
     }

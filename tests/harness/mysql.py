@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import shutil
+import signal
 import subprocess
-import tempfile
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 import pymysql
 from pymysql.constants import CLIENT
 
 from .database import OWN_PREFIXES, Database, Row, Table, literal, quote
-from .disk import Disk
-from .postgresql import unused_port
+from .server import DatabaseServer
 from .waiting import wait_until
 
 IS_MARIADB = not os.environ.get("MYSQL_BIN")
@@ -36,41 +33,25 @@ def program_path(name: str) -> str:
     return os.path.join(os.environ["MYSQL_BIN"], name) if not IS_MARIADB else shutil.which(name) or f"/usr/sbin/{name}"
 
 
-class Server:
-    """A server that lives for one `with` block. Unless it is durable, it never waits for the disk."""
+class Server(DatabaseServer):
+    """Unless it is durable, it never waits for the disk."""
+
+    stopping_signal, crashing_signal = signal.SIGTERM, signal.SIGKILL
 
     def __init__(self, durable: bool = False, **settings: str) -> None:
-        self.port = unused_port()
-        self.has_own_disk = False  # If this is set before the start, `disk` can be made full.
+        super().__init__()
         self.settings = (COMMON_SETTINGS | {"server-id": str(self.port)} | ({} if IS_MARIADB else MYSQL_SETTINGS)
                          | ({"sync-binlog": "1"} if durable else DISPOSABLE_SETTINGS)
                          | {name.replace("_", "-"): value for name, value in settings.items()})
         self.admin = MySQL(self, "mysql")
-        self._serial = itertools.count(1)
-        self._process: subprocess.Popen[bytes] | None = None
         self._changed: dict[str, Any] = {}
 
-    def __enter__(self) -> Server:
-        self._folder = Path(tempfile.mkdtemp(prefix="spillway-mysql-"))
-        self.data = self._folder / "data"
-        self.disk = Disk(self.data)
-        try:
-            if self.has_own_disk:
-                self.disk.__enter__()
-            install = (("mariadb-install-db", "--auth-root-authentication-method=normal", "--skip-test-db")
-                       if IS_MARIADB else ("mysqld", "--initialize-insecure"))
-            if self._spawn(*install).wait():
-                raise RuntimeError(f"{install[0]} failed:\n{self.log()}")
-            self.start()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop(crash=True)
-        self.disk.__exit__()
-        shutil.rmtree(self._folder)
+    def _install(self) -> None:
+        install = (("mariadb-install-db", "--auth-root-authentication-method=normal", "--skip-test-db")
+                   if IS_MARIADB else ("mysqld", "--initialize-insecure"))
+        if self._spawn(*install).wait():
+            raise RuntimeError(f"{install[0]} failed:\n{self.log()}")
+        self.start()
 
     def _spawn(self, program: str, *arguments: str) -> subprocess.Popen[bytes]:
         options = ["--no-defaults", f"--datadir={self.data}", f"--tmpdir={self._folder}"]
@@ -78,39 +59,17 @@ class Server:
             return subprocess.Popen([program_path(program), *options, *(["--user=root"] * (os.geteuid() == 0)),
                                      *arguments], stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
-    def _accepts_connections(self) -> bool:
-        if self._process is None or self._process.poll() is not None:
-            raise RuntimeError(f"the server did not start:\n{self.log()}")
+    def _launch(self) -> subprocess.Popen[bytes]:
+        return self._spawn("mariadbd" if IS_MARIADB else "mysqld", f"--port={self.port}",
+                           f"--socket={self._folder}/socket",
+                           *(f"--{name}={value}" for name, value in self.settings.items()))
+
+    def _answers(self) -> bool:
         try:
             self.admin.connect().close()
         except pymysql.OperationalError:
             return False
         return True
-
-    @property
-    def pid(self) -> int:
-        assert self._process
-        return self._process.pid
-
-    def log(self) -> str:
-        return (self._folder / "log").read_text(errors="replace")
-
-    def start(self) -> None:
-        if self._process is None:
-            self._process = self._spawn("mariadbd" if IS_MARIADB else "mysqld", f"--port={self.port}",
-                                        f"--socket={self._folder}/socket",
-                                        *(f"--{name}={value}" for name, value in self.settings.items()))
-            wait_until(self._accepts_connections, "the server to start")
-
-    def stop(self, crash: bool = False) -> None:
-        if self._process is not None:
-            (self._process.kill if crash else self._process.terminate)()
-            self._process.wait(timeout=120)
-            self._process = None
-
-    def restart(self, crash: bool = False) -> None:
-        self.stop(crash)
-        self.start()
 
     def set(self, name: str, value: str) -> None:
         """Changes a global variable until `clear`."""
@@ -180,10 +139,9 @@ class Standby(Server):
         self.primary = primary
         self._serial = primary._serial
 
-    def __enter__(self) -> Standby:
-        super().__enter__()
+    def _install(self) -> None:
+        super()._install()
         self.follow(self.primary)
-        return self
 
     def is_ready(self) -> bool:
         return True

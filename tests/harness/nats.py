@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from .postgresql import unused_port
+from .server import unused_port
 from .waiting import wait_until
 
 

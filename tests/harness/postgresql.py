@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import pwd
-import random
 import shutil
 import signal
-import socket
 import subprocess
-import tempfile
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -19,7 +15,7 @@ import psycopg2
 
 from .certificates import make_certificate
 from .database import OWN_PREFIXES, Database, Row, Table, literal, quote
-from .disk import Disk
+from .server import DatabaseServer
 from .waiting import wait_until
 
 SUPERUSER = "postgres"
@@ -43,55 +39,26 @@ def program_path(name: str) -> str:
     return str(servers[-1].with_name(name)) if servers else name
 
 
-def unused_port() -> int:
-    """Stays below the ephemeral range, where a client's socket could take the port during a restart."""
-    while True:
-        port = random.SystemRandom().randrange(15000, 32000)
-        with socket.socket() as probe:
-            try:
-                probe.bind(("127.0.0.1", port))
-            except OSError:
-                continue
-        return port
+class Server(DatabaseServer):
+    """Unless it is durable, it never waits for the disk."""
 
-
-class Server:
-    """A server that lives for one `with` block. Unless it is durable, it never waits for the disk."""
+    stopping_signal, crashing_signal = signal.SIGINT, signal.SIGQUIT
 
     def __init__(self, durable: bool = False, **settings: str) -> None:
-        self.port = unused_port()
-        self.has_own_disk = False  # If this is set before the start, `disk` can be made full.
+        super().__init__()
         self.settings = COMMON_SETTINGS | ({} if durable else DISPOSABLE_SETTINGS) | settings
         self.admin = PostgreSQL(self, "postgres")
-        self._serial = itertools.count(1)
-        self._process: subprocess.Popen[bytes] | None = None
+        self._owner: dict[str, Any] = {}
         # Connections that `query` has finished with, by URL and schema: a new one costs more than most queries.
         self.idle: dict[tuple[str, str], Any] = {}
 
-    def __enter__(self) -> Server:
-        self._folder = Path(tempfile.mkdtemp(prefix="spillway-postgresql-"))
-        self.data = self._folder / "data"
-        self.disk = Disk(self.data)
-        self._owner: dict[str, Any] = {}
-        try:
-            self.data.mkdir(0o700)
-            if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
-                nobody = pwd.getpwnam("nobody")
-                for folder in (self._folder, self.data):
-                    os.chown(folder, nobody.pw_uid, nobody.pw_gid)
-                self._owner = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-            if self.has_own_disk:
-                self.disk.__enter__()
-            self._install()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop(crash=True)
-        self.disk.__exit__()
-        shutil.rmtree(self._folder)
+    def _make_data_folder(self) -> None:
+        super()._make_data_folder()
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
+            nobody = pwd.getpwnam("nobody")
+            for folder in (self._folder, self.data):
+                os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+            self._owner = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
     def _install(self) -> None:
         if self._spawn("initdb", "--no-sync", "--auth=trust", f"--username={SUPERUSER}", "--encoding=UTF8",
@@ -106,28 +73,16 @@ class Server:
             return subprocess.Popen([program_path(program), "-D", "data", *arguments], cwd=self._folder,
                                     stdin=subprocess.DEVNULL, stdout=log, stderr=log, **self._owner)
 
-    def _accepts_connections(self) -> bool:
-        if self._process is None or self._process.poll() is not None:
-            raise RuntimeError(f"PostgreSQL did not start:\n{self.log()}")
+    def _launch(self) -> subprocess.Popen[bytes]:
+        options = [f"--{name}={value}" for name, value in self.settings.items()]
+        return self._spawn("postgres", f"--port={self.port}", *options)
+
+    def _answers(self) -> bool:
         try:
             self.admin.connect().close()
         except psycopg2.OperationalError:
             return False
         return True
-
-    @property
-    def pid(self) -> int:
-        assert self._process
-        return self._process.pid
-
-    def log(self) -> str:
-        return (self._folder / "log").read_text(errors="replace")
-
-    def start(self) -> None:
-        if self._process is None:
-            options = [f"--{name}={value}" for name, value in self.settings.items()]
-            self._process = self._spawn("postgres", f"--port={self.port}", *options)
-            wait_until(self._accepts_connections, "PostgreSQL to start")
 
     def close_idle(self) -> None:
         while self.idle:
@@ -135,14 +90,7 @@ class Server:
 
     def stop(self, crash: bool = False) -> None:
         self.close_idle()
-        if self._process is not None:
-            self._process.send_signal(signal.SIGQUIT if crash else signal.SIGINT)
-            self._process.wait(timeout=120)
-            self._process = None
-
-    def restart(self, crash: bool = False) -> None:
-        self.stop(crash)
-        self.start()
+        super().stop(crash)
 
     @property
     def version(self) -> int:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from .postgresql import unused_port
+from .server import unused_port
 
 
 def shut(connection: socket.socket) -> None:
