@@ -42,7 +42,8 @@ def test_a_wrong_command(spillway, arguments):
 
 @pytest.mark.parametrize("url", ["postgersql://127.0.0.1:{port}/postgres", "postgresql://127.0.0.1:{port}/post%zzgres",
                                  "postgresql://127.0.0.1:{port}/postgres?colour=blue", "postgresql://[127.0.0.1:{port}",
-                                 "postgresql:/127.0.0.1:{port}/postgres", "sqlite:"])
+                                 "postgresql:/127.0.0.1:{port}/postgres", "sqlite:",
+                                 "host=127.0.0.1 port={port}", "port={port} password=open-sesame"])
 def test_a_malformed_url_is_not_taken_for_a_file(spillway, server, new_database, url):
     source = new_database(SQLITE)
     source.execute(BIRDS)

@@ -151,7 +151,7 @@ def test_saved_drops_can_be_run_again(pair, spillway):
             run_saved(pair, by, plan, parts)
     assert pair.sets() == []
     assert pair.source.capture.column("SELECT source_table FROM ibmsnap_register") == [""]
-    assert not re.search("spillway_cd_|publication|slot|trigger|identity f",
+    assert not re.search(r"spillway_cd_|publication|slot|trigger|public\.\w+, replica identity f",
                          str(pair.source.objects() + pair.source.capture.objects()))
 
 

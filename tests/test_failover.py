@@ -1,4 +1,4 @@
-"""A PostgreSQL source is replaced by its standby. MariaDB's are in test_mysql_log, and the soak has both."""
+"""A PostgreSQL server is replaced by its standby. MariaDB's are in test_mysql_log, and the soak has both."""
 
 from contextlib import ExitStack
 
@@ -6,8 +6,9 @@ import pytest
 
 from tests.harness.pair import Pair
 from tests.harness.postgresql import HAS_FAILOVER_SLOTS, PostgreSQL, Server, Standby
+from tests.harness.relay import Relay
 from tests.harness.waiting import wait_until
-from tests.paths import DIRECT, QUEUE, SQLITE, STAGED
+from tests.paths import DIRECT, POSTGRESQL, QUEUE, SQLITE, STAGED
 from tests.samples import BIRD_CHANGES, BIRDS, TREES
 
 
@@ -107,3 +108,55 @@ def test_a_backlog_is_not_read_ahead_of_a_synchronized_standby(loaded, servers):
     standby.start()
     loaded.await_equal(process)
     process.stop()
+
+
+def url_of_either(database, *servers):
+    hosts = ",".join(f"127.0.0.1:{server.port}" for server in servers)
+    return f"postgresql://postgres@{hosts}/{database.name}?target_session_attrs=read-write&connect_timeout=2"
+
+
+def follow(pair, source_url, target_url):
+    process = pair.program.start("sync", source_url, target_url, "--via", pair.route)
+    process.until(lambda: "following" in process.stderr, "the set to run")
+    return process
+
+
+@by(DIRECT, STAGED)
+def test_a_running_set_leaves_a_primary_that_is_made_read_only(loaded, servers):
+    primary, standby, loads = loaded.source.server, add_standby(loaded, servers), loaded.loads()
+    process = follow(loaded, url_of_either(loaded.source, primary, standby), loaded.target)
+    primary.admin.execute("ALTER SYSTEM SET default_transaction_read_only = on", "SELECT pg_reload_conf()")
+    process.until(lambda: "read-only" in process.stderr, "the fence to be noticed")
+    end = primary.admin.value("SELECT pg_current_wal_flush_lsn()")
+    wait_until(lambda: standby.admin.value(f"SELECT pg_last_wal_replay_lsn() >= '{end}'"), "the standby to catch up")
+    move_to(loaded, standby)
+    loaded.source.execute(BIRD_CHANGES)
+    loaded.await_equal(process)
+    assert loaded.loads() == loads
+
+
+def test_a_silent_first_host_is_no_sign_of_ill_health(spillway, new_pair):
+    pair = new_pair(POSTGRESQL, SQLITE, DIRECT)
+    pair.converge(BIRDS)
+    server = pair.source.server
+    name = pair.sets()[0]["source"]["name"]
+    with Relay(server.port) as relay, relay.stalled():
+        url = url_of_either(pair.source, relay, server).replace("timeout=2", "timeout=3")
+        report = spillway.run("status", pair.target, "--server", f"{name}={url}", "--json").json()
+    assert report["sets"][0]["source_answers"] is True
+
+
+def test_a_target_that_goes_back_takes_on_a_table_again(spillway, servers, new_database):
+    primary = servers.enter_context(Server())
+    pair = Pair(spillway, new_database(SQLITE), primary.create_database())
+    pair.converge(BIRDS)
+    standby = servers.enter_context(Standby(primary))
+    standby.catch_up()
+    standby.stop_following()
+    process = follow(pair, pair.source, url_of_either(pair.target, primary, standby))
+    pair.source.execute(TREES)
+    pair.await_equal(process)
+    primary.stop(crash=True)
+    standby.promote()
+    pair.target = PostgreSQL(standby, pair.target.name)
+    pair.await_equal(process)

@@ -26,6 +26,18 @@ def test_columns(new_pair, source, target, route, widest):
     pair.replay("UPDATE wide SET c2 = 5; INSERT INTO wide(id) VALUES (3)")
 
 
+def test_a_column_too_many_fails_capture_for_all_to_see(new_pair):
+    pair = new_pair(MYSQL, SQLITE, STAGED)
+    pair.converge(table("wide", 1017 - CD_OVERHEAD))
+    pair.source.execute("ALTER TABLE wide ADD extra smallint", "UPDATE wide SET c1 = 7")
+    pair.sync(status=1).assert_explains("the limit", "--columns")
+    for end in pair.source, pair.target:
+        assert "Capture" in pair.program.run("status", end, status=3).stdout
+    pair.define_on_both("ALTER TABLE wide DROP extra")
+    pair.converge()
+    pair.program.run("status", pair.target)
+
+
 @pytest.mark.parametrize("engine, longest", [(POSTGRESQL, 63), (MYSQL, 64), (SQLITE, 1024)])
 def test_names(new_pair, engine, longest):
     pair = new_pair(SQLITE, engine, STAGED)

@@ -49,6 +49,8 @@ def test_the_tutorial(spillway):
     assert "they differ" in shown and "I|rake|1400\nD|rake|1400\n" in shown
     assert SQLite(spillway.home / "copy.db").column("SELECT cents FROM price ORDER BY id") == [2100, 1400]
     assert SQLite(spillway.home / "shop.db").column("SELECT name FROM sqlite_schema") == ["price"]
+    run_block("mv audit.db old.db; spillway script audit.asnclp; spillway apply audit.db --once", environment)
+    assert SQLite(spillway.home / "audit.db").column("SELECT cents FROM price") == [2100]
 
 
 @pytest.mark.parametrize("page", OUTCOMES)

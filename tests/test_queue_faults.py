@@ -121,17 +121,17 @@ def test_history_stops_at_lost_messages(garden, broker):
 
 
 @queued_sqlite
-@pytest.mark.parametrize("fault, words", [
-    (lambda good: b"hello", "not written by Spillway"),
-    (lambda good: good[:-1] + bytes([good[-1] ^ 1]), "damaged"),
-    (lambda good: good[:4] + b"\x09" + good[5:], "newer Spillway"),
-    (lambda good: good, "copy of another")], ids=["foreign", "damaged", "newer", "replayed"])
-def test_a_bad_message_stops_both_programs_until_it_is_deleted(pair, spillway, broker, fault, words):
+@pytest.mark.parametrize("fault, words, remedy", [
+    (lambda good: b"hello", "not written by Spillway", "nats stream rmm"),
+    (lambda good: good[:-1] + bytes([good[-1] ^ 1]), "damaged", "nats stream rmm"),
+    (lambda good: good[:4] + b"\x09" + good[5:], "newer Spillway", "upgrade Spillway"),
+    (lambda good: good, "copy of another", "nats stream rmm")], ids=["foreign", "damaged", "newer", "replayed"])
+def test_a_bad_message_stops_both_programs_until_it_is_deleted(pair, spillway, broker, fault, words, remedy):
     pair.converge(BIRDS)
     pair.source.execute(BIRD_CHANGES)
     spillway.run("capture", pair.source, "--once")
     number = broker.publish(fault(broker.message(broker.state()["last_seq"])))
-    apply(pair, status=1).assert_explains(f"message {number}", words, "nats stream rmm")
+    apply(pair, status=1).assert_explains(f"message {number}", words, remedy)
     spillway.run("capture", pair.source, "--once", status=1).assert_explains(words)
     broker.delete(number)
     pair.replay("DELETE FROM bird WHERE id = 1")

@@ -411,6 +411,21 @@ def test_a_restore_does_not_take_back_what_the_replica_has_sent(two_way):
     give_up_after_a_gap(two_way)
 
 
+@on((POSTGRESQL, SQLITE, STAGED))
+def test_a_restored_master_does_not_roll_the_replica_back_unasked(two_way):
+    two_way.converge(BIRDS)
+    backup = two_way.source.back_up()
+    two_way.converge("INSERT INTO bird VALUES (4, 'rook', 40)")
+    two_way.source.restore(backup)
+    two_way.assert_stops("gap", "--refresh")
+    assert len(birds(two_way.target)) == 4
+    two_way.command("set alter", "--refresh")
+    two_way.converge()
+    two_way.target.execute("INSERT INTO bird VALUES (5, 'kite', 50)")
+    two_way.replay()
+    assert [row[0] for row in birds(two_way.source)] == [1, 2, 3, 5]
+
+
 @sqlite_replica
 def test_a_table_that_was_made_anew_does_not_empty_the_masters(two_way):
     two_way.converge(BIRDS)

@@ -270,8 +270,8 @@ def test_side_files_are_closed_to_whoever_cannot_read_the_source(pair):
         process.kill()
 
 
-@on((SQLITE, SQLITE, STAGED))
-@pytest.mark.parametrize("width, words", [(2000, "only 1999"), (1999, "--columns")])
+@pytest.mark.parametrize("pair, width, words", [
+    ((SQLITE, SQLITE, DIRECT), 2000, "only 1999"), ((SQLITE, SQLITE, STAGED), 1999, "--columns")], indirect=["pair"])
 def test_a_table_that_is_too_wide_gets_no_triggers(pair, width, words):
     pair.source.execute(f"CREATE TABLE wide(id INTEGER PRIMARY KEY, {', '.join(f'c{n}' for n in range(1, width))})")
     pair.sync(status=1).assert_explains(words)

@@ -311,6 +311,12 @@ static uint64_t hash_name(const struct table *table)
     return text_hash(table->name, text_hash(table->schema, 0));
 }
 
+static void remember(struct set_follower *follower, const struct table *table)
+{
+    uint64_t name = hash_name(table);
+    buffer_add(&follower->known, &name, sizeof name);
+}
+
 static bool is_known(const struct set_follower *follower, const struct table *table)
 {
     uint64_t name = hash_name(table);
@@ -338,6 +344,23 @@ static bool wants(struct follower *base, const struct db *source, const struct t
            !is_known(follower, table);
 }
 
+/* Another server, such as a standby that was behind, may lack members. So it is met as a fresh `sync` would meet it. */
+static void review(struct follower *base, const struct db *control, const struct member *members, size_t count)
+{
+    struct set_follower *follower = (struct set_follower *)base;
+    uint64_t server = text_hash(control->fingerprint, 0);
+    if (follower->sync == NULL || follower->control_server == server) {
+        return;
+    }
+    if (follower->control_server != 0) {
+        buffer_free(&follower->known);
+        for (const struct member *member = members; member < members + count; member++) {
+            remember(follower, &(struct table){.schema = member->source_schema, .name = member->source_name});
+        }
+    }
+    follower->control_server = server;
+}
+
 /* A table that cannot be taken on is no reason to stop the others. */
 static bool take_new_tables(struct set_follower *follower, struct admin *admin, struct set_site *site,
                             struct error *err)
@@ -348,7 +371,6 @@ static bool take_new_tables(struct set_follower *follower, struct admin *admin, 
     }
     for (size_t i = 0; site->set.on_ddl == DDL_FOLLOW && i < tables->count; i++) {
         const struct table *table = &tables->tables[i];
-        uint64_t name = hash_name(table);
         if (!wants(&follower->follower, site->source.data, table)) {
             continue;
         }
@@ -361,7 +383,7 @@ static bool take_new_tables(struct set_follower *follower, struct admin *admin, 
             findings_free(&admin->findings);
             admin->plan.count = 0;
         }
-        buffer_add(&follower->known, &name, sizeof name);
+        remember(follower, table);
     }
     return true;
 }
@@ -392,9 +414,8 @@ static bool define_way_back(const struct apply_options *options, const char *set
 
 void set_follower_init(struct set_follower *follower, const struct sync_request *sync, const struct schema *tables)
 {
-    *follower = (struct set_follower){{follow, wants, define_way_back}, sync, {0}};
+    *follower = (struct set_follower){{follow, wants, review, define_way_back}, .sync = sync};
     for (size_t i = 0; tables != NULL && i < tables->count; i++) {
-        uint64_t name = hash_name(&tables->tables[i]);
-        buffer_add(&follower->known, &name, sizeof name);
+        remember(follower, &tables->tables[i]);
     }
 }

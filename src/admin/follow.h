@@ -12,6 +12,7 @@ struct set_follower {
     struct follower follower;
     const struct sync_request *sync; /* whose patterns new tables must match; or NULL */
     struct buffer known;             /* hashes of the names of the tables that it has seen */
+    uint64_t control_server;         /* a hash of the fingerprint of the one with which it has seen them; or 0 */
 };
 
 /* `sync` and `tables`, those of its source, may be NULL. */

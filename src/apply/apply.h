@@ -10,6 +10,7 @@ enum {
 };
 
 struct apply_options;
+struct member;
 
 /* Redefining a set is the administration's work, which Apply has done through this. */
 struct follower {
@@ -17,6 +18,8 @@ struct follower {
     bool (*follow)(struct follower *follower, const struct apply_options *options, const char *set, struct error *err);
     /* Whether that would take on a table that it has not seen before. */
     bool (*wants)(struct follower *follower, const struct db *source, const struct table *table);
+    /* Is shown the members before `wants` is asked, since the control server may have gone back in time. */
+    void (*review)(struct follower *follower, const struct db *control, const struct member *members, size_t count);
     /* Gives the set's replicas their other direction, where they lack it. */
     bool (*define_way_back)(const struct apply_options *options, const char *set, struct error *err);
 };

@@ -66,7 +66,10 @@ bool state_reset(struct run *run, bool for_a_gap, struct error *err)
                   err);
 }
 
-/* A copy of a database has its identity but not its log. Reloading from it could replace good rows with stale ones. */
+/*
+ * Reloading could replace good rows with stale ones: from a copy of a database, which has its identity but not its log,
+ * or from a master that has gone back in time.
+ */
 bool state_answer_gap(struct run *run, struct error *err)
 {
     if (run->known_source != NULL && !text_equal(run->known_source, run->source->label)) {
@@ -75,6 +78,15 @@ bool state_answer_gap(struct run *run, struct error *err)
         return error_hint(
             err,
             "give the original; or, to reload the target from this one, run `spillway set alter CONTROL %s --refresh`",
+            run->set.name);
+    }
+    if (run_is_two_way(run) && !run->set.is_way_back && run_count_loaded(run) > 0) {
+        err->kind = ERROR_STOP;
+        error_wrap(err, "there is a gap in the changes at the master, which may lack rows that the replica has");
+        return error_hint(
+            err,
+            "save what `spillway verify` lists, then run `spillway set alter CONTROL %s --refresh`, which "
+            "gives those rows up for the master's",
             run->set.name);
     }
     log_warning("set %s: %s, so the set needs a full refresh", run->set.name, err->message);

@@ -53,6 +53,7 @@ bool structure_follow(struct run *run, struct error *err)
     if (run->set.on_ddl == DDL_STOP || run->job->serves != NULL) {
         return require_unchanged(run, err);
     }
+    options->follower->review(options->follower, run->control, run->defined, run->defined_count);
     bool is_stale = has_new_tables(run, &run->source_tables);
     for (const struct member *member = run->defined; member < run->defined + run->defined_count; member++) {
         const char *shape = present_shape(&run->source_tables, member, &run->arena);

@@ -161,6 +161,11 @@ int64_t task_limit_waits(int64_t duration)
     return former;
 }
 
+void task_extend_limit(int64_t duration)
+{
+    deadline += deadline != FOREVER ? duration : 0;
+}
+
 void task_end_limit(int64_t former)
 {
     deadline = former;

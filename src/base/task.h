@@ -37,6 +37,7 @@ void task_begin_grace(void);
 void task_end_grace(void);
 /* Makes this thread's waits fail with ERROR_RETRY after that long, until the result is given to task_end_limit. */
 int64_t task_limit_waits(int64_t duration);
+void task_extend_limit(int64_t duration);
 void task_end_limit(int64_t former);
 
 /* Waits for up to three descriptors (negative ones are ignored), the timeout, or cancellation. */

@@ -108,19 +108,35 @@ bool cd_table_plan_widening(struct db *capture, const struct cd_layout *layout, 
     return true;
 }
 
+static bool check_width(const struct db *capture, const struct table *table, const struct table *source,
+                        struct error *err)
+{
+    if (table->column_count > capture->driver->dialect.most_columns) {
+        error_set(err, ERROR_STOP,
+                  "the CD table of %s would have %zu columns, with its before images and Spillway's own, and the limit "
+                  "at %s is %zu",
+                  source->label, table->column_count, capture->label, capture->driver->dialect.most_columns);
+        return error_hint(err,
+                          "register fewer with `spillway source add SOURCE %s --columns ...`, or take the direct route",
+                          source->label);
+    }
+    return true;
+}
+
 bool cd_table_widen(struct db *capture, const struct registration *registration, const struct registration *wider,
                     const struct table *source, bool *can, struct error *err)
 {
     struct plan plan = {0};
-    *can = cd_table_plan_widening(capture, cd_table_describe(capture, registration, source, &plan.arena),
-                                  cd_table_describe(capture, wider, source, &plan.arena), source, &plan);
+    const struct cd_layout *layout = cd_table_describe(capture, wider, source, &plan.arena);
+    *can = cd_table_plan_widening(capture, cd_table_describe(capture, registration, source, &plan.arena), layout,
+                                  source, &plan);
     plan_sql(&plan, capture,
              "UPDATE %C SET signature = %S, before_images = %S, revision = revision + 1 WHERE generation = %l AND "
              "signature = %S AND upper(before_images) = %S",
              "ibmsnap_register", wider->signature, arena_format(&plan.arena, "%c", wider->before_images),
              registration->generation, registration->signature,
              arena_format(&plan.arena, "%c", registration->before_images));
-    bool ok = !*can || plan_run(&plan, err);
+    bool ok = !*can || (check_width(capture, &layout->table, source, err) && plan_run(&plan, err));
     plan_free(&plan);
     return ok || error_wrap(err, "adding columns to the CD table of %s", source->label);
 }
@@ -143,14 +159,8 @@ bool cd_table_plan(struct db *capture, struct registration *registration, const 
     registration->before_prefix = "X";
     const struct cd_layout *layout = cd_table_describe(capture, registration, source, &plan->arena);
     const struct table *table = &layout->table;
-    if (table->column_count > capture->driver->dialect.most_columns) {
-        error_set(err, ERROR_STOP,
-                  "the CD table of %s would have %zu columns, with its before images and Spillway's own, and the limit "
-                  "at %s is %zu",
-                  source->label, table->column_count, capture->label, capture->driver->dialect.most_columns);
-        return error_hint(err,
-                          "register fewer with `spillway source add SOURCE %s --columns ...`, or take the direct route",
-                          source->label);
+    if (!check_width(capture, table, source, err)) {
+        return false;
     }
     plan_sql(plan, capture, "CREATE TABLE IF NOT EXISTS %T %R", table,
              cd_table_definition(capture, layout, &plan->arena));

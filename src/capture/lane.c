@@ -226,11 +226,12 @@ static bool try_capturing(void *argument, struct error *err)
     capture->change_count += lane.change_count;
     db_close(lane.data);
     arena_free(&lane.arena);
-    if (!ok && err->kind == ERROR_CANCELLED && capture->db != NULL) {
+    bool has_failed = !ok && (err->kind == ERROR_STOP || err->kind == ERROR_CONSTRAINT) && lane.db != NULL;
+    if (has_failed || (!ok && err->kind == ERROR_CANCELLED && capture->db != NULL)) {
         struct error ignored;
         capture->db->driver->rollback(capture->db);
         task_begin_grace();
-        (void)!note_attendance(capture, false, &ignored);
+        (void)!note_attendance(capture, has_failed, &ignored);
         task_end_grace();
     }
     if (!ok && !can_keep_lock(capture, err)) {

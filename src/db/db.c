@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "base/clock.h"
 #include "base/task.h"
@@ -11,6 +12,7 @@ static size_t driver_count;
 
 static struct db *spares[16];
 static pthread_mutex_t spares_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic int64_t last_move; /* when a URL was last found to lead to another server, by the steady clock */
 
 void db_register_drivers(const struct driver *const *list, size_t count)
 {
@@ -24,8 +26,11 @@ static bool looks_like_url(const char *url, const char *scheme)
     const char *rest = url + strlen(scheme);
     bool named_like_a_server = text_starts_with(scheme, "postgres") || text_resembles(scheme, "postgresql") ||
                                text_equal(scheme, "mysql") || text_equal(scheme, "mariadb");
+    bool is_list_of_settings = strstr(url, "dbname=") != NULL || strstr(url, "password=") != NULL ||
+                               text_starts_with(url, "host=") || text_starts_with(url, "service=") ||
+                               strstr(url, " host=") != NULL;
     return strstr(url, "://") != NULL || (rest != url && text_starts_with(rest, ":/")) ||
-           (named_like_a_server && (*rest == ':' || text_starts_with(rest, "//"))) || strstr(url, "dbname=") != NULL;
+           (named_like_a_server && (*rest == ':' || text_starts_with(rest, "//"))) || is_list_of_settings;
 }
 
 bool db_find_driver(const char *url, const struct driver **found, struct error *err)
@@ -106,7 +111,7 @@ bool db_open(const char *url, const char *control_schema, enum db_part part, enu
         return false;
     }
     struct db *opened = take_spare(url, control_schema);
-    if (opened != NULL && driver->is_reusable(opened)) {
+    if (opened != NULL && opened->opened_at > last_move && driver->is_reusable(opened)) {
         opened->part = part;
         *db = opened;
         return true;
@@ -114,6 +119,7 @@ bool db_open(const char *url, const char *control_schema, enum db_part part, enu
     destroy(opened);
     opened = memory_zeroed(driver->connection_size);
     opened->driver = driver;
+    opened->opened_at = clock_steady();
     opened->url = arena_text(&opened->arena, url);
     opened->control_schema = arena_text(&opened->arena, control_schema);
     opened->part = part;
@@ -127,9 +133,22 @@ bool db_open(const char *url, const char *control_schema, enum db_part part, enu
     return true;
 }
 
+bool db_require_same_server(const struct db *db, struct db **other, struct error *err)
+{
+    if (db->driver->is_reusable == NULL || text_equal(db->fingerprint, (*other)->fingerprint)) {
+        return true;
+    }
+    last_move = clock_steady();
+    destroy(*other);
+    *other = NULL;
+    error_set(err, ERROR_RETRY, "%s now leads to another server, or to one that has restarted", db->label);
+    return error_hint(err, "run this again; if it recurs, give an address that leads to one server only");
+}
+
 bool db_open_again(const struct db *db, enum db_part part, struct db **again, struct error *err)
 {
-    return db_open(db->url, db->control_schema, part, DB_EXISTING, again, err);
+    return db_open(db->url, db->control_schema, part, DB_EXISTING, again, err) &&
+           db_require_same_server(db, again, err);
 }
 
 void db_close(struct db *db)

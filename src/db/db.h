@@ -21,6 +21,7 @@ struct db {
     bool ignores_case; /* in the names of tables; the driver may differ from its dialect */
     /* Equal for two open connections exactly when they reach the same database and part. Set by the driver. */
     const char *fingerprint;
+    int64_t opened_at;    /* by the steady clock */
     const char *claimant; /* the id of the set whose Apply claims its writes here; or NULL */
 };
 
@@ -39,6 +40,8 @@ void db_close(struct db *db);
 
 /* Connections that are costly to make are kept for a while after db_close. This closes those. */
 void db_close_spares(void);
+/* For a second connection by db's URL. If that has reached another server, it is closed, and no older one is reused. */
+MUST_CHECK bool db_require_same_server(const struct db *db, struct db **other, struct error *err);
 
 static inline bool db_same(const struct db *a, const struct db *b)
 {

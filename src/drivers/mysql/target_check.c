@@ -130,7 +130,7 @@ static void check_table(struct db *db, const struct mapping *mapping, const stru
     if (traits->trigger != NULL && !fire_triggers) {
         findings_add(findings, FINDING_PROBLEM, "trigger %s on target table %s cannot be kept from firing",
                      traits->trigger, label);
-        findings_fix(findings, "drop it, or let it fire with --fire-triggers");
+        findings_fix(findings, "drop it%s", mapping_firing_remedy(mapping));
     }
     for (size_t i = 0; i < mapping->target->column_count; i++) {
         const struct column *column = &mapping->target->columns[i];

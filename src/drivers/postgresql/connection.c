@@ -66,6 +66,17 @@ static bool fail_to_connect(struct db *db, struct error *err)
     return error_hint(err, "check the host and the port, and that the server is running");
 }
 
+static bool is_read_only(const struct pg *pg)
+{
+    return text_equal(PQparameterStatus(pg->connection, "default_transaction_read_only"), "on");
+}
+
+/* That is how a primary is fenced off for a switch-over. It would go on answering us, with what is no longer true. */
+static bool is_fenced(const struct pg *pg)
+{
+    return pg->was_writable && is_read_only(pg);
+}
+
 static bool prepare_session(struct db *db, struct error *err)
 {
     struct pg *pg = pg_of(db);
@@ -82,6 +93,7 @@ static bool prepare_session(struct db *db, struct error *err)
     if (!db_query_template(db, &db->arena, &result, err, session_sql, db->driver->dialect.client.settings)) {
         return false;
     }
+    pg->was_writable = !is_read_only(pg);
     pg->database_id = (uint32_t)result_integer(&result, 0, 0);
     db->fingerprint = result_text(&result, 0, 1);
     return true;
@@ -103,10 +115,13 @@ static bool connect_as(struct db *db, const char *replication, struct error *err
     if (!task_check(err)) {
         return false;
     }
+    int64_t start = clock_steady();
     pg_of(db)->connection = PQconnectdbParams(keywords, values, 1);
     if (PQstatus(pg_of(db)->connection) != CONNECTION_OK) {
         return fail_to_connect(db, err);
     }
+    /* The time may have gone on other hosts of the URL, which is no fault of the one that has answered. */
+    task_extend_limit(clock_steady() - start);
     return prepare_session(db, err);
 }
 
@@ -129,7 +144,7 @@ bool pg_open_replication(const struct db *like, struct db **db, struct error *er
         return false;
     }
     *db = opened;
-    return true;
+    return db_require_same_server(like, db, err);
 }
 
 void pg_close(struct db *db)
@@ -142,7 +157,7 @@ bool pg_is_reusable(struct db *db)
 {
     const struct pg *pg = pg_of(db);
     struct pollfd input = {.fd = PQsocket(pg->connection), .events = POLLIN};
-    return !pg->personal && !pg->listening && pg->deferred_count == 0 &&
+    return !pg->personal && !pg->listening && !is_fenced(pg) && pg->deferred_count == 0 &&
            PQpipelineStatus(pg->connection) == PQ_PIPELINE_OFF && PQtransactionStatus(pg->connection) == PQTRANS_IDLE &&
            poll(&input, 1, 0) == 0;
 }
@@ -343,6 +358,10 @@ bool pg_execute(struct db *db, const char *sql, struct arena *arena, struct resu
         copy_result(last, arena, result);
     }
     PQclear(last);
+    if (is_fenced(pg_of(db))) {
+        error_set(err, ERROR_RETRY, "%s has become read-only", db->label);
+        return error_hint(err, PG_PRIMARY_HINT);
+    }
     return true;
 }
 

@@ -18,6 +18,7 @@ struct pg {
     PGconn *connection;
     uint32_t database_id;
     int version;
+    bool was_writable; /* when it was opened */
     bool listening;
     bool personal; /* it holds locks, slots or settings that its next user would not expect */
     /* Statements such as BEGIN ride along with the next one, which saves a round trip each. */
