@@ -192,6 +192,9 @@ def test_tls_checks_the_server_and_shows_our_certificate(new_pair, spillway, tmp
     server, server_key = make_certificate(tmp_path, "server", "DNS:localhost")
     client, client_key = make_certificate(tmp_path, "client", "DNS:client")
     settings = f'tls {{ cert_file: "{server}", key_file: "{server_key}", ca_file: "{client}", verify: true }}'
+    # Debian's libnats uses one TLS session from two threads, which is beyond our reach: see docs/queues.md.
+    (tmp_path / "known-races").write_text("race:libcrypto.so\n")
+    spillway.environment["TSAN_OPTIONS"] += f":suppressions={tmp_path / 'known-races'}"
     with Broker(settings) as broker:
         pair = new_pair(SQLITE, SQLITE, "")
         pair.source.execute(BIRDS)
