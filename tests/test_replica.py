@@ -279,19 +279,22 @@ def test_a_replica_that_was_offline_past_all_retention_loses_nothing(two_way):
     assert birds(two_way.source) == [(1, "wren", 100), (2, "heron", 20), (3, "swift", 30), (4, "rook", 40)]
 
 
+def assert_only_a_refresh_drops_the_rook(two_way):
+    assert len(birds(two_way.target)) == 4
+    two_way.command("set alter", "--refresh")
+    two_way.converge()
+    two_way.target.execute("INSERT INTO bird VALUES (5, 'kite', 50)")
+    two_way.replay()
+    assert [row[0] for row in birds(two_way.source)] == [1, 2, 3, 5]
+
+
 @on((POSTGRESQL, SQLITE, STAGED), (SQLITE, POSTGRESQL, STAGED))
 def test_a_gap_in_the_replicas_changes_stops_the_set_until_a_refresh_is_asked_for(two_way):
     two_way.converge(BIRDS, TREES)
     two_way.target.execute("INSERT INTO bird VALUES (4, 'rook', 40)")
     two_way.program.run("capture", two_way.target, "--cold", "--once")
     two_way.assert_stops("gap", "at the replica", "--refresh")
-    assert len(birds(two_way.target)) == 4
-
-    two_way.command("set alter", "--refresh")
-    two_way.converge()
-    two_way.target.execute("INSERT INTO bird VALUES (5, 'kite', 50)")
-    two_way.replay()
-    assert [row[0] for row in birds(two_way.source)] == [1, 2, 3, 5]
+    assert_only_a_refresh_drops_the_rook(two_way)
 
 
 @staged_sqlite
@@ -418,12 +421,7 @@ def test_a_restored_master_does_not_roll_the_replica_back_unasked(two_way):
     two_way.converge("INSERT INTO bird VALUES (4, 'rook', 40)")
     two_way.source.restore(backup)
     two_way.assert_stops("gap", "--refresh")
-    assert len(birds(two_way.target)) == 4
-    two_way.command("set alter", "--refresh")
-    two_way.converge()
-    two_way.target.execute("INSERT INTO bird VALUES (5, 'kite', 50)")
-    two_way.replay()
-    assert [row[0] for row in birds(two_way.source)] == [1, 2, 3, 5]
+    assert_only_a_refresh_drops_the_rook(two_way)
 
 
 @sqlite_replica
