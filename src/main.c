@@ -39,7 +39,7 @@ static const struct driver *const drivers[] = {
 
 int main(int count, char **words)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     words = command_line_hide_secrets(count, words, &arena);
     /* Keeps freed batch memory for the next batch, but returns that of huge values to the system. */
     mallopt(M_MMAP_THRESHOLD, 8 << 20);
@@ -72,6 +72,5 @@ int main(int count, char **words)
     if (queue_driver != NULL) {
         queue_driver->shut_down();
     }
-    arena_free(&arena);
     return status;
 }

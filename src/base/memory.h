@@ -6,6 +6,9 @@
 
 #include "base/error.h"
 
+/* For an initialised local variable: `release` is called with its address on every way out of the block. */
+#define SCOPED(release) __attribute__((cleanup(release)))
+
 void *memory_zeroed(size_t size) __attribute__((returns_nonnull));
 void *memory_resize(void *block, size_t size) __attribute__((returns_nonnull));
 

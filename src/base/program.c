@@ -27,7 +27,7 @@ static bool is_program(const char *path)
 
 bool program_check(const char *name, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     bool has_path = strchr(name, '/') != NULL;
     bool found = has_path && is_program(name);
     for (const char *at = getenv("PATH"); !has_path && !found && at != NULL && *at != '\0'; at += *at == ':') {
@@ -35,7 +35,6 @@ bool program_check(const char *name, struct error *err)
         found = is_program(arena_format(&arena, "%.*s/%s", length, at, name));
         at += length;
     }
-    arena_free(&arena);
     if (!found) {
         error_set(err, ERROR_USAGE, "%s is not a program that can be run", name);
         return error_hint(err, "give the path of an executable file, such as ./notify; no shell is used, so it takes "

@@ -71,7 +71,7 @@ bool capture_attempt_read_registrations(struct capture_attempt *attempt, struct 
 bool capture_attempt_check_requests(struct capture_attempt *attempt, const char *first, const char *more,
                                     struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result row;
     bool ok = db_query(attempt->db, &arena, &row, err,
                        "%RSELECT %R, (SELECT count(*) FROM %C WHERE synchpoint < %P AND route = %S)"
@@ -81,6 +81,5 @@ bool capture_attempt_check_requests(struct capture_attempt *attempt, const char 
     if (ok && (result_integer(&row, 0, 0) != attempt->digest || result_integer(&row, 0, 1) != 0)) {
         ok = error_set(err, ERROR_RESTART, "the registrations changed");
     }
-    arena_free(&arena);
     return ok;
 }

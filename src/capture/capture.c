@@ -56,7 +56,7 @@ static void require_runner(struct supervisor *supervisor, const char *route)
 static bool find_routes(struct supervisor *supervisor, struct error *err)
 {
     const struct capture_options *options = supervisor->options;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result routes;
     bool ok = (supervisor->db != NULL ||
                db_open(options->url, options->schema, DB_CAPTURE, DB_DEFERRED, &supervisor->db, err)) &&
@@ -81,7 +81,6 @@ static bool find_routes(struct supervisor *supervisor, struct error *err)
         db_close(supervisor->db);
         supervisor->db = NULL;
     }
-    arena_free(&arena);
     return ok;
 }
 
@@ -176,12 +175,11 @@ bool capture_mark_present(struct capture_options *options, struct db *data, stru
 
 bool capture_is_running(struct db *capture, const char *route, bool *running, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct capture_settings settings;
     bool ok = capture->driver->locks->is_locked(capture, route_lock_name(route, &arena), running, err) &&
               capture_settings_read(capture, &settings, err);
     *running = ok && *running && !settings.suspended;
-    arena_free(&arena);
     return ok;
 }
 

@@ -163,7 +163,7 @@ static bool follow_all(struct db *capture, const struct registrations *registrat
 
 bool follow_ddl(struct db *source, struct db *capture, const struct schema *tables, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct registrations registrations;
     struct schema present;
     struct db *holder = NULL;
@@ -176,6 +176,5 @@ bool follow_ddl(struct db *source, struct db *capture, const struct schema *tabl
                 follow_all(capture, &registrations, &present, true, &is_behind, err) &&
                 error_set(err, ERROR_RESTART, "the registrations have followed their tables")));
     db_close(holder);
-    arena_free(&arena);
     return ok;
 }

@@ -27,16 +27,14 @@ static const char *restart_condition(struct db *capture, const char *route, stru
 
 bool restart_point_set_attended(struct db *capture, const char *route, bool attended, struct error *err)
 {
-    struct arena arena = {0};
-    bool ok = db_run(capture, err, "UPDATE %C SET attended = %d WHERE attended <> %d AND %R", restart_table(route),
-                     attended, attended, restart_condition(capture, route, &arena));
-    arena_free(&arena);
-    return ok;
+    SCOPED(arena_free) struct arena arena = {0};
+    return db_run(capture, err, "UPDATE %C SET attended = %d WHERE attended <> %d AND %R", restart_table(route),
+                  attended, attended, restart_condition(capture, route, &arena));
 }
 
 bool restart_point_read(struct db *capture, const char *route, struct restart_point *point, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result row;
     bool is_queue = route_is_queue(route);
     *point = (struct restart_point){0};
@@ -57,23 +55,20 @@ bool restart_point_read(struct db *capture, const char *route, struct restart_po
         point->intent = result_integer(&row, 0, 5);
         point->complete_until = text_parse_time(result_text(&row, 0, 6));
     }
-    arena_free(&arena);
     return ok;
 }
 
 bool source_log_watch(struct db *data, const char *log, const struct source_table *source_tables, size_t count,
                       struct error *err)
 {
-    struct plan plan = {0};
+    SCOPED(plan_free) struct plan plan = {0};
     struct source_table *existing = ARENA_NEW(&plan.arena, struct source_table, count);
     size_t existing_count = 0;
     for (size_t i = 0; i < count; i++) {
         existing[existing_count] = source_tables[i];
         existing_count += !source_tables[i].table->is_dropped;
     }
-    bool ok = data->driver->source->plan_watch(data, log, existing, existing_count, &plan, err) && plan_run(&plan, err);
-    plan_free(&plan);
-    return ok;
+    return data->driver->source->plan_watch(data, log, existing, existing_count, &plan, err) && plan_run(&plan, err);
 }
 
 bool source_log_guard_writes(struct db *data, struct error *err)
@@ -100,10 +95,8 @@ const char *capture_trace_sql(const struct db *capture, const char *operation, c
 
 bool capture_trace(struct db *capture, const char *operation, const char *description, struct error *err)
 {
-    struct arena arena = {0};
-    bool ok = db_run(capture, err, "%R", capture_trace_sql(capture, operation, description, &arena));
-    arena_free(&arena);
-    return ok;
+    SCOPED(arena_free) struct arena arena = {0};
+    return db_run(capture, err, "%R", capture_trace_sql(capture, operation, description, &arena));
 }
 
 /* The remaining CD rows belong to no segment, so nothing reads them, and the next pruning removes them. */
@@ -126,18 +119,16 @@ static bool store_staging_start(struct db *capture, const struct restart_point *
 static bool store_queue_start(struct db *capture, const char *route, const struct restart_point *point,
                               const char *cause, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     const struct sequence *sequence = &point->position.sequence;
     const char *row_condition = queue_condition(capture, route, &arena);
-    bool ok = db_run(capture, err,
-                     "%R; UPDATE %C SET commitseq = %P, token = %S, history = %S, moved_from = NULL, synchpoint = %P,"
-                     " synchtime = %W, last_message = 0 * last_message WHERE %R;"
-                     "UPDATE %C SET old_synchpoint = %P, gap_cause = %S WHERE %R",
-                     queue_row_insert(capture, route, &arena), "spillway_queue", sequence, point->position.token,
-                     point->history, sequence, clock_utc(), row_condition, "spillway_queue_table", sequence, cause,
-                     row_condition);
-    arena_free(&arena);
-    return ok;
+    return db_run(capture, err,
+                  "%R; UPDATE %C SET commitseq = %P, token = %S, history = %S, moved_from = NULL, synchpoint = %P,"
+                  " synchtime = %W, last_message = 0 * last_message WHERE %R;"
+                  "UPDATE %C SET old_synchpoint = %P, gap_cause = %S WHERE %R",
+                  queue_row_insert(capture, route, &arena), "spillway_queue", sequence, point->position.token,
+                  point->history, sequence, clock_utc(), row_condition, "spillway_queue_table", sequence, cause,
+                  row_condition);
 }
 
 static bool store_start(struct db *capture, const char *route, const struct restart_point *point, bool first,
@@ -162,7 +153,7 @@ void capture_warn_of_cold_start(const char *route, const struct error *reason)
 
 bool capture_fail_cold_start(struct db *capture, const char *route, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result global = {0};
     if (route_is_queue(route) ||
         db_query(capture, &arena, &global, err,
@@ -171,7 +162,6 @@ bool capture_fail_cold_start(struct db *capture, const char *route, struct error
         error_set(err, ERROR_GAP, "%s",
                   global.row_count > 0 ? result_text(&global, 0, 0) : "Capture has made a cold start");
     }
-    arena_free(&arena);
     return false;
 }
 
@@ -197,7 +187,7 @@ bool capture_start_log(struct db *data, const char *route, const char *cold_caus
                        struct error *err)
 {
     bool cold = cold_cause != NULL;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct db *capture = NULL;
     bool taken = false;
     bool ok = db_open_again(data, DB_CAPTURE, &capture, err) &&
@@ -229,7 +219,6 @@ bool capture_start_log(struct db *data, const char *route, const char *cold_caus
                          cold ? arena_format(&arena, "Capture has made a cold start (%s)", cold_cause) : NULL, err);
     }
     db_close(capture);
-    arena_free(&arena);
     return ok;
 }
 

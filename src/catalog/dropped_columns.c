@@ -88,7 +88,7 @@ static int64_t digest_of(const struct registration *registration)
 static bool count_members(struct db *capture, const struct registration *registration, int64_t *all, int64_t *behind,
                           struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result row;
     bool ok =
         db_query(capture, &arena, &row, err,
@@ -99,7 +99,6 @@ static bool count_members(struct db *capture, const struct registration *registr
                  history_members_condition(capture, &arena));
     *all = ok ? result_integer(&row, 0, 0) : 0;
     *behind = ok ? *all - result_integer(&row, 0, 1) : 0;
-    arena_free(&arena);
     return ok;
 }
 
@@ -148,7 +147,7 @@ bool dropped_columns_store_mark(struct db *capture, const struct registration *r
 bool dropped_columns_retire(struct db *capture, const struct registration *registration, bool *has_changed,
                             struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     const char *unchanged = sql_format(capture, &arena, "%R AND dropped_columns = %S",
                                        source_condition(capture, registration->schema, registration->name, &arena),
                                        registration->dropped_columns);
@@ -160,6 +159,5 @@ bool dropped_columns_retire(struct db *capture, const struct registration *regis
                db_run(capture, err, "UPDATE %C SET dropped_columns = NULL WHERE %R", "ibmsnap_register", unchanged)) &&
               db_number(capture, &is_unchanged, err, "SELECT 1 FROM %C WHERE %R", "ibmsnap_register", unchanged);
     *has_changed |= ok && !is_unchanged;
-    arena_free(&arena);
     return ok;
 }

@@ -10,12 +10,11 @@ void record_reject(struct record *record, const char *column, const char *expect
     if (record->fault->message != NULL) {
         return;
     }
-    struct buffer shown = {0};
+    SCOPED(buffer_free) struct buffer shown = {0};
     value_describe(result_value(record->rows, record->row, record->next - 1), &shown);
     *record->fault = (struct fault){arena_format(record->arena, "column %s is %s in the row of %s", column,
                                                  buffer_text(&shown), record->description),
                                     arena_format(record->arena, "update that row: %s must be %s", column, expected)};
-    buffer_free(&shown);
 }
 
 const struct value *record_value(struct record *record)

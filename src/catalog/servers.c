@@ -213,7 +213,7 @@ bool servers_take_route(struct servers *servers, const char *given, const char *
 bool servers_open_queue(const struct servers *servers, const char *route, const char *stream, struct queue **queue,
                         struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct queue_address address;
     bool ok = queue_parse_url(route, &arena, &address, err);
     const struct server_entry *entry = servers->entries;
@@ -221,7 +221,6 @@ bool servers_open_queue(const struct servers *servers, const char *route, const 
     for (; ok && left > 0 && !text_equal(entry->broker, address.broker); left--) {
         entry++;
     }
-    arena_free(&arena);
     return ok && queue_open(left > 0 ? entry->url : route, stream, queue, err);
 }
 
@@ -285,7 +284,7 @@ static bool identify(struct db *db, const char **identity, struct error *err)
 bool server_open(const struct servers *servers, struct db *control, const char *name, const char *schema,
                  struct db **db, const char **identity, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result row;
     bool ok =
         db_query(control, &arena, &row, err, "SELECT server_id, url FROM %C WHERE name = %S", "spillway_server", name);
@@ -305,6 +304,5 @@ bool server_open(const struct servers *servers, struct db *control, const char *
             err, "give the right one with --server %s=URL, or drop the set; `spillway set list %s` shows the sets",
             name, shell_word(control->label).text);
     }
-    arena_free(&arena);
     return ok;
 }

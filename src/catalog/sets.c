@@ -261,7 +261,7 @@ struct hint_arguments set_arguments(const struct db *control, const struct set *
 
 void hint_fill_in(struct error *err, const struct hint_names *names)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     if (names->set != NULL) {
         error_fill_hint(err, "CONTROL SET", names->set);
     }
@@ -275,5 +275,4 @@ void hint_fill_in(struct error *err, const struct hint_names *names)
     if (ends != names->source) {
         error_fill_hint(err, "SOURCE TARGET", ends);
     }
-    arena_free(&arena);
 }

@@ -122,7 +122,7 @@ bool capture_settings_read(struct db *capture, struct capture_settings *settings
         {"suspended", &settings->suspended, 1, 0},
         {"prune_now", &settings->prune_now, 1, 0},
     };
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct sql select = {.db = capture};
     struct result row;
     for (size_t i = 0; i < COUNT_OF(fields); i++) {
@@ -142,7 +142,6 @@ bool capture_settings_read(struct db *capture, struct capture_settings *settings
                 (result_integer(&row, 0, i) < most ? result_integer(&row, 0, i) : most) * fields[i].unit;
         }
     }
-    arena_free(&arena);
     return ok;
 }
 

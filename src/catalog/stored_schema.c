@@ -176,11 +176,9 @@ bool stored_schema_is_dropped(const struct schema *tables, const char *text, con
     if (schema_find(tables, schema, name) != NULL) {
         return false;
     }
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     const struct table *former = stored_schema_decode(text, schema, name, &arena);
-    bool is_dropped = former != NULL && former->id != 0 && schema_find_renamed(tables, former) == NULL;
-    arena_free(&arena);
-    return is_dropped;
+    return former != NULL && former->id != 0 && schema_find_renamed(tables, former) == NULL;
 }
 
 bool stored_schema_can_read(const struct column *column)
@@ -220,7 +218,7 @@ bool stored_schema_add_dropped(const struct db *source, struct schema *tables, c
 bool stored_schema_require_same(struct db *source, const struct source_table *source_tables, size_t count,
                                 struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct schema tables;
     bool ok = db_describe_source(source, false, &arena, &tables, err);
     for (size_t i = 0; ok && i < count; i++) {
@@ -229,6 +227,5 @@ bool stored_schema_require_same(struct db *source, const struct source_table *so
         ok = (table != NULL && text_equal(stored_schema_encode(table, &arena), stored_schema_encode(known, &arena))) ||
              error_set(err, ERROR_RESTART, "table %s was altered", known->label);
     }
-    arena_free(&arena);
     return ok;
 }

@@ -281,14 +281,13 @@ bool catalog_drops_identity(const struct db *db, const char *statement, struct a
 
 bool catalog_drop_additions(struct db *db, const char *statement, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     bool ok = true;
     for (const struct control_addition *added = added_in_format_2; ok && added->table != NULL; added++) {
         const char *last = last_table_of(declared_table(added->table)->group);
         ok = added->column != NULL || !text_equal(statement, drop_sql(db, last, &arena)) ||
              db_run(db, err, "%R", drop_sql(db, added->table, &arena));
     }
-    arena_free(&arena);
     return ok;
 }
 

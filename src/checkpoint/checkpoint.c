@@ -65,20 +65,17 @@ static const char *generations_of(const struct checkpoint *checkpoint, struct ar
 void checkpoint_add_event(struct sql *updates, const struct set *set, const struct member *member,
                           const struct table_event *event)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     sql_add(updates, "UPDATE %C SET %R WHERE set_id = %S AND %R;", "spillway_member",
             row_updates_of_event(updates->db, event, &arena), set->id, member_condition(updates->db, member, &arena));
-    arena_free(&arena);
 }
 
 bool checkpoint_store_event(struct db *db, const struct set *set, const struct member *member,
                             const struct table_event *event, struct error *err)
 {
-    struct sql update = {.db = db};
+    SCOPED(sql_free) struct sql update = {.db = db};
     checkpoint_add_event(&update, set, member, event);
-    bool ok = db_run(db, err, "%R", sql_text(&update));
-    sql_free(&update);
-    return ok;
+    return db_run(db, err, "%R", sql_text(&update));
 }
 
 void checkpoint_note(struct checkpoint *checkpoint, size_t member, const struct table_event *event)
@@ -95,13 +92,11 @@ bool checkpoint_record(struct checkpoint *checkpoint, size_t member, const struc
     if (event->kind != EVENT_RELOAD && event->kind != EVENT_GAP && event->kind != EVENT_RANGE_RELOAD) {
         return checkpoint_store_event(checkpoint->db, checkpoint->set, &checkpoint->members[member], event, err);
     }
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     checkpoint->tables[member].poll_token = NULL;
-    bool ok = UPDATE_TABLE(checkpoint, member, err, "%R, generation = %l, loader = %l",
-                           row_updates_of_event(checkpoint->db, event, &arena), checkpoint->members[member].generation,
-                           checkpoint->fencing_token);
-    arena_free(&arena);
-    return ok;
+    return UPDATE_TABLE(checkpoint, member, err, "%R, generation = %l, loader = %l",
+                        row_updates_of_event(checkpoint->db, event, &arena), checkpoint->members[member].generation,
+                        checkpoint->fencing_token);
 }
 
 /* EVENT_ADVANCED for all the tables that meet a condition, in one statement. */
@@ -117,7 +112,7 @@ static const char *advance_sql(const struct checkpoint *checkpoint, struct seque
 /* An aggregate is left out, since it goes by the set's position. */
 bool checkpoint_advance_tables(struct checkpoint *checkpoint, struct sequence point, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct sql condition = {.db = checkpoint->db};
     sql_add(&condition, "generation IN (-1");
     for (size_t i = 0; i < checkpoint->count; i++) {
@@ -127,9 +122,7 @@ bool checkpoint_advance_tables(struct checkpoint *checkpoint, struct sequence po
         }
     }
     sql_add(&condition, ")");
-    bool ok = db_run(checkpoint->db, err, "%R", advance_sql(checkpoint, point, sql_finish(&condition, &arena), &arena));
-    arena_free(&arena);
-    return ok;
+    return db_run(checkpoint->db, err, "%R", advance_sql(checkpoint, point, sql_finish(&condition, &arena), &arena));
 }
 
 static const char *position_sql(struct checkpoint *checkpoint, const struct position *position, const bool *has_rows,
@@ -174,12 +167,11 @@ bool checkpoint_commit(struct checkpoint *checkpoint, const struct position *pos
                        struct error *err)
 {
     struct db *db = checkpoint->db;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     const char *updates = sql_format(db, &arena, "%R%R", position_sql(checkpoint, position, has_rows, &arena),
                                      advance_paused_loads(checkpoint, position->sequence, &arena));
     bool ok = (!checkpoint_is_background(checkpoint) || fencing_check_writer(checkpoint, db, NULL, err)) &&
               db->driver->sql->commit(db, updates, err);
-    arena_free(&arena);
     if (ok) {
         checkpoint->position = *position;
         checkpoint->stored_source_url = checkpoint->source_label;
@@ -189,12 +181,10 @@ bool checkpoint_commit(struct checkpoint *checkpoint, const struct position *pos
 
 bool checkpoint_store_position(struct checkpoint *checkpoint, const struct position *position, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     checkpoint->position = *position;
     checkpoint->stored_source_url = checkpoint->source_label;
-    bool ok = db_run(checkpoint->db, err, "%R", position_sql(checkpoint, position, NULL, &arena));
-    arena_free(&arena);
-    return ok;
+    return db_run(checkpoint->db, err, "%R", position_sql(checkpoint, position, NULL, &arena));
 }
 
 bool checkpoint_read_intent(struct db *db, const struct set *set, int64_t *intent, struct error *err)
@@ -217,7 +207,7 @@ bool checkpoint_store_intent(struct checkpoint *checkpoint, int64_t intent, stru
 bool checkpoint_reset(struct checkpoint *checkpoint, const char *gap_cause, struct error *err)
 {
     struct db *db = checkpoint->db;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     enum table_event_kind loss = gap_cause != NULL ? EVENT_GAP : EVENT_RELOAD;
     checkpoint->position.token[0] = '\0';
     checkpoint->ahead = (struct sequence){0};
@@ -226,20 +216,18 @@ bool checkpoint_reset(struct checkpoint *checkpoint, const char *gap_cause, stru
         checkpoint_note(checkpoint, i,
                         &(struct table_event){is_synced ? loss : EVENT_LOAD_ABANDONED, .cause = gap_cause});
     }
-    bool ok = db_end(db,
-                     db_begin(db, DB_WRITE, err) &&
-                         UPDATE_SET(db, checkpoint->set, err, "token = NULL, ahead = NULL, generation = %l",
-                                    checkpoint->set->generation) &&
-                         db_run(db, err,
-                                "UPDATE %C SET gap = %d, load_cause = %R, cut = NULL, loader = %l WHERE set_id = %S "
-                                "AND cut IS NOT NULL",
-                                "spillway_member", gap_cause != NULL, row_updates_load_cause(db, gap_cause, &arena),
-                                checkpoint->fencing_token, checkpoint->set->id) &&
-                         db_run(db, err, "UPDATE %C SET " FORGET_RANGES " WHERE set_id = %S AND load_start IS NOT NULL",
-                                "spillway_member", checkpoint->set->id),
-                     err);
-    arena_free(&arena);
-    return ok;
+    return db_end(db,
+                  db_begin(db, DB_WRITE, err) &&
+                      UPDATE_SET(db, checkpoint->set, err, "token = NULL, ahead = NULL, generation = %l",
+                                 checkpoint->set->generation) &&
+                      db_run(db, err,
+                             "UPDATE %C SET gap = %d, load_cause = %R, cut = NULL, loader = %l WHERE set_id = %S "
+                             "AND cut IS NOT NULL",
+                             "spillway_member", gap_cause != NULL, row_updates_load_cause(db, gap_cause, &arena),
+                             checkpoint->fencing_token, checkpoint->set->id) &&
+                      db_run(db, err, "UPDATE %C SET " FORGET_RANGES " WHERE set_id = %S AND load_start IS NOT NULL",
+                             "spillway_member", checkpoint->set->id),
+                  err);
 }
 
 bool checkpoint_store_source(struct checkpoint *checkpoint, const char *source_id, bool keeps_watermark,
@@ -272,10 +260,8 @@ static bool rewind_to(struct checkpoint *checkpoint, struct sequence point, stru
         }
     }
     checkpoint->position.sequence = point;
-    struct arena arena = {0};
-    bool ok = db_run(checkpoint->db, err, "%R", advance_sql(checkpoint, former, "behind = 0", &arena));
-    arena_free(&arena);
-    return ok;
+    SCOPED(arena_free) struct arena arena = {0};
+    return db_run(checkpoint->db, err, "%R", advance_sql(checkpoint, former, "behind = 0", &arena));
 }
 
 bool checkpoint_adopt(struct checkpoint *checkpoint, size_t member, const struct table_event *event, struct error *err)

@@ -30,26 +30,25 @@ bool fencing_check_writer(const struct checkpoint *checkpoint, struct db *db, co
 bool fencing_store_load(const struct checkpoint *checkpoint, struct db *db, size_t member,
                         const struct table_event *event, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     bool is_in_ranges = event != NULL && event->kind != EVENT_LOADED && event->kind != EVENT_ADOPTED;
     const char *assignments = event != NULL ? row_updates_of_event(db, event, &arena) : "cut = NULL";
     const char *which = sql_format(db, &arena, "set_id = %S AND %R%R", checkpoint->set->id,
                                    member_condition(db, &checkpoint->members[member], &arena),
                                    is_in_ranges ? " AND load_start IS NOT NULL" : "");
     int64_t token = 0;
-    bool ok = db_number(db, &token, err, "UPDATE %C SET %R WHERE %R; SELECT loader FROM %C WHERE %R", "spillway_member",
-                        assignments, which, "spillway_member", which);
-    arena_free(&arena);
-    return ok && (token == checkpoint->fencing_token ||
-                  error_set(err, ERROR_RESTART, "another process has taken over the load"));
+    return db_number(db, &token, err, "UPDATE %C SET %R WHERE %R; SELECT loader FROM %C WHERE %R", "spillway_member",
+                     assignments, which, "spillway_member", which) &&
+           (token == checkpoint->fencing_token ||
+            error_set(err, ERROR_RESTART, "another process has taken over the load"));
 }
 
 bool fencing_store_loads(const struct checkpoint *checkpoint, struct db *db, const size_t *members,
                          const struct table_event *events, size_t count, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct script script = {.db = db};
-    struct sql any = {.db = db};
+    SCOPED(sql_free) struct sql any = {.db = db};
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
         const char *which = member_condition(db, &checkpoint->members[members[i]], &arena);
@@ -59,12 +58,10 @@ bool fencing_store_loads(const struct checkpoint *checkpoint, struct db *db, con
                         checkpoint->set->id, which);
     }
     int64_t ours = 0;
-    ok = script_end(&script, ok, err) &&
-         db_number(db, &ours, err, "SELECT count(*) FROM %C WHERE set_id = %S AND loader = %l AND (%R)",
-                   "spillway_member", checkpoint->set->id, checkpoint->fencing_token, sql_text(&any));
-    sql_free(&any);
-    arena_free(&arena);
-    return ok && (ours == (int64_t)count || error_set(err, ERROR_RESTART, "another process has taken over the load"));
+    return script_end(&script, ok, err) &&
+           db_number(db, &ours, err, "SELECT count(*) FROM %C WHERE set_id = %S AND loader = %l AND (%R)",
+                     "spillway_member", checkpoint->set->id, checkpoint->fencing_token, sql_text(&any)) &&
+           (ours == (int64_t)count || error_set(err, ERROR_RESTART, "another process has taken over the load"));
 }
 
 bool fencing_pause_load(const struct checkpoint *checkpoint, size_t member, const char *progress, struct sequence until,

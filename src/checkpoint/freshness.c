@@ -64,7 +64,7 @@ int64_t freshness_heartbeat_lag(int64_t heartbeat, int64_t delay, int64_t interv
 bool freshness_write(struct db *target, const char *set_id, const struct freshness *freshness, struct error *err)
 {
     const struct upstream *upstream = freshness->upstream;
-    struct sql sql = {.db = target};
+    SCOPED(sql_free) struct sql sql = {.db = target};
     sql_add(&sql, "UPDATE %C SET apply_state = %S, reported_at = %W, report_interval = %l", "spillway_position",
             states[freshness->state].name, clock_utc(), freshness->interval);
     if (freshness->heartbeat != 0) {
@@ -74,9 +74,7 @@ bool freshness_write(struct db *target, const char *set_id, const struct freshne
                 freshness->heartbeat, freshness->delay, upstream->sets,
                 upstream->problem[0] != '\0' ? upstream->problem : NULL, upstream->is_stall);
     }
-    bool ok = db_run(target, err, "%R WHERE set_id = %S", sql_text(&sql), set_id);
-    sql_free(&sql);
-    return ok;
+    return db_run(target, err, "%R WHERE set_id = %S", sql_text(&sql), set_id);
 }
 
 static struct upstream_set set_of_row(const struct result *rows, size_t row)
@@ -204,14 +202,13 @@ static bool merge_problem(struct upstream *upstream, const struct upstream_sets 
         return false;
     }
     if (upstream->problem[0] == '\0' || (upstream->is_stall && !is_stall)) {
-        struct arena arena = {0};
+        SCOPED(arena_free) struct arena arena = {0};
         const char *problem = own == NULL ? set->problem
                                           : arena_format(&arena, "set %s, which writes table %s of %s, %s",
                                                          result_text(tables, table, TABLE_SET_NAME),
                                                          result_text(tables, table, TABLE_NAME), set->label, own);
         (void)snprintf(upstream->problem, sizeof upstream->problem, "%s", problem);
         upstream->is_stall = is_stall;
-        arena_free(&arena);
     }
     return true;
 }

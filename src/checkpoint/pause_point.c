@@ -7,14 +7,13 @@ const char *pause_point_lock_name(const char *set_id, struct arena *arena)
 
 bool pause_point_read(struct db *target, const char *set_id, struct pause_point *pause, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result row;
     bool ok = db_query(target, &arena, &row, err, "SELECT hold, hold_point, commitseq FROM %C WHERE set_id = %S",
                        "spillway_position", set_id);
     *pause = ok && row.row_count > 0 ? (struct pause_point){(enum pause_state)result_integer(&row, 0, 0),
                                                             result_sequence(&row, 0, 1), result_sequence(&row, 0, 2)}
                                      : (struct pause_point){PAUSE_NONE};
-    arena_free(&arena);
     return ok;
 }
 

@@ -4,7 +4,7 @@
 
 bool row_updates_run(const struct checkpoint *checkpoint, size_t member, struct error *err, const char *format, ...)
 {
-    struct sql sql = {.db = checkpoint->db};
+    SCOPED(sql_free) struct sql sql = {.db = checkpoint->db};
     va_list arguments;
     va_start(arguments, format);
     sql_add(&sql, "UPDATE %C SET ", "spillway_member");
@@ -12,10 +12,8 @@ bool row_updates_run(const struct checkpoint *checkpoint, size_t member, struct 
     sql_add(&sql, " WHERE set_id = %S AND target_owner = %S AND target_table = %S", checkpoint->set->id,
             checkpoint->members[member].target_schema, checkpoint->members[member].target_name);
     va_end(arguments);
-    bool ok = checkpoint->script != NULL ? script_add(checkpoint->script, err, "%R", sql_text(&sql))
-                                         : db_run(checkpoint->db, err, "%R", sql_text(&sql));
-    sql_free(&sql);
-    return ok;
+    return checkpoint->script != NULL ? script_add(checkpoint->script, err, "%R", sql_text(&sql))
+                                      : db_run(checkpoint->db, err, "%R", sql_text(&sql));
 }
 
 const char *row_updates_load_cause(const struct db *db, const char *cause, struct arena *arena)

@@ -60,11 +60,10 @@ bool target_stamps_read(struct db *target, const struct set *set, const struct m
 void target_stamp_add_update(struct sql *updates, const struct set *set, const struct member *member,
                              const struct table *table, const struct table_version *version)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     sql_add(updates, "UPDATE %C SET target_stamp = %S, mismatched = NULL WHERE set_id = %S AND %R;", "spillway_member",
             version != NULL ? encode(member, table, version, &arena) : NULL, set->id,
             member_condition(updates->db, member, &arena));
-    arena_free(&arena);
 }
 
 bool target_stamp_note_mismatch(struct db *target, const struct set *set, const struct member *member,

@@ -106,7 +106,7 @@ static bool use_control_table(const struct watermark_scope *scope, const struct 
 static bool check_and_raise(const struct watermark_scope *scope, bool raises, struct error *err)
 {
     const struct source_driver *source = scope->source->driver->source;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct stored_watermark stored;
     const char *raised = NULL;
     /* A reload cannot lose rows here: a feed has no rows to load, and one database is restored as a whole. */
@@ -120,10 +120,8 @@ static bool check_and_raise(const struct watermark_scope *scope, bool raises, st
                                           scope->set->source_is_rewound, &arena, &raised, err)
                  : use_control_table(scope, &stored, &arena, raises ? &raised : NULL, err);
     }
-    ok = ok && (!raises || db_run(scope->target, err, "UPDATE %C SET watermark = %S WHERE set_id = %S",
-                                  "spillway_position", raised, scope->set->id));
-    arena_free(&arena);
-    return ok;
+    return ok && (!raises || db_run(scope->target, err, "UPDATE %C SET watermark = %S WHERE set_id = %S",
+                                    "spillway_position", raised, scope->set->id));
 }
 
 bool watermark_check(const struct watermark_scope *scope, struct error *err)
@@ -135,7 +133,7 @@ bool watermark_check_tables(const struct watermark_scope *scope, const struct sc
                             const struct member *members, size_t count, struct error *err)
 {
     const struct source_driver *source = scope->source->driver->source;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct source_table *replaced = NULL;
     size_t replaced_count = 0;
     size_t kept_count = 0;
@@ -159,7 +157,6 @@ bool watermark_check_tables(const struct watermark_scope *scope, const struct sc
               (read_stored(scope, &arena, &stored, err) &&
                (stored.watermark[0] == '\0' || source->catalog_shows_restore(scope->source, replaced, replaced_count,
                                                                              scope->set->id, &restored, err)));
-    arena_free(&arena);
     return ok && (!restored ||
                   error_set(err, ERROR_REWOUND, "the tables of %s were restored from a dump", scope->source->label));
 }

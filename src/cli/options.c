@@ -109,7 +109,7 @@ static bool check_complete(const struct command *command, struct invocation *inv
             return point_to_help(command, err);
         }
     }
-    struct buffer names = {0};
+    SCOPED(buffer_free) struct buffer names = {0};
     bool satisfied = command->needs_one_of == NULL;
     for (size_t i = 0; i < OPTION_COUNT; i++) {
         if (is_listed(command->needs_one_of, i)) {
@@ -120,7 +120,6 @@ static bool check_complete(const struct command *command, struct invocation *inv
     if (!satisfied) {
         error_set(err, ERROR_USAGE, "`spillway %s` needs %s", command->name, buffer_text(&names));
     }
-    buffer_free(&names);
     return satisfied || point_to_help(command, err);
 }
 

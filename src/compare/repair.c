@@ -38,13 +38,12 @@ static bool spool_row(struct repair *repair, struct record_header header, const 
                       struct error *err)
 {
     enum side side = header.operation >= REPAIR_UPDATE ? SIDE_SOURCE : SIDE_TARGET;
-    struct buffer encoded = {0};
+    SCOPED(buffer_free) struct buffer encoded = {0};
     bool ok = true;
     row_encode(difference->rows[side], compared_table_width(repair->compared_tables[header.table]), &encoded);
     for (int64_t left = difference->is_keyed ? 1 : difference->counts[side]; ok && left > 0; left--) {
         ok = spool_add(&repair->spools[side], &header, sizeof header, encoded.bytes, encoded.length, err);
     }
-    buffer_free(&encoded);
     return ok;
 }
 

@@ -54,15 +54,13 @@ static void hasher_free(struct hasher *hasher)
 bool row_hash_values_agree(const struct compare_context *context, const struct compared_table *compared, size_t column,
                            const struct value *const rows[SIDE_COUNT])
 {
-    struct hasher hasher = {.context = context, .compared = compared, .side = SIDE_SOURCE};
+    SCOPED(hasher_free) struct hasher hasher = {.context = context, .compared = compared, .side = SIDE_SOURCE};
     add_canonical_value(&hasher, column, rows[SIDE_SOURCE]);
     size_t length = hasher.canonical.length;
     hasher.side = SIDE_TARGET;
     add_canonical_value(&hasher, column, rows[SIDE_TARGET]);
     const char *both = buffer_text(&hasher.canonical);
-    bool agree = hasher.canonical.length == 2 * length && memcmp(both, both + length, length) == 0;
-    hasher_free(&hasher);
-    return agree;
+    return hasher.canonical.length == 2 * length && memcmp(both, both + length, length) == 0;
 }
 
 static bool hash_row(struct hasher *hasher, const struct value *row, int64_t replaced, struct error *err)
@@ -174,7 +172,8 @@ static bool read_target(const struct snapshot_pair *snapshots, struct hasher *ha
 bool row_hash_read(const struct snapshot_pair *snapshots, enum side side, const struct compared_table *compared,
                    struct row_hash_visitor *visitor, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
+    SCOPED(hasher_free)
     struct hasher hasher = {{.take = side == SIDE_SOURCE ? take_source_row : take_target_row},
                             snapshots->context,
                             compared,
@@ -186,8 +185,6 @@ bool row_hash_read(const struct snapshot_pair *snapshots, enum side side, const 
     }
     bool ok = side == SIDE_SOURCE ? read_source(snapshots, &hasher, &arena, err)
                                   : read_target(snapshots, &hasher, &arena, err);
-    hasher_free(&hasher);
-    arena_free(&arena);
     return ok || error_wrap(err, "reading %s table %s", side == SIDE_SOURCE ? "source" : "target",
                             (side == SIDE_SOURCE ? compared->projection.source : compared->mapping.target)->label);
 }

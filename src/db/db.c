@@ -53,7 +53,7 @@ bool db_find_driver(const char *url, const struct driver **found, struct error *
         *found = for_paths;
         return true;
     }
-    struct buffer forms = {0};
+    SCOPED(buffer_free) struct buffer forms = {0};
     for (size_t i = 0; i < driver_count; i++) {
         buffer_add_format(&forms, "%s%s", i > 0 ? " or " : "", drivers[i]->url_form);
     }
@@ -61,7 +61,6 @@ bool db_find_driver(const char *url, const struct driver **found, struct error *
     error_set(err, ERROR_USAGE, "\"%s%s\" is not a database URL that this program knows", scheme,
               url[0] != '\0' ? "..." : "");
     error_hint(err, "write %s", buffer_text(&forms));
-    buffer_free(&forms);
     return false;
 }
 
@@ -235,11 +234,9 @@ struct sequence result_sequence(const struct result *result, size_t row, size_t 
 static bool execute(struct db *db, struct arena *arena, struct result *result, struct error *err, const char *format,
                     va_list arguments)
 {
-    struct sql sql = {.db = db};
+    SCOPED(sql_free) struct sql sql = {.db = db};
     sql_add_arguments(&sql, format, arguments);
-    bool ok = db->driver->sql->execute(db, sql_text(&sql), arena, result, err);
-    sql_free(&sql);
-    return ok;
+    return db->driver->sql->execute(db, sql_text(&sql), arena, result, err);
 }
 
 bool db_query_template(struct db *db, struct arena *arena, struct result *result, struct error *err, const char *format,
@@ -254,14 +251,13 @@ bool db_query_template(struct db *db, struct arena *arena, struct result *result
 
 bool db_number_template(struct db *db, int64_t *number, struct error *err, const char *format, ...)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result result = {0};
     va_list arguments;
     va_start(arguments, format);
     bool ok = execute(db, &arena, &result, err, format, arguments);
     va_end(arguments);
     *number = ok && result.row_count > 0 ? result_integer(&result, 0, 0) : 0;
-    arena_free(&arena);
     return ok;
 }
 
@@ -335,7 +331,7 @@ bool db_require_primary(struct db *db, bool once, struct error *err)
 
 bool db_check_source_tables(struct db *db, const struct source_table *source_tables, size_t count, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct schema schema;
     bool ok = db_describe(db, &arena, &schema, err);
     for (const struct source_table *source_table = source_tables; ok && source_table < source_tables + count;
@@ -345,7 +341,6 @@ bool db_check_source_tables(struct db *db, const struct source_table *source_tab
              text_equal(table_signature(table, &arena), table_signature(source_table->table, &arena)) ||
              error_set(err, ERROR_RESTART, "the columns of table %s have changed", table->label);
     }
-    arena_free(&arena);
     return ok;
 }
 

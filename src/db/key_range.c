@@ -102,7 +102,7 @@ bool key_range_find_key(struct db *db, const struct key_range *range, int64_t sk
 {
     const struct table *table = range->table;
     enum encoding encoding = db->driver->dialect.own_encoding;
-    struct arena scratch = {0};
+    SCOPED(arena_free) struct arena scratch = {0};
     struct column *columns = ARENA_NEW(&scratch, struct column, table->key_count);
     struct key_sink found = {{.take = take_key}, table->key_count, .arena = arena};
     struct sql names = {.db = db};
@@ -120,7 +120,6 @@ bool key_range_find_key(struct db *db, const struct key_range *range, int64_t sk
         }
     }
     *key = found.key;
-    arena_free(&scratch);
     return ok;
 }
 

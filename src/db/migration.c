@@ -41,13 +41,12 @@ static bool find_older(const struct format *format, struct db *db, int64_t *olde
 
 static bool take_step(const struct format *format, struct db *db, int64_t from, struct error *err)
 {
-    struct plan plan = {0};
+    SCOPED(plan_free) struct plan plan = {0};
     bool ok = format->steps[from - 1](db, &plan, err);
     if (ok) {
         format->plan_version(db, from + 1, &plan);
         ok = plan_run(&plan, err);
     }
-    plan_free(&plan);
     if (ok) {
         log_notice("upgraded %s in %s to format %" PRId64 ", which earlier releases refuse", format->name, db->location,
                    from + 1);

@@ -150,7 +150,7 @@ static struct step join_steps(const struct step *steps, size_t count, size_t *ne
 static void name_blocker_and_cancel_autovacuum(const struct step *step, struct error *err)
 {
     const struct lock_driver *locks = step->db->driver->locks;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     const char *blocker = err->cause == CAUSE_LOCK_TIMEOUT && locks->find_blocker != NULL
                               ? locks->find_blocker(step->db, step->text, &arena)
                               : NULL;
@@ -161,7 +161,6 @@ static void name_blocker_and_cancel_autovacuum(const struct step *step, struct e
     if (err->cause == CAUSE_LOCK_TIMEOUT && locks->cancel_autovacuum != NULL) {
         locks->cancel_autovacuum(step->db, step->text);
     }
-    arena_free(&arena);
 }
 
 /* An ALTER that waits for a lock makes all later readers of its table wait too. */
@@ -219,7 +218,7 @@ bool plan_is_first_on_its_server(const struct step *steps, size_t index)
 static bool try_together(const struct step *steps, size_t count, struct error *err)
 {
     bool ok = true;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct step step = {0};
     size_t tried = 0;
     while (ok && tried < count) {
@@ -238,7 +237,6 @@ static bool try_together(const struct step *steps, size_t count, struct error *e
     if (!ok && step.db != NULL) {
         name_blocker_and_cancel_autovacuum(&step, err);
     }
-    arena_free(&arena);
     return ok;
 }
 
@@ -290,13 +288,11 @@ size_t plan_group_end(const struct plan *plan, size_t start)
 
 bool plan_delete_file(const struct db *db, const char *ending, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     const char *stem = db->driver->file_stem != NULL ? db->driver->file_stem(db, &arena) : db->label;
     const char *path = arena_format(&arena, "%s%s", stem, ending);
-    bool ok = unlink(path) == 0 || errno == ENOENT ||
-              error_set(err, ERROR_STOP, "cannot delete %s: %s", path, strerror(errno));
-    arena_free(&arena);
-    return ok;
+    return unlink(path) == 0 || errno == ENOENT ||
+           error_set(err, ERROR_STOP, "cannot delete %s: %s", path, strerror(errno));
 }
 
 bool plan_run(const struct plan *plan, struct error *err)

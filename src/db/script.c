@@ -27,14 +27,13 @@ static bool flush(struct script *script, struct error *err)
 
 bool script_add_template(struct script *script, struct error *err, const char *format, ...)
 {
-    struct sql sql = {.db = script->db};
+    SCOPED(sql_free) struct sql sql = {.db = script->db};
     va_list arguments;
     va_start(arguments, format);
     sql_add_arguments(&sql, format, arguments);
     va_end(arguments);
     bool ok = script->text.length + sql.text.length < script_most_bytes(script->db) || flush(script, err);
     script_append(&script->text, sql_text(&sql));
-    sql_free(&sql);
     return ok;
 }
 
@@ -50,8 +49,8 @@ static bool probe_together(struct db *db, struct probe *probes, size_t count, si
 {
     /* Where locks are limited, statements that travel together would share a transaction, and keep their locks. */
     bool commits = db->lock_budget > 0;
-    struct arena arena = {0};
-    struct sql sql = {.db = db};
+    SCOPED(arena_free) struct arena arena = {0};
+    SCOPED(sql_free) struct sql sql = {.db = db};
     int64_t **numbers = NULL;
     size_t asked = 0;
     for (; *next < count && sql.text.length < script_most_bytes(db); ++*next) {
@@ -64,8 +63,6 @@ static bool probe_together(struct db *db, struct probe *probes, size_t count, si
     if (!ok) {
         db->driver->sql->rollback(db);
     }
-    sql_free(&sql);
-    arena_free(&arena);
     return ok;
 }
 

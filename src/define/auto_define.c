@@ -353,7 +353,7 @@ bool auto_define_met_migration(const struct set_site *site, const struct error *
     if (err->kind != ERROR_STOP || known->count == 0) {
         return false;
     }
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct schema present;
     struct error ignored;
     bool differs = false;
@@ -363,7 +363,6 @@ bool auto_define_met_migration(const struct set_site *site, const struct error *
         const struct table *now = schema_find(&present, table->schema, table->name);
         differs |= now == NULL || !text_equal(table_signature(now, &arena), table_signature(table, &arena));
     }
-    arena_free(&arena);
     return differs;
 }
 

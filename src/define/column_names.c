@@ -69,7 +69,7 @@ int column_named(const struct table *table, const char *name, struct arena *aren
 
 bool column_fail_to_find(const struct table *table, const char *name, struct error *err)
 {
-    struct buffer all = {0};
+    SCOPED(buffer_free) struct buffer all = {0};
     const char *similar = NULL;
     for (size_t i = 0; i < table->column_count; i++) {
         buffer_add_format(&all, "%s%s", i > 0 ? ", " : "", table->columns[i].name);
@@ -78,6 +78,5 @@ bool column_fail_to_find(const struct table *table, const char *name, struct err
     error_set(err, ERROR_STOP, "table %s has no column %s", table->label, name);
     error_hint(err, similar != NULL ? "did you mean %s?" : "it has %.600s",
                similar != NULL ? similar : buffer_text(&all));
-    buffer_free(&all);
     return false;
 }

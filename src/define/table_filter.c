@@ -136,13 +136,10 @@ bool table_filter_select(struct session *session, const struct source_site *site
 bool table_filter_matches(const struct db *db, const struct table *table, const struct text_list *wanted,
                           const struct text_list *excluded)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     bool *used = ARENA_NEW(&arena, bool, wanted->count + excluded->count);
-    bool is_selected = unsupported_reason(table) == NULL &&
-                       (wanted->count == 0 || matches_any(db, wanted, table, used, &arena)) &&
-                       !matches_any(db, excluded, table, used, &arena);
-    arena_free(&arena);
-    return is_selected;
+    return unsupported_reason(table) == NULL && (wanted->count == 0 || matches_any(db, wanted, table, used, &arena)) &&
+           !matches_any(db, excluded, table, used, &arena);
 }
 
 bool table_filter_find(const struct source_site *site, const char *name, const struct table **table, struct error *err)

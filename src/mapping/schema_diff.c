@@ -333,7 +333,7 @@ static void describe_difference(const struct schema_diff *diff, const struct sch
 bool schema_diff_describe(const struct schema_diff *diff, const struct schema_difference *difference,
                           struct buffer *out, struct error *err)
 {
-    struct plan plan = {0};
+    SCOPED(plan_free) struct plan plan = {0};
     bool has_rows = true;
     describe_difference(diff, difference, &plan.arena, out);
     bool ok = db_has_rows(diff->target, diff->table, &has_rows, err) &&
@@ -347,7 +347,6 @@ bool schema_diff_describe(const struct schema_diff *diff, const struct schema_di
         buffer_add_format(out, "\n      %s; -- then run this with --replace, which creates it afresh",
                           sql_format(diff->target, &plan.arena, "DROP TABLE %T", diff->table));
     }
-    plan_free(&plan);
     return ok;
 }
 
@@ -370,7 +369,7 @@ static const char *suggest_laxer_policy(const struct schema_diff *diff, const st
 bool schema_diff_require_none(struct schema_diff *diff, const struct set *set, unsigned scope, struct arena *arena,
                               struct error *err)
 {
-    struct buffer list = {0};
+    SCOPED(buffer_free) struct buffer list = {0};
     size_t shown = 0;
     bool ok = true;
     schema_diff_compare(diff, set, scope, arena);
@@ -386,6 +385,5 @@ bool schema_diff_require_none(struct schema_diff *diff, const struct set *set, u
                   diff->projection->source->label, buffer_text(&list));
         ok = error_hint(err, "run those statements at the target%s", suggest_laxer_policy(diff, set));
     }
-    buffer_free(&list);
     return ok;
 }

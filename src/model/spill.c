@@ -24,12 +24,10 @@ static bool fail(const char *doing, struct error *err)
 
 static bool create(struct spill *spill, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     char *path = arena_format(&arena, "%s/spillway-XXXXXX", directory());
     spill->descriptor = mkostemp(path, O_CLOEXEC);
-    bool ok = (spill->descriptor >= 0 && unlink(path) == 0) || fail("create", err);
-    arena_free(&arena);
-    return ok;
+    return (spill->descriptor >= 0 && unlink(path) == 0) || fail("create", err);
 }
 
 bool spill_append(struct spill *spill, const void *bytes, size_t length, struct error *err)

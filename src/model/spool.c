@@ -22,11 +22,9 @@ bool spool_add(struct spool *spool, const void *head, size_t head_length, const 
 
 bool spool_add_row(struct spool *spool, const struct value *row, size_t width, struct error *err)
 {
-    struct buffer encoded = {0};
+    SCOPED(buffer_free) struct buffer encoded = {0};
     row_encode(row, width, &encoded);
-    bool ok = spool_add(spool, NULL, 0, encoded.bytes, encoded.length, err);
-    buffer_free(&encoded);
-    return ok;
+    return spool_add(spool, NULL, 0, encoded.bytes, encoded.length, err);
 }
 
 void spool_truncate(struct spool *spool, int64_t length)

@@ -142,7 +142,7 @@ bool *table_match_signature(const struct table *table, const char *signature, st
 {
     bool *chosen = ARENA_NEW(arena, bool, table->column_count + 1);
     bool same_key = signature != NULL;
-    struct buffer part = {0};
+    SCOPED(buffer_free) struct buffer part = {0};
     for (size_t i = 0; same_key && i < table->column_count; i++) {
         if (column_is_dropped(&table->columns[i])) {
             chosen[i] = true;
@@ -155,7 +155,6 @@ bool *table_match_signature(const struct table *table, const char *signature, st
         signature += !chosen[i] ? 0 : part.length + (signature[part.length] != '\0' ? 2 : 0);
         same_key = chosen[i] || !table_is_keyed(table) || !table_key_includes(table, i);
     }
-    buffer_free(&part);
     return same_key && *signature == '\0' ? chosen : NULL;
 }
 

@@ -37,7 +37,7 @@ static bool poll_pause_point(const struct compare_context *context, struct polle
 /* Whether Apply runs the set continuously. Such a set releases its lock at times, but only to restart. */
 static bool runs_continuously(const struct compare_context *context, bool *is_continuous, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct set *sets = NULL;
     size_t count = 0;
     struct db *control = context->control;
@@ -46,7 +46,6 @@ static bool runs_continuously(const struct compare_context *context, bool *is_co
               sets_read(control, context->set->qualifier, context->set->name, &arena, &sets, &count, err);
     *is_continuous = ok && *is_continuous && count == 1 && sets->activate == SET_ACTIVE &&
                      sets->status != STATUS_FAILED && set_is_continuous(sets);
-    arena_free(&arena);
     return ok;
 }
 

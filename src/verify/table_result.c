@@ -31,7 +31,7 @@ static void list_row(struct table_result *result, const struct row_difference *d
 {
     const struct compared_table *compared = result->compared;
     enum side side = difference->rows[SIDE_SOURCE] != NULL ? SIDE_SOURCE : SIDE_TARGET;
-    struct arena scratch = {0};
+    SCOPED(arena_free) struct arena scratch = {0};
     row.width = difference->is_keyed ? compared->key_count : compared->column_count;
     row.key = ARENA_NEW(result->arena, struct value, row.width);
     for (size_t i = 0; i < row.width; i++) {
@@ -45,7 +45,6 @@ static void list_row(struct table_result *result, const struct row_difference *d
         }
     }
     *ARENA_PUSH(result->arena, result->listed, result->listed_count) = row;
-    arena_free(&scratch);
 }
 
 void table_result_add(struct table_result *result, const struct row_difference *difference)

@@ -173,7 +173,7 @@ bool verify_set(const struct verification *verification, struct error *err)
 {
     struct compare_context checked = *verification->context;
     const struct compare_context *context = &checked;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct table_result *results = ARENA_NEW(&arena, struct table_result, verification->count);
     bool ok = require_rows(context, err) && check_rewind(&checked, verification->repairs, &arena, err) &&
               prepare(verification, context, results, &arena, err);
@@ -197,6 +197,5 @@ bool verify_set(const struct verification *verification, struct error *err)
                                                source_arguments(context->source).text,
                                                shell_word(context->target->label).text});
     }
-    arena_free(&arena);
     return ok;
 }

@@ -51,16 +51,14 @@ bool console_require_known(const struct console *console, const char *label, str
 
 static bool run_saved_sql(const struct console *console, const json_t *sql, bool only_checks, struct error *err)
 {
-    struct plan_file script = {.path = "the plan"};
+    SCOPED(plan_file_free) struct plan_file script = {.path = "the plan"};
     char *text = arena_text(&script.arena, json_string_value(sql));
     plan_file_restore_line_ends(text);
     bool ok = plan_file_parse(&script, text, console->monitor.servers, err);
     for (size_t i = 0; ok && i < script.server_count; i++) {
         ok = console_require_known(console, script.servers[i].label, err);
     }
-    ok = ok && plan_file_run(&script, only_checks, err);
-    plan_file_free(&script);
-    return ok;
+    return ok && plan_file_run(&script, only_checks, err);
 }
 
 static bool refuse_body(const char *form, struct error *err)

@@ -94,7 +94,7 @@ static void write_item(const struct metric *metric, const json_t *item, struct b
 
 static void write_report(const struct metric *metric, const json_t *report, struct buffer *out)
 {
-    struct buffer labels = {0};
+    SCOPED(buffer_free) struct buffer labels = {0};
     add_label(&labels, "database", json_text_at(report, "database"));
     if (metric->scope == OF_DATABASE || metric->scope == OF_CAPTURE) {
         write_samples(metric, metric->scope == OF_CAPTURE ? json_object_get(report, "capture") : report, &labels, out);
@@ -105,7 +105,6 @@ static void write_report(const struct metric *metric, const json_t *report, stru
             write_item(metric, json_array_get(items, i), &labels, out);
         }
     }
-    buffer_free(&labels);
 }
 
 void metrics_write(const json_t *reports, struct buffer *out)

@@ -94,7 +94,7 @@ static bool check_stream(struct queue_cursor *cursor, struct sequence position, 
 static bool check_queue(const struct retention *retention, const struct servers *servers, const struct set *set,
                         struct sequence position, bool *is_lost, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct queue_row row;
     bool ok = queue_row_read(retention->capture, set->route, &arena, &row, err);
     if (ok && row.history != NULL && sequence_before(position, row.published)) {
@@ -108,7 +108,6 @@ static bool check_queue(const struct retention *retention, const struct servers 
         task_end_limit(limit);
         task_extend_limit(clock_steady() - start);
     }
-    arena_free(&arena);
     return ok;
 }
 

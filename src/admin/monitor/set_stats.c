@@ -39,7 +39,7 @@ struct collector {
 
 bool set_stats_capture_state(struct db *capture, const char *route, const char **state, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     bool is_queue = route_is_queue(route);
     bool is_running = false;
     struct result row = {0};
@@ -50,7 +50,6 @@ bool set_stats_capture_state(struct db *capture, const char *route, const char *
     bool is_attended = ok && row.row_count > 0 && result_integer(&row, 0, 0) != 0;
     bool is_suspended = ok && row.row_count > 0 && result_integer(&row, 0, 1) != 0;
     *state = is_attended && !is_running ? "dead" : is_suspended ? "suspended" : is_running ? "running" : "stopped";
-    arena_free(&arena);
     return ok;
 }
 

@@ -135,7 +135,7 @@ static bool finish(struct compensation *compensation, struct error *err)
 
 bool compensation_write(const struct direction *direction, bool is_retry, bool *reloads, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct compensation compensation = {direction,
                                         direction->context,
                                         direction->applier->target,
@@ -145,12 +145,9 @@ bool compensation_write(const struct direction *direction, bool is_retry, bool *
     compensation.reloads = reloads;
     struct db *master = direction->context->db.source;
     struct sequence point;
-    bool ok =
-        (!direction->conflict_keys->exist[MASTER] || for_each_page(&compensation, copy_master_records, err)) &&
-        db_end(master, db_begin(master, DB_READ, err) && for_each_page(&compensation, compensate_page, err), err) &&
-        finish(&compensation, err) &&
-        master->driver->source->mark_present(master, sequence_epoch(direction->reached.sequence), &point, err) &&
-        conflict_keys_set_master_point(direction->conflict_keys, point, err);
-    arena_free(&arena);
-    return ok;
+    return (!direction->conflict_keys->exist[MASTER] || for_each_page(&compensation, copy_master_records, err)) &&
+           db_end(master, db_begin(master, DB_READ, err) && for_each_page(&compensation, compensate_page, err), err) &&
+           finish(&compensation, err) &&
+           master->driver->source->mark_present(master, sequence_epoch(direction->reached.sequence), &point, err) &&
+           conflict_keys_set_master_point(direction->conflict_keys, point, err);
 }

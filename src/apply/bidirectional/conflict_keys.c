@@ -232,14 +232,11 @@ bool conflict_keys_delete_passed(struct conflict_keys *conflict_keys, struct seq
     if (!conflict_keys->exist[REPLICA] || conflict_keys->are_pending) {
         return true;
     }
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct db *db = conflict_keys->dbs[REPLICA];
     const char *passed = sql_format(db, &arena, "replica_point <= %P AND master_point <= %P", &replica, &master);
     bool any = false;
-    bool ok =
-        any_match(conflict_keys, REPLICA, passed, &any, err) &&
-        (!any || (db_run(db, err, "DELETE FROM %C WHERE set_id = %S AND %R", TABLE, conflict_keys->set_id, passed) &&
-                  any_match(conflict_keys, REPLICA, "1 = 1", &conflict_keys->exist[REPLICA], err)));
-    arena_free(&arena);
-    return ok;
+    return any_match(conflict_keys, REPLICA, passed, &any, err) &&
+           (!any || (db_run(db, err, "DELETE FROM %C WHERE set_id = %S AND %R", TABLE, conflict_keys->set_id, passed) &&
+                     any_match(conflict_keys, REPLICA, "1 = 1", &conflict_keys->exist[REPLICA], err)));
 }

@@ -248,7 +248,7 @@ static bool queue_check(struct foreign_keys *foreign_keys, const struct foreign_
                         struct error *err)
 {
     const struct constraint *constraint = foreign_key->constraint;
-    struct sql sql = {.db = foreign_keys->db};
+    SCOPED(sql_free) struct sql sql = {.db = foreign_keys->db};
     size_t number = (size_t)(foreign_key - foreign_keys->items);
     sql_add(&sql, "SELECT 1 FROM %Q c WHERE %R", constraint->schema, constraint->table, condition);
     for (size_t i = 0; i < constraint->column_count; i++) {
@@ -260,9 +260,7 @@ static bool queue_check(struct foreign_keys *foreign_keys, const struct foreign_
     }
     sql_add(&sql, "%R) LIMIT 1", foreign_keys->db->driver->dialect.for_share);
     const char *text = sql_text(&sql);
-    bool ok = spool_add(&foreign_keys->queries, &number, sizeof number, text, sql.text.length + 1, err);
-    sql_free(&sql);
-    return ok;
+    return spool_add(&foreign_keys->queries, &number, sizeof number, text, sql.text.length + 1, err);
 }
 
 bool foreign_keys_queue_checks(struct foreign_keys *foreign_keys, const struct table_pairs *pairs,

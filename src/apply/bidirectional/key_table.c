@@ -140,19 +140,17 @@ static bool take_row(struct row_sink *sink, const struct value *row, struct erro
 
 static bool scan(struct lookup *lookup, size_t from, size_t to, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct value_list list = {lookup->pair, lookup->end, lookup->pair->columns,
                               .column_count = lookup->pair->key_count};
     for (size_t i = from; i < to; i++) {
         value_list_add(&list, lookup->wanted[i].entry->key);
     }
     const char *locking = (lookup->options & READ_LOCKS) ? lookup->db->driver->dialect.for_update : "";
-    bool ok = list.count == 0 ||
-              table_pair_scan(lookup->pair, lookup->end, lookup->db,
-                              arena_format(&arena, "%s%s", value_list_finish(&list, NULL, &arena), locking),
-                              &lookup->sink, err);
-    arena_free(&arena);
-    return ok;
+    return list.count == 0 ||
+           table_pair_scan(lookup->pair, lookup->end, lookup->db,
+                           arena_format(&arena, "%s%s", value_list_finish(&list, NULL, &arena), locking), &lookup->sink,
+                           err);
 }
 
 /* Text from another engine may be invalid for the column's type, and only the queried engine can tell. */

@@ -27,7 +27,7 @@ static bool add_record(struct rejections *rejections, struct loader *loader, con
     const struct table_pair *pair = table_pairs_find(rejections->direction->pairs, REPLICA, change);
     const struct member *member = &context->members[pair->member[REPLICA]];
     const struct value *row = change->before != NULL ? change->before : change->after;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     char sequence[SEQUENCE_SIZE];
     sequence_to_bytes(change->transaction->sequence, sequence);
     const struct value values[] = {
@@ -46,16 +46,14 @@ static bool add_record(struct rejections *rejections, struct loader *loader, con
         row_as_json(pair, MASTER, entry != NULL ? entry->rows[MASTER] : NULL, pair->column_count, &arena),
         value_text(text_is_utf8(decision.reason, strlen(decision.reason)) ? decision.reason
                                                                           : "the master refused the change")};
-    bool ok = loader->sink.take(&loader->sink, values, err);
-    arena_free(&arena);
-    return ok;
+    return loader->sink.take(&loader->sink, values, err);
 }
 
 bool rejections_record(struct rejections *rejections, const struct change *changes, size_t count,
                        const struct decision *decisions, const struct touched_keys *touched, struct error *err)
 {
     struct db *db = rejections->direction->context->db.target;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     const struct mapping mapping =
         catalog_mapping(catalog_table(db, "spillway_rejection", &arena), db->driver->dialect.own_encoding, &arena);
     struct loader *loader = NULL;
@@ -69,9 +67,7 @@ bool rejections_record(struct rejections *rejections, const struct change *chang
             ok = add_record(rejections, loader, change, decisions[i], touched_keys_first(&touched[i]), err);
         }
     }
-    ok = loader != NULL && loader->finish(loader, ok, err);
-    arena_free(&arena);
-    return ok;
+    return loader != NULL && loader->finish(loader, ok, err);
 }
 
 static bool mark_page(struct rejections *rejections, const struct result *transactions, struct error *err)
@@ -79,7 +75,7 @@ static bool mark_page(struct rejections *rejections, const struct result *transa
     struct db *capture = rejections->direction->context->db.capture;
     bool ok = true;
     for (int code = REJECTED_CONFLICT; ok && code <= REJECTED_CONSTRAINT; code++) {
-        struct sql list = {.db = capture};
+        SCOPED(sql_free) struct sql list = {.db = capture};
         for (size_t i = 0; i < transactions->row_count; i++) {
             struct sequence sequence = result_sequence(transactions, i, 0);
             if (result_integer(transactions, i, 1) == code) {
@@ -89,7 +85,6 @@ static bool mark_page(struct rejections *rejections, const struct result *transa
         ok = list.text.length == 0 ||
              db_run(capture, err, "UPDATE %C SET ibmsnap_rej_code = '%d' WHERE ibmsnap_commitseq IN (%R)",
                     "ibmsnap_uow", code, sql_text(&list));
-        sql_free(&list);
     }
     return ok;
 }
@@ -101,7 +96,7 @@ bool rejections_mark_uow(struct rejections *rejections, struct error *err)
     int64_t count = 0;
     bool ok = true;
     while (ok && transactions.row_count == MOST_LISTED) {
-        struct arena arena = {0};
+        SCOPED(arena_free) struct arena arena = {0};
         ok = db_query(context->db.target, &arena, &transactions, err,
                       "SELECT commitseq, min(rej_code) FROM %C WHERE set_id = %S AND commitseq > %P"
                       " GROUP BY commitseq ORDER BY commitseq LIMIT %d",
@@ -111,7 +106,6 @@ bool rejections_mark_uow(struct rejections *rejections, struct error *err)
         rejections->marked = ok && transactions.row_count > 0
                                  ? result_sequence(&transactions, transactions.row_count - 1, 0)
                                  : rejections->marked;
-        arena_free(&arena);
     }
     if (count > 0) {
         log_warning("set %s: the master has rejected changes of %s transaction%s at the replica; `spillway rejection "

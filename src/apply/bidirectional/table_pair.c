@@ -185,7 +185,7 @@ void value_list_add(struct value_list *list, const struct value *values)
     if (!can_exist(list, db, values)) {
         return;
     }
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct sql sql = {db, list->text};
     bool is_row = list->column_count > 1;
     bool has_types = is_row && list->count == 0 && db->driver->dialect.rows_need_types;
@@ -201,7 +201,6 @@ void value_list_add(struct value_list *list, const struct value *values)
     }
     sql_add(&sql, "%R", is_row ? ")" : "");
     list->text = sql.text;
-    arena_free(&arena);
 }
 
 const char *value_list_finish(struct value_list *list, const char *const *names, struct arena *arena)
@@ -224,7 +223,7 @@ const char *value_list_finish(struct value_list *list, const char *const *names,
 bool table_pair_scan(const struct table_pair *pair, enum end end, struct db *db, const char *condition,
                      struct row_sink *sink, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     const struct table *table = table_pair_table(pair, end);
     const struct filter_sql shared = {table, .wanted = ARENA_NEW(&arena, bool, table->column_count)};
     const struct filter_input origin = {.table = table};
@@ -234,7 +233,6 @@ bool table_pair_scan(const struct table_pair *pair, enum end end, struct db *db,
     const char *query =
         sql_format(db, &arena, "SELECT %R %R WHERE %R", filter_sql_select_list(db, &shared, &origin, &arena),
                    filter_sql_from(db, &shared, &origin, &arena), condition);
-    bool ok = db->driver->sql->scan(db, query, table->columns, table->column_count, encoding_of(pair), sink, err);
-    arena_free(&arena);
-    return ok || error_wrap(err, "reading rows of table %s at %s", table->label, db->label);
+    return db->driver->sql->scan(db, query, table->columns, table->column_count, encoding_of(pair), sink, err) ||
+           error_wrap(err, "reading rows of table %s at %s", table->label, db->label);
 }

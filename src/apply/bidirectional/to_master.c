@@ -40,24 +40,20 @@ static bool try_apply(struct to_master *to_master, struct check_request *request
 
 static bool reject(struct to_master *to_master, struct check_request request, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     request.forced = (struct decision){request.refusal.code, arena_text(&arena, request.refusal.reason)};
-    bool ok = try_apply(to_master, &request, err);
-    arena_free(&arena);
-    return ok;
+    return try_apply(to_master, &request, err);
 }
 
 static bool defer(struct to_master *to_master, const struct change *changes, size_t count, struct error *err)
 {
     const struct source_table *source_tables = to_master->direction.context->table_map.source_tables;
-    struct buffer encoded = {0};
+    SCOPED(buffer_free) struct buffer encoded = {0};
     for (size_t i = 0; i < count; i++) {
         change_encode(&changes[i], i > 0 ? &changes[i - 1] : NULL,
                       source_tables[changes[i].source_table].table->column_count, &encoded);
     }
-    bool ok = spool_add(&to_master->deferred, NULL, 0, encoded.bytes, encoded.length, err);
-    buffer_free(&encoded);
-    return ok;
+    return spool_add(&to_master->deferred, NULL, 0, encoded.bytes, encoded.length, err);
 }
 
 static bool decode(const struct to_master *to_master, struct cursor record, struct batch *batch, struct error *err)
@@ -119,7 +115,7 @@ static bool retry_deferred(struct to_master *to_master, struct pass *pass, struc
 {
     struct spool ranges = to_master->deferred;
     struct spool_reader reader = {0};
-    struct batch batch = {0};
+    SCOPED(batch_free) struct batch batch = {0};
     struct cursor record = {0};
     bool ok = true;
     to_master->deferred = EMPTY_SPOOL;
@@ -132,7 +128,6 @@ static bool retry_deferred(struct to_master *to_master, struct pass *pass, struc
         }
     }
     ok = ok && (batch.count == 0 || apply_group(to_master, &batch, err));
-    batch_free(&batch);
     buffer_free(&reader.window);
     spool_free(&ranges);
     return ok;

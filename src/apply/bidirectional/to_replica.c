@@ -156,7 +156,7 @@ static bool apply(struct to_replica *to_replica, const struct batch *batch, bool
     struct direction *direction = &to_replica->direction;
     struct batch_applier *applier = direction->applier;
     const struct tally tally = applier->tally;
-    struct key_table keys = {.pairs = direction->pairs};
+    SCOPED(key_table_free) struct key_table keys = {.pairs = direction->pairs};
     bool assumes_free =
         !direction->looks_up_new_keys && (applier->ordered || !(batch->continuation || batch->unfinished));
     bool hit_row = false;
@@ -175,12 +175,10 @@ static bool apply(struct to_replica *to_replica, const struct batch *batch, bool
     if (*must_retry) {
         direction_forget_writes(direction, tally);
     }
-    ok = ok &&
-         (hit_row ? assumes_free || error_set(err, ERROR_CONSTRAINT,
-                                              "the replica has a row with the same key, which the lookup did not find")
-                  : conflict_keys_write(direction->conflict_keys, &keys, REPLICA, err));
-    key_table_free(&keys);
-    return ok;
+    return ok && (hit_row ? assumes_free ||
+                                error_set(err, ERROR_CONSTRAINT,
+                                          "the replica has a row with the same key, which the lookup did not find")
+                          : conflict_keys_write(direction->conflict_keys, &keys, REPLICA, err));
 }
 
 /* After a truncate, the replica's own changes cannot be told from its old rows, so the table is reloaded. */

@@ -50,7 +50,7 @@ static bool take_mark(struct context *context, size_t number, const struct regis
                       struct error *err)
 {
     struct db *capture = context->db.capture;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     const char *which = sql_format(capture, &arena, "set_id = %S AND %R", context->set->id,
                                    member_condition(capture, &context->members[number], &arena));
     struct sequence mark = {0};
@@ -61,7 +61,6 @@ static bool take_mark(struct context *context, size_t number, const struct regis
         ok = context_mark_present(context, context->checkpoint.position.sequence, &mark, err) &&
              dropped_columns_store_mark(capture, registration, which, mark, err);
     }
-    arena_free(&arena);
     return ok;
 }
 

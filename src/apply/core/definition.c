@@ -113,11 +113,10 @@ bool definition_check(struct definition *definition, struct db *control, bool at
         return true;
     }
     int64_t start = clock_steady();
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct definition present = {.key = definition->key};
     bool ok = read_rows(&present, control, &arena, err) &&
               (digest_of(&present) == definition->digest || error_set(err, ERROR_RESTART, "its definition changed"));
     throttle_record(&definition->checks, &definition_throttle, start, (int64_t)arena.used);
-    arena_free(&arena);
     return ok;
 }

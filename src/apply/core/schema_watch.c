@@ -61,13 +61,12 @@ static bool require_unchanged(struct context *context, struct error *err)
 
 static bool has_stale_member(const struct context *context, const struct member *members, size_t count)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     bool is_stale = false;
     for (size_t i = 0; !is_stale && i < count; i++) {
         is_stale = !member_is_postponed(&context->lock_waits->tables, &members[i]) &&
                    member_needs_propagation(&context->catalog.tables, &members[i], &arena);
     }
-    arena_free(&arena);
     return is_stale;
 }
 
@@ -230,7 +229,7 @@ static bool may_have_lost_key_index(const struct table_map *table_map, const str
 bool schema_watch_check(struct context *context, struct error *err)
 {
     const struct schema *known = &context->catalog.tables;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct schema tables;
     bool ok = db_describe_source(context->db.source, true, &arena, &tables, err);
     bool has_changed = ok && ((has_new_tables(context, &tables) && !has_new_tables(context, known)) ||
@@ -243,7 +242,6 @@ bool schema_watch_check(struct context *context, struct error *err)
             object_watch_differs(context, schema_find(&tables, member->source_schema, member->source_name),
                                  schema_find(known, member->source_schema, member->source_name));
     }
-    arena_free(&arena);
     return ok && (!has_changed || error_set(err, ERROR_RESTART, "the source's tables have changed"));
 }
 

@@ -11,12 +11,11 @@ enum {
 static const char *encode(const struct mapped_column *column, const struct partition_range *range, struct arena *arena)
 {
     const struct value row[] = {value_integer(column->source->number), range->from, range->until};
-    struct buffer bytes = {0};
+    SCOPED(buffer_free) struct buffer bytes = {0};
     struct buffer text = {0};
     row_encode(row, COUNT_OF(row), &bytes);
     buffer_add_hex(&text, bytes.bytes, bytes.length);
     buffer_add_byte(&text, ' ');
-    buffer_free(&bytes);
     return buffer_finish(&text, arena);
 }
 

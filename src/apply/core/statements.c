@@ -33,12 +33,11 @@ bool statements_run(struct context *context, enum statement_moment moment, struc
 {
     const struct set_statements *statements = &context->definition.statements;
     struct db *db = moment == STATEMENT_AT_SOURCE ? context->db.source : context->db.target;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < statements->count; i++) {
         ok = statements->items[i].moment != moment || run_one(db, &statements->items[i], &arena, err);
     }
-    arena_free(&arena);
     return ok;
 }
 

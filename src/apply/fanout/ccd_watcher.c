@@ -62,7 +62,7 @@ static void check_table(struct ccd_watcher *watcher, struct ccd_watch *watch)
     int64_t time = clock_utc();
     bool reads_upstream = start >= watch->next_upstream_check;
     struct upstream_sets upstream_sets;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result registered;
     struct ccd_bounds bounds = {0};
     struct error err = {0};
@@ -93,7 +93,6 @@ static void check_table(struct ccd_watcher *watcher, struct ccd_watch *watch)
     if (has_changed) {
         wakeup_signal(watcher->wakeup);
     }
-    arena_free(&arena);
 }
 
 static bool run_watcher(void *argument, struct error *err)

@@ -65,7 +65,7 @@ static bool survey_members(struct fanout *fanout, struct db *control, const stru
 bool fanout_survey(struct fanout *fanout, struct db *control, const struct set *sets, struct fanout_set *const *known,
                    size_t count, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct event *events = NULL;
     size_t event_count = 0;
     bool is_due = throttle_is_due(&fanout->surveys);
@@ -85,7 +85,6 @@ bool fanout_survey(struct fanout *fanout, struct db *control, const struct set *
         }
     }
     ccd_cache_expire(fanout->cache);
-    arena_free(&arena);
     return ok;
 }
 

@@ -165,8 +165,8 @@ bool ccd_source_read(struct poll *poll, struct arena *arena, struct error *err)
 /* A NULL synchpoint is left alone, since it means that the table is being loaded. */
 bool ccd_source_report(const struct context *context, int64_t synchtime, struct error *err)
 {
-    struct arena arena = {0};
-    struct sql sql = {.db = context->db.capture};
+    SCOPED(arena_free) struct arena arena = {0};
+    SCOPED(sql_free) struct sql sql = {.db = context->db.capture};
     for (size_t i = 0; i < context->table_map.count; i++) {
         const struct member *member = &context->members[i];
         const char *token =
@@ -181,10 +181,7 @@ bool ccd_source_report(const struct context *context, int64_t synchtime, struct 
                     member_condition(context->db.capture, member, &arena), &reached);
         }
     }
-    bool ok = sql.text.length == 0 || db_run(context->db.capture, err, "%R", sql_text(&sql));
-    sql_free(&sql);
-    arena_free(&arena);
-    return ok;
+    return sql.text.length == 0 || db_run(context->db.capture, err, "%R", sql_text(&sql));
 }
 
 /* A row that fails the predicate becomes a delete, since a CCD table does not show whether the old row passed. */

@@ -54,7 +54,7 @@ bool poll_scan(struct poll *poll, struct db *db, const char *query, uint64_t *di
 
 void poll_start_token(struct poll *poll, uint64_t seed, const char **rest)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     const struct projection *projection = &poll->context->table_map.projections[poll->member];
     const char *stored = poll->context->checkpoint.tables[poll->member].poll_token;
     seed = text_hash(
@@ -67,7 +67,6 @@ void poll_start_token(struct poll *poll, uint64_t seed, const char **rest)
     }
     buffer_add_format(&poll->token, "%016" PRIx64 " ", seed);
     *rest = stored != NULL && text_starts_with(stored, buffer_text(&poll->token)) ? stored + poll->token.length : NULL;
-    arena_free(&arena);
 }
 
 bool poll_mark_reload(struct poll *poll, struct error *err)

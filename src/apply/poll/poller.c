@@ -88,13 +88,12 @@ static bool read_changes(struct poll *poll, struct sequence end, struct arena *a
 bool poller_read(struct poll *poll, struct sequence end, struct error *err)
 {
     const struct member *member = &poll->context->members[poll->member];
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     poll_reset(poll);
     poll->read_at = clock_utc();
     bool ok = member_is_logged(member) ? !poll->source_has_changed || read_changes(poll, end, &arena, err)
               : member->feed == FEED_CCD && !member->type->aggregates ? ccd_source_read(poll, &arena, err)
                                                                       : read_table(poll, &arena, err);
-    arena_free(&arena);
     return ok || error_wrap(err, "reading the rows for target table %s", member->target_name);
 }
 

@@ -52,12 +52,11 @@ void heartbeat_note_batch(struct heartbeat *heartbeat)
         return;
     }
     if (heartbeat->next_progress_note != 0 && !context_is_background(context)) {
-        struct arena arena = {0};
+        SCOPED(arena_free) struct arena arena = {0};
         struct error ignored;
         (void)!db_run(context->db.capture, &ignored, "UPDATE %C SET progress_time = %W WHERE set_id = %S AND %R",
                       "ibmsnap_pruncntl", clock_utc(), context->set->id,
                       member_condition(context->db.capture, context->members, &arena));
-        arena_free(&arena);
     }
     heartbeat->next_progress_note = clock_steady() + SET_HEARTBEAT_INTERVAL;
 }
@@ -111,14 +110,12 @@ static bool read_upstream(struct heartbeat *heartbeat, struct arena *arena, stru
 static bool read_source(struct heartbeat *heartbeat, struct error *err)
 {
     const struct context *context = heartbeat->context;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     bool reads_clock =
         context->table_map.source_table_count > 0 && clock_steady() >= heartbeat->source_clock.next_reading;
-    bool ok = context_is_background(context) ||
-              ((!reads_clock || read_clock(&heartbeat->source_clock, context->db.source, &arena, err)) &&
-               (!throttle_is_due(&heartbeat->upstream_readings) || read_upstream(heartbeat, &arena, err)));
-    arena_free(&arena);
-    return ok;
+    return context_is_background(context) ||
+           ((!reads_clock || read_clock(&heartbeat->source_clock, context->db.source, &arena, err)) &&
+            (!throttle_is_due(&heartbeat->upstream_readings) || read_upstream(heartbeat, &arena, err)));
 }
 
 /* A pooled set takes turns just to publish only if another set may be reading its target. */

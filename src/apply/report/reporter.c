@@ -223,16 +223,14 @@ static bool report_to_source(struct reporter *reporter, bool at_once, struct err
         !sequence_before(reporter->reported_to_source, *position)) {
         return true;
     }
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     reporter->reported_to_source = *position;
     reporter->reported_to_source_at = clock_steady();
-    bool ok = db_run(context->db.capture, err,
-                     "UPDATE %C SET synchpoint = %P, synchtime = %W WHERE set_id = %S AND route <> 'polled' AND "
-                     "(synchpoint >= %P OR route = 'direct') AND generation IN (%R)",
-                     "ibmsnap_pruncntl", position, reporter->history->trail.synchtime, context->set->id,
-                     &first_real_sequence, generations_at_position(context, &arena));
-    arena_free(&arena);
-    return ok;
+    return db_run(context->db.capture, err,
+                  "UPDATE %C SET synchpoint = %P, synchtime = %W WHERE set_id = %S AND route <> 'polled' AND "
+                  "(synchpoint >= %P OR route = 'direct') AND generation IN (%R)",
+                  "ibmsnap_pruncntl", position, reporter->history->trail.synchtime, context->set->id,
+                  &first_real_sequence, generations_at_position(context, &arena));
 }
 
 static void add_set_progress(struct reporter *reporter, enum set_status status, struct update *update)

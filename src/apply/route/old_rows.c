@@ -24,7 +24,7 @@ void old_rows_request(struct context *context)
 
 static bool record_need(struct context *context, bool wanted, struct error *err)
 {
-    struct sql generations = {.db = context->db.capture};
+    SCOPED(sql_free) struct sql generations = {.db = context->db.capture};
     for (size_t i = 0; i < context->table_map.count; i++) {
         struct source_table source_table = {0};
         projection_request_old_rows(&context->table_map.projections[i], context->set, &source_table);
@@ -32,13 +32,11 @@ static bool record_need(struct context *context, bool wanted, struct error *err)
             sql_add(&generations, "%,%l", generations.text.length, context->members[i].generation);
         }
     }
-    bool ok =
-        generations.text.length == 0 ||
-        db_run(context->db.capture, err,
+    return generations.text.length == 0 ||
+           db_run(
+               context->db.capture, err,
                "UPDATE %C SET old_rows = %d WHERE set_id = %S AND generation IN (%R) AND coalesce(old_rows, -1) <> %d",
                "ibmsnap_pruncntl", wanted, context->set->id, sql_text(&generations), wanted);
-    sql_free(&generations);
-    return ok;
 }
 
 /* A member counts as needing old rows until its Apply has recorded otherwise. */

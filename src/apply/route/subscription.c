@@ -15,7 +15,7 @@ const char *subscription_condition(struct context *context, const struct member 
 bool subscription_request_loads(struct context *context, const struct sequence *synchpoint, struct error *err)
 {
     struct db *capture = context->db.capture;
-    struct sql sql = {.db = capture};
+    SCOPED(sql_free) struct sql sql = {.db = capture};
     for (size_t i = 0; i < context->table_map.count; i++) {
         const struct member *member = &context->members[i];
         if (!checkpoint_is_loaded(&context->checkpoint, i) &&
@@ -25,10 +25,8 @@ bool subscription_request_loads(struct context *context, const struct sequence *
                     "ibmsnap_pruncntl", synchpoint, subscription_condition(context, member));
         }
     }
-    bool ok = sql.text.length == 0 ||
-              db_end(capture, db_begin(capture, DB_WRITE, err) && db_run(capture, err, "%R", sql_text(&sql)), err);
-    sql_free(&sql);
-    return ok;
+    return sql.text.length == 0 ||
+           db_end(capture, db_begin(capture, DB_WRITE, err) && db_run(capture, err, "%R", sql_text(&sql)), err);
 }
 
 bool subscription_renew(struct context *context, size_t member, struct error *err)

@@ -11,12 +11,11 @@ json_t *json_of_name(const char *text)
     if (text == NULL || text_is_utf8(text, strlen(text))) {
         return text == NULL ? json_null() : json_string(text);
     }
-    struct buffer plain = {0};
+    SCOPED(buffer_free) struct buffer plain = {0};
     for (; *text != '\0'; text++) {
         buffer_add_byte(&plain, (unsigned char)*text < 0x80 ? *text : '?');
     }
     json_t *string = json_string(buffer_text(&plain));
-    buffer_free(&plain);
     return string;
 }
 

@@ -14,14 +14,13 @@ enum {
  */
 static bool check_requests(struct publisher *publisher, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     publisher->is_checked = capture_attempt_check_requests(
         publisher->attempt, "",
         sql_format(publisher->attempt->db, &arena,
                    "(SELECT 1 - count(*) FROM %C WHERE %R AND history = %S AND revision = %l)", "spillway_queue",
                    publisher->row_condition, publisher->history, publisher->next.revision),
         err);
-    arena_free(&arena);
     return publisher->is_checked;
 }
 

@@ -26,7 +26,7 @@ struct queue_reader {
 
 static bool check_source(struct queue_reader *reader, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct queue_row row;
     bool ok =
         queue_row_read(reader->db, reader->request.route, &arena, &row, err) &&
@@ -35,7 +35,6 @@ static bool check_source(struct queue_reader *reader, struct error *err)
         (row.revision == reader->request.revision || error_set(err, ERROR_RESTART, "the queue's tables changed")) &&
         (reader->cursor.queue != NULL || queue_cursor_open(&reader->cursor, reader->request.servers, &row, err));
     reader->published = ok ? row.published : reader->published;
-    arena_free(&arena);
     return ok;
 }
 

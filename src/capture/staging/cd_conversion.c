@@ -90,7 +90,7 @@ static void plan_gap(const struct conversion *conversion, const char *registrati
 /* Without one of its columns a cascade would match too many rows, so the changes up to there become a gap. */
 static void plan_cascade_check(const struct conversion *conversion, const char *registration_condition)
 {
-    struct sql uses_dropped = {.db = conversion->capture};
+    SCOPED(sql_free) struct sql uses_dropped = {.db = conversion->capture};
     for (size_t i = 0; i < conversion->diff->former->column_count; i++) {
         int place = conversion->diff->new_indexes[i];
         if (conversion->old->after[i] != 0 && !column_is_dropped(&conversion->diff->former->columns[i]) &&
@@ -105,7 +105,6 @@ static void plan_cascade_check(const struct conversion *conversion, const char *
                             "ibmsnap_operation IN ('C', 'F') AND (0 = 1%R)", sql_text(&uses_dropped)),
                  "a staged change depends on a column that is gone");
     }
-    sql_free(&uses_dropped);
 }
 
 /* Capture locks the global row before its last look at the registrations, so it commits no change that the copy lacks.

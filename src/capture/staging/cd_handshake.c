@@ -94,12 +94,10 @@ static bool answer_all(struct db *capture, const struct schema *schema, struct s
 
 bool cd_handshake_answer(struct db *capture, const struct schema *schema, struct sequence position, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     bool ok = db_begin(capture, DB_WRITE, err) &&
               db_run(capture, err, "UPDATE %C SET state = state WHERE global_record = 'Y';%R", "ibmsnap_register",
                      capture->driver->locks->notify_sql) &&
               answer_all(capture, schema, position, &arena, err);
-    ok = db_end(capture, ok, err);
-    arena_free(&arena);
-    return ok;
+    return db_end(capture, ok, err);
 }

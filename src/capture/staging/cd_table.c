@@ -137,7 +137,7 @@ bool cd_table_check_width(const struct db *capture, const struct cd_layout *layo
 bool cd_table_widen(struct db *capture, const struct registration *registration, const struct registration *wider,
                     const struct table *source, bool *can, struct error *err)
 {
-    struct plan plan = {0};
+    SCOPED(plan_free) struct plan plan = {0};
     const struct cd_layout *layout = cd_table_describe(capture, wider, source, &plan.arena);
     *can = cd_table_plan_widening(capture, cd_table_describe(capture, registration, source, &plan.arena), layout,
                                   source, &plan);
@@ -147,9 +147,8 @@ bool cd_table_widen(struct db *capture, const struct registration *registration,
              "ibmsnap_register", wider->signature, arena_format(&plan.arena, "%c", wider->before_images),
              registration->generation, registration->signature,
              arena_format(&plan.arena, "%c", registration->before_images));
-    bool ok = !*can || (cd_table_check_width(capture, layout, source, err) && plan_run(&plan, err));
-    plan_free(&plan);
-    return ok || error_wrap(err, "adding columns to the CD table of %s", source->label);
+    return !*can || (cd_table_check_width(capture, layout, source, err) && plan_run(&plan, err)) ||
+           error_wrap(err, "adding columns to the CD table of %s", source->label);
 }
 
 const char *cd_table_name(const struct db *capture, const struct table *source, uint64_t number, struct arena *arena)

@@ -241,8 +241,8 @@ static bool stage_batch(struct cd_writer *writer, const struct batch *batch, str
 {
     struct staged_rows *by_source_table = ARENA_NEW(arena, struct staged_rows, writer->count);
     struct inserter inserter = {.db = writer->db};
-    struct buffer contents = {0};
-    struct buffer origins = {0};
+    SCOPED(buffer_free) struct buffer contents = {0};
+    SCOPED(buffer_free) struct buffer origins = {0};
     int64_t first = writer->intent + 1;
     int64_t bytes = 0;
     sort_changes(writer, batch, by_source_table, &origins, arena);
@@ -267,8 +267,6 @@ static bool stage_batch(struct cd_writer *writer, const struct batch *batch, str
                 "spillway_segment", &writer->last_unit, first, writer->intent, batch->unfinished, bytes,
                 writer->last_commit_time, buffer_text(&contents), origins.length > 0 ? buffer_text(&origins) : NULL);
     }
-    buffer_free(&contents);
-    buffer_free(&origins);
     return ok;
 }
 
@@ -301,8 +299,8 @@ static bool write_batch(struct writer *base, const struct batch *batch, struct e
 
 static void add_table_updates(struct cd_writer *writer, struct sql *sql)
 {
-    struct sql touched = {.db = writer->db};
-    struct sql partial = {.db = writer->db};
+    SCOPED(sql_free) struct sql touched = {.db = writer->db};
+    SCOPED(sql_free) struct sql partial = {.db = writer->db};
     size_t touched_count = 0;
     for (struct staged_table *table = writer->tables; table < writer->tables + writer->count; table++) {
         if (table->touched) {
@@ -333,8 +331,6 @@ static void add_table_updates(struct cd_writer *writer, struct sql *sql)
         }
         sql_add(sql, " WHERE generation IN (%R);", sql_text(&touched));
     }
-    sql_free(&partial);
-    sql_free(&touched);
 }
 
 static bool index_tables(struct cd_writer *writer, struct error *err)

@@ -30,11 +30,9 @@ static char *image_name(const struct table *source, size_t column, struct arena 
 
 bool filter_sql_mentions_image(const struct db *db, const struct filter_sql *filter, size_t column)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     const char *name = filter_sql_is_used(filter) ? image_name(filter->source, column, &arena) : NULL;
-    bool found = name != NULL && filter_sql_mentions(db, filter, name);
-    arena_free(&arena);
-    return found;
+    return name != NULL && filter_sql_mentions(db, filter, name);
 }
 
 bool filter_sql_moves_rows(const struct db *db, const struct filter_sql *filter)

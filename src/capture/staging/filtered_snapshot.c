@@ -89,7 +89,7 @@ bool filtered_snapshot_read(const struct db *source, struct snapshot *snapshot, 
                             const struct source_table *source_table, size_t memory, struct row_sink *sink,
                             struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     const struct filter_sql *filter = source_table->filter;
     struct chunk chunk = {
         .sink.take = take_row, .source_table = source_table, .output = sink, .most_bytes = memory / 16};
@@ -105,6 +105,5 @@ bool filtered_snapshot_read(const struct db *source, struct snapshot *snapshot, 
              read_through_table(&chunk, snapshot, stored, &arena, err);
     }
     db_close(chunk.db);
-    arena_free(&arena);
     return ok;
 }

@@ -89,7 +89,7 @@ static bool find_affected(struct pruning *pruning, struct error *err)
     struct result page = {.row_count = PAGE};
     bool ok = true;
     for (int64_t after = 0; ok && page.row_count == PAGE;) {
-        struct arena arena = {0};
+        SCOPED(arena_free) struct arena arena = {0};
         ok = db_query(
             pruning->db, &arena, &page, err,
             "SELECT first_intentseq, contents, logmarker FROM %C WHERE commitseq <= %P AND first_intentseq > %l"
@@ -106,7 +106,6 @@ static bool find_affected(struct pruning *pruning, struct error *err)
                 }
             }
         }
-        arena_free(&arena);
     }
     return ok;
 }

@@ -142,7 +142,7 @@ static void forget_catalogs(struct session *session, struct arena mark, struct s
     const char **texts[] = {&site->set.qualifier, &capture->url,   &capture->schema,        &replica->url,
                             &replica->schema,     &capture->route, &replica->route,         &names->set,
                             &names->source,       &names->target,  &session->capture_schema};
-    struct arena kept = {0};
+    SCOPED(arena_free) struct arena kept = {0};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         *texts[i] = arena_text(&kept, *texts[i]);
     }
@@ -154,7 +154,6 @@ static void forget_catalogs(struct session *session, struct arena mark, struct s
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         *texts[i] = arena_text(&session->arena, *texts[i]);
     }
-    arena_free(&kept);
 }
 
 static bool run_sync(struct invocation *invocation, struct error *err)

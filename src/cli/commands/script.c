@@ -66,13 +66,11 @@ static bool run_asnclp(struct invocation *invocation, const char *path, const ch
 
 bool command_script(struct invocation *invocation, struct error *err)
 {
-    struct plan_file plan = {.path = invocation->arguments.items[0]};
+    SCOPED(plan_file_free) struct plan_file plan = {.path = invocation->arguments.items[0]};
     char *text = NULL;
-    bool ok = plan_file_read_text(&plan, &text, err) &&
-              (plan_file_detect(text) ? run_saved_plan(invocation, &plan, text, err)
-                                      : run_asnclp(invocation, plan.path, text, err));
-    plan_file_free(&plan);
-    return ok;
+    return plan_file_read_text(&plan, &text, err) &&
+           (plan_file_detect(text) ? run_saved_plan(invocation, &plan, text, err)
+                                   : run_asnclp(invocation, plan.path, text, err));
 }
 
 bool command_export(struct invocation *invocation, struct error *err)

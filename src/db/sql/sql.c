@@ -42,9 +42,8 @@ static void add_compared(struct sql *sql, const char *prefix, const struct colum
 
 static void add_control_table(struct sql *sql, const char *name)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     add_table(sql, sql->db->control_schema, control_schema_table(sql->db, name, &arena));
-    arena_free(&arena);
 }
 
 static void add_string(struct sql *sql, const char *text)

@@ -58,10 +58,9 @@ static uint64_t digest_word(struct cursor *in)
         return 0;
     }
     struct cursor word = cursor_over(cursor_bytes(in, length), length);
-    struct buffer number = {0};
+    SCOPED(buffer_free) struct buffer number = {0};
     uint64_t digest =
         number_add(word, &number) ? hash_bytes(number.bytes, number.length, '0') : hash_bytes(word.at, length, 'a');
-    buffer_free(&number);
     return digest;
 }
 

@@ -15,11 +15,10 @@ json_t *value_json(const struct value *value)
     if (value->tag == VALUE_TEXT && text_is_utf8(value->bytes, value->length)) {
         return json_stringn_nocheck(value->bytes, value->length);
     }
-    struct buffer digits = {0};
+    SCOPED(buffer_free) struct buffer digits = {0};
     buffer_add_text(&digits, "\\x");
     buffer_add_hex(&digits, value->bytes, value->length);
     json_t *string = json_string(buffer_text(&digits));
-    buffer_free(&digits);
     return string;
 }
 

@@ -207,7 +207,7 @@ static bool keeps_as_text(const struct schema *tables, const struct member *memb
 bool member_find_respelled(const struct db *source, struct db *target, const struct member *member,
                            const struct column_diff *diff, bool *respells, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct schema tables = {0};
     bool ok = true;
     for (size_t i = 0; ok && source->driver->source->pads_fractions && i < member->column_count; i++) {
@@ -219,6 +219,5 @@ bool member_find_respelled(const struct db *source, struct db *target, const str
             *respells |= ok && keeps_as_text(&tables, member, column->target_name);
         }
     }
-    arena_free(&arena);
     return ok;
 }

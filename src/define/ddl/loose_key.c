@@ -114,7 +114,7 @@ static bool old_rows_have_key(struct alter_state *state, bool *have, struct erro
 {
     const struct projection *projection = state->alteration->projection;
     const struct index key = find_key(state, false);
-    struct sql any = {.db = state->db};
+    SCOPED(sql_free) struct sql any = {.db = state->db};
     int64_t has_null = 0;
     for (size_t i = 0; i < key.column_count; i++) {
         const struct column *column = &state->table->columns[key.columns[i]];
@@ -124,7 +124,6 @@ static bool old_rows_have_key(struct alter_state *state, bool *have, struct erro
     }
     bool ok = any.text.length == 0 || db_number(state->db, &has_null, err, "SELECT 1 FROM %T WHERE 0 = 1%R LIMIT 1",
                                                 state->table, sql_text(&any));
-    sql_free(&any);
     *have = projection->layout.key_count == 0 || projection->is_rekeyed ||
             (key.column_count > 0 && !has_null && find_match_index(state->table) == NULL);
     return ok;

@@ -164,7 +164,7 @@ static bool find_unlogged_values(const struct member_change *change, bool *found
     const struct member *member = &change->planned.member;
     const struct table *table = change->diff.table;
     struct db *source = change->site->source.data;
-    struct sql any = {.db = source};
+    SCOPED(sql_free) struct sql any = {.db = source};
     int64_t has_values = 0;
     for (size_t i = change->altered.first_added; i < member->column_count; i++) {
         const struct column *column = &table->columns[table_find_column(table, member->columns[i].expression, false)];
@@ -177,7 +177,6 @@ static bool find_unlogged_values(const struct member_change *change, bool *found
     bool ok = *found || any.text.length == 0 ||
               db_number(source, &has_values, err, "SELECT 1 FROM %T WHERE 0 = 1%R LIMIT 1", table, sql_text(&any));
     *found |= has_values != 0;
-    sql_free(&any);
     return ok;
 }
 
@@ -404,12 +403,11 @@ static bool follow_replaced_types(struct session *session, const struct set_site
         keeps_name |= now >= 0 && diff->is_altered[now] &&
                       text_equal(diff->former->columns[i].type, diff->table->columns[now].type);
     }
+    SCOPED(object_records_free)
     struct object_records records = {site->source.data, site->target, &site->set, &session->arena,
                                      .patience = PLAN_BRIEF_PATIENCE};
-    bool ok = !keeps_name || (object_records_read(&records, site->members, site->member_count, err) &&
-                              follow_types_loosen(&records, &site->source.tables, &site->source.registrations, err));
-    object_records_free(&records);
-    return ok;
+    return !keeps_name || (object_records_read(&records, site->members, site->member_count, err) &&
+                           follow_types_loosen(&records, &site->source.tables, &site->source.registrations, err));
 }
 
 static bool propagate_member(struct session *session, struct set_site *site, const struct member *member,

@@ -57,14 +57,11 @@ static bool initial_values_differ(const struct table_end *master, const struct c
     }
     enum canonical_form form =
         canonical_form_shared(master->site->source.data, master->site->target, at_master, at_replica);
-    struct buffer ours = {0};
-    struct buffer theirs = {0};
+    SCOPED(buffer_free) struct buffer ours = {0};
+    SCOPED(buffer_free) struct buffer theirs = {0};
     add_initial(master, at_master, form, arena, &ours);
     add_initial(master->opposite, at_replica, form, arena, &theirs);
-    bool differ = ours.length != theirs.length || memcmp(buffer_text(&ours), buffer_text(&theirs), ours.length) != 0;
-    buffer_free(&ours);
-    buffer_free(&theirs);
-    return differ;
+    return ours.length != theirs.length || memcmp(buffer_text(&ours), buffer_text(&theirs), ours.length) != 0;
 }
 
 static const char *compare_names(const struct table_end *end, struct arena *arena)

@@ -12,7 +12,7 @@
 bool start_position_current(struct db *source, const struct set *set, const struct table *table, uint32_t epoch,
                             struct sequence *present, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct source_table source_table = cd_table_source_table(source, table);
     struct snapshot *snapshot = NULL;
     bool ok = source->driver->source->open_snapshot(
@@ -21,7 +21,6 @@ bool start_position_current(struct db *source, const struct set *set, const stru
         *present = snapshot->position;
         snapshot->close(snapshot);
     }
-    arena_free(&arena);
     return ok;
 }
 
@@ -198,7 +197,7 @@ bool start_position_read_handshake(struct db *capture, const struct set *set, co
 bool start_position_mark(const struct start_position_context *context, const struct member *member,
                          const struct table *table, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct db *holder = NULL;
     bool is_marked = false;
     bool ok = (set_is_captured(context->set) || context->has_lock ||
@@ -206,6 +205,5 @@ bool start_position_mark(const struct start_position_context *context, const str
                 lock_set(context, member, holder, &is_marked, &arena, err))) &&
               (is_marked || record_position(context, member, table, &arena, err));
     db_close(holder);
-    arena_free(&arena);
     return ok;
 }

@@ -43,12 +43,11 @@ bool control_sql_print(struct session *session, const char *database, unsigned r
     if (roles & ROLE_TARGET) {
         catalog_plan_tables(db, CONTROL_TARGET, &session->plan);
     }
-    struct plan_file plan_file = {0};
+    SCOPED(plan_file_free) struct plan_file plan_file = {0};
     bool ok = (!(roles & ROLE_SOURCE) || plan_source(session, database, db, err)) &&
               plan_file_add_plan(&(struct plan_recorder){.plan_file = &plan_file}, &session->plan, err);
     if (ok) {
         plan_file_print(&plan_file, NULL, out);
     }
-    plan_file_free(&plan_file);
     return ok;
 }

@@ -15,12 +15,11 @@ static bool is_changed_by(const struct plan *plan, const struct db *db)
 
 static bool drops_identity(const struct plan *plan, const struct db *db)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     bool drops = false;
     for (const struct step *step = plan->steps; !drops && step < plan->steps + plan->count; step++) {
         drops = step->db != NULL && db_same(step->db, db) && catalog_drops_identity(db, step->text, &arena);
     }
-    arena_free(&arena);
     return drops;
 }
 

@@ -217,13 +217,12 @@ static bool prepare_for_format_1(const struct runner *runner, struct error *err)
 
 bool plan_file_run(const struct plan_file *plan_file, bool dry_run, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct runner runner = {plan_file, ARENA_NEW(&arena, struct db *, plan_file->server_count)};
     bool ok =
         open_servers(&runner, err) && (dry_run || (prepare_for_format_1(&runner, err) && run_units(&runner, err)));
     for (size_t i = 0; i < plan_file->server_count; i++) {
         db_close(runner.connections[i]);
     }
-    arena_free(&arena);
     return ok;
 }

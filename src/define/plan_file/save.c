@@ -99,7 +99,7 @@ static bool write_parts(const struct plan_file *plan_file, const char *path, str
 
 bool plan_file_save(const struct plan_file *plan_file, const char *path, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     bool ok = write_file(plan_file, NULL, path, err) &&
               (plan_file->server_count < 2 || !is_plain_file(path) || write_parts(plan_file, path, &arena, err));
     if (ok) {
@@ -109,6 +109,5 @@ bool plan_file_save(const struct plan_file *plan_file, const char *path, struct 
                      : arena_format(&arena, " or for %s on %s", plan_file->servers->driver->dialect.client.name,
                                     plan_file->servers->location));
     }
-    arena_free(&arena);
     return ok;
 }

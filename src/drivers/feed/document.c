@@ -111,13 +111,12 @@ bool feed_document_require_members(json_t *object, const char *const *names, str
             name++;
         }
         if (*name == NULL) {
-            struct buffer known = {0};
+            SCOPED(buffer_free) struct buffer known = {0};
             for (name = names; *name != NULL; name++) {
                 buffer_add_format(&known, "%s%s", name > names ? ", " : "", *name);
             }
             error_set(err, ERROR_STOP, "it has a member \"%.80s\", which is none of: %s", json_object_iter_key(at),
                       buffer_text(&known));
-            buffer_free(&known);
             return false;
         }
     }

@@ -105,14 +105,13 @@ static bool scan(struct db *db, const char *select, const struct column *columns
 static bool plan_cleanup(struct db *db, const char *const *control_tables, struct plan *plan, struct error *err)
 {
     static const char *const endings[] = {"", "-wal", "-shm"};
-    struct plan deletions = {0};
+    SCOPED(plan_free) struct plan deletions = {0};
     bool ok = store_of(db)->driver->storage->plan_cleanup(store_of(db), control_tables, &deletions, err);
     size_t count = deletions.count + (db->part == DB_DATA && deletions.count > 0 ? COUNT_OF(endings) : 0);
     for (size_t i = 0; ok && i < count; i++) {
         const char *ending = i < deletions.count ? deletions.steps[i].text : endings[i - deletions.count];
         plan_add(plan, STEP_DELETE_FILE, db, arena_format(&plan->arena, STORE_ENDING "%s", ending));
     }
-    plan_free(&deletions);
     return ok;
 }
 

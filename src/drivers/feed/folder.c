@@ -36,10 +36,9 @@ static int64_t stamp_of(const struct stat *status)
 
 int64_t feed_folder_stamp(const char *folder, const char *name)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct stat status;
     bool exists = stat(arena_format(&arena, "%s/%s", folder, name), &status) == 0;
-    arena_free(&arena);
     return exists ? stamp_of(&status) : 0;
 }
 

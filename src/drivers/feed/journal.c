@@ -155,12 +155,11 @@ static struct feed_entry entry_in(const struct result *rows, size_t row)
 
 bool feed_journal_unit(struct db *store, int64_t number, struct feed_unit *unit, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result rows = {0};
     bool ok = db_query(store, &arena, &rows, err,
                        SELECT_ENTRIES "WHERE number <= %l ORDER BY number DESC, start DESC LIMIT 1", number);
     *unit = ok ? entry_in(&rows, 0).unit : (struct feed_unit){0};
-    arena_free(&arena);
     return ok;
 }
 

@@ -213,7 +213,7 @@ static bool deliver_journal(struct feed_reader *reader, struct batch *batch, boo
     *drained = false;
     batch->unfinished = reader->is_inside;
     while (ok && !is_full && !*drained) {
-        struct arena arena = {0};
+        SCOPED(arena_free) struct arena arena = {0};
         struct feed_entry *entries = NULL;
         size_t count = 0;
         ok = task_check(err) &&
@@ -225,7 +225,6 @@ static bool deliver_journal(struct feed_reader *reader, struct batch *batch, boo
             ok = *drained ? require_untrimmed(reader, reader->end, err)
                           : is_full || deliver_entry(reader, &entries[i], batch, &arena, err);
         }
-        arena_free(&arena);
     }
     return ok;
 }
@@ -343,16 +342,14 @@ static bool trim_journal(const struct feed_reader *reader, const char *name, str
     if (retired->count == 0) {
         return true;
     }
-    struct sql sql = {.db = store};
+    SCOPED(sql_free) struct sql sql = {.db = store};
     feed_journal_store_applied(&sql, name, reader->durable);
     for (size_t i = 0; i < retired->count; i++) {
         if (feed_folder_stamp(reader->merger.folder, retired->items[i]) == 0) {
             feed_journal_trim(&sql, retired->items[i]);
         }
     }
-    bool ok = db_begin(store, DB_WRITE, err) && db_end(store, db_run(store, err, "%R", sql_text(&sql)), err);
-    sql_free(&sql);
-    return ok;
+    return db_begin(store, DB_WRITE, err) && db_end(store, db_run(store, err, "%R", sql_text(&sql)), err);
 }
 
 static bool attach(struct feed_reader *reader, const struct log_request *request, struct error *err)

@@ -10,13 +10,12 @@ enum {
 /* Readers check each extent, so the checksum need only tell one file from another before more of it is merged. */
 static bool compute_checksum(const struct feed_scan *scan, int64_t *checksum, struct error *err)
 {
-    struct buffer ends = {0};
+    SCOPED(buffer_free) struct buffer ends = {0};
     int64_t bytes = scan->progress.bytes;
     int64_t length = bytes < CHECKSUM_BYTES ? bytes : CHECKSUM_BYTES;
     bool ok = bytes == 0 || (feed_folder_read(scan->lines.path, 0, (size_t)length, &ends, err) &&
                              feed_folder_read(scan->lines.path, bytes - length, (size_t)length, &ends, err));
     *checksum = bytes == 0 ? 0 : feed_digest(cursor_over(ends.bytes, ends.length), 0);
-    buffer_free(&ends);
     return ok;
 }
 
@@ -106,12 +105,10 @@ static bool check_change(const struct feed_record *record, const struct feed_des
                          struct error *err)
 {
     const struct feed_segment *segment = feed_description_find(description, record->segment);
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct feed_rows rows;
-    bool ok = segment != NULL ? feed_record_rows(record, segment, FEED_NEW, &arena, &rows, err)
-                              : error_set(err, ERROR_STOP, FEED_DESCRIPTION " has no segment %.128s", record->segment);
-    arena_free(&arena);
-    return ok;
+    return segment != NULL ? feed_record_rows(record, segment, FEED_NEW, &arena, &rows, err)
+                           : error_set(err, ERROR_STOP, FEED_DESCRIPTION " has no segment %.128s", record->segment);
 }
 
 /* An object ends itself, so a last line that is a whole one needs no line feed. */

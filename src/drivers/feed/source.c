@@ -9,13 +9,12 @@ typedef bool merge_function(struct feed_merger *merger, struct error *err);
 /* The caller frees the merger's diagnostics. */
 static bool run_merger(struct db *db, merge_function *merge, struct feed_merger *merger, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct feed_description description;
     *merger =
         (struct feed_merger){.store = feed_of(db)->store, .folder = feed_of(db)->folder, .description = &description};
     bool ok = feed_description_read(merger->folder, &arena, &description, err) && merge(merger, err);
     merger->description = NULL;
-    arena_free(&arena);
     return ok;
 }
 
@@ -152,7 +151,7 @@ static bool list_logs(struct db *db, struct arena *arena, struct log_state **log
 static bool find_in_doubt(struct db *db, struct sequence after, struct in_doubt_point *point, struct error *err)
 {
     struct db *store = feed_of(db)->store;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct feed_entry abend = {0};
     struct position ignored;
     bool ok = feed_journal_next_abend(store, (int64_t)after.low, &arena, &abend, err) &&
@@ -167,7 +166,6 @@ static bool find_in_doubt(struct db *db, struct sequence after, struct in_doubt_
                   feed_of(db)->folder, abend.log, abend.extent.line, text_of_time(abend.unit.time).text);
         error_hint(&point->reason, "back the job out, and append {\"op\": \"backout\"} to that log");
     }
-    arena_free(&arena);
     return ok;
 }
 

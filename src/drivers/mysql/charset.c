@@ -143,8 +143,8 @@ static struct conversion *cache_of(struct my *my, const char *name)
 static bool ask_server(struct db *like, const char *charset, const char *character, size_t length,
                        struct conversion *conversion, struct error *err)
 {
-    struct arena arena = {0};
-    struct buffer hex = {0};
+    SCOPED(arena_free) struct arena arena = {0};
+    SCOPED(buffer_free) struct buffer hex = {0};
     struct db *db = NULL;
     struct result answer;
     buffer_add_hex(&hex, character, length);
@@ -160,8 +160,6 @@ static bool ask_server(struct db *like, const char *charset, const char *charact
     }
     conversion->known = ok;
     db_close(db);
-    buffer_free(&hex);
-    arena_free(&arena);
     return ok;
 }
 
@@ -179,7 +177,7 @@ static bool convert_by_server(struct db *db, const char *charset, struct value *
         return true;
     }
     struct conversion *cache = cache_of(my_of(db), charset);
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     bool ok = true;
     bool is_convertible = true;
     for (size_t at = 0, length = 0; ok && is_convertible && at < value->length; at += length) {
@@ -203,7 +201,6 @@ static bool convert_by_server(struct db *db, const char *charset, struct value *
     if (ok && is_convertible) {
         *value = value_bytes(VALUE_TEXT, arena_copy(arena, text.bytes, text.length), text.length);
     }
-    buffer_free(&text);
     return ok;
 }
 

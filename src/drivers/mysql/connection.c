@@ -128,14 +128,13 @@ const char *my_variable(const struct result *variables, const char *name)
 
 bool my_sum_status(struct db *db, const char *names, int64_t *sum, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result counters;
     bool ok = db_query(db, &arena, &counters, err, "SHOW GLOBAL STATUS WHERE Variable_name IN (%R)", names);
     *sum = 0;
     for (size_t i = 0; ok && i < counters.row_count; i++) {
         *sum += strtoll(result_text(&counters, i, 1), NULL, 10);
     }
-    arena_free(&arena);
     return ok;
 }
 
@@ -159,7 +158,7 @@ static size_t trimmed_length(const char *sql, size_t length)
 bool my_send(struct db *db, const char *sql, size_t length, struct error *err)
 {
     struct my *my = my_of(db);
-    struct buffer joined = {0};
+    SCOPED(buffer_free) struct buffer joined = {0};
     if (!role_guard(db, cursor_over(sql, length), err)) {
         return false;
     }
@@ -180,9 +179,7 @@ bool my_send(struct db *db, const char *sql, size_t length, struct error *err)
         my->pending_begin = NULL;
         my->must_roll_back = false;
     }
-    ok = ok && (mysql_real_query(my->handle, sql, trimmed_length(sql, length)) == 0 || my_fail(db, err));
-    buffer_free(&joined);
-    return ok;
+    return ok && (mysql_real_query(my->handle, sql, trimmed_length(sql, length)) == 0 || my_fail(db, err));
 }
 
 static struct value plain_value(const MYSQL_FIELD *field, const char *text, size_t length, struct arena *arena)
@@ -276,7 +273,7 @@ bool my_execute(struct db *db, const char *sql, struct arena *arena, struct resu
 
 bool my_query_numbers(struct db *db, const char *sql, int64_t *const *numbers, size_t count, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     bool ok = my_send(db, sql, strlen(sql), err);
     size_t answered = 0;
     for (bool has_more = true; ok && has_more;) {
@@ -286,7 +283,6 @@ bool my_query_numbers(struct db *db, const char *sql, int64_t *const *numbers, s
             *numbers[answered++] = rows.row_count > 0 ? result_integer(&rows, 0, 0) : 0;
         }
     }
-    arena_free(&arena);
     return ok;
 }
 
@@ -321,12 +317,11 @@ static bool unlock_tables(struct db *db, struct error *err)
 
 bool my_commit(struct db *db, const char *last_sql, struct error *err)
 {
-    struct sql sql = {.db = db};
+    SCOPED(sql_free) struct sql sql = {.db = db};
     buffer_add(&sql.text, last_sql, trimmed_length(last_sql, strlen(last_sql)));
     sql_add(&sql, "%RCOMMIT", sql.text.length > 0 ? ";" : "");
     bool ok = my_run(db, &sql, err);
     my_of(db)->in_transaction = !ok;
-    sql_free(&sql);
     return ok && unlock_tables(db, err);
 }
 

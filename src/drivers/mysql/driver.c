@@ -79,11 +79,10 @@ static bool await_commit(struct db *db, int wakeup, int64_t timeout, struct erro
     struct my *my = my_of(db);
     struct pollfd wakeup_event = {.fd = wakeup, .events = POLLIN};
     for (int64_t deadline = clock_steady() + timeout; wakeup_event.revents == 0 && clock_steady() < deadline;) {
-        struct arena arena = {0};
+        SCOPED(arena_free) struct arena arena = {0};
         struct result row;
         bool ok = db_query(db, &arena, &row, err, "SELECT commitseq FROM %C", "ibmsnap_restart");
         struct sequence found = ok && row.row_count > 0 ? result_sequence(&row, 0, 0) : my->last_capture_position;
-        arena_free(&arena);
         if (!ok || memcmp(&found, &my->last_capture_position, sizeof found) != 0) {
             my->last_capture_position = found;
             my->poll_interval = 0;
@@ -99,14 +98,13 @@ static bool await_commit(struct db *db, int wakeup, int64_t timeout, struct erro
 
 static bool has_control_table(struct db *db, const char *name, bool *found, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     int64_t count = 0;
     bool ok =
         db_number(db, &count, err,
                   "SELECT count(*) FROM information_schema.tables WHERE table_schema = database() AND table_name = %S",
                   control_schema_table(db, name, &arena));
     *found = count > 0;
-    arena_free(&arena);
     return ok;
 }
 
@@ -132,7 +130,7 @@ static const char *delete_slice_sql(const struct db *db, const char *control_tab
 
 static bool prune(struct db *db, const char *control_table, const char *condition, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     const char *slice = delete_slice_sql(db, control_table, condition, &arena);
     bool ok = true;
     for (bool first = true, has_more = true; ok && has_more; first = false) {
@@ -140,7 +138,6 @@ static bool prune(struct db *db, const char *control_table, const char *conditio
         has_more = my_of(db)->last.affected == ROWS_PER_SLICE;
         ok = ok && (!first || !has_more || truncate_if_all_goes(db, control_table, condition, err));
     }
-    arena_free(&arena);
     return ok;
 }
 

@@ -104,12 +104,11 @@ bool grants_check(struct db *db, const char *needed, struct diagnostics *diagnos
 
 bool grants_advise(struct db *db, const char *privilege, struct error *err)
 {
-    struct diagnostics diagnostics = {0};
+    SCOPED(diagnostics_free) struct diagnostics diagnostics = {0};
     struct error ignored;
     if (err->cause == CAUSE_NO_PRIVILEGE && grants_check(db, privilege, &diagnostics, &ignored) &&
         diagnostics.count > 0) {
         error_hint(err, "%s", diagnostics.items[0].fix);
     }
-    diagnostics_free(&diagnostics);
     return false;
 }

@@ -16,7 +16,7 @@ bool role_is_replica(struct db *db, bool *is_replica, struct error *err)
         APPLIER_RUNS = 11
     };
     struct my *my = my_of(db);
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result rows = {0};
     bool ok =
         my->hides_replication || db_query(db, &arena, &rows, err, "SHOW %R",
@@ -26,7 +26,6 @@ bool role_is_replica(struct db *db, bool *is_replica, struct error *err)
         *is_replica |= my->is_mariadb ? !text_equal(result_text(&rows, i, 1), "0")
                                       : text_equal(result_text(&rows, i, APPLIER_RUNS), "Yes");
     }
-    arena_free(&arena);
     /* A target's user need not have REPLICATION CLIENT. */
     my->hides_replication |= !ok && err->cause == CAUSE_NO_PRIVILEGE;
     return ok || my->hides_replication;

@@ -61,14 +61,13 @@ static bool take_rows(struct db *db, MYSQL_RES *rows, const struct column *colum
     bool ok = mysql_num_fields(rows) == count || error_set(err, ERROR_STOP, "the server sent a malformed row");
     for (MYSQL_ROW texts; ok && (texts = mysql_fetch_row(rows)) != NULL;) {
         const unsigned long *lengths = mysql_fetch_lengths(rows);
-        struct arena arena = {0};
+        SCOPED(arena_free) struct arena arena = {0};
         for (size_t i = 0; ok && i < count; i++) {
             row[i] = texts[i] == NULL ? NULL_VALUE : parse_value(&columns[i], &fields[i], texts[i], lengths[i], &arena);
             ok = texts[i] == NULL || columns[i].charset == NULL ||
                  charset_convert(db, columns[i].charset, encoding, &row[i], &arena, err);
         }
         ok = ok && task_check(err) && sink->take(sink, row, err);
-        arena_free(&arena);
     }
     free(row);
     return ok && (mysql_errno(my_of(db)->handle) == 0 || my_fail(db, err));

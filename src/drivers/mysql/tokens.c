@@ -65,12 +65,11 @@ char *token_take_list(struct cursor *in, struct arena *arena)
 
 bool token_mentions_name(struct cursor text, const char *name)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     bool found = false;
     for (struct token token; !found && (token = token_next(&text)).kind != TOKEN_END;) {
         found = (token.kind == TOKEN_WORD || token.kind == TOKEN_NAME) && token.length <= 3 * strlen(name) + 2 &&
                 name_compare(CASE_FOLDS_UNICODE, token_name(token, &arena), name) == 0;
     }
-    arena_free(&arena);
     return found;
 }

@@ -68,7 +68,7 @@ static const char *find_blocker(struct db *db, const char *statement, struct are
 /* Autovacuum gives way to a request that has waited for deadlock_timeout. No reader or writer waits for this lock. */
 static void cancel_autovacuum(struct db *db, const char *statement)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result found;
     struct error ignored;
     (void)(pg_query_catalog(db, &arena, &found, &ignored, autovacuumed_sql, statement) &&
@@ -78,17 +78,14 @@ static void cancel_autovacuum(struct db *db, const char *statement)
                       db_run(db, &ignored, "SET LOCAL lock_timeout = %l; LOCK %R IN SHARE UPDATE EXCLUSIVE MODE",
                              result_integer(&found, 0, 1), result_text(&found, 0, 0)),
                   &ignored));
-    arena_free(&arena);
 }
 
 static bool probe_table(struct db *db, const char *schema, const char *name, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     const char *statement = sql_format(db, &arena, "LOCK %Q", schema, name);
     cancel_autovacuum(db, statement);
-    bool ok = db_end(db, db_begin(db, DB_DEFINE, err) && db_run(db, err, "%R", statement), err);
-    arena_free(&arena);
-    return ok;
+    return db_end(db, db_begin(db, DB_DEFINE, err) && db_run(db, err, "%R", statement), err);
 }
 
 static bool take_notifications(struct db *db)

@@ -77,7 +77,7 @@ bool pg_restore_search_path(struct db *db, struct error *err)
 bool pg_query_catalog(struct db *db, struct arena *arena, struct result *result, struct error *err, const char *format,
                       ...)
 {
-    struct sql sql = {.db = db};
+    SCOPED(sql_free) struct sql sql = {.db = db};
     va_list arguments;
     va_start(arguments, format);
     /* In a transaction the planner's setting would outlast the query. */
@@ -85,9 +85,7 @@ bool pg_query_catalog(struct db *db, struct arena *arena, struct result *result,
     sql_add(&sql, PG_EMPTY_SEARCH_PATH "%R", is_alone ? PG_NO_MERGE_JOINS : "");
     sql_add_arguments(&sql, format, arguments);
     va_end(arguments);
-    bool ok = pg_execute(db, sql_text(&sql), arena, result, err) && pg_restore_search_path(db, err);
-    sql_free(&sql);
-    return ok;
+    return pg_execute(db, sql_text(&sql), arena, result, err) && pg_restore_search_path(db, err);
 }
 
 bool pg_begin(struct db *db, enum db_transaction kind, struct error *err)

@@ -72,10 +72,9 @@ static bool fail_to_connect(struct db *db, struct error *err)
             "allow this role and host in the server's pg_hba.conf; if that asks for TLS, check sslmode in the URL");
     }
     if (strstr(message, "start WAL sender") != NULL || strstr(message, "start walsender") != NULL) {
-        struct arena arena = {0};
+        SCOPED(arena_free) struct arena arena = {0};
         error_hint(err, "as a superuser, run: %s;",
                    sql_format(db, &arena, "ALTER ROLE %N REPLICATION", PQuser(connection)));
-        arena_free(&arena);
         return false;
     }
     if (strstr(message, "permission denied") != NULL) {

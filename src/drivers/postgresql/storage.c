@@ -51,13 +51,12 @@ static const char *summaries_of(const struct db *db, const char *table, struct a
 /* A lock timeout means that pruning holds the table, and its VACUUM summarises the new pages too. */
 bool pg_storage_summarize(struct db *db, const struct table *table, struct error *err)
 {
-    struct arena arena = {0};
-    bool ok = db_run(db, err,
-                     "SET LOCAL lock_timeout = 1; SET LOCAL synchronous_commit = off; SELECT "
-                     "pg_catalog.brin_summarize_new_values(indexrelid) FROM %R",
-                     summaries_of(db, sql_format(db, &arena, "%T", table), &arena));
-    arena_free(&arena);
-    return ok || err->cause == CAUSE_LOCK_TIMEOUT;
+    SCOPED(arena_free) struct arena arena = {0};
+    return db_run(db, err,
+                  "SET LOCAL lock_timeout = 1; SET LOCAL synchronous_commit = off; SELECT "
+                  "pg_catalog.brin_summarize_new_values(indexrelid) FROM %R",
+                  summaries_of(db, sql_format(db, &arena, "%T", table), &arena)) ||
+           err->cause == CAUSE_LOCK_TIMEOUT;
 }
 
 /*
@@ -83,16 +82,14 @@ const char *pg_storage_quick_prune_sql(const struct db *db, const char *table, c
 /* The freed pages will be reused, so their summaries are dropped too. VACUUM makes new ones. */
 static bool delete_rows(struct db *db, const char *table, const char *condition, struct error *err)
 {
-    struct arena arena = {0};
-    bool ok = db_run(db, err,
-                     "WITH gone AS (DELETE FROM %C WHERE %R RETURNING (ctid::text::point)[0]::bigint / %d * %d AS page)"
-                     " SELECT count(pg_catalog.brin_desummarize_range(indexrelid, page)) FROM (SELECT DISTINCT page "
-                     "FROM gone) ranges, %R",
-                     table, condition, PAGES_A_RANGE, PAGES_A_RANGE,
-                     summaries_of(db, sql_format(db, &arena, "%C", table), &arena)) &&
-              db_run(db, err, "VACUUM (SKIP_LOCKED, TRUNCATE off) %C", table);
-    arena_free(&arena);
-    return ok;
+    SCOPED(arena_free) struct arena arena = {0};
+    return db_run(db, err,
+                  "WITH gone AS (DELETE FROM %C WHERE %R RETURNING (ctid::text::point)[0]::bigint / %d * %d AS page)"
+                  " SELECT count(pg_catalog.brin_desummarize_range(indexrelid, page)) FROM (SELECT DISTINCT page "
+                  "FROM gone) ranges, %R",
+                  table, condition, PAGES_A_RANGE, PAGES_A_RANGE,
+                  summaries_of(db, sql_format(db, &arena, "%C", table), &arena)) &&
+           db_run(db, err, "VACUUM (SKIP_LOCKED, TRUNCATE off) %C", table);
 }
 
 /* A FOR ALL TABLES publication forbids deletes without a replica identity. FULL costs WAL, so it is set only then. */

@@ -296,13 +296,12 @@ static bool adopt_file(struct sqlite_db *connection, struct error *err)
 static bool take_encoding(struct sqlite_db *connection, struct error *err)
 {
     struct sqlite_db *source = NULL;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result encoding = {0};
     bool ok = sqlite_connect(&connection->db, "", &source, err) &&
               db_query(&source->db, &arena, &encoding, err, "PRAGMA encoding") &&
               db_run(&connection->db, err, "PRAGMA encoding = %S", result_text(&encoding, 0, 0));
     sqlite_disconnect(source);
-    arena_free(&arena);
     return ok;
 }
 
@@ -336,11 +335,10 @@ bool sqlite_require_in_place(const struct sqlite_db *connection, struct error *e
 
 bool sqlite_is_wal(struct sqlite_db *connection, bool *is_wal, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result result = {0};
     bool ok = db_query(&connection->db, &arena, &result, err, "PRAGMA main.journal_mode");
     *is_wal = ok && result.row_count > 0 && text_equal(result_text(&result, 0, 0), "wal");
-    arena_free(&arena);
     return ok;
 }
 

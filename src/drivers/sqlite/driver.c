@@ -82,17 +82,15 @@ static bool commit(struct db *db, const char *last_sql, struct error *err)
 
 static bool has_control_table(struct db *db, const char *name, bool *found, struct error *err)
 {
-    struct arena arena = {0};
-    bool ok = sqlite_has_table(sqlite_of(db), control_schema_table(db, name, &arena), found, err);
-    arena_free(&arena);
-    return ok;
+    SCOPED(arena_free) struct arena arena = {0};
+    return sqlite_has_table(sqlite_of(db), control_schema_table(db, name, &arena), found, err);
 }
 
 /* The slice is found before the write lock is taken, so that a search that finds nothing blocks no writer. */
 static bool prune_slice(struct db *db, const char *table, const char *condition, int64_t *last, bool *more,
                         struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result slice = {0};
     bool ok = db_query(db, &arena, &slice, err,
                        "SELECT count(*), min(id), max(id) FROM (SELECT _rowid_ AS id FROM %C "
@@ -107,7 +105,6 @@ static bool prune_slice(struct db *db, const char *table, const char *condition,
                            result_integer(&slice, 0, 1), *last, condition),
                     err);
     }
-    arena_free(&arena);
     return ok;
 }
 
@@ -125,7 +122,7 @@ static bool prune(struct db *db, const char *control_table, const char *conditio
 /* Each Capture schema has an identity or tables named ibmsnap_..., behind a prefix unless it is the default one. */
 static bool has_other_schemas(struct db *db, bool *found, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result names = {0};
     const char *own = control_schema_table(db, "ibmsnap_", &arena);
     bool ok =
@@ -138,7 +135,6 @@ static bool has_other_schemas(struct db *db, bool *found, struct error *err)
     for (size_t i = 0; ok && i < names.row_count; i++) {
         *found = *found || strncasecmp(result_text(&names, i, 0), own, strlen(own)) != 0;
     }
-    arena_free(&arena);
     return ok;
 }
 

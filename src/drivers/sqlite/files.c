@@ -97,7 +97,7 @@ int64_t sqlite_side_file_size(const char *path, const char *suffix)
 
 static bool check_folder(const char *path, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     const char *folder = sqlite_folder_of(path, &arena);
     bool ok = faccessat(AT_FDCWD, folder, W_OK | X_OK, AT_EACCESS) == 0;
     if (!ok && errno == ENOENT) {
@@ -107,7 +107,6 @@ static bool check_folder(const char *path, struct error *err)
         error_set(err, ERROR_STOP, "cannot write in the folder of %s: %s", path, strerror(errno));
         error_hint(err, "run as a user who may write in %s", folder);
     }
-    arena_free(&arena);
     return ok;
 }
 
@@ -165,7 +164,7 @@ static mode_t widest_mode(const struct stat *file, const char *source)
 
 bool sqlite_make_private(const char *path, const char *source, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < COUNT_OF(endings); i++) {
         const char *file = arena_format(&arena, "%s%s", path, endings[i]);
@@ -176,7 +175,6 @@ bool sqlite_make_private(const char *path, const char *source, struct error *err
             ok = error_hint(err, "it holds the source's rows: run as its owner, or have the owner chmod it to 600");
         }
     }
-    arena_free(&arena);
     return ok;
 }
 

@@ -225,12 +225,11 @@ static void keep_checks_of_alter(struct sqlite_db *connection, sqlite3_stmt *sta
     if (sqlite3_stmt_readonly(statement) || strcasestr(sqlite3_sql(statement), "ALTER") == NULL) {
         return;
     }
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct tokens tokens = sqlite_tokenize(sqlite3_sql(statement), &arena);
     if (sqlite_token_is(tokens, 0, "ALTER") && sqlite_tokens_find(tokens, 0, "ADD") == tokens.count) {
         sqlite3_db_config(connection->handle, SQLITE_DBCONFIG_WRITABLE_SCHEMA, 0, NULL);
     }
-    arena_free(&arena);
 }
 
 bool sqlite_execute(struct db *db, const char *sql, struct arena *arena, struct result *result, struct error *err)

@@ -97,7 +97,7 @@ bool print_registration(struct buffer *out, const struct source_site *source, co
     if (!print_registered_columns(out, source->data, registration, table, arena, err)) {
         return false;
     }
-    struct buffer options = {0};
+    SCOPED(buffer_free) struct buffer options = {0};
     if (registration->conflict_level != CONFLICTS_STANDARD) {
         print_keyword(&options, " CONFLICT ", conflict_level_names[registration->conflict_level]);
     }
@@ -109,7 +109,6 @@ bool print_registration(struct buffer *out, const struct source_site *source, co
     print_when(&options, is_ccd, registration->complete ? " CCD ON COMPLETE ON" : " CCD ON COMPLETE OFF");
     print_when(&options, is_keyless_partitioned(table), " ALLOW KEYLESS PARTITIONS");
     buffer_add_format(out, "%s%s;\n", options.length > 0 ? NEXT_LINE "OPTIONS" : "", buffer_text(&options));
-    buffer_free(&options);
     return true;
 }
 

@@ -86,12 +86,11 @@ static size_t measure_span(struct runner *runner)
     const struct script_task *first = runner->task;
     const struct script_task *end = runner->script->tasks + runner->script->task_count;
     const struct script_task *next = first + 1;
-    struct string_map targets = {0};
+    SCOPED(string_map_free) struct string_map targets = {0};
     while (next < end && may_join(first, next) &&
            !(next->kind == TASK_CREATE_MEMBER && may_read_earlier(next, &targets, &runner->arena))) {
         next++;
     }
-    string_map_free(&targets);
     return (size_t)(next - first);
 }
 
@@ -114,7 +113,7 @@ static bool may_pass(const struct script_task *registration, const struct string
 /* How many tasks, from a registration on, are registrations that can share its plan, and members that they can pass. */
 static size_t measure_alternation(const struct script_task *first, const struct script_task *end, struct arena *arena)
 {
-    struct string_map used = {0};
+    SCOPED(string_map_free) struct string_map used = {0};
     const struct script_task *next = first + 1;
     for (; first->kind == TASK_CREATE_REGISTRATION && next < end; next++) {
         if (next->kind == TASK_CREATE_MEMBER && next->tables.items->name.text != NULL) {
@@ -124,7 +123,6 @@ static size_t measure_alternation(const struct script_task *first, const struct 
             break;
         }
     }
-    string_map_free(&used);
     return (size_t)(next - first);
 }
 

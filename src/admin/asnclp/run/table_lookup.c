@@ -8,7 +8,7 @@
 
 static bool is_like(const char *pattern, const char *text)
 {
-    struct buffer glob = {0};
+    SCOPED(buffer_free) struct buffer glob = {0};
     for (const char *at = pattern != NULL ? pattern : "%"; *at != '\0'; at++) {
         bool is_escape = *at == '\\' && at[1] != '\0';
         at += is_escape;
@@ -16,9 +16,7 @@ static bool is_like(const char *pattern, const char *text)
         buffer_add_text(&glob, !is_wild && ispunct((unsigned char)*at) ? "\\" : "");
         buffer_add_byte(&glob, !is_wild ? *at : *at == '%' ? '*' : '?');
     }
-    bool matches = fnmatch(buffer_text(&glob), text, FNM_CASEFOLD) == 0;
-    buffer_free(&glob);
-    return matches;
+    return fnmatch(buffer_text(&glob), text, FNM_CASEFOLD) == 0;
 }
 
 static bool has_owners(struct runner *runner, const struct db *db, const struct table_name *given)

@@ -36,7 +36,7 @@ static bool find_stored(struct runner *runner, struct task_set *found, struct er
     const struct script_task *task = runner->task;
     struct db *control = found->site.control;
     struct arena *arena = &runner->session->arena;
-    struct arena scratch = {0};
+    SCOPED(arena_free) struct arena scratch = {0};
     struct result names = {0};
     bool is_control = false;
     bool ok = catalog_has(control, CONTROL_APPLY, &is_control, err) &&
@@ -58,7 +58,6 @@ static bool find_stored(struct runner *runner, struct task_set *found, struct er
             found->exists = true;
         }
     }
-    arena_free(&scratch);
     return ok;
 }
 

@@ -6,14 +6,13 @@
 
 static bool write_nets(struct batch_applier *applier, struct net *nets, enum write_mode mode, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     int64_t replaced = 0;
     for (size_t i = 0; applier->replaces_unfit && i < applier->table_map->count; i++) {
         value_fallback_net(applier->db->driver->target, &applier->table_map->mappings[i], &nets[i], &arena, &replaced);
     }
     bool ok = applier->target->write(applier->target, nets, mode, &applier->tally.reworked, err);
     applier->tally.replaced += ok ? replaced : 0;
-    arena_free(&arena);
     return ok;
 }
 
@@ -37,12 +36,11 @@ static bool replay_update(struct batch_applier *applier, const struct change *ch
         return write_step(applier, nets, WRITE_NET, err);
     }
     if (mapping->keyed) {
-        struct arena arena = {0};
+        SCOPED(arena_free) struct arena arena = {0};
         if (applier->replaces_unfit) {
             after = value_fallback_row(applier->db->driver->target, mapping, after, &arena, &applier->tally.replaced);
         }
         bool ok = applier->target->update(applier->target, member, before, after, &applier->tally.reworked, err);
-        arena_free(&arena);
         return ok;
     }
     nets[member] = (struct net){.removed = {&before, 1}, .inserted = {&after, 1}};
@@ -65,7 +63,7 @@ static void add_to_step(const struct change *change, const struct mapping *mappi
 static bool replay(struct batch_applier *applier, const struct change *changes, size_t count, struct error *err)
 {
     const struct table_map *table_map = applier->table_map;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct net *nets = ARENA_NEW(&arena, struct net, table_map->count);
     bool ok = true;
     for (const struct change *change = changes; ok && change < changes + count; change++) {
@@ -83,7 +81,6 @@ static bool replay(struct batch_applier *applier, const struct change *changes, 
             ok = write_step(applier, nets, WRITE_STEP, err);
         }
     }
-    arena_free(&arena);
     return ok;
 }
 

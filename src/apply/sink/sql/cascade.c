@@ -190,7 +190,7 @@ static bool change_rows(const struct cascade *cascade, const struct row_action *
         cascade->has_rows[action->member] = false;
         return db_run(cascade->db, err, "DELETE FROM %T WHERE %R", mapping->target, condition);
     }
-    struct sql assignments = {.db = cascade->db};
+    SCOPED(sql_free) struct sql assignments = {.db = cascade->db};
     bool ok = true;
     for (size_t i = 0; ok && i < mapping->column_count; i++) {
         const struct mapped_column *column = &mapping->columns[i];
@@ -204,10 +204,8 @@ static bool change_rows(const struct cascade *cascade, const struct row_action *
             sql_add(&assignments, "%,%N = %N", assignments.text.length, column->target->name, column->target->name);
         }
     }
-    ok =
-        ok && db_run(cascade->db, err, "UPDATE %T SET %R WHERE %R", mapping->target, sql_text(&assignments), condition);
-    sql_free(&assignments);
-    return ok;
+    return ok &&
+           db_run(cascade->db, err, "UPDATE %T SET %R WHERE %R", mapping->target, sql_text(&assignments), condition);
 }
 
 /* The action that a parent's action causes in a member whose rows refer to the parent's. */
@@ -278,7 +276,7 @@ static bool apply_child_action(const struct cascade *cascade, struct child_actio
     struct spool_reader reader = {0};
     bool ok = true;
     for (bool more = true; ok && more;) {
-        struct arena arena = {0};
+        SCOPED(arena_free) struct arena arena = {0};
         struct row_action action = child_action->action;
         struct cursor record;
         while (action.matches.count < MAX_IN_LIST && (ok = spool_next(&child_action->keys, &reader, &record, err)) &&
@@ -290,7 +288,6 @@ static bool apply_child_action(const struct cascade *cascade, struct child_actio
             row_list_add(&action.matches, row_copy(match, width, &arena), &arena);
         }
         ok = ok && (action.matches.count == 0 || apply_action(cascade, &action, depth + 1, err));
-        arena_free(&arena);
     }
     buffer_free(&reader.window);
     return ok;
@@ -300,7 +297,7 @@ static bool apply_slice(const struct cascade *cascade, const struct row_action *
                         int depth, struct error *err)
 {
     const struct mapping *mapping = &cascade->table_map->mappings[action->member];
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct sql sql = {.db = cascade->db};
     add_condition(&sql, mapping, slice);
     const char *condition = sql_finish(&sql, &arena);
@@ -316,7 +313,6 @@ static bool apply_slice(const struct cascade *cascade, const struct row_action *
         ok = ok && apply_child_action(cascade, &children[i], depth, err);
         spool_free(&children[i].keys);
     }
-    arena_free(&arena);
     return ok;
 }
 
@@ -359,7 +355,7 @@ static bool can_share_statement(const struct cascade *cascade, const struct chan
 bool cascade_apply(struct db *target, const struct table_map *table_map, const struct sequence *sync_positions,
                    const struct change *changes, size_t count, bool *has_rows, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     bool *done = NULL;
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
@@ -380,6 +376,5 @@ bool cascade_apply(struct db *target, const struct table_map *table_map, const s
             ok = !change_follows(&changes[i], sync_positions[action.member]) || apply_action(&cascade, &action, 0, err);
         }
     }
-    arena_free(&arena);
     return ok;
 }

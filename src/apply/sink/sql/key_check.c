@@ -29,7 +29,7 @@ static bool seed_keys(const struct key_check *keys, size_t member, const struct 
     struct context *context = keys->context;
     const struct projection *projection = &context->table_map.projections[member];
     struct key_collisions *collisions = &keys->collisions[member];
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct row_lookup **lookups = NULL;
     size_t count = 0;
     for (const struct change *change = batch->changes; change < batch->changes + batch->count; change++) {
@@ -55,7 +55,6 @@ static bool seed_keys(const struct key_check *keys, size_t member, const struct 
                                 !is_marked_deleted(context, member, lookups[i]->found), true);
         }
     }
-    arena_free(&arena);
     return ok;
 }
 

@@ -12,7 +12,7 @@ static struct member_row row_of(const struct context *context, size_t member)
 
 static bool warn(const struct context *context, const struct schema_diff *diff, struct error *err)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < diff->count; i++) {
         buffer_clear(&text);
@@ -20,7 +20,6 @@ static bool warn(const struct context *context, const struct schema_diff *diff, 
             log_warning("set %s: in target table %s, %s", context->set->name, diff->table->label, buffer_text(&text));
         }
     }
-    buffer_free(&text);
     return ok;
 }
 
@@ -46,15 +45,13 @@ bool not_null_find(struct not_null *awaited, struct context *context, bool warns
 static bool add_within(struct context *context, size_t member, int64_t patience, struct error *err)
 {
     struct schema_diff diff = target_tables_diff(context, member);
-    struct plan plan = {.patience = patience};
+    SCOPED(plan_free) struct plan plan = {.patience = patience};
     bool ok = true;
     schema_diff_compare(&diff, context->set, DIFF_NULLABLE, &context->arena);
     for (size_t i = 0; ok && context->set->on_ddl == DDL_FOLLOW && i < diff.count; i++) {
         ok = schema_diff_plan(&diff, &diff.differences[i], NULL, CONVERT_EXACTLY, &plan, err);
     }
-    ok = ok && plan_run(&plan, err);
-    plan_free(&plan);
-    return ok;
+    return ok && plan_run(&plan, err);
 }
 
 bool not_null_add(struct context *context, size_t member, struct error *err)
@@ -69,11 +66,9 @@ static bool try_adding(struct context *context, size_t member, bool is_past_mark
     if (!is_added && err->kind != ERROR_STOP && err->kind != ERROR_CONSTRAINT) {
         return false;
     }
-    struct plan plan = {0};
+    SCOPED(plan_free) struct plan plan = {0};
     checkpoint_plan_not_null(&plan, row_of(context, member), !is_added && !is_past_mark);
-    bool ok = plan_run(&plan, err);
-    plan_free(&plan);
-    return ok;
+    return plan_run(&plan, err);
 }
 
 enum outcome not_null_watch(struct not_null *awaited, struct context *context, bool is_over, struct error *err)

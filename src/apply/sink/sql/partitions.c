@@ -83,7 +83,7 @@ static bool is_odd_date(const struct value *value)
 static bool find_odd_date(struct db *target, const struct mapping *mapping, const struct mapped_column *column,
                           bool *found, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result dates = {0};
     const char *text = sql_format(target, &arena, "CAST(%N AS char(40))", column->target->name);
     const char *date =
@@ -95,7 +95,6 @@ static bool find_odd_date(struct db *target, const struct mapping *mapping, cons
     for (size_t i = 0; ok && i < dates.row_count; i++) {
         *found |= is_odd_date(result_value(&dates, i, 0));
     }
-    arena_free(&arena);
     return ok;
 }
 
@@ -130,12 +129,11 @@ bool partition_check_bounds(struct db *target, const struct mapping *mapping, co
 bool partition_delete_rows(struct db *target, const struct mapping *mapping, const struct change *change,
                            struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct partition_range range;
     struct sql condition = {.db = target};
     const struct mapped_column *column = partition_bounds(target, mapping, change, &arena, &range);
     partition_range_add_condition(&condition, column->target, &range);
-    bool ok = db_run(target, err, "DELETE FROM %O WHERE %R", mapping->target, sql_finish(&condition, &arena));
-    arena_free(&arena);
-    return ok || error_wrap(err, "deleting a partition's rows from target table %s", mapping->target->label);
+    return db_run(target, err, "DELETE FROM %O WHERE %R", mapping->target, sql_finish(&condition, &arena)) ||
+           error_wrap(err, "deleting a partition's rows from target table %s", mapping->target->label);
 }

@@ -56,7 +56,7 @@ static bool take_row(struct row_sink *sink, const struct value *row, struct erro
 static bool run_query(struct context *context, const struct mapping *mapping, struct collector *collector, size_t count,
                       struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct db *db = context->db.target;
     const struct table *table = mapping->target;
     const struct filter_sql mapped = {table, .wanted = mapping_target_columns(mapping, &arena)};
@@ -75,10 +75,9 @@ static bool run_query(struct context *context, const struct mapping *mapping, st
     const char *query = sql_format(db, &arena, "SELECT CASE%R END, %R %R WHERE %R", sql_finish(&numbering, &arena),
                                    filter_sql_select_list(db, &mapped, &input, &arena),
                                    filter_sql_from(db, &mapped, &input, &arena), sql_finish(&conditions, &arena));
-    bool ok =
-        db->driver->sql->scan(db, query, columns, table->column_count + 1, mapping->encoding, &collector->sink, err);
-    arena_free(&arena);
-    return ok || error_wrap(err, "looking up rows in target table %s", table->label);
+    return db->driver->sql->scan(db, query, columns, table->column_count + 1, mapping->encoding, &collector->sink,
+                                 err) ||
+           error_wrap(err, "looking up rows in target table %s", table->label);
 }
 
 bool target_lookup_rows(struct context *context, size_t member, struct row_lookup *const *lookups, size_t count,
@@ -98,8 +97,8 @@ bool target_lookup_differs(const struct context *context, size_t member, const s
                            const struct value *found)
 {
     const struct mapping *mapping = &context->table_map.mappings[member];
-    struct buffer expected = {0};
-    struct buffer actual = {0};
+    SCOPED(buffer_free) struct buffer expected = {0};
+    SCOPED(buffer_free) struct buffer actual = {0};
     bool has_image = false;
     for (const struct mapped_column *column = mapping->columns; column < mapping->columns + mapping->column_count;
          column++) {
@@ -111,9 +110,5 @@ bool target_lookup_differs(const struct context *context, size_t member, const s
             has_image |= value_has_data(value);
         }
     }
-    bool differs =
-        has_image && (expected.length != actual.length || memcmp(expected.bytes, actual.bytes, actual.length) != 0);
-    buffer_free(&expected);
-    buffer_free(&actual);
-    return differs;
+    return has_image && (expected.length != actual.length || memcmp(expected.bytes, actual.bytes, actual.length) != 0);
 }

@@ -57,19 +57,17 @@ bool target_tables_bind(struct context *context, struct error *err)
 {
     struct table_map *table_map = &context->table_map;
     struct db *db = context->db.target;
-    struct diagnostics diagnostics = {0};
+    SCOPED(diagnostics_free) struct diagnostics diagnostics = {0};
     struct schema tables;
     table_map->mappings = ARENA_NEW(&context->arena, struct mapping, table_map->count);
     bool ok = db_describe(db, &context->arena, &tables, err);
     for (size_t i = 0; ok && i < table_map->count; i++) {
         ok = bind_table(context, &tables, i, err);
     }
-    ok = ok &&
-         db->driver->target->check(db, table_map->mappings, table_map->count, context->set->fire_triggers, &diagnostics,
-                                   err) &&
-         diagnostics_require_none(&diagnostics, err);
-    diagnostics_free(&diagnostics);
-    return ok;
+    return ok &&
+           db->driver->target->check(db, table_map->mappings, table_map->count, context->set->fire_triggers,
+                                     &diagnostics, err) &&
+           diagnostics_require_none(&diagnostics, err);
 }
 
 bool target_tables_open(const struct context *context, struct db *db, struct target **target, struct error *err)

@@ -35,7 +35,7 @@ static void encode_key(const struct value *key, size_t width, struct buffer *out
 
 const char *range_list_encode(const struct range_list *list, struct arena *arena)
 {
-    struct buffer bytes = {0};
+    SCOPED(buffer_free) struct buffer bytes = {0};
     struct buffer hex = {0};
     buffer_add_u64(&bytes, list->identity);
     buffer_add_byte(&bytes, list->compares);
@@ -47,7 +47,6 @@ const char *range_list_encode(const struct range_list *list, struct arena *arena
         encode_key(pending->range.until, pending->range.table->key_count, &bytes);
     }
     buffer_add_hex(&hex, bytes.bytes, bytes.length);
-    buffer_free(&bytes);
     return buffer_finish(&hex, arena);
 }
 

@@ -141,7 +141,7 @@ static bool claim_step(struct range_worker *worker, struct error *err)
 
 static bool read_in_steps(struct range_worker *worker, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct key_range rest = worker->step->range;
     bool ok = true;
     worker->rows = 0;
@@ -156,7 +156,6 @@ static bool read_in_steps(struct range_worker *worker, struct error *err)
         rest.after = step.until;
     } while (ok && rest.after != NULL);
     worker->worker.reads_again = true;
-    arena_free(&arena);
     return ok;
 }
 

@@ -71,11 +71,9 @@ static bool redefine(struct object_records *records, struct object_record *recor
 {
     const struct column_request request = {copy->table, copy->column, copy->source, copy->source_column,
                                            .retypes = true};
-    struct plan plan = {0};
-    bool ok = records->target->driver->target->plan_column(records->target, records->source, &request, &plan, err) &&
-              object_record_run(records, record, &plan, err);
-    plan_free(&plan);
-    return ok;
+    SCOPED(plan_free) struct plan plan = {0};
+    return records->target->driver->target->plan_column(records->target, records->source, &request, &plan, err) &&
+           object_record_run(records, record, &plan, err);
 }
 
 static bool follow_expression(struct object_records *records, struct object_record *record,
@@ -106,10 +104,9 @@ static bool follow_expression(struct object_records *records, struct object_reco
 static bool follow_default(struct object_records *records, struct object_record *record,
                            const struct copied_column *copy, struct error *err)
 {
-    struct plan plan = {0};
+    SCOPED(plan_free) struct plan plan = {0};
     bool ok = records->target->driver->objects->plan_default(records->target, copy, &plan, err) &&
               object_record_run(records, record, &plan, err);
-    plan_free(&plan);
     if (!ok && object_ddl_was_refused(err)) {
         log_warning("set %s: column %s of target table %s keeps its old default: %s", records->set->name,
                     copy->column->name, copy->table->label, err->message);

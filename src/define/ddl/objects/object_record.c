@@ -64,21 +64,18 @@ static const char *plan_store(const struct object_records *records, const struct
 
 bool object_records_store(struct object_records *records, struct error *err)
 {
-    struct plan plan = {0};
-    struct sql updates = {.db = records->target};
+    SCOPED(plan_free) struct plan plan = {0};
+    SCOPED(sql_free) struct sql updates = {.db = records->target};
     for (struct object_record *record = records->items; record < records->items + records->count; record++) {
         record->stored = plan_store(records, record, &plan);
     }
     for (size_t i = 0; i < plan.count; i++) {
         sql_add(&updates, "%R;", plan.steps[i].text);
     }
-    bool ok =
-        plan.count == 0 ||
-        db_end(records->target,
-               db_begin(records->target, DB_WRITE, err) && db_run(records->target, err, "%R", sql_text(&updates)), err);
-    sql_free(&updates);
-    plan_free(&plan);
-    return ok;
+    return plan.count == 0 ||
+           db_end(records->target,
+                  db_begin(records->target, DB_WRITE, err) && db_run(records->target, err, "%R", sql_text(&updates)),
+                  err);
 }
 
 void object_records_free(struct object_records *records)

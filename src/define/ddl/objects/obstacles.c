@@ -56,7 +56,7 @@ static bool run_without_obstacles(const struct obstructed_column *column, struct
         return false;
     }
     const bool *chosen = choose_columns(column, table, (size_t)place, records->arena);
-    struct plan plan = {0};
+    SCOPED(plan_free) struct plan plan = {0};
     bool loses_values = false;
     follow_indexes_plan_release(records, record, table, chosen, &plan);
     for (size_t i = table->column_count; i-- > 0;) {
@@ -72,9 +72,7 @@ static bool run_without_obstacles(const struct obstructed_column *column, struct
     for (size_t i = 0; ok && i < refused->count; i++) {
         plan_add(&plan, refused->steps[i].kind, refused->steps[i].db, refused->steps[i].text);
     }
-    ok = ok && object_record_run(records, record, &plan, err);
-    plan_free(&plan);
-    return ok;
+    return ok && object_record_run(records, record, &plan, err);
 }
 
 static bool may_be_obstructed(const struct error *err)
@@ -98,8 +96,9 @@ static bool prepare_drop(const struct obstructed_column *column, struct object_r
 
 bool obstacles_run_plan(const struct obstructed_column *column, const struct plan *plan, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     const struct set_site *site = column->site;
+    SCOPED(object_records_free)
     struct object_records records = {site->source.data, site->target, &site->set, &arena, .patience = plan->patience};
     struct result dependents = {0};
     bool ok = object_records_read(&records, column->member, 1, err) &&
@@ -116,7 +115,5 @@ bool obstacles_run_plan(const struct obstructed_column *column, const struct pla
         log_warning("set %s: dropping column %s of target table %s has also dropped or shortened %s", site->set.name,
                     column->name, column->table->label, foreign[i]);
     }
-    object_records_free(&records);
-    arena_free(&arena);
     return ok;
 }

@@ -182,7 +182,7 @@ static void ripple_from(struct binlog_filter *filter, struct cascade_child *hit,
     if (hit->table->child_count == 0 || !is_first(filter, &hit->rippled[deleted])) {
         return;
     }
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct value *changed = deleted ? NULL : ARENA_NEW(&arena, struct value, hit->table->table->column_count);
     for (size_t i = 0; !deleted && i < hit->reference->column_count; i++) {
         changed[hit->reference->columns[i]] = NULL_VALUE;
@@ -197,7 +197,6 @@ static void ripple_from(struct binlog_filter *filter, struct cascade_child *hit,
             ripple_from(filter, next, assigned == NULL);
         }
     }
-    arena_free(&arena);
 }
 
 static void add_cascade(struct binlog_filter *filter, struct cascade_child *child, const struct value *before,

@@ -23,7 +23,7 @@ uint64_t place_file_named(const char *name, size_t length)
 
 void binlog_position_encode(const struct binlog_position *point, uint32_t epoch, struct position *position)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     buffer_add_format(&text, "%" PRIx32 "/%" PRIx32 "/%" PRIx64 "/%" PRIx64 "/%" PRIx32 "/%" PRIx64 "/",
                       point->server_id, point->database, point->last_event, point->last_event_hash, point->time,
                       point->prepared);
@@ -37,7 +37,6 @@ void binlog_position_encode(const struct binlog_position *point, uint32_t epoch,
     text.length = text.length < TOKEN_SIZE ? text.length : without_gtids;
     position->sequence = sequence_at(epoch, point->place);
     memcpy(position->token, buffer_text(&text), text.length + 1);
-    buffer_free(&text);
 }
 
 static bool parse_numbers(char **at, uint64_t *numbers, size_t count)

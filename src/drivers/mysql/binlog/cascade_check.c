@@ -22,7 +22,7 @@ static bool has_reference(const struct table *table, const struct reference *wan
 
 bool cascade_check_unchanged(struct db *db, const struct binlog_filter *filter, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct schema schema;
     bool ok = db_describe(db, &arena, &schema, err);
     for (size_t i = 0; ok && i < filter->count; i++) {
@@ -34,7 +34,6 @@ bool cascade_check_unchanged(struct db *db, const struct binlog_filter *filter, 
                  error_set(err, ERROR_RESTART, "the foreign keys of table %s have changed", present->label);
         }
     }
-    arena_free(&arena);
     return ok;
 }
 

@@ -143,14 +143,13 @@ static bool ask_for_log(struct db *db, const char *stem, uint64_t place, struct 
     /* The ID is random, since the server disconnects an earlier reader with the same one. */
     uint32_t reader_id = htole32((uint32_t)strtoul(text_random(8).text, NULL, 16) | UINT32_C(1) << 31);
     uint32_t offset = htole32((uint32_t)place_offset(place));
-    struct buffer request = {0};
+    SCOPED(buffer_free) struct buffer request = {0};
     buffer_add(&request, &offset, sizeof offset);
     buffer_add_u16(&request, 0); /* flags */
     buffer_add(&request, &reader_id, sizeof reader_id);
     buffer_add_format(&request, "%s.%06" PRIu64, stem, place_file(place));
-    bool sent = handle->methods->db_command(handle, COM_BINLOG_DUMP, request.bytes, request.length, 1, NULL) == 0;
-    buffer_free(&request);
-    return sent || my_fail(db, err);
+    return handle->methods->db_command(handle, COM_BINLOG_DUMP, request.bytes, request.length, 1, NULL) == 0 ||
+           my_fail(db, err);
 }
 
 bool dump_open(struct db *like, const char *stem, uint64_t place, struct dump **opened, struct error *err)

@@ -30,13 +30,11 @@ bool spooled_record_add_range(struct spool *spool, const struct binlog_filter *f
                               const struct watched_table *table, size_t column, const char *from, const char *until,
                               struct error *err)
 {
-    struct buffer body = {0};
+    SCOPED(buffer_free) struct buffer body = {0};
     buffer_add_varint(&body, column);
     buffer_add_format(&body, "%s%c%s%c", from != NULL ? from : "", 0, until != NULL ? until : "", 0);
-    bool ok = spooled_record_add(spool, filter, table, (struct spooled_record){.kind = RECORD_RANGE},
-                                 cursor_over(body.bytes, body.length), err);
-    buffer_free(&body);
-    return ok;
+    return spooled_record_add(spool, filter, table, (struct spooled_record){.kind = RECORD_RANGE},
+                              cursor_over(body.bytes, body.length), err);
 }
 
 struct rows {

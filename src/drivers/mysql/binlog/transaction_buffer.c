@@ -291,11 +291,9 @@ static bool take_statement(struct transaction_buffer *buffer, const struct query
 
 static bool take_query(struct transaction_buffer *buffer, int type, struct cursor *in, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct query_event query = query_event_read((enum event_type)type, in, &arena);
-    bool ok = in->overrun || take_statement(buffer, &query, &arena, err);
-    arena_free(&arena);
-    return ok;
+    return in->overrun || take_statement(buffer, &query, &arena, err);
 }
 
 /* Under binlog_alter_two_phase, MariaDB logs an ALTER TABLE when it starts, and again with its outcome. */

@@ -124,11 +124,9 @@ bool column_type_has_charset(const struct column_type *type)
 
 static bool tokens_equal(struct token a, struct token b, enum name_case name_case)
 {
-    struct arena arena = {0};
-    bool equal = (a.kind == TOKEN_SYMBOL) == (b.kind == TOKEN_SYMBOL) &&
-                 name_compare(name_case, token_name(a, &arena), token_name(b, &arena)) == 0;
-    arena_free(&arena);
-    return equal;
+    SCOPED(arena_free) struct arena arena = {0};
+    return (a.kind == TOKEN_SYMBOL) == (b.kind == TOKEN_SYMBOL) &&
+           name_compare(name_case, token_name(a, &arena), token_name(b, &arena)) == 0;
 }
 
 /* Whether the whole list starts with the items of the other. */

@@ -41,15 +41,14 @@ static bool use_history(struct history_follower *follower, struct error *err)
 static bool update(struct history_follower *follower, struct error *err)
 {
     const struct binlog_filter *filter = follower->filter;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     const char **names = ARENA_NEW(&arena, const char *, filter->count);
     for (size_t i = 0; i < filter->count; i++) {
         names[i] = filter->tables[i].table->name;
     }
-    bool ok =
-        history_update(follower->db, &(struct history_request){true, names, filter->count}, &follower->history, err);
-    arena_free(&arena);
-    return ok && use_history(follower, err);
+    return history_update(follower->db, &(struct history_request){true, names, filter->count}, &follower->history,
+                          err) &&
+           use_history(follower, err);
 }
 
 /* DDL for any table of the history counts, since the checkpoint must not pass it. */

@@ -199,7 +199,7 @@ static void take_checkpoint(struct schema_history *history, const struct result 
 /* One statement reads both tables, so that they agree. */
 bool history_store_load(struct db *db, bool only_heads, struct schema_history *history, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result rows = {0};
     schema_history_free(history);
     history->name_case = db->name_case;
@@ -223,7 +223,6 @@ bool history_store_load(struct db *db, bool only_heads, struct schema_history *h
             ok = error_hint(err, "delete all its rows; the tables whose columns have changed are then refreshed");
         }
     }
-    arena_free(&arena);
     return ok;
 }
 
@@ -248,7 +247,7 @@ static bool save_table(struct db *db, const struct table_history *table, struct 
 
 static bool save_tables(struct db *db, const struct schema_history *history, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct sql kept = {.db = db};
     for (size_t i = 0; i < history->count; i++) {
         sql_add(&kept, ", %l", (int64_t)history->tables[i].id);
@@ -258,7 +257,6 @@ static bool save_tables(struct db *db, const struct schema_history *history, str
     for (size_t i = 0; ok && i < history->count; i++) {
         ok = !history->tables[i].is_unsaved || save_table(db, &history->tables[i], &arena, err);
     }
-    arena_free(&arena);
     return ok;
 }
 

@@ -60,10 +60,9 @@ bool history_find_watched(struct db *db, const struct history_request *request, 
  */
 static bool await_ddl(struct db *db, const char *name, bool *exists, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct cursor definition;
     *exists = my_show_table(db, name, &arena, &definition, err);
-    arena_free(&arena);
     return *exists || err->kind == ERROR_STOP;
 }
 

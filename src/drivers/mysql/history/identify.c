@@ -22,14 +22,13 @@ static bool agrees(const struct schema_history *history, const struct schema *ta
 static bool find_new_tables(struct db *db, const struct schema_history *history, const struct schema *tables,
                             bool *found, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     bool *is_watched = NULL;
     bool ok = history_find_watched(db, &(struct history_request){0}, tables, &arena, &is_watched, err);
     for (size_t i = 0; ok && !*found && i < tables->count; i++) {
         *found = is_watched[i] && schema_history_find(history, tables->tables[i].name) == NULL;
     }
     *found = *found && history_store_is_writable(db);
-    arena_free(&arena);
     return ok;
 }
 

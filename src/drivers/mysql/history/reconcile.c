@@ -141,12 +141,10 @@ static void confirm_replayed(struct schema_history *history, struct table_histor
 static bool has_other_partitions(const struct schema_version *head, const struct catalog_reading *catalog,
                                  const struct table *table)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct schema_version found = *head;
     adopt_partitioning(&found, catalog, table, &arena);
-    bool differs = !partitioning_is_predicted(&head->partitioning, &found.partitioning);
-    arena_free(&arena);
-    return differs;
+    return !partitioning_is_predicted(&head->partitioning, &found.partitioning);
 }
 
 static bool only_gained_columns(const struct schema_version *version, const struct table *table)

@@ -29,12 +29,11 @@ struct table_history *schema_history_find_id(const struct schema_history *histor
 
 uint32_t schema_history_new_id(const struct schema_history *history, const struct table *table)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     uint32_t id = (uint32_t)text_hash(table_signature(table, &arena), text_hash(table->name, 0));
     while (id == 0 || schema_history_find_id(history, id) != NULL) {
         id++;
     }
-    arena_free(&arena);
     return id;
 }
 

@@ -80,18 +80,16 @@ bool binlog_search_start_log(struct db *db, const char *log, uint32_t epoch, str
                              struct error *err)
 {
     (void)log;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct binlog_files files;
-    bool ok = my_require_settings(db, err) && dump_find_end(db, &arena, &files, NULL, err) &&
-              make_position(db, &files, files.end, epoch, position, err);
-    arena_free(&arena);
-    return ok;
+    return my_require_settings(db, err) && dump_find_end(db, &arena, &files, NULL, err) &&
+           make_position(db, &files, files.end, epoch, position, err);
 }
 
 bool binlog_search_parse_position(struct db *db, const char *text, uint32_t epoch, struct position *position,
                                   struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct binlog_files files;
     const char *colon = strrchr(text, ':');
     int64_t offset = 0;
@@ -110,21 +108,18 @@ bool binlog_search_parse_position(struct db *db, const char *text, uint32_t epoc
                   is_there ? "has no transaction that ends at" : "does not hold", text);
         ok = error_hint(err, "give the position that the dump or backup names, while the server still has that file");
     }
-    arena_free(&arena);
     return ok;
 }
 
 /* Reads up to `since`, and sets *end to the log's end. Sets *end to 0 if the log no longer has `since`. */
 static bool seek(struct stream *stream, struct sequence since, uint64_t *end, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct binlog_files files;
     bool ok = dump_list_files(stream->decoder.db, &arena, &files, err);
     *end = ok && place_file(since.low) >= files.first && since.low <= files.end ? files.end : 0;
-    ok = ok && (*end == 0 || (stream_start_file(stream, &files, place_file(since.low), err) &&
-                              stream_read_up_to(stream, since.low, err)));
-    arena_free(&arena);
-    return ok;
+    return ok && (*end == 0 || (stream_start_file(stream, &files, place_file(since.low), err) &&
+                                stream_read_up_to(stream, since.low, err)));
 }
 
 /* The log is searched for a table that had no history. If the log has been purged, no rename is found. */
@@ -318,9 +313,7 @@ static bool relocate_among(struct db *db, const struct binlog_files *files, stru
 
 bool binlog_search_relocate(struct db *db, struct position *position, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct binlog_files files;
-    bool ok = dump_list_files(db, &arena, &files, err) && relocate_among(db, &files, position, err);
-    arena_free(&arena);
-    return ok;
+    return dump_list_files(db, &arena, &files, err) && relocate_among(db, &files, position, err);
 }

@@ -37,7 +37,7 @@ static bool read_snapshot_place(struct db *db, uint64_t *place, struct error *er
     enum {
         AGREEING = 3
     };
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     bool ok = true;
     for (int agreeing = 0; ok && agreeing < AGREEING;) {
         struct result status;
@@ -50,7 +50,6 @@ static bool read_snapshot_place(struct db *db, uint64_t *place, struct error *er
             *place = told;
         }
     }
-    arena_free(&arena);
     return ok;
 }
 
@@ -236,7 +235,7 @@ void consistent_snapshot_free(struct consistent_snapshot *consistent)
 bool consistent_snapshot_lock(struct db *like, const struct source_table *source_tables, const bool *chosen,
                               size_t count, struct db **holder, struct error *err)
 {
-    struct sql tables = {.db = like};
+    SCOPED(sql_free) struct sql tables = {.db = like};
     for (size_t i = 0; i < count; i++) {
         if (chosen[i]) {
             sql_add(&tables, "%,%T READ", tables.text.length, source_tables[i].table);
@@ -249,6 +248,5 @@ bool consistent_snapshot_lock(struct db *like, const struct source_table *source
              grants_advise(like, "LOCK TABLES", err) ||
              error_wrap(err, "pausing the writers of %s for a snapshot", sql_text(&tables));
     }
-    sql_free(&tables);
     return ok;
 }

@@ -70,16 +70,14 @@ static bool scan_table(struct db *db, const struct source_table *source_table, c
                        struct row_sink *sink, struct error *err)
 {
     const struct table *table = source_table->table;
-    struct sql select = {.db = db};
+    SCOPED(sql_free) struct sql select = {.db = db};
     for (size_t i = 0; i < table->column_count; i++) {
         sql_add(&select, "%R", i == 0 ? "SELECT " : ", ");
         my_add_selection(&select, &table->columns[i]);
     }
     sql_add(&select, " FROM %T WHERE %R", table, condition);
-    bool ok = my_scan(db, sql_text(&select), table->columns, table->column_count, source_table->encoding, sink, err) &&
-              require_columns(db, table, err);
-    sql_free(&select);
-    return ok;
+    return my_scan(db, sql_text(&select), table->columns, table->column_count, source_table->encoding, sink, err) &&
+           require_columns(db, table, err);
 }
 
 static bool read_copy(const struct spool *copy, size_t width, struct row_sink *sink, struct error *err)
@@ -132,7 +130,7 @@ static bool read_part(struct snapshot *base, const struct source_table *source_t
         return part > 0 || read_copy(&common->copies[number], source_table->table->column_count, sink, err);
     }
     struct db *db = common->consistent.connections[snapshot->number];
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct fixup_sink filter = {{.take = pass_unreplaced}, &common->consistent.fixups[number], sink};
     /* Rolling back to the savepoint releases the metadata lock; but see let_locks_go in consistent_snapshot.c. */
     bool ok =
@@ -141,7 +139,6 @@ static bool read_part(struct snapshot *base, const struct source_table *source_t
     for (size_t i = 0; ok && part == 0 && i < filter.fixup->count; i++) {
         ok = filter.fixup->rows[i].row == NULL || sink->take(sink, filter.fixup->rows[i].row, err);
     }
-    arena_free(&arena);
     return ok;
 }
 
@@ -285,12 +282,10 @@ static bool read_range(struct snapshot *snapshot, const struct source_table *sou
     (void)part;
     (void)part_count;
     struct db *db = ((struct my_range_reader *)snapshot)->db;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     const char *condition = key_range_condition(db, source_table->table, source_table->range, &arena);
-    bool ok = db_end(db, db_begin(db, DB_READ, err) && scan_table(db, source_table, condition, sink, err), err) &&
-              db_check_source_tables(db, source_table, 1, err);
-    arena_free(&arena);
-    return ok;
+    return db_end(db, db_begin(db, DB_READ, err) && scan_table(db, source_table, condition, sink, err), err) &&
+           db_check_source_tables(db, source_table, 1, err);
 }
 
 static bool find_key(struct range_reader *reader, const struct key_range *range, int64_t skipped, struct arena *arena,

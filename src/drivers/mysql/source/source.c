@@ -61,13 +61,12 @@ static bool plan_unwatch(struct db *db, const char *log, const char *schema, con
 
 static bool mark_present(struct db *db, uint32_t epoch, struct sequence *present, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct binlog_files files;
     bool ok = dump_find_end(db, &arena, &files, NULL, err) && mark_write(db, &(uint64_t){0}, err);
     if (ok) {
         *present = sequence_at(epoch, files.end);
     }
-    arena_free(&arena);
     return ok;
 }
 
@@ -141,7 +140,7 @@ static void close_reader(struct reader *base)
 /* The lock only shows that the log is being read. */
 static bool open_log(struct db *db, const struct log_request *request, struct reader **opened, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct binlog_files files;
     struct binlog_position from;
     struct db *own = NULL;
@@ -161,7 +160,6 @@ static bool open_log(struct db *db, const struct log_request *request, struct re
               dump_list_files(own, &arena, &files, err) && binlog_search_ensure_anchor(own, &files, &from, err) &&
               history_follower_start(&reader->follower, own, &reader->stream.decoder.filter, from.place, err) &&
               stream_resume(&reader->stream, &files, &from, err);
-    arena_free(&arena);
     if (!ok) {
         close_reader(&reader->reader);
         return false;

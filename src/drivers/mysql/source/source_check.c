@@ -72,10 +72,8 @@ static bool check_settings(struct db *db, struct diagnostics *diagnostics, struc
 
 bool my_require_settings(struct db *db, struct error *err)
 {
-    struct diagnostics diagnostics = {0};
-    bool ok = check_settings(db, &diagnostics, err) && diagnostics_require_none(&diagnostics, err);
-    diagnostics_free(&diagnostics);
-    return ok;
+    SCOPED(diagnostics_free) struct diagnostics diagnostics = {0};
+    return check_settings(db, &diagnostics, err) && diagnostics_require_none(&diagnostics, err);
 }
 
 static bool is_listed(struct db *db, const char *list, struct arena *arena)
@@ -258,7 +256,7 @@ bool my_check_source(struct db *db, const struct source_table *source_tables, si
 
 bool my_require_columns(struct db *db, const struct table *table, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result names = {0};
     bool ok =
         table->id == 0 || db_query(db, &arena, &names, err,
@@ -269,7 +267,6 @@ bool my_require_columns(struct db *db, const struct table *table, struct error *
     for (size_t i = 0; same && i < names.row_count; i++) {
         same = text_equal(result_text(&names, i, 0), table->columns[i].name);
     }
-    arena_free(&arena);
     return ok && (same || table->id == 0 ||
                   error_set(err, ERROR_RESTART, "the columns of table %s have changed", table->label));
 }

@@ -44,7 +44,7 @@ static struct gtids unlogged_domains(const struct my *my, const struct gtids *re
 /* Transactions are unlogged if they came with a dump or a backup, by replication, or in files that were purged. */
 static bool read_gtid_state(struct db *db, struct gtid_state *state, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result row;
     bool is_mariadb = my_of(db)->is_mariadb;
     bool ok = db_query(db, &arena, &row, err, "SELECT %R",
@@ -58,7 +58,6 @@ static bool read_gtid_state(struct db *db, struct gtid_state *state, struct erro
             is_mariadb ? unlogged_domains(my_of(db), &listed, result_text(&row, 0, 2), result_integer(&row, 0, 3) != 0)
                        : listed;
     }
-    arena_free(&arena);
     return ok;
 }
 

@@ -58,7 +58,7 @@ bool xa_await_prepared(struct db *db, const struct xa_list *idle, struct arena *
         (void)xa_remove(pending, idle->ids[i]);
     }
     for (int64_t deadline = clock_steady() + LONGEST_WAIT; ok && pending->count > 0 && clock_steady() < deadline;) {
-        struct arena scratch = {0};
+        SCOPED(arena_free) struct arena scratch = {0};
         struct xa_list still;
         ok = task_sleep(MILLISECOND, err) && list_prepared(db, &scratch, &still, err);
         for (size_t i = pending->count; ok && i-- > 0;) {
@@ -66,7 +66,6 @@ bool xa_await_prepared(struct db *db, const struct xa_list *idle, struct arena *
                 pending->ids[i] = pending->ids[--pending->count];
             }
         }
-        arena_free(&scratch);
     }
     return ok;
 }

@@ -370,21 +370,19 @@ static const char *plain_type(const char *type, struct arena *arena)
 /* How long a string may be depends on what else its row or its key holds. */
 bool my_is_own_type(const struct column *target, const struct column *source, bool same_engine, bool is_key)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     const char *type = plain_type(target->type, &arena);
     const char *usual =
         plain_type(my_type_for(source, same_engine, is_key, is_key ? MY_KEY_BYTES : ROW_BYTES, &arena), &arena);
     bool is_shortened = is_key && text_starts_with(usual, "var") && strncmp(type, usual, strcspn(usual, "(")) == 0 &&
                         declared_bytes(source) > MY_KEY_BYTES / MY_MOST_INDEX_PARTS &&
                         (!source->bounded || target->size < source->size);
-    bool is_own = (same_engine && text_equal(type, plain_type(source->type, &arena)) &&
-                   (text_equal(target->charset, source->charset) || text_equal(target->charset, "utf8mb4"))) ||
-                  text_equal(type, usual) || is_shortened ||
-                  (same_engine && enum_labels_may_be_hidden(source) && text_starts_with(type, "varchar(") &&
-                   target->size >= source->size) ||
-                  (!is_key && text_equal(type, my_type_for(source, same_engine, false, 0, &arena)));
-    arena_free(&arena);
-    return is_own;
+    return (same_engine && text_equal(type, plain_type(source->type, &arena)) &&
+            (text_equal(target->charset, source->charset) || text_equal(target->charset, "utf8mb4"))) ||
+           text_equal(type, usual) || is_shortened ||
+           (same_engine && enum_labels_may_be_hidden(source) && text_starts_with(type, "varchar(") &&
+            target->size >= source->size) ||
+           (!is_key && text_equal(type, my_type_for(source, same_engine, false, 0, &arena)));
 }
 
 /* The type in a column's definition, with its character set and collation. */

@@ -225,10 +225,8 @@ bool my_insert_in_bulk(struct db *db, const struct mapping *mapping, struct row_
         !try_loading(db, mapping, rows, &loaded, err)) {
         return false;
     }
-    struct arena arena = {0};
-    bool ok = loaded || my_insert(db, mapping, sql_format(db, &arena, "%T", mapping->target), rows, false, err);
-    arena_free(&arena);
-    return ok;
+    SCOPED(arena_free) struct arena arena = {0};
+    return loaded || my_insert(db, mapping, sql_format(db, &arena, "%T", mapping->target), rows, false, err);
 }
 
 struct my_loader {

@@ -63,13 +63,12 @@ static void add_number(struct cursor number, struct buffer *out)
     if (strchr(text, 'e') != NULL || strchr(text, '.') == NULL) {
         return;
     }
-    struct buffer printed = {0};
+    SCOPED(buffer_free) struct buffer printed = {0};
     double real = strtod(text, NULL);
     if (isfinite(real)) {
         json_add_double(&printed, real);
     }
     buffer_add_text(out, is_word(number, buffer_text(&printed)) ? "e0" : "");
-    buffer_free(&printed);
 }
 
 static void add_string(struct cursor quoted, struct buffer *out)

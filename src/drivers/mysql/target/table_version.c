@@ -9,7 +9,7 @@
 bool my_read_versions(struct db *db, const struct mapping *mappings, size_t count, struct table_version *versions,
                       struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct sql names = {.db = db};
     struct result rows;
     int64_t alterations = 0;
@@ -38,7 +38,6 @@ bool my_read_versions(struct db *db, const struct mapping *mappings, size_t coun
             }
         }
     }
-    arena_free(&arena);
     return ok;
 }
 

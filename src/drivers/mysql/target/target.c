@@ -80,7 +80,7 @@ static void add_match(struct sql *sql, const struct mapping *mapping, const stru
 
 static bool remove_rows(struct my_target *target, const struct my_table *table, struct row_list rows, struct error *err)
 {
-    struct sql sql = {.db = target->db};
+    SCOPED(sql_free) struct sql sql = {.db = target->db};
     bool ok = true;
     for (size_t i = 0; ok && i < rows.count; i++) {
         sql_add(&sql, "DELETE FROM %R WHERE ", table->name);
@@ -90,7 +90,6 @@ static bool remove_rows(struct my_target *target, const struct my_table *table, 
         sql_add(&sql, " LIMIT 1%R", is_followed ? ";" : "");
         ok = is_followed || my_write(target->db, table->mapping, &sql, ANY_OUTCOME, err);
     }
-    sql_free(&sql);
     return ok;
 }
 
@@ -108,7 +107,7 @@ static bool delete_rows(struct my_target *target, const struct my_table *table, 
                         int64_t *found, struct error *err)
 {
     const struct mapped_column *key = only_key_column(table->mapping);
-    struct sql sql = {.db = target->db};
+    SCOPED(sql_free) struct sql sql = {.db = target->db};
     bool ok = true;
     for (size_t i = 0; ok && i < rows.count;) {
         sql_add(&sql, "DELETE FROM %R WHERE ", table->name);
@@ -132,7 +131,6 @@ static bool delete_rows(struct my_target *target, const struct my_table *table, 
                       (struct my_outcome){.affected = should_exist ? (int64_t)listed : 0}, err);
         *found += my_of(target->db)->last.affected;
     }
-    sql_free(&sql);
     return ok;
 }
 
@@ -188,7 +186,7 @@ static bool update_or_insert(struct my_target *target, const struct my_table *ta
 static bool defer_row(struct my_target *target, struct my_table *table, const struct value *row, bool *found,
                       struct error *err)
 {
-    struct sql sql = {.db = target->db};
+    SCOPED(sql_free) struct sql sql = {.db = target->db};
     if (!table->has_deferred_rows) {
         sql_add(&sql,
                 "DROP TEMPORARY TABLE IF EXISTS %R; CREATE TEMPORARY TABLE %R (%R) ENGINE = InnoDB SELECT %R FROM %R "
@@ -206,7 +204,6 @@ static bool defer_row(struct my_target *target, struct my_table *table, const st
     }
     my_of(target->db)->must_close = true;
     bool ok = sql.text.length == 0 || my_run(target->db, &sql, err);
-    sql_free(&sql);
     return ok && update_or_insert(target, table, table->deferred_table, row, row, found, err);
 }
 
@@ -267,7 +264,7 @@ static bool insert_rows(struct my_target *target, struct my_table *table, struct
 static bool update_rows(struct my_target *target, struct my_table *table, struct row_list rows, struct error *err)
 {
     bool can_replace = !table->traits.has_own_columns && table->traits.trigger == NULL;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct row_list together = {0};
     struct row_list singly = {0};
     for (size_t i = 0; i < rows.count; i++) {
@@ -282,17 +279,14 @@ static bool update_rows(struct my_target *target, struct my_table *table, struct
     ok = ok && delete_rows(target, table, together, true, &found, err) &&
          write_singly(target, table, singly, true, err) && insert_rows(target, table, together, err);
     *target->reworked += (int64_t)together.count - found;
-    arena_free(&arena);
     return ok;
 }
 
 static bool clear_table(struct my_target *target, const struct my_table *table, struct error *err)
 {
-    struct sql sql = {.db = target->db};
+    SCOPED(sql_free) struct sql sql = {.db = target->db};
     sql_add(&sql, "DELETE FROM %R", table->name);
-    bool ok = my_write(target->db, table->mapping, &sql, ANY_OUTCOME, err);
-    sql_free(&sql);
-    return ok;
+    return my_write(target->db, table->mapping, &sql, ANY_OUTCOME, err);
 }
 
 static bool write_net(struct my_target *target, struct my_table *table, const struct net *net, struct error *err)
@@ -414,7 +408,7 @@ static bool is_linked(const struct target *target, size_t mapping)
 static bool revalidate(struct target *base, struct error *err)
 {
     struct my_target *target = (struct my_target *)base;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct my_traits *traits = NULL;
     int64_t definitions = 0;
     bool ok = my_count_definitions(target->db, &definitions, err) &&
@@ -428,21 +422,18 @@ static bool revalidate(struct target *base, struct error *err)
              error_set(err, ERROR_RESTART, "target table %s was altered", target->mappings[i].target->label);
     }
     target->definitions = definitions;
-    arena_free(&arena);
     return ok;
 }
 
 static bool lock_tables(struct target *base, struct error *err)
 {
     struct my_target *target = (struct my_target *)base;
-    struct sql tables = {.db = target->db};
+    SCOPED(sql_free) struct sql tables = {.db = target->db};
     sql_add(&tables, "%C WRITE, %C WRITE, %C WRITE", "spillway_position", "spillway_member", "spillway_dispute");
     for (size_t i = 0; i < target->count; i++) {
         sql_add(&tables, ", %R WRITE", target->tables[i].name);
     }
-    bool ok = my_lock_tables(target->db, sql_text(&tables), err);
-    sql_free(&tables);
-    return ok;
+    return my_lock_tables(target->db, sql_text(&tables), err);
 }
 
 static void close_target(struct target *base)

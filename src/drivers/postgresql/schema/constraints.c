@@ -20,7 +20,7 @@ static bool read_constraints(struct db *db, struct arena *arena, struct constrai
 static bool read_counter(struct db *db, const struct constraint *counter, struct counter_state *count,
                          struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result row;
     bool ok =
         pg_query_catalog(db, &arena, &row, err,
@@ -31,7 +31,6 @@ static bool read_counter(struct db *db, const struct constraint *counter, struct
         *count = (struct counter_state){result_integer(&row, 0, 0), result_integer(&row, 0, 1),
                                         result_integer(&row, 0, 2), result_integer(&row, 0, 0)};
     }
-    arena_free(&arena);
     return ok;
 }
 

@@ -191,10 +191,9 @@ struct value pg_encode(struct value value, enum column_kind kind, enum encoding 
     if (kind == KIND_TIME) {
         return value_text(arena_text(arena, text_of_time(value.integer).text));
     }
-    struct buffer scratch = {0};
+    SCOPED(buffer_free) struct buffer scratch = {0};
     value = pg_value_to_text(&value, kind, &scratch);
     value.bytes = arena_copy(arena, value.bytes, value.length);
-    buffer_free(&scratch);
     return value;
 }
 
@@ -321,12 +320,10 @@ const char *pg_validate_value(const struct value *value, const struct mapped_col
 
 void pg_add_value(struct sql *sql, const struct value *value, const struct column *column)
 {
-    struct buffer scratch = {0};
-    struct arena arena = {0};
+    SCOPED(buffer_free) struct buffer scratch = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct value text = value_has_data(value) ? pg_value_to_text(value, column->kind, &scratch) : NULL_VALUE;
     sql_add(sql, "%S", value_has_data(&text) ? arena_copy(&arena, text.bytes, text.length) : NULL);
-    arena_free(&arena);
-    buffer_free(&scratch);
 }
 
 /* Text has the same bytes in every encoding. The server would drop the spaces that do not fit in a varchar. */
@@ -382,8 +379,8 @@ void pg_array_of_column(struct buffer *out, const struct row_list *rows, size_t 
 {
     static const uint32_t own_types[] = {
         [KIND_INTEGER] = 20, [KIND_TEXT] = PG_TEXT_TYPE, [KIND_BLOB] = 17, [KIND_TIME] = 1184};
-    struct buffer scratch = {0};
-    struct arena encoded = {0};
+    SCOPED(buffer_free) struct buffer scratch = {0};
+    SCOPED(arena_free) struct arena encoded = {0};
     uint32_t type = column->bookkeeping ? own_types[column->kind] : column->type_id;
     pg_array_start(out, encoding == ENCODING_ENGINE_BINARY ? type : PG_TEXT_TYPE, rows->count);
     for (size_t i = 0; i < rows->count; i++) {
@@ -395,8 +392,6 @@ void pg_array_of_column(struct buffer *out, const struct row_list *rows, size_t 
         }
         pg_array_add(out, &value);
     }
-    arena_free(&encoded);
-    buffer_free(&scratch);
 }
 
 uint64_t pg_parse_lsn(const char *text)

@@ -43,7 +43,7 @@ bool pg_add_user_types(struct db *db, struct schema *schema, struct arena *arena
 bool pg_add_dropped_type(struct db *db, const json_t *former, const struct column *column, json_t *present,
                          struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result rows = {0};
     const char *id = user_type_of_column(former, column);
     bool ok = id == NULL || pg_query_catalog(db, &arena, &rows, err, user_types_sql,
@@ -53,7 +53,6 @@ bool pg_add_dropped_type(struct db *db, const json_t *former, const struct colum
         json_object_update_recursive(present, found);
     }
     json_decref(found);
-    arena_free(&arena);
     return ok;
 }
 
@@ -66,7 +65,7 @@ static void add_names(struct sql *names, const json_t *types)
 
 bool pg_read_namesakes(struct db *db, struct type_versions like, json_t **types, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct sql roots = {.db = db};
     struct result rows;
     sql_add(&roots, "SELECT 0, oid, oid FROM pg_type WHERE oid >= 16384 AND format_type(oid, NULL) IN (''");
@@ -75,7 +74,6 @@ bool pg_read_namesakes(struct db *db, struct type_versions like, json_t **types,
     sql_add(&roots, ")");
     bool ok = pg_query_catalog(db, &arena, &rows, err, user_types_sql, sql_finish(&roots, &arena));
     *types = ok && rows.row_count > 0 ? json_loads(result_text(&rows, 0, 1), 0, NULL) : NULL;
-    arena_free(&arena);
     return ok;
 }
 

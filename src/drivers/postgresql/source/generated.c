@@ -228,7 +228,7 @@ static bool evaluate(struct db *db, const struct evaluation *evaluation, struct 
 /* A commit is in the WAL before queries see it, and long before if it waits for a standby. */
 static bool await_visibility(struct db *db, const struct batch *batch, size_t first, struct error *err)
 {
-    struct sql ids = {.db = db};
+    SCOPED(sql_free) struct sql ids = {.db = db};
     for (size_t i = first; i < batch->count; i++) {
         const struct transaction *transaction = batch->changes[i].transaction;
         if (transaction->id != 0 && (i == first || transaction != batch->changes[i - 1].transaction)) {
@@ -245,14 +245,13 @@ static bool await_visibility(struct db *db, const struct batch *batch, size_t fi
                  sql_text(&ids)) &&
              (unseen == 0 || task_sleep(VISIBILITY_POLL, err));
     }
-    sql_free(&ids);
     return ok;
 }
 
 bool pg_compute_generated(const struct db *like, struct db **evaluator, const struct pgoutput *decoder,
                           struct batch *batch, size_t first, struct error *err)
 {
-    struct arena scratch = {0};
+    SCOPED(arena_free) struct arena scratch = {0};
     struct evaluation *evaluations = NULL;
     bool has_rows = false;
     bool reads_tables = false;
@@ -277,6 +276,5 @@ bool pg_compute_generated(const struct db *like, struct db **evaluator, const st
         ok = evaluations[source_table].rows.count == 0 ||
              evaluate(*evaluator, &evaluations[source_table], batch, &scratch, err);
     }
-    arena_free(&scratch);
     return ok;
 }

@@ -26,7 +26,7 @@ static const char *repairs_query(const struct db *db, const char *tables, struct
 
 bool pg_guard_writes(struct db *db, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result repairs = {0};
     bool has_tables = false;
     bool ok = pg_has_own_tables(db, &has_tables, err) &&
@@ -40,7 +40,6 @@ bool pg_guard_writes(struct db *db, struct error *err)
                        strstr(statements, "ALTER "));
         }
     }
-    arena_free(&arena);
     return ok || error_wrap(err, "checking the replica identities at %s", db->label);
 }
 

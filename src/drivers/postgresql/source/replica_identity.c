@@ -136,7 +136,7 @@ void pg_identity_plan_full(struct db *db, const struct pg_partition_tree *trees,
     enum {
         MOST_NAMED = 3
     };
-    struct buffer changed = {0};
+    SCOPED(buffer_free) struct buffer changed = {0};
     size_t changed_count = 0;
     for (const struct pg_partition_tree *tree = trees; tree < trees + count; tree++) {
         if (tree->can_be_published && plan_full(db, tree, plan) && changed_count++ < MOST_NAMED) {
@@ -152,7 +152,6 @@ void pg_identity_plan_full(struct db *db, const struct pg_partition_tree *trees,
             "set REPLICA IDENTITY FULL on %s, so that the log holds whole old rows; `spillway remove %s` puts it back",
             buffer_text(&changed), shell_word(db->label).text);
     }
-    buffer_free(&changed);
 }
 
 bool pg_identity_plan_restore(struct db *db, const char *leaving, const char *table, struct plan *plan,
@@ -232,13 +231,12 @@ static bool restore_identity(struct db *db, const struct pg_partition_tree *tree
 
 bool pg_review_old_rows(struct db *db, const struct source_table *source_tables, size_t count, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct pg_partition_tree *trees = NULL;
     bool ok = pg_identity_read_trees(db, NULL, source_tables, count, &arena, &trees, err);
     for (size_t i = 0; ok && i < count; i++) {
         ok = pg_identity_check(&trees[i], err) &&
              (wants_full(&source_tables[i]) || restore_identity(db, &trees[i], &arena, err));
     }
-    arena_free(&arena);
     return ok;
 }

@@ -22,7 +22,7 @@ static bool log_blocker(struct db *replication)
         PREPARED_NAME,
         PREPARED_DATABASE
     };
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct db *db = NULL;
     struct result blocker;
     struct error ignored;
@@ -38,7 +38,6 @@ static bool log_blocker(struct db *replication)
                    replication->label, (int)result_integer(&blocker, 0, PROCESS));
     }
     db_close(db);
-    arena_free(&arena);
     return found;
 }
 

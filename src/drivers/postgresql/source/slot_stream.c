@@ -30,7 +30,7 @@ bool slot_stream_classify_loss(struct error *err)
 bool slot_stream_measure_backlog(struct slot_stream *stream, uint64_t position, uint64_t *log_end, struct chunk *chunk,
                                  struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result result;
     bool ok = pg_query_catalog(stream->sql, &arena, &result, err, backlog_sql,
                                stream->has_copy ? stream->copy : stream->slot);
@@ -42,7 +42,6 @@ bool slot_stream_measure_backlog(struct slot_stream *stream, uint64_t position, 
                      ? (struct chunk){0}
                      : chunk_size_choose(&stream->history, restart, position, *log_end, stream->is_continuous);
     }
-    arena_free(&arena);
     return ok;
 }
 
@@ -126,16 +125,14 @@ static bool start_chunk(struct slot_stream *stream, struct chunk chunk, struct e
     stream->has_copy = true;
     stream->chunk = chunk;
     stream->state = SLOT_DECODING;
-    struct sql sql = {.db = stream->sql};
+    SCOPED(sql_free) struct sql sql = {.db = stream->sql};
     sql_add(&sql,
             PG_AS_LOGIN_ROLE PG_EMPTY_SEARCH_PATH
             "COPY (SELECT data FROM pg_catalog.pg_logical_slot_get_binary_changes(%S, %S, %l, 'proto_version', '1',"
             " 'publication_names', %S, 'messages', 'true', 'binary', %S)) TO STDOUT (FORMAT binary)",
             stream->copy, pg_lsn_text(chunk.end).text, chunk.most_messages, stream->slot,
             stream->binary ? "true" : "false");
-    bool ok = pg_send(stream->sql, sql_text(&sql), err);
-    sql_free(&sql);
-    return ok;
+    return pg_send(stream->sql, sql_text(&sql), err);
 }
 
 bool slot_stream_start(struct slot_stream *stream, uint64_t position, struct chunk chunk, struct error *err)

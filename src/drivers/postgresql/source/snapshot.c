@@ -49,14 +49,12 @@ static void add_range(struct sql *select, const struct table *table, size_t part
 /* Takes the table's lock, and fails unless the open transaction's snapshot shows its rows. */
 static bool lock_table(struct db *db, const struct table *table, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result storage;
-    bool ok = db_query_template(db, &arena, &storage, err, storage_sql, table, sql_format(db, &arena, "%T", table),
-                                (int64_t)table->id) &&
-              (result_integer(&storage, 0, 0) ||
-               error_set(err, ERROR_RETRY, "the table was truncated, rewritten or altered after the load began"));
-    arena_free(&arena);
-    return ok;
+    return db_query_template(db, &arena, &storage, err, storage_sql, table, sql_format(db, &arena, "%T", table),
+                             (int64_t)table->id) &&
+           (result_integer(&storage, 0, 0) ||
+            error_set(err, ERROR_RETRY, "the table was truncated, rewritten or altered after the load began"));
 }
 
 static bool scan_part(struct db *db, const struct source_table *source_table, size_t part, size_t part_count,
@@ -64,7 +62,7 @@ static bool scan_part(struct db *db, const struct source_table *source_table, si
 {
     const struct table *table = source_table->table;
     const struct key_range *range = source_table->range;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct sql select = {.db = db};
     sql_add(&select, "SELECT ");
     for (size_t i = 0; i < table->column_count; i++) {
@@ -75,10 +73,8 @@ static bool scan_part(struct db *db, const struct source_table *source_table, si
             range != NULL ? key_range_condition(db, range->table, range, &arena) : "true");
     add_range(&select, table, part, part_count);
     const char *whole = sql_finish(&select, &arena);
-    bool ok = pg_scan(db, source_table->query != NULL ? source_table->query : whole, table->columns,
-                      table->column_count, source_table->encoding, sink, err);
-    arena_free(&arena);
-    return ok;
+    return pg_scan(db, source_table->query != NULL ? source_table->query : whole, table->columns, table->column_count,
+                   source_table->encoding, sink, err);
 }
 
 /* Rolling back to the savepoint releases the lock, so that only the table being read blocks DDL. */
@@ -126,7 +122,7 @@ static bool share_snapshot(struct snapshot *snapshot, struct snapshot **shared, 
 bool pg_open_snapshot(struct db *db, const struct snapshot_request *request, struct snapshot **snapshot,
                       struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct db *replication = NULL;
     struct result ignored;
     struct result slot;
@@ -139,7 +135,6 @@ bool pg_open_snapshot(struct db *db, const struct snapshot_request *request, str
               import(db, result_text(&slot, 0, 2), sequence_at(request->epoch, pg_parse_lsn(result_text(&slot, 0, 1))),
                      snapshot, err);
     db_close(replication);
-    arena_free(&arena);
     return ok;
 }
 
@@ -182,10 +177,8 @@ bool pg_measure_table(struct db *db, const struct table *table, int64_t enough, 
     for (size_t i = 0; i < table->key_count; i++) {
         extent->has_ranges &= can_bound_ranges(&table->columns[table->key[i]]);
     }
-    struct arena arena = {0};
-    bool ok = db_number(db, &extent->bytes, err, "%R", pg_bytes_sql(db, table, enough, &arena));
-    arena_free(&arena);
-    return ok;
+    SCOPED(arena_free) struct arena arena = {0};
+    return db_number(db, &extent->bytes, err, "%R", pg_bytes_sql(db, table, enough, &arena));
 }
 
 /* The first query waits for a rewrite that is under way, which the transaction's snapshot would not show. */

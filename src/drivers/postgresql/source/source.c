@@ -23,7 +23,7 @@ static const char logs_sql[] = {
 
 static bool start_log(struct db *db, const char *log, uint32_t epoch, struct position *position, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct db *replication = NULL;
     struct result slot;
     const char *name = pg_slot_name(db, log, &arena);
@@ -34,20 +34,18 @@ static bool start_log(struct db *db, const char *log, uint32_t epoch, struct pos
         position->sequence = sequence_at(epoch, pg_parse_lsn(result_text(&slot, 0, 1)));
     }
     db_close(replication);
-    arena_free(&arena);
     return ok;
 }
 
 /* The commit also flushes the WAL, so that transactions which committed asynchronously can be decoded. */
 static bool mark_present(struct db *db, uint32_t epoch, struct sequence *present, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result result;
     bool ok = db_query(db, &arena, &result, err, "SELECT pg_catalog.pg_logical_emit_message(true, 'spillway', '')");
     if (ok) {
         *present = sequence_at(epoch, pg_parse_lsn(result_text(&result, 0, 0)));
     }
-    arena_free(&arena);
     return ok;
 }
 
@@ -60,12 +58,11 @@ static bool set_origin(struct db *db, struct error *err)
 static bool catalog_shows_restore(struct db *db, const struct source_table *source_tables, size_t count,
                                   const char *set_id, bool *restored, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result row;
     bool ok = pg_query_catalog(db, &arena, &row, err, restored_sql, pg_source_table_ids(source_tables, count, &arena),
                                "spillway_watermark", set_id);
     *restored = ok && result_integer(&row, 0, 0) != 0;
-    arena_free(&arena);
     return ok;
 }
 

@@ -34,14 +34,13 @@ static void write_token(const struct timeline_identity *identity, char token[TOK
 
 static bool identify(struct db *replication, struct timeline_identity *identity, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result system;
     bool ok = db_query(replication, &arena, &system, err, "IDENTIFY_SYSTEM");
     if (ok) {
         identity->cluster = strtoull(result_text(&system, 0, 0), NULL, 10);
         identity->timeline = (uint64_t)result_integer(&system, 0, 1);
     }
-    arena_free(&arena);
     return ok;
 }
 
@@ -188,10 +187,9 @@ bool pg_timeline_relocate(struct db *db, struct position *position, struct error
     if ((uint64_t)timeline == parse_token(position->token).timeline) {
         return true;
     }
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct db *replication = NULL;
     bool ok = pg_open_replication(db, &replication, err) && move_to_timeline(db, replication, position, &arena, err);
     db_close(replication);
-    arena_free(&arena);
     return ok;
 }

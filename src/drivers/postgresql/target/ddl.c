@@ -370,10 +370,8 @@ bool pg_is_own_type(const struct column *target, const struct column *source, bo
         return text_equal(target->type, source->type) ||
                (text_equal(target->type, source->base_type) && !text_starts_with(source->type, source->base_type));
     }
-    struct arena arena = {0};
-    bool is_own = text_equal(target->type, spelled_out(pg_type_for(source, &arena), &arena));
-    arena_free(&arena);
-    return is_own;
+    SCOPED(arena_free) struct arena arena = {0};
+    return text_equal(target->type, spelled_out(pg_type_for(source, &arena), &arena));
 }
 
 /* A volatile default would lock readers out while it gave each row a value, and not the source's value at that. */

@@ -114,14 +114,13 @@ static struct short_text statement_name(const struct pg_target *target, const st
 
 static void add_masks(struct pg_pipeline *pipeline, const struct mapping *mapping, const struct row_list *rows)
 {
-    struct buffer scratch = {0};
+    SCOPED(buffer_free) struct buffer scratch = {0};
     pg_array_start(&pipeline->parameters, PG_TEXT_TYPE, rows->count);
     for (size_t i = 0; i < rows->count; i++) {
         struct value mask = pg_absence_mask(mapping, rows->rows[i], &scratch);
         pg_array_add(&pipeline->parameters, &mask);
     }
     pg_pipeline_end_parameter(pipeline);
-    buffer_free(&scratch);
 }
 
 static bool execute(struct pg_pipeline *pipeline, const struct pg_target *target, const struct pg_table *table,
@@ -130,10 +129,9 @@ static bool execute(struct pg_pipeline *pipeline, const struct pg_target *target
     const struct short_text name = statement_name(target, table, kind);
     bool ok = true;
     if (!pg_pipeline_is_prepared(pipeline, name.text)) {
-        struct sql sql = {.db = target->db};
+        SCOPED(sql_free) struct sql sql = {.db = target->db};
         add_statement(&sql, table->mapping, kind);
         ok = pg_pipeline_prepare(pipeline, table->mapping, name.text, sql_text(&sql), err);
-        sql_free(&sql);
     }
     const struct pg_sent sent = {table->mapping, .expected_rows = rows, .deletes = kind == FAST_DELETE};
     return ok && pg_pipeline_execute(pipeline, name.text, sent, err);
@@ -223,7 +221,7 @@ static bool clear_table(struct pg_target *target, const struct pg_table *table, 
         LARGEST_TO_DELETE = 32 << 20
     };
     struct db *db = target->db;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     const struct table *cleared = table->mapping->target;
     const char *name = sql_format(db, &arena, "%T", cleared);
     struct result size;
@@ -238,7 +236,6 @@ static bool clear_table(struct pg_target *target, const struct pg_table *table, 
     } else if (ok && bytes > 0) {
         ok = db_run(db, err, "DELETE FROM %O", cleared);
     }
-    arena_free(&arena);
     return ok || error_wrap(err, "emptying target table %s", cleared->label);
 }
 

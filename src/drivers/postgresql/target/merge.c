@@ -27,23 +27,22 @@ static const char *stage_name(const struct pg_target *target, const struct pg_ta
 
 static bool stage_rows(struct pg_copy *copy, const char *operation, const struct row_list *rows, struct error *err)
 {
-    struct buffer scratch = {0};
+    SCOPED(buffer_free) struct buffer scratch = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < rows->count; i++) {
         const struct value prefix[] = {value_bytes(VALUE_TEXT, operation, 1),
                                        pg_absence_mask(copy->mapping, rows->rows[i], &scratch)};
         ok = pg_copy_row(copy, prefix, COUNT_OF(prefix), rows->rows[i], err);
     }
-    buffer_free(&scratch);
     return ok;
 }
 
 bool pg_merge_stage(struct pg_target *target, struct pg_table *table, const struct net *net, struct error *err)
 {
     const struct mapping *mapping = table->mapping;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     const char *stage = stage_name(target, table, &arena);
-    struct sql create = {.db = target->db};
+    SCOPED(sql_free) struct sql create = {.db = target->db};
     sql_add(&create, "CREATE TABLE IF NOT EXISTS %R (operation text, absent text", stage);
     for (size_t i = 0; i < mapping->column_count; i++) {
         sql_add(&create, ", c%z %R", i, mapping->columns[i].target->base_type);
@@ -58,8 +57,6 @@ bool pg_merge_stage(struct pg_target *target, struct pg_table *table, const stru
     table->staged_clear |= net->cleared;
     table->staged_removals += net->removed.count;
     table->staged_rows += net->removed.count + net->deleted.count + net->updated.count + net->inserted.count;
-    sql_free(&create);
-    arena_free(&arena);
     return ok || error_wrap(err, "writing to target table %s", mapping->target->label);
 }
 
@@ -292,7 +289,7 @@ static bool check_counts(struct pg_target *target, const struct result *counts, 
 static bool try_merge(struct pg_target *target, struct pg_table *const *group, size_t count, bool replacing,
                       int64_t *reworked, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct sql steps = {.db = target->db};
     struct sql counts = {.db = target->db};
     struct result result;
@@ -305,16 +302,14 @@ static bool try_merge(struct pg_target *target, struct pg_table *const *group, s
     if (!ok && count == 1) {
         error_wrap(err, "writing to target table %s", group[0]->mapping->target->label);
     }
-    ok = ok && check_counts(target, &result, reworked, err);
-    arena_free(&arena);
-    return ok;
+    return ok && check_counts(target, &result, reworked, err);
 }
 
 static bool merge_group(struct pg_target *target, struct pg_table *const *group, size_t count, int64_t *reworked,
                         struct error *err)
 {
     struct db *db = target->db;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct sql stages = {.db = db};
     size_t rows = 0;
     for (size_t i = 0; i < count; i++) {
@@ -331,12 +326,10 @@ static bool merge_group(struct pg_target *target, struct pg_table *const *group,
         ok = err->kind == ERROR_CONSTRAINT && db_run(db, err, "ROLLBACK TO merging") &&
              try_merge(target, group, count, true, reworked, err);
     }
-    ok = ok && db_run(db, err,
-                      "RELEASE merging; TRUNCATE %R; SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off;"
-                      " SET LOCAL enable_mergejoin = off",
-                      names);
-    arena_free(&arena);
-    return ok;
+    return ok && db_run(db, err,
+                        "RELEASE merging; TRUNCATE %R; SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off;"
+                        " SET LOCAL enable_mergejoin = off",
+                        names);
 }
 
 bool pg_merge(struct pg_target *target, int64_t *reworked, struct error *err)

@@ -52,8 +52,8 @@ bool pg_plan_key_swap(struct db *db, const struct table *table, const struct ind
     if (state.row_count == 0) {
         return error_set(err, ERROR_RESTART, "target table %s was replaced", table->label);
     }
-    struct sql columns = {.db = db};
-    struct sql not_null = {.db = db};
+    SCOPED(sql_free) struct sql columns = {.db = db};
+    SCOPED(sql_free) struct sql not_null = {.db = db};
     for (size_t i = 0; i < key->column_count; i++) {
         const struct column *column = &table->columns[key->columns[i]];
         sql_add(&columns, "%,%N", i, column->name);
@@ -77,7 +77,5 @@ bool pg_plan_key_swap(struct db *db, const struct table *table, const struct ind
     if (has_check) {
         plan_sql(plan, db, "ALTER TABLE %T DROP CONSTRAINT %N", table, name);
     }
-    sql_free(&columns);
-    sql_free(&not_null);
     return true;
 }

@@ -9,7 +9,7 @@ static const char versions_sql[] = {
 bool pg_read_versions(struct db *db, const struct mapping *mappings, size_t count, struct table_version *versions,
                       struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct sql names = {.db = db};
     struct result rows;
     for (size_t i = 0; i < count; i++) {
@@ -21,7 +21,6 @@ bool pg_read_versions(struct db *db, const struct mapping *mappings, size_t coun
         versions[i] = (struct table_version){result_integer(&rows, i, 0), result_integer(&rows, i, 1),
                                              result_integer(&rows, i, 2), .counter = result_integer(&rows, i, 3)};
     }
-    arena_free(&arena);
     return ok;
 }
 

@@ -181,11 +181,10 @@ static bool read_digest(struct db *db, const struct mapping *mappings, size_t co
     for (size_t i = 0; i < count; i++) {
         sql_add(&ids, "%,%l", i, (int64_t)mappings[i].target->id);
     }
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result result;
     bool ok = pg_query_catalog(db, &arena, &result, err, digest_sql, sql_finish(&ids, &arena));
     *digest = ok ? result_integer(&result, 0, 0) : 0;
-    arena_free(&arena);
     return ok;
 }
 
@@ -201,15 +200,13 @@ static bool revalidate(struct target *base, struct error *err)
 static bool lock_tables(struct target *base, struct error *err)
 {
     struct pg_target *target = (struct pg_target *)base;
-    struct sql names = {.db = target->db};
+    SCOPED(sql_free) struct sql names = {.db = target->db};
     for (size_t i = 0; i < target->count; i++) {
         sql_add(&names, "%,%T", i, target->tables[i].mapping->target);
     }
-    bool ok = db_run(target->db, err,
-                     "SET LOCAL lock_timeout = '200ms'; LOCK %R IN EXCLUSIVE MODE; SET LOCAL lock_timeout = 0",
-                     sql_text(&names));
-    sql_free(&names);
-    return ok;
+    return db_run(target->db, err,
+                  "SET LOCAL lock_timeout = '200ms'; LOCK %R IN EXCLUSIVE MODE; SET LOCAL lock_timeout = 0",
+                  sql_text(&names));
 }
 
 static void close_target(struct target *base)
@@ -241,7 +238,7 @@ static void take_traits(struct pg_target *target, const struct mapping *mappings
 static bool open_target(struct db *db, const struct mapping *mappings, size_t count, bool fire_triggers,
                         struct target **opened, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result traits;
     struct result session;
     bool suppressed = false;
@@ -272,7 +269,6 @@ static bool open_target(struct db *db, const struct mapping *mappings, size_t co
         take_traits(target, mappings, &traits);
         *opened = &target->target;
     }
-    arena_free(&arena);
     return ok;
 }
 

@@ -241,7 +241,7 @@ static bool find_edit(struct type_versions versions, const json_t *targets, stru
 static bool rename_types(struct db *db, struct db *source_db, struct type_versions versions, json_t **targets,
                          struct error *err)
 {
-    struct plan plan = {0};
+    SCOPED(plan_free) struct plan plan = {0};
     bool ok = true;
     for (void *at = user_types_first(versions.present); ok && at != NULL; at = user_types_next(versions.present, at)) {
         const json_t *present = json_object_iter_value(at);
@@ -264,7 +264,6 @@ static bool rename_types(struct db *db, struct db *source_db, struct type_versio
         plan.patience = PLAN_BRIEF_PATIENCE;
         ok = plan_run(&plan, err) && pg_read_namesakes(db, versions, targets, err);
     }
-    plan_free(&plan);
     return ok;
 }
 

@@ -136,7 +136,7 @@ static struct table copy_table(struct table table, struct arena *arena)
 static bool describe_table(struct db *db, struct objects objects, const struct object *object, int64_t file_bytes,
                            struct arena *arena, struct table *table, struct error *err)
 {
-    struct arena scratch = {0};
+    SCOPED(arena_free) struct arena scratch = {0};
     struct table_info info;
     bool ok = sqlite_table_info_read(sqlite_of(db), objects, object, &scratch, &info, err) &&
               estimate_rows(db, &info, file_bytes, err);
@@ -145,7 +145,6 @@ static bool describe_table(struct db *db, struct objects objects, const struct o
         add_expressions(&info, arena);
         *table = copy_table(info.table, arena);
     }
-    arena_free(&scratch);
     return ok;
 }
 
@@ -181,10 +180,8 @@ static bool describe_tables(struct db *db, struct arena *scratch, struct arena *
 
 bool sqlite_describe(struct db *db, struct arena *arena, struct schema *schema, struct error *err)
 {
-    struct arena scratch = {0};
-    bool ok = sqlite_in_transaction(sqlite_of(db))
-                  ? describe_tables(db, &scratch, arena, schema, err)
-                  : db_begin(db, DB_READ, err) && db_end(db, describe_tables(db, &scratch, arena, schema, err), err);
-    arena_free(&scratch);
-    return ok;
+    SCOPED(arena_free) struct arena scratch = {0};
+    return sqlite_in_transaction(sqlite_of(db))
+               ? describe_tables(db, &scratch, arena, schema, err)
+               : db_begin(db, DB_READ, err) && db_end(db, describe_tables(db, &scratch, arena, schema, err), err);
 }

@@ -278,7 +278,7 @@ static bool calls_function(struct tokens tokens, size_t at)
 bool sqlite_generation_may_vary(const struct table_info *info, size_t column)
 {
     static const char *const comparisons[] = {"<", "=", ">", "BETWEEN", "CASE", "IN", "IS", NULL};
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct tokens tokens = sqlite_generation_of(info, column);
     bool calls = false;
     bool compares = false;
@@ -290,7 +290,6 @@ bool sqlite_generation_may_vary(const struct table_info *info, size_t column)
         is_collated |=
             sqlite_token_is(tokens, at, "COLLATE") || (input >= 0 && info->table.columns[input].collation != NULL);
     }
-    arena_free(&arena);
     return calls || (compares && is_collated);
 }
 

@@ -25,10 +25,9 @@ bool sqlite_require_parsed(struct sqlite_db *connection, struct objects objects,
         const struct object *object = &objects.items[i];
         bool takes_part = object_is(object, "index") || (object_is(object, "trigger") && connection->fires_triggers);
         if (takes_part && !sqlite_is_parsed(connection, object)) {
-            struct arena arena = {0};
+            SCOPED(arena_free) struct arena arena = {0};
             error_set(err, ERROR_STOP, "cannot write to table %s in %s: %s", object->table, connection->path,
                       sqlite_syntax_problem(object, &arena));
-            arena_free(&arena);
             return error_hint(err, NEWER_SQLITE_REMEDY ", or drop that %s", object->type);
         }
     }

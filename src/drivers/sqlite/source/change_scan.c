@@ -561,7 +561,7 @@ bool sqlite_change_scan_once(const struct db *db, const struct change_scan_reque
 static bool check_all_recorded(struct change_scan *scan, bool *holds, struct error *err)
 {
     const struct journal_state *state = &scan->state;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct objects objects = {0};
     struct ring_position head = {0};
     int64_t version = 0;
@@ -571,7 +571,6 @@ static bool check_all_recorded(struct change_scan *scan, bool *holds, struct err
              sqlite_read_objects(scan->application, NULL, &arena, &objects, err) &&
              sqlite_fingerprint_of(objects, version).hash == state->schema.hash &&
              sqlite_virtual_tables(objects, &arena).count == 0;
-    arena_free(&arena);
     return true;
 }
 

@@ -159,12 +159,11 @@ bool sqlite_find_renamed(struct db *db, const struct table *former, struct seque
             return true;
         }
     }
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result rows;
     bool ok = db_query(db, &arena, &rows, err,
                        "SELECT tbl_name FROM main.sqlite_schema WHERE type = 'trigger' AND name = %S COLLATE NOCASE",
                        sqlite_trigger_name("insert", former->name, &arena));
     *found = ok && rows.row_count > 0 ? schema_find(tables, former->schema, result_text(&rows, 0, 0)) : NULL;
-    arena_free(&arena);
     return ok;
 }

@@ -268,7 +268,7 @@ static void require_columns(struct inspector *inspector, const struct table *tab
 static void require_triggers(struct inspector *inspector, const struct table_info *info)
 {
     struct objects objects = sqlite_objects_of(inspector->found->objects, info->table.name);
-    struct arena scratch = {0};
+    SCOPED(arena_free) struct arena scratch = {0};
     const char *alias = sqlite_trigger_alias(inspector->found->objects, info->table.name);
     struct triggers wanted = sqlite_triggers_for(inspector->connection, info, alias, &scratch);
     int64_t newest_foreign = 0;
@@ -301,7 +301,6 @@ static void require_triggers(struct inspector *inspector, const struct table_inf
     if (!is_watched) {
         sql_add(next_statement(inspector), UNWATCHED_SQL, sqlite_table_id(alias));
     }
-    arena_free(&scratch);
 }
 
 /* A column trigger goes with the last of its table's other triggers. */
@@ -389,14 +388,13 @@ static bool repair_one_step(struct sqlite_db *connection, struct sqlite_db *jour
     if (!db_begin(db, DB_DEFINE, err)) {
         return false;
     }
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct installation found = {0};
     bool ok = restore_tables(connection, journal, &arena, err) &&
               sqlite_install_inspect(connection, wanted, &arena, &found, err) &&
               (found.repair_count == 0 || db_run(db, err, "%R", found.repairs[0]));
     ok = db_end(db, ok, err);
     *done = ok && found.repair_count <= 1;
-    arena_free(&arena);
     return ok;
 }
 
@@ -419,7 +417,7 @@ bool sqlite_install_repair(struct sqlite_db *connection, struct sqlite_db *journ
 bool sqlite_install_restore_dropped(struct sqlite_db *application, struct error *err)
 {
     struct db *db = &application->db;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct sqlite_db *journal = NULL;
     struct objects objects = {0};
     const char *recovery_sql = "";
@@ -433,14 +431,13 @@ bool sqlite_install_restore_dropped(struct sqlite_db *application, struct error 
                           sqlite_recovery_plan(application, journal, objects, &arena, &recovery_sql, err))) &&
         (recovery_sql[0] == '\0' || sqlite_install_repair(application, journal, &(struct watch){0}, err));
     sqlite_disconnect(journal);
-    arena_free(&arena);
     return ok;
 }
 
 bool sqlite_install_plan_watch(struct db *db, const char *log, const struct source_table *source_tables, size_t count,
                                struct plan *plan, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct installation found = {0};
     struct watch wanted = {log, source_tables, count, plan->follows_deferred};
     bool ok = sqlite_in_transaction(sqlite_of(db))
@@ -450,7 +447,6 @@ bool sqlite_install_plan_watch(struct db *db, const char *log, const struct sour
     for (size_t i = 0; ok && i < found.repair_count; i++) {
         plan_add(plan, STEP_ALONE, db, found.repairs[i]);
     }
-    arena_free(&arena);
     return ok;
 }
 
@@ -509,7 +505,7 @@ bool sqlite_install_plan_unwatch(struct db *db, const char *log, const char *sch
                                  struct plan *plan, struct error *err)
 {
     (void)schema;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct inspector inspector = {.connection = sqlite_of(db), .step = {.db = db}};
     struct objects objects = {0};
     struct result kept = {0};
@@ -535,6 +531,5 @@ bool sqlite_install_plan_unwatch(struct db *db, const char *log, const char *sch
     if (name == NULL) {
         plan_end_log(plan, log);
     }
-    arena_free(&arena);
     return ok;
 }

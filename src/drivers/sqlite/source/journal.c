@@ -212,7 +212,7 @@ static bool cut_off_if_due(struct sqlite_db *journal, const char *log, int64_t a
 
 bool sqlite_journal_acknowledge(struct sqlite_db *journal, const char *log, int64_t number, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result others = {0};
     bool ok = db_query(&journal->db, &arena, &others, err,
                        "UPDATE log SET acknowledged = %l WHERE name = %S AND acknowledged < %l;"
@@ -221,7 +221,6 @@ bool sqlite_journal_acknowledge(struct sqlite_db *journal, const char *log, int6
     for (size_t i = 0; ok && i < others.row_count; i++) {
         ok = cut_off_if_due(journal, result_text(&others, i, 0), result_integer(&others, i, 1), err);
     }
-    arena_free(&arena);
     return ok && trim(journal, err);
 }
 

@@ -348,13 +348,12 @@ static bool find_layouts(struct sqlite_reader *reader, struct error *err)
         struct reader_table *table = &reader->tables[i];
         struct layout *layout = &table->converter.to;
         struct layout first = {.table = *requested};
-        struct arena scratch = {0};
+        SCOPED(arena_free) struct arena scratch = {0};
         table->converter = (struct converter){.journal = reader->journal, .arena = &reader->arena};
         bool ok =
             sqlite_layout_find(reader->journal, requested, &reader->arena, layout, err) &&
             (layout->serial == 0 || sqlite_layout_read_first(reader->journal, layout->table.id, &scratch, &first, err));
         table->first_name_hash = ok ? sqlite_table_id(first.table.name) : 0;
-        arena_free(&scratch);
         if (!ok) {
             return false;
         }

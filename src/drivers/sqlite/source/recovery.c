@@ -10,9 +10,9 @@
 static bool back_up_table(struct sqlite_db *application, struct sqlite_db *journal, const struct object *table,
                           const char *log, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result rows = {0};
-    struct sql sql = {.db = &application->db};
+    SCOPED(sql_free) struct sql sql = {.db = &application->db};
     bool ok = db_query(&application->db, &arena, &rows, err, "SELECT * FROM main.%N", table->name);
     sql_add(&sql, "%R", table->sql);
     for (size_t row = 0; row < rows.row_count; row++) {
@@ -26,22 +26,18 @@ static bool back_up_table(struct sqlite_db *application, struct sqlite_db *journ
         }
         sql_add(&sql, ")");
     }
-    ok = ok && db_run(&journal->db, err,
-                      "INSERT INTO backup VALUES (%S, %S, %S) "
-                      "ON CONFLICT DO UPDATE SET script = excluded.script WHERE script <> excluded.script",
-                      table->name, log, sql_finish(&sql, &arena));
-    sql_free(&sql);
-    arena_free(&arena);
-    return ok;
+    return ok && db_run(&journal->db, err,
+                        "INSERT INTO backup VALUES (%S, %S, %S) "
+                        "ON CONFLICT DO UPDATE SET script = excluded.script WHERE script <> excluded.script",
+                        table->name, log, sql_finish(&sql, &arena));
 }
 
 bool sqlite_recovery_back_up(struct sqlite_db *application, struct sqlite_db *journal, struct objects objects,
                              const char *log, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     const struct object *identity =
         sqlite_find_table(objects, control_schema_table(&application->db, IDENTITY_TABLE, &arena));
-    arena_free(&arena);
     return back_up_table(application, journal, sqlite_find_table(objects, WATCH_TABLE), "", err) &&
            (log == NULL || identity == NULL || back_up_table(application, journal, identity, log, err));
 }

@@ -32,14 +32,12 @@ static bool read_table(struct snapshot *snapshot, const struct source_table *sou
     (void)part;
     (void)part_count;
     struct sqlite_db *journal = ((struct sqlite_snapshot *)snapshot)->journal;
-    struct sql where = {.db = &journal->db};
+    SCOPED(sql_free) struct sql where = {.db = &journal->db};
     int64_t id = 0;
     add_range(&where, source_table->range);
-    bool ok = sqlite_shadow_find(journal, source_table->table, &id, err) &&
-              (id != 0 || fail_as_changed(source_table->table, err)) &&
-              sqlite_shadow_read_rows(journal, id, source_table->table, sql_text(&where), sink, err);
-    sql_free(&where);
-    return ok;
+    return sqlite_shadow_find(journal, source_table->table, &id, err) &&
+           (id != 0 || fail_as_changed(source_table->table, err)) &&
+           sqlite_shadow_read_rows(journal, id, source_table->table, sql_text(&where), sink, err);
 }
 
 static void close_snapshot(struct snapshot *snapshot)
@@ -51,12 +49,10 @@ static void close_snapshot(struct snapshot *snapshot)
 /* A restart helps only if the table still exists and is readable. */
 static bool explain_missing_shadow(struct sqlite_db *application, const struct table *table, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct table_info info;
-    bool readable = sqlite_table_info_read_named(application, table->name, &arena, &info, err) &&
-                    sqlite_check_readable(application, &info, err);
-    arena_free(&arena);
-    return readable && fail_as_changed(table, err);
+    return sqlite_table_info_read_named(application, table->name, &arena, &info, err) &&
+           sqlite_check_readable(application, &info, err) && fail_as_changed(table, err);
 }
 
 static bool begin_snapshot(const struct shadow_context *context, const struct watch *watch, int64_t *entry_number,
@@ -142,7 +138,7 @@ static bool find_key(struct range_reader *reader, const struct key_range *range,
 {
     struct sqlite_db *journal = ((struct sqlite_snapshot *)reader)->journal;
     struct db *db = &journal->db;
-    struct sql where = {.db = db};
+    SCOPED(sql_free) struct sql where = {.db = db};
     struct result found = {0};
     int64_t id = 0;
     add_range(&where, range);
@@ -152,7 +148,6 @@ static bool find_key(struct range_reader *reader, const struct key_range *range,
                                   id, sql_text(&where), skipped),
                      err);
     *key = ok && found.row_count > 0 ? found.values : NULL;
-    sql_free(&where);
     return ok;
 }
 

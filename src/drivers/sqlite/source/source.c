@@ -66,7 +66,7 @@ static bool check(struct db *db, const struct source_table *source_tables, size_
                   struct diagnostics *diagnostics, struct error *err)
 {
     struct sqlite_db *connection = sqlite_of(db);
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct objects objects = {0};
     bool is_wal = false;
     check_files(db, &arena, diagnostics);
@@ -92,7 +92,6 @@ static bool check(struct db *db, const struct source_table *source_tables, size_
         diagnostics_fix(diagnostics,
                         "run PRAGMA journal_mode = WAL on it once, or give the application a busy timeout");
     }
-    arena_free(&arena);
     return ok;
 }
 

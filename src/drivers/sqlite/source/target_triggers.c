@@ -64,9 +64,8 @@ bool sqlite_target_triggers_refresh(struct sqlite_db *connection, struct error *
     if (copies->current && version == copies->schema_version) {
         return true;
     }
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     copies->current = refresh_copies(connection, &arena, err);
     copies->schema_version = version;
-    arena_free(&arena);
     return copies->current;
 }

@@ -117,13 +117,12 @@ const struct object *sqlite_column_trigger(struct objects objects, const char *t
 struct listed_columns sqlite_listed_columns(const char *column_trigger_sql, struct arena *arena)
 {
     struct listed_columns listed = {0};
-    struct arena scratch = {0};
+    SCOPED(arena_free) struct arena scratch = {0};
     struct tokens tokens = sqlite_tokenize(column_trigger_sql, &scratch);
     size_t at = sqlite_tokens_find(tokens, 0, "OF");
     for (; at + 1 < tokens.count && (listed.count == 0 || sqlite_token_is(tokens, at, ",")); at += 2) {
         *ARENA_PUSH(arena, listed.names, listed.count) = token_name(tokens.items[at + 1], arena);
     }
-    arena_free(&scratch);
     return listed;
 }
 

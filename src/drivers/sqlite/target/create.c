@@ -315,13 +315,12 @@ bool sqlite_plan_tables(struct db *db, struct db *source_db, struct table_reques
                         struct plan *plan, struct error *err)
 {
     struct sqlite_db *source = source_db != NULL && source_db->driver == db->driver ? sqlite_of(source_db) : NULL;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct objects objects = {0};
     bool ok = source == NULL || sqlite_read_objects(source, NULL, &arena, &objects, err);
     for (size_t i = 0; ok && i < count; i++) {
         ok = plan_table(db, source, objects, &requests[i], plan, err);
     }
-    arena_free(&arena);
     return ok;
 }
 

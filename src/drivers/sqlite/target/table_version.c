@@ -6,7 +6,7 @@
 bool sqlite_read_versions(struct db *db, const struct mapping *mappings, size_t count, struct table_version *versions,
                           struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct objects objects = {0};
     int64_t schema_version = 0;
     uint64_t whole = 0;
@@ -22,7 +22,6 @@ bool sqlite_read_versions(struct db *db, const struct mapping *mappings, size_t 
         versions[i] = (struct table_version){table != NULL ? (int64_t)text_hash(table->sql, (uint64_t)table->rowid) : 0,
                                              (int64_t)objects.count, (int64_t)whole, .counter = schema_version};
     }
-    arena_free(&arena);
     return ok;
 }
 

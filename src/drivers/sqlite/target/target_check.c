@@ -127,14 +127,13 @@ bool sqlite_target_check(struct db *db, const struct mapping *mappings, size_t c
         return true;
     }
     struct sqlite_db *connection = NULL;
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct objects objects = {0};
     bool ok = sqlite_connect(db, "", &connection, err) && sqlite_become_target(connection, fire_triggers, err) &&
               sqlite_read_objects(connection, NULL, &arena, &objects, err);
     for (size_t i = 0; ok && i < count; i++) {
         ok = check_table(connection, objects, &mappings[i], &arena, diagnostics, err);
     }
-    arena_free(&arena);
     sqlite_disconnect(connection);
     return ok;
 }

@@ -328,12 +328,11 @@ bool conflict_resolve(struct conflict_resolver *resolver, const struct conflict 
         return reload_after_gap(context, conflict->member, cause, err) &&
                error_set(err, ERROR_RESTART, "a table needs a refresh");
     }
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct exception exception = build_exception(context, conflict, &arena);
     conflict_state_extend_checking(resolver->state);
     bool ok = decide(resolver, conflict, &exception, err);
     *skips = exception.outcome == EXCEPTION_SKIPPED;
-    arena_free(&arena);
     return ok;
 }
 

@@ -196,17 +196,15 @@ static bool end_linked(struct bulk_load *load, bool ok, struct error *err)
 
 static bool store_bundle(struct bulk_load *load, bool is_complete, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     size_t *members = ARENA_NEW(&arena, size_t, load->count);
     struct table_event *events = ARENA_NEW(&arena, struct table_event, load->count);
     for (size_t i = 0; i < load->count; i++) {
         members[i] = load->tables[i].member;
         events[i] = table_load_event(&load->tables[i], load->snapshot);
     }
-    bool ok = fencing_store_loads(&load->context->checkpoint, load->db, members, is_complete ? events : NULL,
-                                  load->count, err);
-    arena_free(&arena);
-    return ok;
+    return fencing_store_loads(&load->context->checkpoint, load->db, members, is_complete ? events : NULL, load->count,
+                               err);
 }
 
 static bool build_bundle_indexes(struct bulk_load *load, struct error *err)

@@ -129,19 +129,17 @@ static bool note_removed_range(struct statement_effect *effect, const struct sta
                                const struct watched_table *table, const struct partitioning *partitioning,
                                struct value_range range, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     int column = table_find_number(table->table, partitioning->column);
     const char *from = NULL;
     const char *until = NULL;
     bool is_known = (range.from == INT64_MIN && range.until == INT64_MAX) ||
                     (column >= 0 &&
                      partitioning_bounds(partitioning, range, &table->table->columns[column], &arena, &from, &until));
-    bool ok = !is_known ? note_effect(effect, statement, table, VERSION_CHANGES_ROWS, err)
-              : from == NULL && until == NULL
-                  ? add_notice(effect, table, RECORD_TRUNCATE, err)
-                  : spooled_record_add_range(effect->records, effect->filter, table, (size_t)column, from, until, err);
-    arena_free(&arena);
-    return ok;
+    return !is_known ? note_effect(effect, statement, table, VERSION_CHANGES_ROWS, err)
+           : from == NULL && until == NULL
+               ? add_notice(effect, table, RECORD_TRUNCATE, err)
+               : spooled_record_add_range(effect->records, effect->filter, table, (size_t)column, from, until, err);
 }
 
 static bool note_version(struct statement_effect *effect, const struct statement *statement,

@@ -19,7 +19,7 @@ static bool stays_in_system_database(const struct query_event *query, struct cur
 
 static bool ask_catalog(struct statement_reach *reach, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result row;
     struct binlog_files files;
     reach->is_known = db_query_template(reach->db, &arena, &row, err, reach_sql) &&
@@ -28,7 +28,6 @@ static bool ask_catalog(struct statement_reach *reach, struct error *err)
         reach->is_reachable = result_integer(&row, 0, 0) != 0;
         reach->trusted_at = reach->is_reachable ? reach->trusted_at : files.end;
     }
-    arena_free(&arena);
     return reach->is_known;
 }
 

@@ -61,14 +61,13 @@ bool table_copy_find_changes(struct db *db, const struct logged_statement *logge
     } else if ((zone.remaining > 0 && computes_by_zone(table)) || computes_from_default(table)) {
         *cause = "an ALTER TABLE may have given a generated column other values";
     } else if (zone.remaining > 0 && db != NULL && !logged->is_mariadb && has_type(table, MY_TIMESTAMP)) {
-        struct arena arena = {0};
+        SCOPED(arena_free) struct arena arena = {0};
         struct result offsets;
         bool ok =
             db_query_template(db, &arena, &offsets, err, zone_offsets_sql, arena_copy(&arena, zone.at, zone.remaining));
         if (ok && result_integer(&offsets, 0, 0) != 1) {
             *cause = "an ALTER TABLE copied its timestamps through a time zone that repeats hours";
         }
-        arena_free(&arena);
         return ok;
     }
     return true;

@@ -89,7 +89,7 @@ bool pg_catalog_inspect(struct db *db, const char *log, const struct source_tabl
 bool pg_log_pending_changes(struct db *db, const char *log, const struct source_table *source_tables, size_t count,
                             struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct source_table *partitioned = NULL;
     size_t partitioned_count = 0;
     struct result ignored;
@@ -98,21 +98,17 @@ bool pg_log_pending_changes(struct db *db, const char *log, const struct source_
             *ARENA_PUSH(&arena, partitioned, partitioned_count) = source_tables[i];
         }
     }
-    bool ok =
-        partitioned_count == 0 || pg_catalog_inspect(db, log, partitioned, partitioned_count, &arena, &ignored, err);
-    arena_free(&arena);
-    return ok;
+    return partitioned_count == 0 || pg_catalog_inspect(db, log, partitioned, partitioned_count, &arena, &ignored, err);
 }
 
 bool pg_catalog_require_described(const struct table *table, const char *description, struct error *err)
 {
-    struct buffer text = {0};
+    SCOPED(buffer_free) struct buffer text = {0};
     buffer_add_format(&text, "%s %s", table->schema, table->name);
     for (const struct column *column = table->columns; column < table->columns + table_present_count(table); column++) {
         buffer_add_format(&text, " %d %s %s", column->number, column->name, column->type);
     }
     bool is_same = description == NULL ? table->is_dropped : text_equal(buffer_text(&text), description);
-    buffer_free(&text);
     return is_same || error_set(err, ERROR_RESTART, "table %s was altered or dropped", table->label);
 }
 

@@ -124,12 +124,9 @@ static bool report_changes(const struct partition_reporter *reporter, const char
 bool pg_partitions_report(const struct partition_reporter *reporter, uint64_t message, struct error *err)
 {
     struct db *db = reporter->db;
-    struct arena arena = {0};
-    bool ok =
-        db_run(db, err, "SELECT FROM %C WHERE log = %S FOR SHARE", "spillway_watch", reporter->log) &&
-        report_changes(reporter, sql_format(db, &arena, "lsn = %S", pg_lsn_text(message).text), true, &arena, err);
-    arena_free(&arena);
-    return ok;
+    SCOPED(arena_free) struct arena arena = {0};
+    return db_run(db, err, "SELECT FROM %C WHERE log = %S FOR SHARE", "spillway_watch", reporter->log) &&
+           report_changes(reporter, sql_format(db, &arena, "lsn = %S", pg_lsn_text(message).text), true, &arena, err);
 }
 
 static const char *is_of_table(const struct partition_reporter *reporter, uint32_t source_table, struct arena *arena)
@@ -141,18 +138,16 @@ static const char *is_of_table(const struct partition_reporter *reporter, uint32
 bool pg_partitions_report_ahead(const struct partition_reporter *reporter, uint32_t source_table, uint64_t after,
                                 struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     const char *which = sql_format(reporter->db, &arena, "%R AND lsn > %S", is_of_table(reporter, source_table, &arena),
                                    pg_lsn_text(after).text);
-    bool ok = report_changes(reporter, which, false, &arena, err);
-    arena_free(&arena);
-    return ok;
+    return report_changes(reporter, which, false, &arena, err);
 }
 
 bool pg_partitions_report_gap(const struct partition_reporter *reporter, uint32_t source_table, uint32_t partition,
                               const char *cause, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result rows;
     const char *which = sql_format(reporter->db, &arena, "%R AND part = %l",
                                    is_of_table(reporter, source_table, &arena), (int64_t)partition);
@@ -165,6 +160,5 @@ bool pg_partitions_report_gap(const struct partition_reporter *reporter, uint32_
         pgoutput_report_gap(reporter->decoder, source_table, reporter->decoder->transaction.sequence, cause,
                             reporter->batch);
     }
-    arena_free(&arena);
     return ok;
 }

@@ -16,9 +16,8 @@ enum column_part {
 
 int64_t sqlite_signature_of(const struct table *table)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     int64_t hash = (int64_t)(text_hash(table_signature(table, &arena), 0) | 1);
-    arena_free(&arena);
     return hash;
 }
 
@@ -58,7 +57,7 @@ bool sqlite_layout_store(struct sqlite_db *journal, struct layout *layout, struc
     if (!db_number(&journal->db, &layout->serial, err, "SELECT coalesce(max(serial), 0) + 2 FROM layout")) {
         return false;
     }
-    struct buffer columns = {0};
+    SCOPED(buffer_free) struct buffer columns = {0};
     for (size_t i = 0; i < table->column_count; i++) {
         const struct column *column = &table->columns[i];
         const struct value parts[PART_COUNT] = {value_text(column->name),
@@ -71,9 +70,7 @@ bool sqlite_layout_store(struct sqlite_db *journal, struct layout *layout, struc
     }
     const struct value row[] = {value_integer(layout->serial), value_integer(table->id), value_text(table->name),
                                 value_bytes(VALUE_BLOB, columns.bytes, columns.length)};
-    bool ok = sqlite_run_cached(journal, "INSERT INTO layout VALUES (?, ?, ?, ?)", row, COUNT_OF(row), err);
-    buffer_free(&columns);
-    return ok;
+    return sqlite_run_cached(journal, "INSERT INTO layout VALUES (?, ?, ?, ?)", row, COUNT_OF(row), err);
 }
 
 static bool decode_columns(const struct value *bytes, struct arena *arena, struct table *table)

@@ -7,7 +7,7 @@
 /* The keys are listed first, since reading a row again may change the index that they come from. */
 static bool refresh_conflicts(struct shadow *shadow, struct value own_key, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct row_list keys = {0};
     sqlite3_stmt *select = NULL;
     bool has_row = false;
@@ -21,7 +21,6 @@ static bool refresh_conflicts(struct shadow *shadow, struct value own_key, struc
     for (size_t i = 0; ok && i < keys.count; i++) {
         ok = sqlite_compare_row(shadow, keys.rows[i][0], err);
     }
-    arena_free(&arena);
     return ok;
 }
 

@@ -63,16 +63,14 @@ bool sqlite_shadow_index_hashes(struct shadow *shadow, struct error *err)
 bool sqlite_shadow_create(struct shadow *shadow, struct error *err)
 {
     bool by_rowid = !shadow->info->without_rowid;
-    struct sql sql = {.db = &shadow->context->journal->db};
+    SCOPED(sql_free) struct sql sql = {.db = &shadow->context->journal->db};
     sql_add(&sql, "CREATE TABLE shadow_%l(key %R, layout INTEGER, row BLOB", shadow->id,
             by_rowid ? "INTEGER PRIMARY KEY" : "BLOB UNIQUE");
     for (size_t i = 0; i < shadow->unique.count; i++) {
         sql_add(&sql, ", hash%z INTEGER", i);
     }
     shadow->lacks_hashes = shadow->unique.count > 0;
-    bool ok = db_run(&shadow->context->journal->db, err, "%R)", sql_text(&sql));
-    sql_free(&sql);
-    return ok;
+    return db_run(&shadow->context->journal->db, err, "%R)", sql_text(&sql));
 }
 
 bool sqlite_shadow_drop(struct sqlite_db *journal, int64_t id, struct error *err)
@@ -263,10 +261,8 @@ bool sqlite_shadow_store_tagged(struct shadow *shadow, struct value key, int64_t
         return false;
     }
     /* Storing the row may convert the one that it replaces. */
-    struct arena arena = {0};
-    bool ok = store_row(shadow, key, serial == shadow->converter.to.serial ? row : *row_copy(&row, 1, &arena), err);
-    arena_free(&arena);
-    return ok;
+    SCOPED(arena_free) struct arena arena = {0};
+    return store_row(shadow, key, serial == shadow->converter.to.serial ? row : *row_copy(&row, 1, &arena), err);
 }
 
 static bool store_tagged_row(struct shadow *shadow, struct value key, struct value row, struct error *err)

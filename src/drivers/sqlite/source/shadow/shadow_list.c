@@ -184,13 +184,11 @@ static bool add_shadow(struct shadow_list *shadows, struct shadow_context *conte
 
 static bool drop_ended_logs(const struct installation *found, struct sqlite_db *journal, struct error *err)
 {
-    struct sql sql = {.db = &journal->db};
+    SCOPED(sql_free) struct sql sql = {.db = &journal->db};
     for (size_t i = 0; i < found->log_count; i++) {
         sql_add(&sql, "%,%S", i, found->logs[i]);
     }
-    bool ok = db_run(&journal->db, err, "DELETE FROM log WHERE name NOT IN (%R)", sql_text(&sql));
-    sql_free(&sql);
-    return ok;
+    return db_run(&journal->db, err, "DELETE FROM log WHERE name NOT IN (%R)", sql_text(&sql));
 }
 
 bool sqlite_shadow_list_build(struct shadow_list *shadows, struct shadow_context *context, struct entry_writer *writer,

@@ -6,19 +6,17 @@
 
 bool sqlite_shadow_find(struct sqlite_db *journal, const struct table *table, int64_t *id, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct layout layout = {0};
-    bool ok = sqlite_layout_find(journal, table, &arena, &layout, err) &&
-              sqlite_query_numbers(journal, "SELECT id FROM shadowed WHERE layout = ?", NUMBERS(layout.serial),
-                                   INTO_ONE(id), err);
-    arena_free(&arena);
-    return ok;
+    return sqlite_layout_find(journal, table, &arena, &layout, err) &&
+           sqlite_query_numbers(journal, "SELECT id FROM shadowed WHERE layout = ?", NUMBERS(layout.serial),
+                                INTO_ONE(id), err);
 }
 
 bool sqlite_shadow_read_rows(struct sqlite_db *journal, int64_t id, const struct table *table, const char *where,
                              struct row_sink *sink, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct converter converter = {.journal = journal, .arena = &arena};
     sqlite3_stmt *select = NULL;
     int64_t serial = 0;
@@ -38,6 +36,5 @@ bool sqlite_shadow_read_rows(struct sqlite_db *journal, int64_t id, const struct
              sink->take(sink, row, err);
     }
     sqlite3_finalize(select);
-    arena_free(&arena);
     return ok;
 }
