@@ -2,8 +2,7 @@
  * One attempt at running a set, or a part of one: its phases, and how it ends. worker.c puts the phases together for
  * each kind of job.
  */
-#ifndef SPILLWAY_APPLY_ATTEMPT_H
-#define SPILLWAY_APPLY_ATTEMPT_H
+#pragma once
 
 #include "apply/report/reporter.h"
 #include "apply/sink/sql/sql_sink.h"
@@ -44,5 +43,3 @@ static inline struct fill attempt_fill(struct attempt *attempt)
 {
     return (struct fill){&attempt->context, attempt->sink, &attempt->reporter};
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The job that loads a set's tables in the background, and lets them catch up. See sync/background_sync.h. */
-#ifndef SPILLWAY_APPLY_BACKGROUND_LOAD_H
-#define SPILLWAY_APPLY_BACKGROUND_LOAD_H
+#pragma once
 
 #include "apply/attempt.h"
 #include "apply/schedule/scheduler.h"
@@ -21,5 +20,3 @@ MUST_CHECK bool background_load_start(struct background_load *load, struct conte
 /* Ends each attempt of the set's, whose outcome it passes on, unless the job has failed. */
 MUST_CHECK enum outcome background_load_end(struct background_load *load, struct context *parent, enum outcome outcome,
                                             struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Runs a set whose members are replicas. The direction to the master is a second attempt, on the same thread. */
-#ifndef SPILLWAY_APPLY_TWO_WAY_H
-#define SPILLWAY_APPLY_TWO_WAY_H
+#pragma once
 
 #include "apply/attempt.h"
 
@@ -9,5 +8,3 @@
  */
 MUST_CHECK enum outcome two_way_run(struct attempt *to_replica, struct embedded_capture *replica_capture,
                                     struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The job that runs one set: waits for each cycle, loads the tables that need it, and streams the changes. */
-#ifndef SPILLWAY_APPLY_WORKER_H
-#define SPILLWAY_APPLY_WORKER_H
+#pragma once
 
 #include "apply/background_load.h"
 #include "apply/fanout/turn.h"
@@ -26,5 +25,3 @@ struct worker {
 void worker_start(struct worker *worker, int wakeup);
 /* Waits for its thread. Unless it is only idle, logs what it has done. */
 MUST_CHECK bool worker_join(struct worker *worker, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Growable bytes. A zeroed buffer is empty and ready. Numbers are written big-endian. */
-#ifndef SPILLWAY_BASE_BUFFER_H
-#define SPILLWAY_BASE_BUFFER_H
+#pragma once
 
 #include <endian.h>
 #include <stdint.h>
@@ -79,5 +78,3 @@ char *buffer_finish(struct buffer *buffer, struct arena *arena);
 /* Empties the buffer, and frees its memory if an unusually large value made it grow. */
 void buffer_clear(struct buffer *buffer);
 void buffer_free(struct buffer *buffer);
-
-#endif

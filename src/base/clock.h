@@ -1,6 +1,5 @@
 /* Time, always in microseconds. */
-#ifndef SPILLWAY_BASE_CLOCK_H
-#define SPILLWAY_BASE_CLOCK_H
+#pragma once
 
 #include <stdint.h>
 #include <time.h>
@@ -28,5 +27,3 @@ static inline int64_t clock_utc(void)
 {
     return clock_read(CLOCK_REALTIME);
 }
-
-#endif

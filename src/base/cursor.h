@@ -1,6 +1,5 @@
 /* Bounds-checked reading. Past the end a cursor yields zeros, and `overrun` stays set: check it once per message. */
-#ifndef SPILLWAY_BASE_CURSOR_H
-#define SPILLWAY_BASE_CURSOR_H
+#pragma once
 
 #include <endian.h>
 #include <stdbool.h>
@@ -95,5 +94,3 @@ static inline const char *cursor_text(struct cursor *cursor)
     const char *text = cursor_bytes(cursor, strnlen(cursor->at, cursor->remaining) + 1);
     return text == NULL ? "" : text;
 }
-
-#endif

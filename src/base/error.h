@@ -1,6 +1,5 @@
 /* Errors. A function that can fail returns false and fills the caller's error; only the top level logs or retries. */
-#ifndef SPILLWAY_BASE_ERROR_H
-#define SPILLWAY_BASE_ERROR_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -76,5 +75,3 @@ static inline bool error_result(void)
 void error_classify(struct error *err, enum error_cause cause, const char *sqlstate);
 /* Whether the cause is a constraint of any kind. */
 bool error_violates_constraint(const struct error *err);
-
-#endif

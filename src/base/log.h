@@ -1,6 +1,5 @@
 /* Messages to standard error, from any thread. */
-#ifndef SPILLWAY_BASE_LOG_H
-#define SPILLWAY_BASE_LOG_H
+#pragma once
 
 #include "base/error.h"
 
@@ -22,5 +21,3 @@ void log_divert(struct log_listener *listener);
 bool log_is_terminal(void);
 /* Keeps a line at the foot of a terminal, below the messages. An empty line removes it. */
 void log_footer(const char *line);
-
-#endif

@@ -5,8 +5,7 @@
  * This is not uthash because condensing a batch looks up every row here: uthash adds 56 bytes to each item, and its
  * chains cost several cache misses for each lookup.
  */
-#ifndef SPILLWAY_BASE_MAP_H
-#define SPILLWAY_BASE_MAP_H
+#pragma once
 
 #include <stdint.h>
 
@@ -86,5 +85,3 @@ size_t string_map_get(const struct string_map *strings, const char *key, size_t 
 bool string_map_has(const struct string_map *strings, const char *key);
 /* Frees everything, and leaves the map ready for use. */
 void string_map_free(struct string_map *strings);
-
-#endif

@@ -1,6 +1,5 @@
 /* Allocation. Running out of memory aborts, since a restart is always safe. */
-#ifndef SPILLWAY_BASE_MEMORY_H
-#define SPILLWAY_BASE_MEMORY_H
+#pragma once
 
 #include <stddef.h>
 
@@ -59,5 +58,3 @@ void arena_free(struct arena *arena);
 /* Appends an uninitialised item and yields its address. The array must have been built by this macro alone. */
 #define ARENA_PUSH(arena, items, count)                                                                                \
     ((items) = arena_make_room((arena), (void *)(items), (count), sizeof(__typeof__(*(items)))), &(items)[(count)++])
-
-#endif

@@ -1,6 +1,5 @@
 /* Compares names as an engine does. */
-#ifndef SPILLWAY_BASE_NAME_H
-#define SPILLWAY_BASE_NAME_H
+#pragma once
 
 #include <stdint.h>
 
@@ -31,5 +30,3 @@ struct name_index name_index_make(enum name_case name_case, size_t capacity, str
 void name_index_add(struct name_index *index, const char *schema, const char *name);
 /* No earlier item has this name. */
 size_t name_index_start(const struct name_index *index, const char *schema, const char *name);
-
-#endif

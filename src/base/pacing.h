@@ -1,6 +1,5 @@
 /* Spaces out repeated work: a back-off for tries that keep failing, and a throttle for polls that may be costly. */
-#ifndef SPILLWAY_BASE_PACING_H
-#define SPILLWAY_BASE_PACING_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -47,5 +46,3 @@ static inline void throttle_record(struct throttle *throttle, const struct throt
     throttle->due_at = start + (interval > policy->shortest ? interval : policy->shortest);
     throttle->last_cost = cost;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Runs a user's program: without a shell, and for a limited time. */
-#ifndef SPILLWAY_BASE_PROGRAM_H
-#define SPILLWAY_BASE_PROGRAM_H
+#pragma once
 
 #include <stdint.h>
 
@@ -14,5 +13,3 @@ MUST_CHECK bool program_run(const char *const *arguments, int64_t timeout, int *
 /* The same, but the program reads `question` as its input, and the first word that it prints is the answer. */
 MUST_CHECK bool program_ask(const char *const *arguments, const char *question, int64_t timeout, int *status,
                             struct short_text *answer, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Keeps a long-running job going through lost connections and changed definitions. */
-#ifndef SPILLWAY_BASE_RETRY_H
-#define SPILLWAY_BASE_RETRY_H
+#pragma once
 
 #include "base/pacing.h"
 #include "base/task.h"
@@ -26,5 +25,3 @@ MUST_CHECK bool retry_next(struct retry *retry, const struct retry_policy *polic
                            int64_t *pause, struct error *err);
 /* Calls the attempt until it succeeds, or retry_next fails. */
 MUST_CHECK bool retry_run(task_function *attempt, void *argument, const char *name, bool is_patient, struct error *err);
-
-#endif

@@ -2,8 +2,7 @@
  * Threads that can be told to stop. Every wait in the program goes through task_wait, which fails with
  * ERROR_CANCELLED once the calling task is cancelled. The main thread is a task too, and signals cancel it.
  */
-#ifndef SPILLWAY_BASE_TASK_H
-#define SPILLWAY_BASE_TASK_H
+#pragma once
 
 #include <poll.h>
 #include <stddef.h>
@@ -45,5 +44,3 @@ MUST_CHECK bool task_wait(struct pollfd *descriptors, size_t count, int64_t time
 /* Waits for a wakeup, and clears it. */
 MUST_CHECK bool task_await_wakeup(int wakeup, int64_t timeout, struct error *err);
 MUST_CHECK bool task_sleep(int64_t duration, struct error *err);
-
-#endif

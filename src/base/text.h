@@ -1,6 +1,5 @@
 /* Small text conversions. */
-#ifndef SPILLWAY_BASE_TEXT_H
-#define SPILLWAY_BASE_TEXT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -56,5 +55,3 @@ struct short_text text_of_duration(int64_t microseconds);
 struct short_text text_of_time(int64_t microseconds);
 /* Up to 32 random hexadecimal digits. */
 struct short_text text_random(size_t digits);
-
-#endif

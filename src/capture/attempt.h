@@ -1,8 +1,7 @@
 /*
  * The state of one attempt of a Capture worker, from connecting until an error or a restart, and where its changes go.
  */
-#ifndef SPILLWAY_CAPTURE_ATTEMPT_H
-#define SPILLWAY_CAPTURE_ATTEMPT_H
+#pragma once
 
 #include "capture/capture.h"
 #include "capture/source_log.h"
@@ -51,5 +50,3 @@ MUST_CHECK bool capture_attempt_check_requests(struct capture_attempt *attempt, 
                                                struct error *err);
 /* A dropped table stays in the schema while it has readers, so that its last changes are captured. */
 MUST_CHECK bool capture_attempt_add_dropped_tables(struct capture_attempt *attempt, struct error *err);
-
-#endif

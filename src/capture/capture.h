@@ -1,6 +1,5 @@
 /* The Capture program: reads a source's log into its CD tables and its queues. */
-#ifndef SPILLWAY_CAPTURE_CAPTURE_H
-#define SPILLWAY_CAPTURE_CAPTURE_H
+#pragma once
 
 #include "catalog/routes.h"
 #include "catalog/servers.h"
@@ -34,5 +33,3 @@ MUST_CHECK bool capture_run(struct capture_options *options, struct error *err);
 MUST_CHECK bool capture_is_running(struct db *capture, const char *route, bool *running, struct error *err);
 /* Prunes, unless a Capture is running and so prunes by itself. */
 MUST_CHECK bool capture_prune_if_idle(const struct capture_options *options, struct error *err);
-
-#endif

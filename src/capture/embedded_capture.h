@@ -1,6 +1,5 @@
 /* The Capture that `sync` runs beside its Apply. While another Capture serves the source, it stands by. */
-#ifndef SPILLWAY_CAPTURE_EMBEDDED_CAPTURE_H
-#define SPILLWAY_CAPTURE_EMBEDDED_CAPTURE_H
+#pragma once
 
 #include "capture/capture.h"
 
@@ -15,5 +14,3 @@ struct sequence embedded_capture_initial_sequence(const struct embedded_capture 
 bool embedded_capture_has_failed(const struct embedded_capture *embedded_capture);
 /* Frees the embedded Capture. If ok, waits for a run that is under way. Capture's own failure replaces err. */
 MUST_CHECK bool embedded_capture_finish(struct embedded_capture *embedded_capture, bool ok, struct error *err);
-
-#endif

@@ -2,8 +2,7 @@
  * Brings a registration up to date with its table's schema, and with it the changes that wait in the CD table and in
  * queues. Capture does this before it reads on, and so does whoever needs the registration sooner.
  */
-#ifndef SPILLWAY_CAPTURE_FOLLOW_DDL_H
-#define SPILLWAY_CAPTURE_FOLLOW_DDL_H
+#pragma once
 
 #include "catalog/sources.h"
 #include "db/plan.h"
@@ -21,5 +20,3 @@ MUST_CHECK bool follow_ddl_lock(struct db *source, struct db **holder, struct er
 MUST_CHECK bool follow_ddl(struct db *source, struct db *capture, const struct schema *tables, struct error *err);
 /* False if the table's columns only look like those that the registration was last brought up to date with. */
 bool registration_is_current(const struct registration *registration, const struct table *table, struct arena *arena);
-
-#endif

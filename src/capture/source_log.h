@@ -1,6 +1,5 @@
 /* Capture's log at the source, and the restart point that says how far Capture has read it. */
-#ifndef SPILLWAY_CAPTURE_SOURCE_LOG_H
-#define SPILLWAY_CAPTURE_SOURCE_LOG_H
+#pragma once
 
 #include "db/db.h"
 
@@ -52,5 +51,3 @@ MUST_CHECK bool capture_trace(struct db *capture, const char *operation, const c
 bool capture_fail_suspended(const struct db *capture, struct error *err);
 const char *capture_trace_sql(const struct db *capture, const char *operation, const char *description,
                               struct arena *arena);
-
-#endif

@@ -1,6 +1,5 @@
 /* The control tables as data, in the order of their creation. */
-#ifndef SPILLWAY_CATALOG_DECLARATIONS_H
-#define SPILLWAY_CATALOG_DECLARATIONS_H
+#pragma once
 
 #include "catalog/tables.h"
 
@@ -29,5 +28,3 @@ struct control_addition {
 extern const struct control_table control_tables[];
 extern const size_t control_table_count;
 extern const struct control_addition added_in_format_2[]; /* ends with a NULL table */
-
-#endif

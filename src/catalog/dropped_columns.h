@@ -5,8 +5,7 @@
  * readers deliver them by their numbers like any other column, and CD tables and queues carry them. Each history member
  * notes in ibmsnap_pruncntl a mark that follows the listed drops. The list is cleared once all are past their marks.
  */
-#ifndef SPILLWAY_CATALOG_DROPPED_COLUMNS_H
-#define SPILLWAY_CATALOG_DROPPED_COLUMNS_H
+#pragma once
 
 #include "catalog/sources.h"
 #include "model/column_diff.h"
@@ -39,5 +38,3 @@ MUST_CHECK bool dropped_columns_store_mark(struct db *capture, const struct regi
 /* Clears the list unless a member needs it. Sets *has_changed if the list is no longer the one that was read. */
 MUST_CHECK bool dropped_columns_retire(struct db *capture, const struct registration *registration, bool *has_changed,
                                        struct error *err);
-
-#endif

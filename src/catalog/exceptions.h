@@ -1,6 +1,5 @@
 /* The rows of spillway_exception: changes that met a conflict at the target, or that the target rejected. */
-#ifndef SPILLWAY_CATALOG_EXCEPTIONS_H
-#define SPILLWAY_CATALOG_EXCEPTIONS_H
+#pragma once
 
 #include "catalog/sets.h"
 
@@ -61,5 +60,3 @@ static inline bool exception_is_refusal(enum exception_reason reason)
 {
     return reason >= REASON_NOT_UNIQUE;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads a set's members from a control server. */
-#ifndef SPILLWAY_CATALOG_MEMBERS_H
-#define SPILLWAY_CATALOG_MEMBERS_H
+#pragma once
 
 #include "catalog/sets.h"
 #include "catalog/target_types.h"
@@ -187,5 +186,3 @@ const char *member_pruncntl_sql(const struct db *capture, const struct set *set,
  * order, so the search starts at *row, where the previous search ended.
  */
 bool member_find_row(const struct result *rows, const struct member *member, size_t *row);
-
-#endif

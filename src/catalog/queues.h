@@ -1,6 +1,5 @@
 /* Reads the queues that Capture publishes to from a source's control tables. */
-#ifndef SPILLWAY_CATALOG_QUEUES_H
-#define SPILLWAY_CATALOG_QUEUES_H
+#pragma once
 
 #include "catalog/routes.h"
 #include "catalog/sources.h"
@@ -37,5 +36,3 @@ MUST_CHECK bool queue_tables_read(struct db *capture, const char *route, struct 
 /* Which of the table's columns are published. NULL if the table has lost a listed column. */
 const bool *queue_table_columns(const struct registration *registration, const struct table *table,
                                 struct arena *arena);
-
-#endif

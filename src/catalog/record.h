@@ -1,6 +1,5 @@
 /* Reads and validates the columns of a control table's row in order, since users may edit the rows by SQL. */
-#ifndef SPILLWAY_CATALOG_RECORD_H
-#define SPILLWAY_CATALOG_RECORD_H
+#pragma once
 
 #include "db/db.h"
 
@@ -42,5 +41,3 @@ static inline bool record_flag(struct record *record, const char *column)
 }
 
 MUST_CHECK bool fault_require_none(const struct fault *fault, struct error *err);
-
-#endif

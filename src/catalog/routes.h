@@ -1,6 +1,5 @@
 /* The routes by which changes reach a set: direct, staged, or a queue, which is named by its URL. */
-#ifndef SPILLWAY_CATALOG_ROUTES_H
-#define SPILLWAY_CATALOG_ROUTES_H
+#pragma once
 
 #include "base/text.h"
 #include "db/queue.h"
@@ -26,5 +25,3 @@ bool route_is_valid(const char *text, struct arena *arena);
 const char *route_log_name(const char *route, const char *capture_schema, struct arena *arena);
 /* The lock that allows only one Capture for each route. */
 const char *route_lock_name(const char *route, struct arena *arena);
-
-#endif

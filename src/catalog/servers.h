@@ -2,8 +2,7 @@
  * Finds servers. A server is known by the identity stored in it. Control tables hold its name and a URL without
  * secrets, which the command line and a private servers file can override or complete.
  */
-#ifndef SPILLWAY_CATALOG_SERVERS_H
-#define SPILLWAY_CATALOG_SERVERS_H
+#pragma once
 
 #include "db/plan.h"
 #include "db/queue.h"
@@ -56,5 +55,3 @@ MUST_CHECK bool server_plan(struct db *control, const struct db *server, const c
 /* Opens the named server, and fails with ERROR_REWOUND unless it has the identity that was stored for it. */
 MUST_CHECK bool server_open(const struct servers *servers, struct db *control, const char *name, const char *schema,
                             struct db **db, const char **identity, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads sets, their SQL statements and their events from a control server. */
-#ifndef SPILLWAY_CATALOG_SETS_H
-#define SPILLWAY_CATALOG_SETS_H
+#pragma once
 
 #include "base/clock.h"
 #include "catalog/record.h"
@@ -197,5 +196,3 @@ static inline bool set_is_continuous(const struct set *set)
 {
     return set->timing.interval == 0 && set->timing.event == NULL;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads a source server's registered tables and Capture's settings. */
-#ifndef SPILLWAY_CATALOG_SOURCES_H
-#define SPILLWAY_CATALOG_SOURCES_H
+#pragma once
 
 #include "catalog/members.h"
 
@@ -117,5 +116,3 @@ static inline const char *registration_gap_cause(const char *stored)
 {
     return stored != NULL ? stored : "the table was registered again, and its earlier changes were not kept";
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Checks the SQL that a set is to run before or after each cycle. */
-#ifndef SPILLWAY_CATALOG_STATEMENT_CHECK_H
-#define SPILLWAY_CATALOG_STATEMENT_CHECK_H
+#pragma once
 
 #include "catalog/sets.h"
 
@@ -9,5 +8,3 @@ const char *statement_text(const char *sql, struct arena *arena);
 /* Fails unless the statement can run there without ending the cycle's transaction. */
 MUST_CHECK bool statement_check(const struct db *db, const struct set_statement *statement, struct arena *arena,
                                 struct error *err);
-
-#endif

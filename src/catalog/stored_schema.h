@@ -1,6 +1,5 @@
 /* A source table's structure as a member or a registration last followed it: the JSON in their source_shape. */
-#ifndef SPILLWAY_CATALOG_STORED_SCHEMA_H
-#define SPILLWAY_CATALOG_STORED_SCHEMA_H
+#pragma once
 
 #include "db/db.h"
 
@@ -22,5 +21,3 @@ bool stored_schema_add_dropped(const struct db *source, struct schema *tables, c
 /* Fails with ERROR_RESTART if any of the tables has changed since it was described. */
 MUST_CHECK bool stored_schema_require_same(struct db *source, const struct source_table *source_tables, size_t count,
                                            struct error *err);
-
-#endif

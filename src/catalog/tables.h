@@ -1,6 +1,5 @@
 /* Creates, upgrades and drops the control tables. docs/reference/control-tables.md says what their columns mean. */
-#ifndef SPILLWAY_CATALOG_TABLES_H
-#define SPILLWAY_CATALOG_TABLES_H
+#pragma once
 
 #include "db/plan.h"
 
@@ -48,5 +47,3 @@ MUST_CHECK bool catalog_renew_revision(struct db *db, struct error *err);
 MUST_CHECK bool catalog_plan_identity(struct db *db, const char *identity, struct plan *plan, struct error *err);
 /* A positive number that no earlier definition is likely to have had. It has 40 bits, so that sums do not overflow. */
 int64_t catalog_new_generation(void);
-
-#endif

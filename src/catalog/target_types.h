@@ -1,6 +1,5 @@
 /* The kinds of table that a member can maintain, declared once. */
-#ifndef SPILLWAY_CATALOG_TARGET_TYPES_H
-#define SPILLWAY_CATALOG_TARGET_TYPES_H
+#pragma once
 
 #include "model/table.h"
 
@@ -46,5 +45,3 @@ const struct target_type *target_type_numbered(int64_t structure);
 const struct target_type *target_type_named(const char *name);
 /* The description serves every engine, so it has no type name. */
 struct column own_column_describe(enum own_column own);
-
-#endif

@@ -3,8 +3,7 @@
  * (spillway_member). Both commit with the rows that they describe, which is what makes replication exactly-once.
  * Only this folder writes those two tables.
  */
-#ifndef SPILLWAY_CHECKPOINT_CHECKPOINT_H
-#define SPILLWAY_CHECKPOINT_CHECKPOINT_H
+#pragma once
 
 #include "checkpoint/table_state.h"
 
@@ -149,5 +148,3 @@ MUST_CHECK bool checkpoint_store_event(struct db *db, const struct set *set, con
                                        const struct table_event *event, struct error *err);
 MUST_CHECK bool checkpoint_read_intent(struct db *db, const struct set *set, int64_t *intent, struct error *err);
 MUST_CHECK bool checkpoint_raise_intent(struct db *db, const struct set *set, int64_t intent, struct error *err);
-
-#endif

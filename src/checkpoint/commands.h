@@ -1,6 +1,5 @@
 /* What commands do to a set's checkpoint while no Apply writes the tables in question. Most go into a plan. */
-#ifndef SPILLWAY_CHECKPOINT_COMMANDS_H
-#define SPILLWAY_CHECKPOINT_COMMANDS_H
+#pragma once
 
 #include "catalog/members.h"
 #include "checkpoint/checkpoint.h"
@@ -65,5 +64,3 @@ static inline const char *checkpoint_sender_of(const struct set *set)
 {
     return set->is_to_master ? set->id : "";
 }
-
-#endif

@@ -5,8 +5,7 @@
  * These functions leave the checkpoint's struct alone. Those that take a connection end its transaction's work, and
  * fail if it has been fenced off.
  */
-#ifndef SPILLWAY_CHECKPOINT_FENCING_H
-#define SPILLWAY_CHECKPOINT_FENCING_H
+#pragma once
 
 #include "checkpoint/checkpoint.h"
 
@@ -24,5 +23,3 @@ MUST_CHECK bool fencing_pause_load(const struct checkpoint *checkpoint, size_t m
 /* fencing_store_load for several tables that are loaded from a snapshot. `events` may be NULL. */
 MUST_CHECK bool fencing_store_loads(const struct checkpoint *checkpoint, struct db *db, const size_t *members,
                                     const struct table_event *events, size_t count, struct error *err);
-
-#endif

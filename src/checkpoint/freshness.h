@@ -2,8 +2,7 @@
  * Carries staleness from tier to tier. Each set publishes in spillway_position how current its target is. A set that
  * reads those target tables, by any route, adds that lag to its own and publishes the sum in turn.
  */
-#ifndef SPILLWAY_CHECKPOINT_FRESHNESS_H
-#define SPILLWAY_CHECKPOINT_FRESHNESS_H
+#pragma once
 
 #include "catalog/members.h"
 #include "catalog/sources.h"
@@ -63,5 +62,3 @@ struct upstream freshness_upstream_of_set(const struct upstream_sets *upstream_s
                                           bool is_attended, const struct member *members, size_t count,
                                           const struct registrations *registrations);
 int64_t freshness_lag_of_table(const struct upstream_sets *upstream_sets, const char *schema, const char *name);
-
-#endif

@@ -1,10 +1,7 @@
 /* Reads a set's checkpoint at the start of an attempt. */
-#ifndef SPILLWAY_CHECKPOINT_OPEN_H
-#define SPILLWAY_CHECKPOINT_OPEN_H
+#pragma once
 
 #include "checkpoint/checkpoint.h"
 
 /* Fences off earlier writers, then reads. */
 MUST_CHECK bool checkpoint_open(struct checkpoint *checkpoint, struct arena *arena, struct error *err);
-
-#endif

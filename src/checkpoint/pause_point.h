@@ -2,8 +2,7 @@
  * Lets another process see a running set's tables at one exact place in the log. That process and Apply take turns at
  * spillway_position.hold. It holds a lock at the target meanwhile, so Apply never waits for one that has died.
  */
-#ifndef SPILLWAY_CHECKPOINT_PAUSE_POINT_H
-#define SPILLWAY_CHECKPOINT_PAUSE_POINT_H
+#pragma once
 
 #include "catalog/sets.h"
 
@@ -33,5 +32,3 @@ MUST_CHECK bool pause_point_move(struct db *target, const char *set_id, enum pau
 MUST_CHECK bool pause_point_set(struct db *target, const char *set_id, enum pause_state to, struct sequence point,
                                 struct error *err);
 MUST_CHECK bool pause_point_arrive(struct db *target, const char *set_id, struct sequence point, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* SQL that updates the checkpoint's rows. For this folder only. */
-#ifndef SPILLWAY_CHECKPOINT_ROW_UPDATES_H
-#define SPILLWAY_CHECKPOINT_ROW_UPDATES_H
+#pragma once
 
 #include "checkpoint/checkpoint.h"
 
@@ -16,5 +15,3 @@ MUST_CHECK bool row_updates_run(const struct checkpoint *checkpoint, size_t memb
 const char *row_updates_of_event(const struct db *db, const struct table_event *event, struct arena *arena);
 /* The new value of load_cause. */
 const char *row_updates_load_cause(const struct db *db, const char *cause, struct arena *arena);
-
-#endif

@@ -4,8 +4,7 @@
  * A table's sync position is the place in the source's log up to which the table has every change, whatever the set's
  * own position is. A table with no sync position takes no changes, and needs a load to get one.
  */
-#ifndef SPILLWAY_CHECKPOINT_TABLE_STATE_H
-#define SPILLWAY_CHECKPOINT_TABLE_STATE_H
+#pragma once
 
 #include "catalog/members.h"
 
@@ -101,5 +100,3 @@ struct set_positions {
 /* What ibmsnap_subs_membr is to show for a logged table. */
 enum member_state table_shown_state(const struct table_status *status, enum member_state shown,
                                     const struct set_positions *set);
-
-#endif

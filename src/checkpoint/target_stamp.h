@@ -1,7 +1,6 @@
 /* What a target table looked like in the catalog when Apply last found it intact. apply/sink/sql/drift.h has its use.
  */
-#ifndef SPILLWAY_CHECKPOINT_TARGET_STAMP_H
-#define SPILLWAY_CHECKPOINT_TARGET_STAMP_H
+#pragma once
 
 #include "catalog/members.h"
 
@@ -29,5 +28,3 @@ MUST_CHECK bool target_stamp_check(struct db *target, const struct set *set, con
                                    const struct table *table, struct arena *arena, struct error *err);
 /* Has the set's tables taken as they are now. */
 MUST_CHECK bool target_stamps_forget(struct db *target, const struct set *set, struct error *err);
-
-#endif

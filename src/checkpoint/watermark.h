@@ -5,8 +5,7 @@
  * copy at the target. A restore takes the source's watermark back along with the rows, whereas a lost log leaves the
  * watermark alone.
  */
-#ifndef SPILLWAY_CHECKPOINT_WATERMARK_H
-#define SPILLWAY_CHECKPOINT_WATERMARK_H
+#pragma once
 
 #include "catalog/members.h"
 #include "catalog/sets.h"
@@ -34,5 +33,3 @@ MUST_CHECK bool watermark_check_tables(const struct watermark_scope *scope, cons
 MUST_CHECK bool watermark_raise(const struct watermark_scope *scope, struct error *err);
 /* Adds to an ERROR_REWOUND its consequence, and the command that accepts the rewound source. */
 void watermark_explain(const struct db *control, const struct set *set, struct error *err);
-
-#endif

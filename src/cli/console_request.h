@@ -1,6 +1,5 @@
 /* Runs the console's requests as the command line would. */
-#ifndef SPILLWAY_CLI_CONSOLE_REQUEST_H
-#define SPILLWAY_CLI_CONSOLE_REQUEST_H
+#pragma once
 
 #include "cli/options.h"
 #include "web/console.h"
@@ -14,5 +13,3 @@ struct command_console {
 /* The two callbacks of a struct console that is part of a struct command_console. */
 json_t *console_request_list_commands(const struct console *console);
 MUST_CHECK bool console_request_run(struct console_request *request, struct error *err);
-
-#endif

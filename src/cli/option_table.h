@@ -1,6 +1,5 @@
 /* Declares every option's name, value and help. */
-#ifndef SPILLWAY_CLI_OPTION_TABLE_H
-#define SPILLWAY_CLI_OPTION_TABLE_H
+#pragma once
 
 #include "cli/options.h"
 
@@ -16,5 +15,3 @@ struct option {
 extern const struct option options[OPTION_COUNT];
 /* Pairs of options that contradict each other. The list ends with OPTION_COUNT. */
 extern const enum option_id *const contradictions;
-
-#endif

@@ -1,6 +1,5 @@
 /* Parses the options of a command, and prints its help. The same tables feed both. */
-#ifndef SPILLWAY_CLI_OPTIONS_H
-#define SPILLWAY_CLI_OPTIONS_H
+#pragma once
 
 #include "base/format/json.h"
 #include "define/set/sets.h"
@@ -194,5 +193,3 @@ static inline struct policies option_policies(const struct invocation *invocatio
                              (int)option_number(invocation, OPTION_ON_DDL, -1),
                              (int)option_number(invocation, OPTION_STRUCTURE, -1)};
 }
-
-#endif

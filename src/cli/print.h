@@ -1,6 +1,5 @@
 /* Prints reports. Their text is made from their JSON, so the two cannot disagree. */
-#ifndef SPILLWAY_CLI_PRINT_H
-#define SPILLWAY_CLI_PRINT_H
+#pragma once
 
 #include "cli/options.h"
 
@@ -20,5 +19,3 @@ void print_diagnostics(struct invocation *invocation, size_t table_count);
 bool print_success(const struct invocation *invocation, bool ok, const char *message);
 /* Logs `what` with each argument from number `argument` on. */
 bool print_success_for_each(struct invocation *invocation, bool ok, const char *what, size_t argument);
-
-#endif

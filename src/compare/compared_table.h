@@ -1,6 +1,5 @@
 /* Decides whether a member can be compared with its source, and by which columns. */
-#ifndef SPILLWAY_COMPARE_COMPARED_TABLE_H
-#define SPILLWAY_COMPARE_COMPARED_TABLE_H
+#pragma once
 
 #include "catalog/sources.h"
 #include "db/value/canonical.h"
@@ -59,5 +58,3 @@ static inline size_t compared_table_width(const struct compared_table *compared)
 {
     return compared->mapping.source->column_count;
 }
-
-#endif

@@ -2,8 +2,7 @@
  * Compares a table by ranges of its keys' hashes, so that collations do not matter. The first pass sums the rows'
  * hashes in each range. Only if some sums differ does a second pass collect the rows of those ranges.
  */
-#ifndef SPILLWAY_COMPARE_RANGES_H
-#define SPILLWAY_COMPARE_RANGES_H
+#pragma once
 
 #include "compare/row_diff.h"
 
@@ -24,5 +23,3 @@ MUST_CHECK bool ranges_compare(const struct snapshot_pair *snapshots, const stru
                                struct error *err);
 MUST_CHECK bool ranges_sum(const struct snapshot_pair *snapshots, enum side side, const struct compared_table *compared,
                            struct table_sum *sum, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Collects the rows in which target tables differ from their sources, and writes them. */
-#ifndef SPILLWAY_COMPARE_REPAIR_H
-#define SPILLWAY_COMPARE_REPAIR_H
+#pragma once
 
 #include "compare/ranges.h"
 
@@ -43,5 +42,3 @@ MUST_CHECK bool repair_write(struct repair *repair, struct error *err);
 MUST_CHECK bool repair_confirm(const struct repair *repair, size_t table, struct table_sum wanted, bool *is_equal,
                                struct error *err);
 void repair_free(struct repair *repair);
-
-#endif

@@ -1,6 +1,5 @@
 /* Matches the rows of the ranges that differ. Rows that do not fit in memory are partitioned by hash until they do. */
-#ifndef SPILLWAY_COMPARE_ROW_DIFF_H
-#define SPILLWAY_COMPARE_ROW_DIFF_H
+#pragma once
 
 #include "compare/row_hash.h"
 #include "model/spool.h"
@@ -36,5 +35,3 @@ MUST_CHECK bool row_diff_add(struct candidates *candidates, enum side side, cons
 /* `differs` has an entry for each range of hashes. The rows of the other ranges are passed over. */
 MUST_CHECK bool row_diff_match(const struct spool spools[SIDE_COUNT], const bool *differs, size_t width, size_t memory,
                                struct row_difference_visitor *visitor, struct error *err);
-
-#endif

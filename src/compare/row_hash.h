@@ -1,6 +1,5 @@
 /* Reads a table's rows at the source or the target, and hashes their canonical values. */
-#ifndef SPILLWAY_COMPARE_ROW_HASH_H
-#define SPILLWAY_COMPARE_ROW_HASH_H
+#pragma once
 
 #include "compare/compared_table.h"
 
@@ -49,5 +48,3 @@ struct value row_hash_model_value(const struct compare_context *context, enum si
 /* Whether the rows of the two sides have the same canonical value in that column. */
 bool row_hash_values_agree(const struct compare_context *context, const struct compared_table *compared, size_t column,
                            const struct value *const rows[SIDE_COUNT]);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads one member's rows at either end, outside any transaction, to tell whether its target table has lost values. */
-#ifndef SPILLWAY_COMPARE_TABLE_PROBE_H
-#define SPILLWAY_COMPARE_TABLE_PROBE_H
+#pragma once
 
 #include "compare/compared_table.h"
 
@@ -22,5 +21,3 @@ MUST_CHECK bool table_probe_sum_rows(const struct probed_table *table, bool of_t
  */
 MUST_CHECK bool table_probe_find_blank_column(const struct probed_table *table, const bool *chosen, bool any_value,
                                               const struct column **found, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Helpers for the drivers and the users of the constraints role (db/role/constraints.h). */
-#ifndef SPILLWAY_DB_CONSTRAINTS_H
-#define SPILLWAY_DB_CONSTRAINTS_H
+#pragma once
 
 #include "db/db.h"
 
@@ -22,5 +21,3 @@ const struct index *constraint_substitute_index(const struct constraint_request 
 /* For engines that add a check or a foreign key without validating the rows: fails if any row violates it. */
 MUST_CHECK bool constraint_check_rows(struct db *db, const struct constraint *constraint, struct arena *arena,
                                       struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The names of a control schema and of the tables in it. */
-#ifndef SPILLWAY_DB_CONTROL_SCHEMA_H
-#define SPILLWAY_DB_CONTROL_SCHEMA_H
+#pragma once
 
 #include "base/memory.h"
 
@@ -13,5 +12,3 @@ struct db;
 bool control_schema_is_valid(const char *name);
 /* A control table's own name: where the engine has no schemas, a Capture schema other than the default is a prefix. */
 const char *control_schema_table(const struct db *db, const char *name, struct arena *arena);
-
-#endif

@@ -1,6 +1,5 @@
 /* A connection to a database of any engine. One thread at a time uses it. */
-#ifndef SPILLWAY_DB_DB_H
-#define SPILLWAY_DB_DB_H
+#pragma once
 
 #include "db/control_schema.h"
 #include "db/driver.h"
@@ -147,5 +146,3 @@ MUST_CHECK bool db_check_source_tables(struct db *db, const struct source_table 
 MUST_CHECK bool db_has_rows(struct db *db, const struct table *table, bool *has_rows, struct error *err);
 /* A table's name for messages. */
 const char *db_table_label(const struct db *db, const char *schema, const char *name, struct arena *arena);
-
-#endif

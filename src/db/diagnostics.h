@@ -1,6 +1,5 @@
 /* The problems, warnings and notices that a check found, each with its fix. */
-#ifndef SPILLWAY_DB_DIAGNOSTICS_H
-#define SPILLWAY_DB_DIAGNOSTICS_H
+#pragma once
 
 #include "base/memory.h"
 
@@ -31,5 +30,3 @@ void diagnostics_add_error(struct diagnostics *diagnostics, const struct error *
 /* Fails with the first problem, if there is one. */
 MUST_CHECK bool diagnostics_require_none(const struct diagnostics *diagnostics, struct error *err);
 void diagnostics_free(struct diagnostics *diagnostics);
-
-#endif

@@ -1,6 +1,5 @@
 /* A driver: how to connect to one engine, and the roles that the engine can play. Other code never tests the engine. */
-#ifndef SPILLWAY_DB_DRIVER_H
-#define SPILLWAY_DB_DRIVER_H
+#pragma once
 
 #include <stdlib.h>
 
@@ -63,5 +62,3 @@ struct driver {
     const struct object_driver *objects; /* goes with `target` */
     struct dialect dialect;              /* goes with `sql` */
 };
-
-#endif

@@ -2,8 +2,7 @@
  * Inserts rows into many tables, in the open transaction. A table with many rows gets a bulk load of its own. Tables
  * with few wait for each other and travel together, since a bulk load costs round trips.
  */
-#ifndef SPILLWAY_DB_INSERTER_H
-#define SPILLWAY_DB_INSERTER_H
+#pragma once
 
 #include "db/db.h"
 
@@ -24,5 +23,3 @@ MUST_CHECK bool inserter_add(struct inserter *inserter, const struct value *row,
 /* These two clean up if not ok, and then return false. */
 MUST_CHECK bool inserter_end_table(struct inserter *inserter, bool ok, struct error *err);
 MUST_CHECK bool inserter_flush(struct inserter *inserter, bool ok, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* SQL for ranges of a table's primary key, which the engine itself compares. */
-#ifndef SPILLWAY_DB_KEY_RANGE_H
-#define SPILLWAY_DB_KEY_RANGE_H
+#pragma once
 
 #include "db/db.h"
 
@@ -12,5 +11,3 @@ MUST_CHECK bool key_range_find_key(struct db *db, const struct key_range *range,
                                    const struct value **key, struct error *err);
 /* Whether the two tables' keys are known to sort alike, so that a range selects the same keys in both. */
 bool key_range_fits_target(const struct db *source, const struct db *target, const struct mapping *mapping);
-
-#endif

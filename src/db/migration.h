@@ -1,6 +1,5 @@
 /* Versions and upgrades of the formats that we store in SQL tables, which docs/reference/compatibility.md lists. */
-#ifndef SPILLWAY_DB_MIGRATION_H
-#define SPILLWAY_DB_MIGRATION_H
+#pragma once
 
 #include "db/plan.h"
 
@@ -29,5 +28,3 @@ MUST_CHECK bool migration_require(const struct format *format, struct db *db, st
 
 /* Allows upgrades, which read-only commands never do. Called before any thread starts. */
 void migration_allow(void);
-
-#endif

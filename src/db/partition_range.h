@@ -1,6 +1,5 @@
 /* The values of its partitioning column that a partition holds. */
-#ifndef SPILLWAY_DB_PARTITION_RANGE_H
-#define SPILLWAY_DB_PARTITION_RANGE_H
+#pragma once
 
 #include "db/db.h"
 
@@ -12,5 +11,3 @@ struct partition_range {
 
 /* Adds a condition, in parentheses, that selects the rows whose column lies in the range. */
 void partition_range_add_condition(struct sql *sql, const struct column *column, const struct partition_range *range);
-
-#endif

@@ -1,6 +1,5 @@
 /* A plan: the SQL that an administrative command would run on each server. It can be run, shown or saved. */
-#ifndef SPILLWAY_DB_PLAN_H
-#define SPILLWAY_DB_PLAN_H
+#pragma once
 
 #include <stdio.h>
 
@@ -86,5 +85,3 @@ MUST_CHECK bool plan_delete_file(const struct db *db, const char *ending, struct
 /* Steps that find a table busy are tried again for a while. */
 MUST_CHECK bool plan_run(const struct plan *plan, struct error *err);
 void plan_free(struct plan *plan);
-
-#endif

@@ -1,6 +1,5 @@
 /* A stream of numbered messages at a broker. One thread at a time uses it. */
-#ifndef SPILLWAY_DB_QUEUE_H
-#define SPILLWAY_DB_QUEUE_H
+#pragma once
 
 #include "base/cursor.h"
 #include "base/memory.h"
@@ -72,5 +71,3 @@ MUST_CHECK bool queue_parse_url(const char *url, struct arena *arena, struct que
 MUST_CHECK bool queue_open(const char *url, const char *stream, struct queue **queue, struct error *err);
 /* NULL is allowed. */
 void queue_close(struct queue *queue);
-
-#endif

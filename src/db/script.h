@@ -1,6 +1,5 @@
 /* Sends many statements in few round trips. */
-#ifndef SPILLWAY_DB_SCRIPT_H
-#define SPILLWAY_DB_SCRIPT_H
+#pragma once
 
 #include "db/db.h"
 
@@ -34,5 +33,3 @@ MUST_CHECK bool script_probe(struct db *db, struct probe *probes, size_t count, 
 
 /* Runs the scans in order. */
 MUST_CHECK bool script_scan(struct db *db, const struct scan_request *requests, size_t count, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* For drivers whose engine reports SQLSTATEs. Code above the drivers tests an error's cause instead. */
-#ifndef SPILLWAY_DB_SQLSTATE_H
-#define SPILLWAY_DB_SQLSTATE_H
+#pragma once
 
 #include "base/error.h"
 
@@ -8,5 +7,3 @@
 enum error_cause sqlstate_class_cause(const char *sqlstate);
 /* Whether the error's SQLSTATE starts with the prefix, which is a class or a whole code. */
 bool sqlstate_matches(const struct error *err, const char *prefix);
-
-#endif

@@ -1,6 +1,5 @@
 /* Creates the definitions that `sync` still needs. `check` makes the same plan, and only reports on it. */
-#ifndef SPILLWAY_DEFINE_AUTO_DEFINE_H
-#define SPILLWAY_DEFINE_AUTO_DEFINE_H
+#pragma once
 
 #include "define/member/members.h"
 
@@ -34,5 +33,3 @@ MUST_CHECK bool auto_define_check(struct session *session, const struct sync_req
                                   struct error *err);
 /* Whether the failure may be due to a source table that was altered or dropped after the site was opened. */
 bool auto_define_met_migration(const struct set_site *site, const struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Parses column names as they are typed on a command line. */
-#ifndef SPILLWAY_DEFINE_COLUMN_NAMES_H
-#define SPILLWAY_DEFINE_COLUMN_NAMES_H
+#pragma once
 
 #include "define/table_filter.h"
 
@@ -14,5 +13,3 @@ const char *name_plain(const char *text, size_t length, struct arena *arena);
 int column_named(const struct table *table, const char *name, struct arena *arena);
 /* Reports that there is no such column, and suggests one. Always false. */
 bool column_fail_to_find(const struct table *table, const char *name, struct error *err);
-
-#endif

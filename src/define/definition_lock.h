@@ -1,6 +1,5 @@
 /* Serializes commands that set up the same databases. */
-#ifndef SPILLWAY_DEFINE_DEFINITION_LOCK_H
-#define SPILLWAY_DEFINE_DEFINITION_LOCK_H
+#pragma once
 
 #include "define/session.h"
 
@@ -12,5 +11,3 @@ typedef bool definition_work(struct session *session, const void *request, struc
  */
 MUST_CHECK bool definition_lock_run(struct session *session, definition_work *work, const void *request,
                                     struct error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* Adds to a continuous `sync` the source tables that appear while it runs. All but the first two functions accept NULL.
  */
-#ifndef SPILLWAY_DEFINE_NEW_TABLES_H
-#define SPILLWAY_DEFINE_NEW_TABLES_H
+#pragma once
 
 #include "define/auto_define.h"
 
@@ -22,5 +21,3 @@ bool new_tables_any(const struct new_tables *watch, const struct db *source, con
 /* A table that cannot be copied gets a warning, and does not stop the others. */
 MUST_CHECK bool new_tables_add(struct new_tables *watch, struct session *session, struct set_site *site,
                                struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The state of one administrative command: its connections, its plan, and whether plans are run, printed or saved. */
-#ifndef SPILLWAY_DEFINE_SESSION_H
-#define SPILLWAY_DEFINE_SESSION_H
+#pragma once
 
 #include "catalog/servers.h"
 #include "catalog/sets.h"
@@ -75,5 +74,3 @@ MUST_CHECK bool session_finish(struct session *session, bool ok, struct error *e
 /* Validates the name of a set, a qualifier or an event, which must be usable as a key on every engine. */
 MUST_CHECK bool session_check_name(const char *what, const char *name, struct error *err);
 MUST_CHECK bool session_require_distinct(const struct db *source, const struct db *target, struct error *err);
-
-#endif

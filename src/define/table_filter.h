@@ -1,6 +1,5 @@
 /* Selects source tables by name or pattern, and names their target tables. */
-#ifndef SPILLWAY_DEFINE_TABLE_FILTER_H
-#define SPILLWAY_DEFINE_TABLE_FILTER_H
+#pragma once
 
 #include "define/source/source_site.h"
 
@@ -46,5 +45,3 @@ struct pairing pairing_default(const struct db *source, const struct db *target,
                                const struct text_list *renames, struct arena *arena);
 /* `as` is NAME or SCHEMA.NAME. */
 struct pairing pairing_named(const struct db *target, const struct table *table, const char *as, struct arena *arena);
-
-#endif

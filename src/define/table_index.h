@@ -1,6 +1,5 @@
 /* A map from the names of a database's tables to numbers, for sets with thousands of members. */
-#ifndef SPILLWAY_DEFINE_TABLE_INDEX_H
-#define SPILLWAY_DEFINE_TABLE_INDEX_H
+#pragma once
 
 #include "base/map.h"
 #include "db/db.h"
@@ -15,5 +14,3 @@ struct table_index {
 void table_index_put(struct table_index *index, const char *schema, const char *name, size_t number);
 size_t table_index_find(const struct table_index *index, const char *schema, const char *name, size_t otherwise);
 void table_index_free(struct table_index *index);
-
-#endif

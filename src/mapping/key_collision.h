@@ -4,8 +4,7 @@
  * count the source rows under each key, by hash. A key is resolved while that count equals the target's, which is one
  * or none.
  */
-#ifndef SPILLWAY_MAPPING_KEY_COLLISION_H
-#define SPILLWAY_MAPPING_KEY_COLLISION_H
+#pragma once
 
 #include "base/map.h"
 #include "model/position.h"
@@ -32,5 +31,3 @@ void key_collisions_resolve_all(struct key_collisions *collisions);
 /* Forgets the resolved keys once the batch is written. False if too many unresolved keys remain. */
 bool key_collisions_prune(struct key_collisions *collisions);
 void key_collisions_free(struct key_collisions *collisions);
-
-#endif

@@ -1,6 +1,5 @@
 /* Works out a member's target columns and key from its definition and the current structure of its source table. */
-#ifndef SPILLWAY_MAPPING_PROJECTION_H
-#define SPILLWAY_MAPPING_PROJECTION_H
+#pragma once
 
 #include "capture/staging/filter_sql.h"
 #include "catalog/sets.h"
@@ -89,5 +88,3 @@ static inline uint64_t projection_hash_key(const struct projection *projection, 
     }
     return hash;
 }
-
-#endif

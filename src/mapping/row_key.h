@@ -1,6 +1,5 @@
 /* Compares and hashes rows by their key or, if `counted` (a table without a key), by all identifying columns. */
-#ifndef SPILLWAY_MAPPING_ROW_KEY_H
-#define SPILLWAY_MAPPING_ROW_KEY_H
+#pragma once
 
 #include "base/text.h"
 #include "model/mapping.h"
@@ -46,5 +45,3 @@ static inline uint64_t row_key_rank(const struct mapping *mapping, const struct 
     }
     return be64toh(rank);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Compares a target table with a member's projection, and plans the statements that remove the differences. */
-#ifndef SPILLWAY_MAPPING_SCHEMA_DIFF_H
-#define SPILLWAY_MAPPING_SCHEMA_DIFF_H
+#pragma once
 
 #include "catalog/sets.h"
 #include "db/plan.h"
@@ -58,5 +57,3 @@ MUST_CHECK bool schema_diff_describe(const struct schema_diff *diff, const struc
 /* Compares, and fails with a list of all the differences. */
 MUST_CHECK bool schema_diff_require_none(struct schema_diff *diff, const struct set *set, unsigned scope,
                                          struct arena *arena, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Maps a set's members to the current source and target tables. */
-#ifndef SPILLWAY_MAPPING_TABLE_MAP_H
-#define SPILLWAY_MAPPING_TABLE_MAP_H
+#pragma once
 
 #include "mapping/projection.h"
 
@@ -51,5 +50,3 @@ enum encodings {
 /* Fills in the source tables and member lists, from table_map->mappings. */
 void table_map_make_source_tables(struct table_map *table_map, const struct db *source, enum encodings encodings,
                                   struct arena *arena);
-
-#endif

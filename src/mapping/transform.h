@@ -1,6 +1,5 @@
 /* Turns incoming changes into the changes that a member's target type needs, on any route. */
-#ifndef SPILLWAY_MAPPING_TRANSFORM_H
-#define SPILLWAY_MAPPING_TRANSFORM_H
+#pragma once
 
 #include "mapping/key_collision.h"
 #include "mapping/table_map.h"
@@ -33,5 +32,3 @@ bool transform_add(struct transform *transform, size_t member, const struct chan
 /* Adds a change that only empties the member's table. */
 void transform_add_truncate(struct transform *transform, size_t member, const struct transaction *transaction);
 void transform_free(struct transform *transform);
-
-#endif

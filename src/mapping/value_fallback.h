@@ -3,8 +3,7 @@
  * docs/reference/types.md); failing that NULL; or, in a NOT NULL column, the type's zero value. Keys are never
  * replaced, since two rows could then become one; nor are the columns by which cascades find their rows.
  */
-#ifndef SPILLWAY_MAPPING_VALUE_FALLBACK_H
-#define SPILLWAY_MAPPING_VALUE_FALLBACK_H
+#pragma once
 
 #include "db/driver.h"
 
@@ -13,5 +12,3 @@ const struct value *value_fallback_row(const struct target_driver *driver, const
                                        const struct value *row, struct arena *arena, int64_t *count);
 void value_fallback_net(const struct target_driver *driver, const struct mapping *mapping, struct net *net,
                         struct arena *arena, int64_t *count);
-
-#endif

@@ -1,6 +1,5 @@
 /* Committed changes in source order, on their way from a reader to a writer. */
-#ifndef SPILLWAY_MODEL_BATCH_H
-#define SPILLWAY_MODEL_BATCH_H
+#pragma once
 
 #include "model/position.h"
 #include "model/table.h"
@@ -173,5 +172,3 @@ void change_encode(const struct change *change, const struct change *previous, s
 /* Appends all that change_encode wrote. The rows point into the cursor's bytes. False if the bytes are damaged. */
 MUST_CHECK bool changes_decode(struct cursor *in, const struct source_table *source_tables, size_t source_table_count,
                                struct batch *batch);
-
-#endif

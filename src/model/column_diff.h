@@ -1,6 +1,5 @@
 /* Matches a source table's columns with those that it had before a schema change. */
-#ifndef SPILLWAY_MODEL_COLUMN_DIFF_H
-#define SPILLWAY_MODEL_COLUMN_DIFF_H
+#pragma once
 
 #include "model/table.h"
 
@@ -26,5 +25,3 @@ bool column_diff_keeps_values(const struct column_diff *diff, size_t former_colu
 const char *column_diff_describe(const struct column_diff *diff, bool is_full, struct arena *arena);
 /* The logged table that has the former's id under another name, or NULL. */
 const struct table *schema_find_renamed(const struct schema *tables, const struct table *former);
-
-#endif

@@ -1,6 +1,5 @@
 /* How a source table's rows become a target table's, and the net changes that are written to it. */
-#ifndef SPILLWAY_MODEL_MAPPING_H
-#define SPILLWAY_MODEL_MAPPING_H
+#pragma once
 
 #include "model/table.h"
 
@@ -71,5 +70,3 @@ static inline const char *mapping_trigger_hint(const struct mapping *mapping)
 {
     return mapping->is_two_way ? "" : "; or let it fire with --fire-triggers";
 }
-
-#endif

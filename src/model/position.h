@@ -1,6 +1,5 @@
 /* Positions in a source's log. */
-#ifndef SPILLWAY_MODEL_POSITION_H
-#define SPILLWAY_MODEL_POSITION_H
+#pragma once
 
 #include "base/text.h"
 #include "model/value.h"
@@ -69,5 +68,3 @@ struct position {
     struct sequence sequence;
     char token[TOKEN_SIZE]; /* text that only the log's reader understands */
 };
-
-#endif

@@ -3,8 +3,7 @@
  * the consumer is busy: batches are large under a backlog and a single transaction when caught up. One full batch waits
  * in memory, and further ones on disk.
  */
-#ifndef SPILLWAY_MODEL_PREFETCH_H
-#define SPILLWAY_MODEL_PREFETCH_H
+#pragma once
 
 #include "model/stream.h"
 
@@ -21,5 +20,3 @@ bool prefetch_is_ahead(struct prefetch *prefetch);
 void prefetch_acknowledge(struct prefetch *prefetch, const struct position *position);
 /* Ends the thread and frees the prefetch. If ok, the reader first gets the last acknowledgement. */
 MUST_CHECK bool prefetch_finish(struct prefetch *prefetch, bool ok, struct error *err);
-
-#endif

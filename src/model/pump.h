@@ -1,6 +1,5 @@
 /* The one loop of every route: read a batch, write it, commit it with its position, acknowledge. */
-#ifndef SPILLWAY_MODEL_PUMP_H
-#define SPILLWAY_MODEL_PUMP_H
+#pragma once
 
 #include "model/stream.h"
 
@@ -18,5 +17,3 @@ struct pump {
 };
 
 MUST_CHECK bool pump_run(struct pump *pump, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Batches that wait on disk, in a private file that has no name and so cannot outlive the process. */
-#ifndef SPILLWAY_MODEL_SPILL_H
-#define SPILLWAY_MODEL_SPILL_H
+#pragma once
 
 #include "model/batch.h"
 
@@ -25,5 +24,3 @@ MUST_CHECK bool spill_read(const struct spill *spill, struct spill_extent extent
                            const struct source_table *source_tables, size_t source_table_count, struct batch *batch,
                            struct error *err);
 void spill_close(struct spill *spill);
-
-#endif

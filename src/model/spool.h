@@ -1,6 +1,5 @@
 /* A list of records that is written, then read from its start. All but its last part is kept in a temporary file. */
-#ifndef SPILLWAY_MODEL_SPOOL_H
-#define SPILLWAY_MODEL_SPOOL_H
+#pragma once
 
 #include "model/spill.h"
 
@@ -33,5 +32,3 @@ void spool_truncate(struct spool *spool, int64_t length);
 MUST_CHECK bool spool_next(const struct spool *spool, struct spool_reader *reader, struct cursor *record,
                            struct error *err);
 void spool_free(struct spool *spool);
-
-#endif

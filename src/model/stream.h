@@ -1,6 +1,5 @@
 /* The two interfaces that every route is made of. Implementations put the struct first in one of their own. */
-#ifndef SPILLWAY_MODEL_STREAM_H
-#define SPILLWAY_MODEL_STREAM_H
+#pragma once
 
 #include "model/batch.h"
 
@@ -38,5 +37,3 @@ struct writer {
     bool awaited;           /* the next stage can start only on what is committed, so commit every batch */
     struct sequence wanted; /* someone waits for a commit at or after this; or zero */
 };
-
-#endif

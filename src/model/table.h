@@ -1,6 +1,5 @@
 /* Tables as a driver describes them. Text that is SQL is in that engine's dialect, and means nothing to another. */
-#ifndef SPILLWAY_MODEL_TABLE_H
-#define SPILLWAY_MODEL_TABLE_H
+#pragma once
 
 #include "base/name.h"
 #include "model/value.h"
@@ -230,5 +229,3 @@ struct schema {
 
 /* NULL if there is none. */
 const struct table *schema_find(const struct schema *schema, const char *schema_name, const char *name);
-
-#endif

@@ -1,6 +1,5 @@
 /* One value of one column, as every engine sees it. A row is an array of values, one for each column of its table. */
-#ifndef SPILLWAY_MODEL_VALUE_H
-#define SPILLWAY_MODEL_VALUE_H
+#pragma once
 
 #include "base/buffer.h"
 #include "base/cursor.h"
@@ -98,5 +97,3 @@ struct row_sink {
     struct arena *keeper; /* if set, the producer may move a large row's bytes to this arena */
     bool kept;            /* the producer has moved this row's bytes */
 };
-
-#endif

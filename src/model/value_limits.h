@@ -1,6 +1,5 @@
 /* Checks a value against a column's size and scale, by rules that hold for every engine. */
-#ifndef SPILLWAY_MODEL_VALUE_LIMITS_H
-#define SPILLWAY_MODEL_VALUE_LIMITS_H
+#pragma once
 
 #include "model/table.h"
 
@@ -32,5 +31,3 @@ const char *value_limits_check_fraction(const struct value *value, const struct 
 bool value_limits_keep_digits(const struct column *target, const struct column *source);
 /* The double with the same shortest decimal form as the single. The model carries singles as such doubles. */
 double real_of_single(float single);
-
-#endif

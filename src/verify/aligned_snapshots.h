@@ -2,8 +2,7 @@
  * Opens snapshots of a set's source and target at the same log position, by pausing Apply there. A set that is not
  * running cannot reach that position, and is only kept from starting.
  */
-#ifndef SPILLWAY_VERIFY_ALIGNED_SNAPSHOTS_H
-#define SPILLWAY_VERIFY_ALIGNED_SNAPSHOTS_H
+#pragma once
 
 #include "compare/row_hash.h"
 
@@ -29,5 +28,3 @@ void aligned_snapshots_close(struct aligned_snapshots *aligned);
 /* Waits until the target has all that is committed now, unless no process is running that would apply it. */
 MUST_CHECK bool aligned_snapshots_await_catch_up(const struct compare_context *context, const struct member *members,
                                                  size_t count, bool *has_caught_up, struct error *err);
-
-#endif

@@ -2,8 +2,7 @@
  * While the set is paused, a repair makes its tables equal to a snapshot, whose position they commit as their sync
  * position. So Apply continues exactly there, even without a key.
  */
-#ifndef SPILLWAY_VERIFY_REPAIR_COMMIT_H
-#define SPILLWAY_VERIFY_REPAIR_COMMIT_H
+#pragma once
 
 #include "compare/repair.h"
 #include "verify/aligned_snapshots.h"
@@ -11,5 +10,3 @@
 /* Takes a comparison for each table. Commits only if the tables that differed then equal their sources. */
 MUST_CHECK bool repair_commit(struct repair *repair, struct aligned_snapshots *aligned,
                               const struct comparison *comparisons, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Collects the differences of one member, and reports them as the JSON that docs/guides/verify.md describes. */
-#ifndef SPILLWAY_VERIFY_TABLE_RESULT_H
-#define SPILLWAY_VERIFY_TABLE_RESULT_H
+#pragma once
 
 #include <jansson.h>
 
@@ -38,5 +37,3 @@ struct table_result {
 
 void table_result_add(struct table_result *result, const struct row_difference *difference);
 json_t *table_result_json(const struct table_result *result);
-
-#endif

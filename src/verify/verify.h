@@ -1,6 +1,5 @@
 /* Compares a set's members with their sources, and repairs them. */
-#ifndef SPILLWAY_VERIFY_VERIFY_H
-#define SPILLWAY_VERIFY_VERIFY_H
+#pragma once
 
 #include "verify/table_result.h"
 
@@ -14,5 +13,3 @@ struct verification {
 };
 
 MUST_CHECK bool verify_set(const struct verification *verification, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The Control Center: its page, and the JSON API that docs/guides/console.md describes. */
-#ifndef SPILLWAY_WEB_CONSOLE_H
-#define SPILLWAY_WEB_CONSOLE_H
+#pragma once
 
 #include "web/guard.h"
 #include "web/monitor.h"
@@ -34,5 +33,3 @@ struct console {
 MUST_CHECK bool console_start(struct console *console, const char *address, struct error *err);
 /* Fails unless the console was started with that database, or with a control server whose sets use it. */
 MUST_CHECK bool console_require_known(const struct console *console, const char *label, struct error *err);
-
-#endif

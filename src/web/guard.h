@@ -1,6 +1,5 @@
 /* Keeps other sites, and clients without the token, out of the console. */
-#ifndef SPILLWAY_WEB_GUARD_H
-#define SPILLWAY_WEB_GUARD_H
+#pragma once
 
 #include "define/table_filter.h"
 #include "web/http.h"
@@ -12,5 +11,3 @@ struct guard {
 
 /* Answers a request that must be refused, and leaves any other alone. */
 void guard_screen(const struct guard *guard, struct http_request *request);
-
-#endif

@@ -1,6 +1,5 @@
 /* A small HTTP server. Each connection has a thread, and each request is answered whole. */
-#ifndef SPILLWAY_WEB_HTTP_H
-#define SPILLWAY_WEB_HTTP_H
+#pragma once
 
 #include "base/buffer.h"
 #include "base/error.h"
@@ -56,5 +55,3 @@ const char *http_header(const struct http_request *request, const char *name);
 /* Takes over the reference to `answer`. */
 void http_answer(struct http_request *request, enum http_status status, json_t *answer);
 void http_refuse(struct http_request *request, enum http_status status, const char *message, const char *hint);
-
-#endif

@@ -1,6 +1,5 @@
 /* Answers /metrics and /health from the control tables, as `status` would. */
-#ifndef SPILLWAY_WEB_MONITOR_H
-#define SPILLWAY_WEB_MONITOR_H
+#pragma once
 
 #include "define/table_filter.h"
 #include "web/http.h"
@@ -22,5 +21,3 @@ json_t *monitor_report(const struct monitor *monitor);
 bool monitor_answer(const struct monitor *monitor, struct http_request *request);
 /* Serves only those two paths, without a token, until http_stop. */
 MUST_CHECK bool monitor_start(struct monitor *monitor, const char *address, struct error *err);
-
-#endif

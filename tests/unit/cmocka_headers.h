@@ -1,6 +1,5 @@
 /* cmocka, with what it needs before it. */
-#ifndef SPILLWAY_TESTS_CMOCKA_HEADERS_H
-#define SPILLWAY_TESTS_CMOCKA_HEADERS_H
+#pragma once
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -10,5 +9,3 @@
 #include <string.h>
 
 #include <cmocka.h>
-
-#endif

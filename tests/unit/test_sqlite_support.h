@@ -1,6 +1,5 @@
 /* What the SQLite driver's tests share. Each test runs in a new, empty folder. */
-#ifndef SPILLWAY_TESTS_TEST_SQLITE_SUPPORT_H
-#define SPILLWAY_TESTS_TEST_SQLITE_SUPPORT_H
+#pragma once
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -151,5 +150,3 @@ static inline struct reader *open_log(struct db *db, const char *log, const stru
     MUST(sqlite_driver.source->open_log(db, &request, &reader, &err));
     return reader;
 }
-
-#endif

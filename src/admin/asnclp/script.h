@@ -1,6 +1,5 @@
 /* A parsed ASNCLP script: a list of tasks, each with the servers that earlier SET statements chose. */
-#ifndef SPILLWAY_ADMIN_ASNCLP_SCRIPT_H
-#define SPILLWAY_ADMIN_ASNCLP_SCRIPT_H
+#pragma once
 
 #include "define/member/members.h"
 
@@ -144,5 +143,3 @@ const char *script_name_folded(struct script_name name, struct arena *arena);
 bool script_tasks_share_set(const struct script_task *a, const struct script_task *b);
 /* Appends the text in double quotes, as a script writes it. */
 void script_add_quoted(struct buffer *out, const char *text);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finds the problems in a status report, each with a hint. */
-#ifndef SPILLWAY_ADMIN_MONITOR_HEALTH_H
-#define SPILLWAY_ADMIN_MONITOR_HEALTH_H
+#pragma once
 
 #include "base/format/json.h"
 #include "base/memory.h"
@@ -11,5 +10,3 @@
  * hints give for the reported database. A `max_lag` of 0 means no limit. Returns whether there is no problem.
  */
 bool health_check(json_t *report, const char *database, const char *capture_schema, int64_t max_lag);
-
-#endif

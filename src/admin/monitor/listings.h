@@ -1,6 +1,5 @@
 /* Lists a database's tables and events, and a set's Apply trail. Each function appends to a JSON list. */
-#ifndef SPILLWAY_ADMIN_MONITOR_LISTINGS_H
-#define SPILLWAY_ADMIN_MONITOR_LISTINGS_H
+#pragma once
 
 #include "base/format/json.h"
 #include "define/set/sets.h"
@@ -12,5 +11,3 @@ MUST_CHECK bool listings_trail(struct session *session, const struct set_name *n
                                struct error *err);
 /* The control server's events, the earliest first. */
 MUST_CHECK bool listings_events(struct session *session, const char *database, json_t *list, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Whether a source, its CD tables and its queues still hold the changes that a set has yet to apply. */
-#ifndef SPILLWAY_ADMIN_MONITOR_RETENTION_H
-#define SPILLWAY_ADMIN_MONITOR_RETENTION_H
+#pragma once
 
 #include "catalog/members.h"
 #include "catalog/servers.h"
@@ -29,5 +28,3 @@ const struct log_state *retention_find_log(const struct retention *retention, co
 /* Assumes that an unreachable broker has lost nothing. */
 MUST_CHECK bool retention_check(const struct retention *retention, const struct servers *servers,
                                 const struct direction *direction, bool *is_lost, struct error *err);
-
-#endif

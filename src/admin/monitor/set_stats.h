@@ -1,6 +1,5 @@
 /* Gathers each set's lag, last error and backlog for the status report. */
-#ifndef SPILLWAY_ADMIN_MONITOR_SET_STATS_H
-#define SPILLWAY_ADMIN_MONITOR_SET_STATS_H
+#pragma once
 
 #include "admin/monitor/retention.h"
 #include "base/format/json.h"
@@ -11,5 +10,3 @@ MUST_CHECK bool set_stats_add(struct session *session, struct db *control, const
                               bool queries_sources, json_t *list, struct error *err);
 /* The state of the route's Capture: running, suspended, stopped or dead. */
 MUST_CHECK bool set_stats_capture_state(struct db *capture, const char *route, const char **state, struct error *err);
-
-#endif

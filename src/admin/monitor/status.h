@@ -1,6 +1,5 @@
 /* Reports the sets, sources and logs of a database as JSON. The caller owns each result. */
-#ifndef SPILLWAY_ADMIN_MONITOR_STATUS_H
-#define SPILLWAY_ADMIN_MONITOR_STATUS_H
+#pragma once
 
 #include <jansson.h>
 
@@ -15,5 +14,3 @@ enum status_depth {
 MUST_CHECK bool status_report(struct session *session, const char *database, enum status_depth depth, json_t **report,
                               struct error *err);
 json_t *status_diagnostics(const struct diagnostics *diagnostics);
-
-#endif

@@ -1,6 +1,5 @@
 /* Copies registrations and set definitions to other servers. */
-#ifndef SPILLWAY_ADMIN_OPERATE_CLONE_H
-#define SPILLWAY_ADMIN_OPERATE_CLONE_H
+#pragma once
 
 #include "define/set/sets.h"
 #include "define/table_filter.h"
@@ -19,5 +18,3 @@ struct clone_request {
 };
 
 MUST_CHECK bool clone_set(struct session *session, const struct clone_request *request, struct error *err);
-
-#endif

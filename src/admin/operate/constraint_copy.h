@@ -1,6 +1,5 @@
 /* Translates a source table's constraint into the table and column names of its copy. */
-#ifndef SPILLWAY_ADMIN_OPERATE_CONSTRAINT_COPY_H
-#define SPILLWAY_ADMIN_OPERATE_CONSTRAINT_COPY_H
+#pragma once
 
 #include "admin/operate/set_lookup.h"
 #include "db/constraints.h"
@@ -17,5 +16,3 @@ const struct constraint *constraint_copy_find_equal(const struct db *target, con
                                                     const struct constraint *translated);
 /* A description for the report. */
 const char *constraint_copy_describe(const struct constraint *constraint, struct arena *arena);
-
-#endif

@@ -1,6 +1,5 @@
 /* Lists a set's exceptions, and records the operator's decision on the one that stopped the set. */
-#ifndef SPILLWAY_ADMIN_OPERATE_EXCEPTIONS_H
-#define SPILLWAY_ADMIN_OPERATE_EXCEPTIONS_H
+#pragma once
 
 #include <jansson.h>
 
@@ -13,5 +12,3 @@ MUST_CHECK bool exceptions_list(struct session *session, const struct set_name *
 /* EXCEPTION_STOPPED retries the change. If `id` is given, the set must be stopped at the exception with that id. */
 MUST_CHECK bool exceptions_decide(struct session *session, const struct set_name *name, const char *id,
                                   enum exception_outcome decision, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* An operator's procedures: manual loads, recovery, pruning and suspending. Each updates a few control tables. */
-#ifndef SPILLWAY_ADMIN_OPERATE_PROCEDURES_H
-#define SPILLWAY_ADMIN_OPERATE_PROCEDURES_H
+#pragma once
 
 #include "define/set/sets.h"
 #include "define/table_filter.h"
@@ -23,5 +22,3 @@ MUST_CHECK bool procedures_recover(struct session *session, const struct recover
 MUST_CHECK bool procedures_prune(struct session *session, const char *source, int64_t keep_applied, int64_t retention,
                                  struct error *err);
 MUST_CHECK bool procedures_suspend(struct session *session, const char *source, bool suspended, struct error *err);
-
-#endif

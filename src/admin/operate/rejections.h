@@ -1,6 +1,5 @@
 /* Lists and clears the record of the replica's changes that the master has rejected. */
-#ifndef SPILLWAY_ADMIN_OPERATE_REJECTIONS_H
-#define SPILLWAY_ADMIN_OPERATE_REJECTIONS_H
+#pragma once
 
 #include "db/value/value_json.h"
 #include "define/set/sets.h"
@@ -11,5 +10,3 @@ MUST_CHECK bool rejections_list(struct session *session, const struct set_name *
 /* `starting` and `through` are the values of --starting and --through, or NULL. */
 MUST_CHECK bool rejections_clear(struct session *session, const struct set_name *name, const char *starting,
                                  const char *through, struct error *err);
-
-#endif

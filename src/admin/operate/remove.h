@@ -1,6 +1,5 @@
 /* Ends replication, and drops what was created for it at the source and the target. */
-#ifndef SPILLWAY_ADMIN_OPERATE_REMOVE_H
-#define SPILLWAY_ADMIN_OPERATE_REMOVE_H
+#pragma once
 
 #include "define/session.h"
 
@@ -11,5 +10,3 @@
 MUST_CHECK bool remove_replication(struct session *session, const char *source, const char *target, struct error *err);
 /* Discards the changes that `load prepare` retains, and the registrations that nothing else uses. */
 MUST_CHECK bool remove_prepared_load(struct session *session, const char *source, struct error *err);
-
-#endif

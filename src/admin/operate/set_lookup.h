@@ -1,6 +1,5 @@
 /* Finds the sets that replicate from one database to another, wherever their control server is. */
-#ifndef SPILLWAY_ADMIN_OPERATE_SET_LOOKUP_H
-#define SPILLWAY_ADMIN_OPERATE_SET_LOOKUP_H
+#pragma once
 
 #include "compare/compared_table.h"
 #include "define/table_filter.h"
@@ -32,5 +31,3 @@ struct set_lookup {
 /* Fails if no member matches. The session owns the connections. */
 MUST_CHECK bool set_lookup_open(struct session *session, const struct set_lookup_request *request,
                                 struct set_lookup *lookup, struct error *err);
-
-#endif

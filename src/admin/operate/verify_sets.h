@@ -1,6 +1,5 @@
 /* Verifies all the sets between two databases. */
-#ifndef SPILLWAY_ADMIN_OPERATE_VERIFY_SETS_H
-#define SPILLWAY_ADMIN_OPERATE_VERIFY_SETS_H
+#pragma once
 
 #include <jansson.h>
 
@@ -15,5 +14,3 @@ struct verify_request {
 /* Adds `tables` and `ok` to the report. Closes the session's connections first. */
 MUST_CHECK bool verify_sets(struct session *session, const struct verify_request *request, json_t *report,
                             struct error *err);
-
-#endif

@@ -2,8 +2,7 @@
  * Overwrites the replica's rows at the conflict keys with the master's current rows, which undoes rejected changes.
  * The replica's before images would not do: they may be out of date, and miss later changes to the row.
  */
-#ifndef SPILLWAY_APPLY_BIDIRECTIONAL_COMPENSATION_H
-#define SPILLWAY_APPLY_BIDIRECTIONAL_COMPENSATION_H
+#pragma once
 
 #include "apply/bidirectional/direction.h"
 
@@ -12,5 +11,3 @@
  * master's rows. Sets `reloads` for each member that needs a load instead.
  */
 MUST_CHECK bool compensation_write(const struct direction *direction, bool is_retry, bool *reloads, struct error *err);
-
-#endif

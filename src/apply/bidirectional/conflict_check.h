@@ -2,8 +2,7 @@
  * Checks the replica's changes against the master's rows, writes the accepted ones and records the rest. A change is
  * accepted if the master's row equals its before image, and no conflict key affects it.
  */
-#ifndef SPILLWAY_APPLY_BIDIRECTIONAL_CONFLICT_CHECK_H
-#define SPILLWAY_APPLY_BIDIRECTIONAL_CONFLICT_CHECK_H
+#pragma once
 
 #include "apply/bidirectional/rejections.h"
 
@@ -20,5 +19,3 @@ struct check_request {
 /* Works in the open transaction of the direction to the master. A refusal is not a failure. */
 MUST_CHECK bool conflict_check_apply(struct direction *direction, struct rejections *rejections,
                                      struct check_request *request, struct error *err);
-
-#endif

@@ -7,8 +7,7 @@
  * and the master's changes up to master_point may be in the row already. The record is deleted when both directions
  * have passed these points.
  */
-#ifndef SPILLWAY_APPLY_BIDIRECTIONAL_CONFLICT_KEYS_H
-#define SPILLWAY_APPLY_BIDIRECTIONAL_CONFLICT_KEYS_H
+#pragma once
 
 #include "apply/bidirectional/key_table.h"
 
@@ -55,5 +54,3 @@ struct conflict_key *conflict_keys_edit(struct key_table *keys, struct key_entry
 bool conflict_keys_pending_at_master(const struct key_entry *entry);
 /* The conflict, if any, that affects a change which the replica made at `point`. `entry` may be NULL. */
 enum conflict_cause conflict_keys_cause_at(const struct key_entry *entry, struct sequence point);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the two directions have in common. Each is the writer of a pump that reads the CD tables of one end. */
-#ifndef SPILLWAY_APPLY_BIDIRECTIONAL_DIRECTION_H
-#define SPILLWAY_APPLY_BIDIRECTIONAL_DIRECTION_H
+#pragma once
 
 #include "apply/bidirectional/conflict_keys.h"
 #include "apply/bidirectional/foreign_keys.h"
@@ -45,5 +44,3 @@ MUST_CHECK bool direction_drain(struct direction *direction, struct sequence bou
 void direction_forget_writes(struct direction *direction, struct tally tally);
 void direction_roll_back(struct direction *direction);
 void direction_free(struct direction *direction);
-
-#endif

@@ -2,8 +2,7 @@
  * Checks the foreign keys of one end's tables. Apply's writes mostly bypass foreign keys, which is safe for a one-way
  * copy. With a replica, each end has rows that the other has not seen, so Apply must check.
  */
-#ifndef SPILLWAY_APPLY_BIDIRECTIONAL_FOREIGN_KEYS_H
-#define SPILLWAY_APPLY_BIDIRECTIONAL_FOREIGN_KEYS_H
+#pragma once
 
 #include "apply/bidirectional/key_table.h"
 #include "db/constraints.h"
@@ -48,5 +47,3 @@ MUST_CHECK bool foreign_keys_queue_checks(struct foreign_keys *foreign_keys, con
                                           const struct change *changes, size_t count, struct error *err);
 /* Runs the queued checks, and empties the queue. */
 MUST_CHECK bool foreign_keys_run_checks(struct foreign_keys *foreign_keys, struct error *err);
-
-#endif

@@ -2,8 +2,7 @@
  * An in-memory table with an entry for each key that a batch or a page of conflict keys names. Keys are compared in
  * canonical form.
  */
-#ifndef SPILLWAY_APPLY_BIDIRECTIONAL_KEY_TABLE_H
-#define SPILLWAY_APPLY_BIDIRECTIONAL_KEY_TABLE_H
+#pragma once
 
 #include "apply/bidirectional/table_pair.h"
 #include "base/map.h"
@@ -93,5 +92,3 @@ enum read_option {
 MUST_CHECK bool key_table_read_rows(struct key_table *keys, enum end end, struct db *db, unsigned options,
                                     struct error *err);
 void key_table_free(struct key_table *keys);
-
-#endif

@@ -1,6 +1,5 @@
 /* Keeps the rows of rejected transactions at the master, and marks the transactions in the replica's UOW table. */
-#ifndef SPILLWAY_APPLY_BIDIRECTIONAL_REJECTIONS_H
-#define SPILLWAY_APPLY_BIDIRECTIONAL_REJECTIONS_H
+#pragma once
 
 #include "apply/bidirectional/direction.h"
 
@@ -30,5 +29,3 @@ MUST_CHECK bool rejections_record(struct rejections *rejections, const struct ch
                                   struct error *err);
 /* Call after the master has committed. */
 MUST_CHECK bool rejections_mark_uow(struct rejections *rejections, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Runs both directions of a set of replicas in rounds, on one thread. See docs/internals/two-way-protocol.md. */
-#ifndef SPILLWAY_APPLY_BIDIRECTIONAL_REPLICA_SESSION_H
-#define SPILLWAY_APPLY_BIDIRECTIONAL_REPLICA_SESSION_H
+#pragma once
 
 #include "apply/report/reporter.h"
 #include "apply/sink/sql/sql_sink.h"
@@ -18,5 +17,3 @@ struct direction_parts {
  */
 MUST_CHECK bool replica_session_run(struct direction_parts to_replica_parts, struct direction_parts to_master_parts,
                                     bool *to_master_failed, struct error *err);
-
-#endif

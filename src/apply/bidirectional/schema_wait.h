@@ -1,6 +1,5 @@
 /* Holds a two-way set while only one end has a schema change, and has it redefined once both do. */
-#ifndef SPILLWAY_APPLY_BIDIRECTIONAL_SCHEMA_WAIT_H
-#define SPILLWAY_APPLY_BIDIRECTIONAL_SCHEMA_WAIT_H
+#pragma once
 
 #include "apply/core/outcome.h"
 #include "apply/report/reporter.h"
@@ -9,5 +8,3 @@
 MUST_CHECK enum outcome schema_wait_start(struct context *context, struct reporter *reporter, struct error *err);
 /* After a failure of either direction: whether a table has meanwhile had a change that the next attempt can handle. */
 bool schema_wait_finds_change(const struct context *context);
-
-#endif

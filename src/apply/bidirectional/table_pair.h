@@ -1,6 +1,5 @@
 /* A table at the master and its replica, joined by the members of the two directions. */
-#ifndef SPILLWAY_APPLY_BIDIRECTIONAL_TABLE_PAIR_H
-#define SPILLWAY_APPLY_BIDIRECTIONAL_TABLE_PAIR_H
+#pragma once
 
 #include "apply/core/context.h"
 #include "db/value/canonical.h"
@@ -102,5 +101,3 @@ const char *value_list_finish(struct value_list *list, const char *const *names,
 /* `db` is a connection to `end`. The condition may end with a locking clause. */
 MUST_CHECK bool table_pair_scan(const struct table_pair *pair, enum end end, struct db *db, const char *condition,
                                 struct row_sink *sink, struct error *err);
-
-#endif

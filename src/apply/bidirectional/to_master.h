@@ -1,6 +1,5 @@
 /* Applies replica changes to the master in batches; on a constraint error, finds the failing transactions. */
-#ifndef SPILLWAY_APPLY_BIDIRECTIONAL_TO_MASTER_H
-#define SPILLWAY_APPLY_BIDIRECTIONAL_TO_MASTER_H
+#pragma once
 
 #include "apply/bidirectional/rejections.h"
 
@@ -24,5 +23,3 @@ struct to_master {
 MUST_CHECK bool to_master_init(struct to_master *to_master, struct error *err);
 /* Applies or rejects the replica's staged changes up to `bound`. */
 MUST_CHECK bool to_master_drain(struct to_master *to_master, struct sequence bound, struct error *err);
-
-#endif

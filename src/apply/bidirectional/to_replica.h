@@ -1,6 +1,5 @@
 /* Applies master changes to the replica, and records a conflict key where a row differs from the before image. */
-#ifndef SPILLWAY_APPLY_BIDIRECTIONAL_TO_REPLICA_H
-#define SPILLWAY_APPLY_BIDIRECTIONAL_TO_REPLICA_H
+#pragma once
 
 #include "apply/bidirectional/to_master.h"
 
@@ -16,5 +15,3 @@ struct to_replica {
 MUST_CHECK bool to_replica_init(struct to_replica *to_replica, struct error *err);
 /* Applies the master's staged changes up to `bound`, and compensates the pending conflict keys. */
 MUST_CHECK bool to_replica_drain(struct to_replica *to_replica, struct sequence bound, struct error *err);
-
-#endif

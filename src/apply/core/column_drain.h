@@ -1,6 +1,5 @@
 /* Has history members take the waiting values of dropped source columns. See catalog/dropped_columns.h. */
-#ifndef SPILLWAY_APPLY_CORE_COLUMN_DRAIN_H
-#define SPILLWAY_APPLY_CORE_COLUMN_DRAIN_H
+#pragma once
 
 #include "apply/core/context.h"
 
@@ -8,5 +7,3 @@
 MUST_CHECK bool column_drain_start(struct context *context, struct error *err);
 /* Once the checkpoint is open: takes the members' marks. Sets *has_ended if some columns are no longer to be read. */
 MUST_CHECK bool column_drain_review(struct context *context, bool *has_ended, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* A set as one attempt at running it has bound it: connections, definition, tables and checkpoint. */
-#ifndef SPILLWAY_APPLY_CORE_CONTEXT_H
-#define SPILLWAY_APPLY_CORE_CONTEXT_H
+#pragma once
 
 #include "apply/core/cycle.h"
 #include "apply/core/definition.h"
@@ -135,5 +134,3 @@ MUST_CHECK bool context_accept_source(struct context *context, struct error *err
 struct hint_arguments context_set_arguments(const struct context *context);
 struct hint_arguments context_member_arguments(const struct context *context, size_t member);
 struct hint_arguments context_source_arguments(const struct context *context, const struct table *table);
-
-#endif

@@ -1,6 +1,5 @@
 /* One cycle of a set. It may take several attempts: one for its loads, and one for each slice. */
-#ifndef SPILLWAY_APPLY_CORE_CYCLE_H
-#define SPILLWAY_APPLY_CORE_CYCLE_H
+#pragma once
 
 #include "model/position.h"
 
@@ -15,5 +14,3 @@ struct cycle {
     bool ran_before;       /* likewise */
     bool has_loaded;
 };
-
-#endif

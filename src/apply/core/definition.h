@@ -1,6 +1,5 @@
 /* What the control tables say of a set, and whether that has changed since it was read. */
-#ifndef SPILLWAY_APPLY_CORE_DEFINITION_H
-#define SPILLWAY_APPLY_CORE_DEFINITION_H
+#pragma once
 
 #include "base/pacing.h"
 #include "catalog/members.h"
@@ -32,5 +31,3 @@ uint64_t definition_hash_set(const struct set *set);
 
 /* The interval between two readings grows with their bytes. */
 extern const struct throttle_policy definition_throttle;
-
-#endif

@@ -2,8 +2,7 @@
  * Draining: a member whose source table was dropped first takes the changes that still wait for it. Its stored schema
  * stands in for the table until the set has passed the point at which the drop was noticed.
  */
-#ifndef SPILLWAY_APPLY_CORE_DRAIN_H
-#define SPILLWAY_APPLY_CORE_DRAIN_H
+#pragma once
 
 #include "apply/core/context.h"
 #include "apply/core/outcome.h"
@@ -16,5 +15,3 @@ bool drain_is_under_way(const struct context *context);
 bool drain_is_complete(const struct context *context);
 /* A stop may have come of asking the source about a dropped table. Gives up all drains, and makes it a restart. */
 void drain_abandon(struct context *context, struct error *err);
-
-#endif

@@ -4,8 +4,7 @@
  * An index or a constraint is simply tried again later. A table whose columns must change is left out of the set's
  * attempts, and falls behind as it would in a background load. Once its lock is free, it is altered and rejoins.
  */
-#ifndef SPILLWAY_APPLY_CORE_LOCK_WAITS_H
-#define SPILLWAY_APPLY_CORE_LOCK_WAITS_H
+#pragma once
 
 #include "apply/core/context.h"
 
@@ -24,5 +23,3 @@ void lock_waits_review(struct context *context);
 MUST_CHECK bool lock_waits_poll(struct context *context, struct error *err);
 /* Says what the set is waiting for; or NULL. */
 const char *lock_waits_describe(const struct context *context);
-
-#endif

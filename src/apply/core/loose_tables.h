@@ -1,6 +1,5 @@
 /* Gives target tables the keys and types that had to wait until they were refreshed. */
-#ifndef SPILLWAY_APPLY_CORE_LOOSE_TABLES_H
-#define SPILLWAY_APPLY_CORE_LOOSE_TABLES_H
+#pragma once
 
 #include "apply/core/context.h"
 #include "apply/core/outcome.h"
@@ -9,5 +8,3 @@
 MUST_CHECK enum outcome loose_tables_tighten(struct context *context, struct error *err);
 /* Between transactions. Fails with ERROR_RESTART if it is time to try again. */
 MUST_CHECK bool loose_tables_poll(const struct context *context, struct error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* Follows a source's types, indexes, defaults and expressions during an attempt. See
  * define/ddl/objects/object_record.h. */
-#ifndef SPILLWAY_APPLY_CORE_OBJECT_WATCH_H
-#define SPILLWAY_APPLY_CORE_OBJECT_WATCH_H
+#pragma once
 
 #include "apply/core/context.h"
 
@@ -25,5 +24,3 @@ MUST_CHECK bool object_watch_admit_long_row(struct context *context, size_t memb
 bool object_watch_predates_types(const struct context *context, size_t member, const struct change *change);
 /* Gives the batch with its values in their present spelling, or with gaps. The copy lives in the arena. */
 const struct batch *object_watch_respell(const struct context *context, const struct batch *batch, struct arena *arena);
-
-#endif

@@ -1,6 +1,5 @@
 /* How one Apply program was asked to run. */
-#ifndef SPILLWAY_APPLY_CORE_OPTIONS_H
-#define SPILLWAY_APPLY_CORE_OPTIONS_H
+#pragma once
 
 #include "capture/embedded_capture.h"
 #include "catalog/servers.h"
@@ -30,5 +29,3 @@ struct apply_options {
     const struct capture_options *capture;         /* to run Capture too, or NULL */
     const struct capture_options *replica_capture; /* likewise, at the target */
 };
-
-#endif

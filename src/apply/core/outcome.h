@@ -1,6 +1,5 @@
 /* How a phase of Apply ends. */
-#ifndef SPILLWAY_APPLY_CORE_OUTCOME_H
-#define SPILLWAY_APPLY_CORE_OUTCOME_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -21,5 +20,3 @@ static inline enum outcome outcome_if(bool ok, enum outcome outcome)
 {
     return ok ? outcome : OUTCOME_FAILED;
 }
-
-#endif

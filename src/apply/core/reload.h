@@ -1,6 +1,5 @@
 /* When a table, or a whole set, has to be loaded again, and whether it may be. */
-#ifndef SPILLWAY_APPLY_CORE_RELOAD_H
-#define SPILLWAY_APPLY_CORE_RELOAD_H
+#pragma once
 
 #include "apply/core/context.h"
 
@@ -22,5 +21,3 @@ MUST_CHECK bool reload_set_after_gap(struct context *context, const char *cause,
 MUST_CHECK bool reload_after_lost_log(struct context *context, struct error *err);
 /* The source has left its log at `end` for another. Fails if the target has changes from beyond that point. */
 MUST_CHECK bool reload_check_log_switch(const struct context *context, struct sequence end, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Notices that a source table is no longer as its member was defined, and has the change propagated. */
-#ifndef SPILLWAY_APPLY_CORE_SCHEMA_WATCH_H
-#define SPILLWAY_APPLY_CORE_SCHEMA_WATCH_H
+#pragma once
 
 #include "apply/core/context.h"
 #include "apply/core/outcome.h"
@@ -18,5 +17,3 @@ MUST_CHECK bool schema_watch_poll(struct context *context, struct error *err);
 enum outcome schema_watch_review(struct context *context, struct error *err);
 /* Marks the members as dropped that the cycle has drained. */
 MUST_CHECK bool schema_watch_end_cycle(struct context *context, struct error *err);
-
-#endif

@@ -2,8 +2,7 @@
  * A table's stale ranges are those in which a partition has gained or lost rows that the log does not show. The table
  * goes on streaming until it is past the change, and then only these ranges are refreshed.
  */
-#ifndef SPILLWAY_APPLY_CORE_STALE_RANGES_H
-#define SPILLWAY_APPLY_CORE_STALE_RANGES_H
+#pragma once
 
 #include "apply/core/context.h"
 #include "db/partition_range.h"
@@ -26,5 +25,3 @@ struct stale_rows {
 
 /* Both are NULL if the table has no stale range, or no longer copies the partitioning column. */
 struct stale_rows stale_ranges_select(struct context *context, size_t member);
-
-#endif

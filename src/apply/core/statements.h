@@ -1,6 +1,5 @@
 /* Runs the SQL that a set has for before and after each cycle. */
-#ifndef SPILLWAY_APPLY_CORE_STATEMENTS_H
-#define SPILLWAY_APPLY_CORE_STATEMENTS_H
+#pragma once
 
 #include "apply/core/context.h"
 
@@ -9,5 +8,3 @@ MUST_CHECK bool statements_run(struct context *context, enum statement_moment mo
 /* Each does nothing if the cycle has run those statements already. */
 MUST_CHECK bool statements_run_at_source(struct context *context, struct error *err);
 MUST_CHECK bool statements_run_before_load(struct context *context, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Counts of what was applied, before any changes were condensed. */
-#ifndef SPILLWAY_APPLY_CORE_TALLY_H
-#define SPILLWAY_APPLY_CORE_TALLY_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -30,5 +29,3 @@ static inline void tally_add(struct tally *sum, const struct tally *tally)
     sum->rejected += tally->rejected;
     sum->refreshed |= tally->refreshed;
 }
-
-#endif

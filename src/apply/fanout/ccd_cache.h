@@ -1,6 +1,5 @@
 /* Caches the rows that one set has read from CCD tables, for sets with the same definition and position. */
-#ifndef SPILLWAY_APPLY_FANOUT_CCD_CACHE_H
-#define SPILLWAY_APPLY_FANOUT_CCD_CACHE_H
+#pragma once
 
 #include "apply/poll/poller.h"
 
@@ -20,5 +19,3 @@ void ccd_cache_release(struct ccd_cache *cache, struct ccd_cache_entry *entry);
 /* Frees the entries that no set has used for a while. */
 void ccd_cache_expire(struct ccd_cache *cache);
 void ccd_cache_end(struct ccd_cache *cache);
-
-#endif

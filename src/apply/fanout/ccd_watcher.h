@@ -1,6 +1,5 @@
 /* Polls CCD tables for changes on behalf of all idle sets, with one task for each server. */
-#ifndef SPILLWAY_APPLY_FANOUT_CCD_WATCHER_H
-#define SPILLWAY_APPLY_FANOUT_CCD_WATCHER_H
+#pragma once
 
 #include "apply/poll/ccd_bounds.h"
 
@@ -30,5 +29,3 @@ bool ccd_watcher_has_changed(const struct ccd_observation *seen);
 /* The heartbeat of a set that has read up to these bounds. False unless the table is loaded and unchanged. */
 bool ccd_watcher_find_heartbeat(const struct ccd_observation *seen, struct idle_heartbeat *heartbeat);
 void ccd_watchers_end(struct ccd_watchers *watchers);
-
-#endif

@@ -3,8 +3,7 @@
  * as a pooled job: it holds no thread and no connection between its cycles. This module finds those sets, and says when
  * their tables or definitions call for a turn.
  */
-#ifndef SPILLWAY_APPLY_FANOUT_FANOUT_H
-#define SPILLWAY_APPLY_FANOUT_FANOUT_H
+#pragma once
 
 #include "apply/fanout/turn.h"
 
@@ -23,5 +22,3 @@ MUST_CHECK bool fanout_survey(struct fanout *fanout, struct db *control, const s
 /* Now and then a set has a turn anyway, for what only it can see: a restored target, or a table's new structure. */
 int64_t fanout_longest_idle(size_t set_count);
 void fanout_free(struct fanout *fanout);
-
-#endif

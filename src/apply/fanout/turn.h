@@ -1,6 +1,5 @@
 /* What a pooled set reads in one turn, and what it leaves so that the launcher can tell when it needs the next. */
-#ifndef SPILLWAY_APPLY_FANOUT_TURN_H
-#define SPILLWAY_APPLY_FANOUT_TURN_H
+#pragma once
 
 #include "apply/fanout/ccd_cache.h"
 #include "apply/fanout/ccd_watcher.h"
@@ -29,5 +28,3 @@ void fanout_turn_end(struct fanout_turn *turn);
 bool fanout_turn_is_stale(const struct fanout_turn *turn);
 /* False unless the set is known to have nothing to apply. */
 bool fanout_turn_find_heartbeat(const struct fanout_turn *turn, struct idle_heartbeat *heartbeat);
-
-#endif

@@ -1,6 +1,5 @@
 /* The range of commit sequences that can be read from a CCD table that is a source. */
-#ifndef SPILLWAY_APPLY_POLL_CCD_BOUNDS_H
-#define SPILLWAY_APPLY_POLL_CCD_BOUNDS_H
+#pragma once
 
 #include "db/db.h"
 
@@ -32,5 +31,3 @@ MUST_CHECK bool ccd_bounds_read(struct db *db, const struct ccd_address *address
 uint64_t ccd_bounds_digest(const struct ccd_bounds *bounds);
 /* The schema of spillway_member in the database. */
 const char *ccd_bounds_checkpoint_schema(const struct db *db);
-
-#endif

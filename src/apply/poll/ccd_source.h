@@ -2,8 +2,7 @@
  * Reads a CCD table as a source, in one snapshot: the rows after the last commit sequence that was read, which is
  * stored at the end of the poll token. A reader of an internal CCD table first loads from the original table.
  */
-#ifndef SPILLWAY_APPLY_POLL_CCD_SOURCE_H
-#define SPILLWAY_APPLY_POLL_CCD_SOURCE_H
+#pragma once
 
 #include "apply/poll/poll.h"
 
@@ -16,5 +15,3 @@ MUST_CHECK bool ccd_source_write(const struct poll *poll, const struct value *ro
                                  struct error *err);
 /* Records in ibmsnap_pruncntl how far the set has read its CCD tables. */
 MUST_CHECK bool ccd_source_report(const struct context *context, int64_t synchtime, struct error *err);
-
-#endif

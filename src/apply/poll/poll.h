@@ -2,8 +2,7 @@
  * Members whose rows come from a query and not from the log: refresh-only tables, views, aggregates, and readers of CCD
  * tables. The query's rows wait in a spool, and are written in the cycle's transaction.
  */
-#ifndef SPILLWAY_APPLY_POLL_POLL_H
-#define SPILLWAY_APPLY_POLL_POLL_H
+#pragma once
 
 #include "apply/poll/ccd_bounds.h"
 #include "apply/sink/sink.h"
@@ -64,5 +63,3 @@ static inline bool poll_add(const struct poll *poll, const struct change *change
 {
     return poll->sink->operations->add(poll->sink, poll->member, change->transaction, change, err);
 }
-
-#endif

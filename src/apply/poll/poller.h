@@ -1,6 +1,5 @@
 /* Reads the rows of polled members, and writes them to the sink. */
-#ifndef SPILLWAY_APPLY_POLL_POLLER_H
-#define SPILLWAY_APPLY_POLL_POLLER_H
+#pragma once
 
 #include "apply/poll/poll.h"
 
@@ -13,5 +12,3 @@ MUST_CHECK bool poller_read(struct poll *poll, struct sequence end, struct error
 MUST_CHECK bool poller_read_all(struct poll *polls, size_t count, struct error *err);
 /* In the sink's open transaction. */
 MUST_CHECK bool poller_write(struct poll *poll, struct error *err);
-
-#endif

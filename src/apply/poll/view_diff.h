@@ -3,11 +3,8 @@
  * target. This works for any view, whatever happened to its base tables. Rows are compared in parts, by ranges of key
  * hashes, so that each part fits in memory.
  */
-#ifndef SPILLWAY_APPLY_POLL_VIEW_DIFF_H
-#define SPILLWAY_APPLY_POLL_VIEW_DIFF_H
+#pragma once
 
 #include "apply/poll/poll.h"
 
 MUST_CHECK bool view_diff_write(const struct poll *poll, const struct transaction *transaction, struct error *err);
-
-#endif

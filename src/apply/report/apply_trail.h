@@ -1,6 +1,5 @@
 /* The rows of ibmsnap_applytrail. Each function adds statements to a transaction at the control server. */
-#ifndef SPILLWAY_APPLY_REPORT_APPLY_TRAIL_H
-#define SPILLWAY_APPLY_REPORT_APPLY_TRAIL_H
+#pragma once
 
 #include "apply/core/context.h"
 #include "apply/core/tally.h"
@@ -22,5 +21,3 @@ void trail_add_load(const struct trail *trail, const struct context *context, co
 void trail_add_pending(struct trail *trail, const struct context *context, enum set_status status, struct sql *sql);
 void trail_add_failure(struct trail *trail, const struct context *context, const char *message, struct sql *sql);
 void trail_add_pruning(struct trail *trail, const char *which_set, struct sql *sql);
-
-#endif

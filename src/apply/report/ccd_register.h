@@ -3,8 +3,7 @@
  * in ibmsnap_register and ibmsnap_pruncntl how far the table can be read. The values are derived from the checkpoint,
  * so a kill loses nothing.
  */
-#ifndef SPILLWAY_APPLY_REPORT_CCD_REGISTER_H
-#define SPILLWAY_APPLY_REPORT_CCD_REGISTER_H
+#pragma once
 
 #include "apply/core/context.h"
 
@@ -21,5 +20,3 @@ bool ccd_register_is_needed(const struct ccd_register *ccd);
 /* Call between transactions. */
 MUST_CHECK bool ccd_register_update(struct ccd_register *ccd, int64_t synchtime, struct error *err);
 void ccd_register_close(struct ccd_register *ccd);
-
-#endif

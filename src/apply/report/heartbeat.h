@@ -2,8 +2,7 @@
  * Measures a set's lag, and publishes it at the target for the sets that read from there. A quiet source looks just
  * like a broken route, so the set puts a mark into the source's log now and then, and sees when that arrives.
  */
-#ifndef SPILLWAY_APPLY_REPORT_HEARTBEAT_H
-#define SPILLWAY_APPLY_REPORT_HEARTBEAT_H
+#pragma once
 
 #include "apply/route/route.h"
 #include "checkpoint/freshness.h"
@@ -55,5 +54,3 @@ enum apply_state heartbeat_state(const struct heartbeat *heartbeat, bool holds_l
 MUST_CHECK bool heartbeat_publish(struct heartbeat *heartbeat, enum apply_state state, struct error *err);
 /* The same, if it can, for an attempt that is cut short. */
 void heartbeat_end(struct heartbeat *heartbeat, enum apply_state state);
-
-#endif

@@ -2,8 +2,7 @@
  * Tells the control server, the source and the user how far a set has come. The checkpoint at the target is the truth;
  * these are copies of it, which may lag.
  */
-#ifndef SPILLWAY_APPLY_REPORT_REPORTER_H
-#define SPILLWAY_APPLY_REPORT_REPORTER_H
+#pragma once
 
 #include "apply/report/apply_trail.h"
 #include "apply/report/ccd_register.h"
@@ -60,5 +59,3 @@ MUST_CHECK bool report_cycle(struct reporter *reporter, struct error *err);
 /* The attempt ends before its cycle, and the set is then in that state. */
 void report_interruption(struct reporter *reporter, enum apply_state state);
 void report_failure(struct reporter *reporter, const struct error *failure);
-
-#endif

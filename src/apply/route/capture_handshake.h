@@ -1,6 +1,5 @@
 /* What the staged and the queue route have in common: the hand-shake with Capture, and how far a cycle goes. */
-#ifndef SPILLWAY_APPLY_ROUTE_CAPTURE_HANDSHAKE_H
-#define SPILLWAY_APPLY_ROUTE_CAPTURE_HANDSHAKE_H
+#pragma once
 
 #include "apply/route/route.h"
 
@@ -20,5 +19,3 @@ MUST_CHECK bool captured_find_goal(struct context *context, struct read_goal *go
 MUST_CHECK bool captured_is_running(struct context *context, bool *is_running, struct error *err);
 /* Waits for a running Capture to deliver all that is committed by now. Gives how far it has come. */
 MUST_CHECK bool captured_catch_up(struct context *context, struct sequence *reached, struct error *err);
-
-#endif

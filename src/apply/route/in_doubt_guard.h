@@ -2,8 +2,7 @@
  * Stops a set before an in-doubt point, after which the source may hold changes that its log has not committed. Each
  * set asks the source itself, since sets that share a Capture may get different answers.
  */
-#ifndef SPILLWAY_APPLY_ROUTE_IN_DOUBT_GUARD_H
-#define SPILLWAY_APPLY_ROUTE_IN_DOUBT_GUARD_H
+#pragma once
 
 #include "apply/core/context.h"
 #include "model/stream.h"
@@ -16,5 +15,3 @@ struct writer *in_doubt_guard_wrap(struct context *context, struct writer *write
 /* Fails if an in-doubt point between the two sequences stops the set. */
 MUST_CHECK bool in_doubt_guard_check(struct context *context, struct sequence after, struct sequence last,
                                      struct error *err);
-
-#endif

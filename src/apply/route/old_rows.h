@@ -1,6 +1,5 @@
 /* Old rows can multiply the size of a source's log, so a table logs them only while some member needs them. */
-#ifndef SPILLWAY_APPLY_ROUTE_OLD_ROWS_H
-#define SPILLWAY_APPLY_ROUTE_OLD_ROWS_H
+#pragma once
 
 #include "apply/core/context.h"
 
@@ -8,5 +7,3 @@
 void old_rows_request(struct context *context);
 /* Records at the source which of the set's members need old rows, and has the driver review their tables. */
 MUST_CHECK bool old_rows_review(struct context *context, struct error *err);
-
-#endif

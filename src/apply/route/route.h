@@ -1,6 +1,5 @@
 /* How changes reach a set: from its own log, from Capture's CD tables, or from a queue. */
-#ifndef SPILLWAY_APPLY_ROUTE_ROUTE_H
-#define SPILLWAY_APPLY_ROUTE_ROUTE_H
+#pragma once
 
 #include "apply/core/context.h"
 #include "apply/core/outcome.h"
@@ -37,5 +36,3 @@ static inline const struct route *route_of(const struct set *set)
 {
     return set_is_staged(set) ? &staged_route : set_is_captured(set) ? &queue_route : &direct_route;
 }
-
-#endif

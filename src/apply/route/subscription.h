@@ -1,6 +1,5 @@
 /* A set's rows in the source's ibmsnap_pruncntl, which say what the source has to keep for it. */
-#ifndef SPILLWAY_APPLY_ROUTE_SUBSCRIPTION_H
-#define SPILLWAY_APPLY_ROUTE_SUBSCRIPTION_H
+#pragma once
 
 #include "apply/core/context.h"
 
@@ -12,5 +11,3 @@ MUST_CHECK bool subscription_request_loads(struct context *context, const struct
 const char *subscription_condition(struct context *context, const struct member *member);
 /* Says that the row is of the member's present definition. */
 MUST_CHECK bool subscription_renew(struct context *context, size_t member, struct error *err);
-
-#endif

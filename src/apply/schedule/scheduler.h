@@ -3,8 +3,7 @@
  * attempts on a thread, and their outcomes say what comes next. Most jobs keep their thread. Pooled jobs, of which
  * there may be hundreds, give it back when they are idle, and take turns.
  */
-#ifndef SPILLWAY_APPLY_SCHEDULE_SCHEDULER_H
-#define SPILLWAY_APPLY_SCHEDULE_SCHEDULER_H
+#pragma once
 
 #include "apply/core/outcome.h"
 #include "base/retry.h"
@@ -39,5 +38,3 @@ MUST_CHECK bool job_join(struct job *job, struct error *err);
 bool job_is_due(const struct job *job);
 /* Among the jobs that wait for a turn, the one that is to start now; or NULL. */
 struct job *scheduler_next_turn(struct job *const *jobs, size_t count);
-
-#endif

@@ -1,6 +1,5 @@
 /* `spillway suspend` pauses whoever reads a source's log: Capture, or a set on the direct route. */
-#ifndef SPILLWAY_APPLY_SCHEDULE_SUSPENSION_H
-#define SPILLWAY_APPLY_SCHEDULE_SUSPENSION_H
+#pragma once
 
 #include "apply/report/heartbeat.h"
 
@@ -10,5 +9,3 @@ MUST_CHECK enum outcome suspension_await_end(struct context *context, struct hea
 MUST_CHECK bool suspension_watch(struct context *context, struct error *err);
 /* Fails if the source is suspended, since the set is then not current on any route. */
 MUST_CHECK bool suspension_require_none(struct context *context, struct error *err);
-
-#endif

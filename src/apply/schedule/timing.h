@@ -1,6 +1,5 @@
 /* When a set's next cycle may start: by its timer or an event, and once Capture has passed the end of its period. */
-#ifndef SPILLWAY_APPLY_SCHEDULE_TIMING_H
-#define SPILLWAY_APPLY_SCHEDULE_TIMING_H
+#pragma once
 
 #include "apply/core/context.h"
 #include "apply/core/outcome.h"
@@ -11,5 +10,3 @@
  */
 MUST_CHECK enum outcome timing_await_cycle(struct context *context, int64_t *wake_at, struct error *err);
 MUST_CHECK enum outcome timing_await_period(struct context *context, struct error *err);
-
-#endif

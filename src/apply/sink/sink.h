@@ -5,8 +5,7 @@
  * An attempt calls `bind` and `open`. It then either loads tables, or calls `start` and streams transactions: `begin`,
  * any number of writes, and `commit` or `abort`. It always ends with `close`.
  */
-#ifndef SPILLWAY_APPLY_SINK_SINK_H
-#define SPILLWAY_APPLY_SINK_SINK_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -154,5 +153,3 @@ static inline bool sink_has_rows(struct sink *sink, size_t member, bool *has_row
 
 /* Calls one of the table operations that take a sink and more, and return whether they went well. */
 #define SINK_TABLES(sink, operation, ...) ((sink)->tables == NULL || (sink)->tables->operation(sink, __VA_ARGS__))
-
-#endif

@@ -1,6 +1,5 @@
 /* Apply's side of checkpoint/pause_point.h. */
-#ifndef SPILLWAY_APPLY_STREAM_PAUSING_WRITER_H
-#define SPILLWAY_APPLY_STREAM_PAUSING_WRITER_H
+#pragma once
 
 #include "apply/core/context.h"
 #include "model/stream.h"
@@ -11,5 +10,3 @@ struct writer *pausing_writer_wrap(struct context *context, struct writer *inner
 /* Commits what the writer has, which is all the changes up to a point inside a batch. */
 MUST_CHECK bool writer_commit_at(struct writer *writer, struct checkpoint *checkpoint, struct sequence point,
                                  struct error *err);
-
-#endif

@@ -3,8 +3,7 @@
  * with changes is a cycle. A cycle that has an end may take several, unless the set has statements or polled members,
  * which must come once in it.
  */
-#ifndef SPILLWAY_APPLY_STREAM_STREAM_H
-#define SPILLWAY_APPLY_STREAM_STREAM_H
+#pragma once
 
 #include "apply/fanout/turn.h"
 #include "apply/report/reporter.h"
@@ -20,5 +19,3 @@ struct set_stream {
 };
 
 MUST_CHECK enum outcome set_stream_run(const struct set_stream *stream, struct error *err);
-
-#endif

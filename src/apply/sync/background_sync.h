@@ -4,8 +4,7 @@
  * Once it is close, the set goes back for the rest and joins them. That job lives within one attempt of the set's, and
  * so under its lock.
  */
-#ifndef SPILLWAY_APPLY_SYNC_BACKGROUND_SYNC_H
-#define SPILLWAY_APPLY_SYNC_BACKGROUND_SYNC_H
+#pragma once
 
 #include "apply/sync/fill.h"
 
@@ -20,5 +19,3 @@ bool background_tables_include(const struct background_tables *tables, const str
 /* Asks for a rebind if it takes the tables that need a load. The next attempt then goes without them. */
 MUST_CHECK enum outcome background_tables_choose(struct background_tables *tables, const struct fill *fill,
                                                  struct error *err);
-
-#endif

@@ -2,8 +2,7 @@
  * A way to bring a table into sync. Each strategy fills the tables that it takes, or accepts rows that someone else has
  * put there, and gives each its sync position through a transition of checkpoint/table_state.h.
  */
-#ifndef SPILLWAY_APPLY_SYNC_FILL_H
-#define SPILLWAY_APPLY_SYNC_FILL_H
+#pragma once
 
 #include "apply/report/reporter.h"
 #include "apply/sink/sink.h"
@@ -32,5 +31,3 @@ MUST_CHECK bool fill_adopt(const struct fill *fill, size_t member, struct sequen
 /* Opens a snapshot of the source tables of all members that are not loaded. */
 MUST_CHECK bool fill_open_snapshot(struct context *context, size_t shares, struct snapshot_request *request,
                                    struct snapshot **snapshot, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* How a table gets its rows: copied whole or by what differs, and from one snapshot or in ranges of its key. */
-#ifndef SPILLWAY_APPLY_SYNC_LOAD_METHOD_H
-#define SPILLWAY_APPLY_SYNC_LOAD_METHOD_H
+#pragma once
 
 #include "apply/sync/fill.h"
 
@@ -22,5 +21,3 @@ bool load_method_is_tied_by_cascades(const struct table_map *table_map, size_t m
 bool load_method_key_fits_target(const struct context *context, size_t member);
 /* Whether a table is small and new, so that it can share a transaction and its round trips with others of the kind. */
 bool load_method_suits_bundle(const struct fill *fill, size_t member);
-
-#endif

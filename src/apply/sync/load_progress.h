@@ -1,6 +1,5 @@
 /* Counts what a load's workers have copied, holds them to its rate, and shows how far it is. */
-#ifndef SPILLWAY_APPLY_SYNC_LOAD_PROGRESS_H
-#define SPILLWAY_APPLY_SYNC_LOAD_PROGRESS_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdint.h>
@@ -28,5 +27,3 @@ double load_progress_fraction(const struct load_progress *progress);
 /* From one thread, several times a second: a bar on a terminal, and now and then a plain line elsewhere. */
 void load_progress_show(struct load_progress *progress);
 void load_progress_hide(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* The threads of a load, and what they have in common whether they read a snapshot or ranges of keys. */
-#ifndef SPILLWAY_APPLY_SYNC_LOAD_WORKER_H
-#define SPILLWAY_APPLY_SYNC_LOAD_WORKER_H
+#pragma once
 
 #include <pthread.h>
 
@@ -71,5 +70,3 @@ static inline struct load_worker *load_worker_of(struct row_source *source)
 {
     return (struct load_worker *)((char *)source - offsetof(struct load_worker, source));
 }
-
-#endif

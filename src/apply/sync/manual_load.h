@@ -1,6 +1,5 @@
 /* Tables that someone else fills, or that start empty. */
-#ifndef SPILLWAY_APPLY_SYNC_MANUAL_LOAD_H
-#define SPILLWAY_APPLY_SYNC_MANUAL_LOAD_H
+#pragma once
 
 #include "apply/sync/fill.h"
 
@@ -8,5 +7,3 @@
 MUST_CHECK enum outcome manual_load_accept_request(struct context *context, struct error *err);
 /* Gives such tables their start positions and their indexes, where they lack them, and then asks for a rebind. */
 MUST_CHECK enum outcome manual_load_prepare(const struct fill *fill, struct error *err);
-
-#endif

@@ -1,10 +1,7 @@
 /* Finds where a set stands when an attempt begins, and gives up the loads and the position that no longer count. */
-#ifndef SPILLWAY_APPLY_SYNC_RECOVERY_H
-#define SPILLWAY_APPLY_SYNC_RECOVERY_H
+#pragma once
 
 #include "apply/core/context.h"
 
 /* Opens the context's checkpoint, and squares it with the definition. */
 MUST_CHECK bool recovery_run(struct context *context, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Brings a set's tables to the state in which they take changes, by the strategies of fill.h. */
-#ifndef SPILLWAY_APPLY_SYNC_TABLE_SYNC_H
-#define SPILLWAY_APPLY_SYNC_TABLE_SYNC_H
+#pragma once
 
 #include "apply/sync/fill.h"
 
@@ -10,5 +9,3 @@ MUST_CHECK enum outcome table_sync_adopt(const struct fill *fill, struct error *
 MUST_CHECK bool table_sync_plan_loads(const struct fill *fill, struct error *err);
 /* Asks for a rebind when it is done, since a load adds keys and indexes. */
 MUST_CHECK enum outcome table_sync_load(const struct fill *fill, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* JSON values for reports. Each json_of_ function returns a new reference: JSON's null for NULL or 0. */
-#ifndef SPILLWAY_BASE_FORMAT_JSON_H
-#define SPILLWAY_BASE_FORMAT_JSON_H
+#pragma once
 
 #include <jansson.h>
 #include <stdint.h>
@@ -19,5 +18,3 @@ static inline const char *json_text_at(const json_t *object, const char *key)
 {
     return json_string_value(json_object_get(object, key));
 }
-
-#endif

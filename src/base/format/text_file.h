@@ -1,6 +1,5 @@
 /* Reads text files that people write, in the encodings that editors use. */
-#ifndef SPILLWAY_BASE_FORMAT_TEXT_FILE_H
-#define SPILLWAY_BASE_FORMAT_TEXT_FILE_H
+#pragma once
 
 #include "base/memory.h"
 
@@ -11,5 +10,3 @@ MUST_CHECK bool text_file_read(const char *path, size_t largest, struct arena *a
 char *text_file_decode(const char *text, size_t length, struct arena *arena);
 /* Cuts white space, no-break spaces included, off both ends. */
 char *text_file_trim(char *text);
-
-#endif

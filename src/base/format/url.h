@@ -2,8 +2,7 @@
  * Takes apart the URLs of databases and brokers. Parts come as written, since labels are made of them; url_decode gives
  * their values. Bytes that RFC 3986 forbids are accepted, because people leave passwords and names unencoded.
  */
-#ifndef SPILLWAY_BASE_FORMAT_URL_H
-#define SPILLWAY_BASE_FORMAT_URL_H
+#pragma once
 
 #include "base/memory.h"
 
@@ -35,5 +34,3 @@ const char *url_take_parameter(char **query, const char **value);
 const char *url_decode(const char *part, struct arena *arena);
 /* Returns why the part is not properly percent-encoded, or NULL. */
 const char *url_check_encoding(const char *part);
-
-#endif

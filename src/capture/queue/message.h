@@ -2,8 +2,7 @@
  * The envelope of a queue's messages; docs/internals/formats.md gives the format. A unit is the run of messages that
  * carries the transactions from one position to the next. Most units are one message long.
  */
-#ifndef SPILLWAY_CAPTURE_QUEUE_MESSAGE_H
-#define SPILLWAY_CAPTURE_QUEUE_MESSAGE_H
+#pragma once
 
 #include "base/buffer.h"
 #include "base/cursor.h"
@@ -55,5 +54,3 @@ void message_set_checksum(char *bytes, size_t length);
 
 /* The only fault for which deleting the message is not the remedy. */
 #define MESSAGE_IS_NEWER "has a format that only a newer Spillway can read"
-
-#endif

@@ -2,8 +2,7 @@
  * The changes in a queue's messages. A body identifies its own tables and columns, so it can be read alone, even by a
  * reader whose tables have since been altered.
  */
-#ifndef SPILLWAY_CAPTURE_QUEUE_MESSAGE_BODY_H
-#define SPILLWAY_CAPTURE_QUEUE_MESSAGE_BODY_H
+#pragma once
 
 #include "db/driver.h"
 
@@ -49,5 +48,3 @@ struct body_reader {
 /* Appends the changes that follow `after`. The rows point into the bytes. False if the body is damaged. */
 MUST_CHECK bool message_body_read(const struct body_reader *reader, struct cursor in, struct sequence after,
                                   struct batch *batch);
-
-#endif

@@ -1,6 +1,5 @@
 /* Writes batches to a queue. A position is recorded at the source only after the stream has stored its messages. */
-#ifndef SPILLWAY_CAPTURE_QUEUE_PUBLISHER_H
-#define SPILLWAY_CAPTURE_QUEUE_PUBLISHER_H
+#pragma once
 
 #include "capture/attempt.h"
 #include "capture/queue/message_body.h"
@@ -26,5 +25,3 @@ struct publisher {
 MUST_CHECK bool publisher_open(struct publisher *publisher, struct capture_attempt *attempt,
                                const struct queue_row *row, struct error *err);
 void publisher_close(struct publisher *publisher);
-
-#endif

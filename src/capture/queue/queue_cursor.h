@@ -1,6 +1,5 @@
 /* Random access to the messages in one queue's stream. */
-#ifndef SPILLWAY_CAPTURE_QUEUE_QUEUE_CURSOR_H
-#define SPILLWAY_CAPTURE_QUEUE_QUEUE_CURSOR_H
+#pragma once
 
 #include "capture/queue/message.h"
 #include "catalog/queues.h"
@@ -41,5 +40,3 @@ MUST_CHECK bool queue_cursor_search(struct queue_cursor *cursor, uint64_t number
 /* Fills in the error for a slot with a fault. `capture` names the source in the hint. Always false. */
 bool queue_cursor_reject(const struct queue_cursor *cursor, const struct queue_slot *slot, const struct db *capture,
                          struct error *err);
-
-#endif

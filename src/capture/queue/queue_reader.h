@@ -1,6 +1,5 @@
 /* Reads changes from a queue. A position's token is the history ID of the queue's log. */
-#ifndef SPILLWAY_CAPTURE_QUEUE_QUEUE_READER_H
-#define SPILLWAY_CAPTURE_QUEUE_QUEUE_READER_H
+#pragma once
 
 #include "capture/queue/message_body.h"
 #include "capture/queue/queue_cursor.h"
@@ -17,5 +16,3 @@ struct queue_request {
 /* Takes over `capture`, even if it fails. */
 MUST_CHECK bool queue_reader_open(struct db *capture, const struct queue_request *request, struct reader **reader,
                                   struct error *err);
-
-#endif

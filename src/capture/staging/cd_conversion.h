@@ -1,6 +1,5 @@
 /* Converts a CD table, with the changes that wait in it, to the new schema of its source table. */
-#ifndef SPILLWAY_CAPTURE_STAGING_CD_CONVERSION_H
-#define SPILLWAY_CAPTURE_STAGING_CD_CONVERSION_H
+#pragma once
 
 #include "capture/staging/cd_table.h"
 #include "model/column_diff.h"
@@ -11,5 +10,3 @@
  */
 MUST_CHECK bool cd_conversion_plan(struct db *capture, const struct registration *old, struct registration *new,
                                    const struct column_diff *change, struct plan *plan, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Capture's side of the handshake, in which a staged member asks for a table's changes through ibmsnap_pruncntl. */
-#ifndef SPILLWAY_CAPTURE_STAGING_CD_HANDSHAKE_H
-#define SPILLWAY_CAPTURE_STAGING_CD_HANDSHAKE_H
+#pragma once
 
 #include "db/db.h"
 
@@ -10,5 +9,3 @@
  */
 MUST_CHECK bool cd_handshake_answer(struct db *capture, const struct schema *schema, struct sequence position,
                                     struct error *err);
-
-#endif

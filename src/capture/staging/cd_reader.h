@@ -2,8 +2,7 @@
  * Reads staged changes in source order. Unless a source table needs exact times, each change gets the latest commit
  * time among those read with it. A position's token is the history ID of Capture's log.
  */
-#ifndef SPILLWAY_CAPTURE_STAGING_CD_READER_H
-#define SPILLWAY_CAPTURE_STAGING_CD_READER_H
+#pragma once
 
 #include "capture/staging/cd_table.h"
 
@@ -21,5 +20,3 @@ MUST_CHECK bool cd_reader_open(struct db *capture, const struct cd_request *requ
                                struct error *err);
 /* Gives a reader that has reached its bound a new start and bound. */
 void cd_reader_continue(struct reader *base, const struct position *from, struct sequence bound);
-
-#endif

@@ -1,6 +1,5 @@
 /* Turns the CD rows of a range of intent sequences back into changes, in source order. */
-#ifndef SPILLWAY_CAPTURE_STAGING_CD_ROWS_H
-#define SPILLWAY_CAPTURE_STAGING_CD_ROWS_H
+#pragma once
 
 #include "capture/staging/filter_sql.h"
 
@@ -51,5 +50,3 @@ struct sequence_range {
 
 MUST_CHECK bool cd_rows_finish(struct cd_rows *cd_rows, const struct source_table *source_tables,
                                const struct sequence_range *wanted, struct batch *batch, struct error *err);
-
-#endif

@@ -3,8 +3,7 @@
  * stands for the CD rows that Capture wrote from one batch: a range of intent sequences, which number all changes
  * in source order. Segments let Apply read in bounded pieces, and pruning work by age and by bytes, without a search.
  */
-#ifndef SPILLWAY_CAPTURE_STAGING_CD_TABLE_H
-#define SPILLWAY_CAPTURE_STAGING_CD_TABLE_H
+#pragma once
 
 #include "catalog/sources.h"
 #include "db/plan.h"
@@ -68,5 +67,3 @@ bool cd_table_add_source_table(const struct db *db, const struct table *source, 
  * table. `origins` has "origin:first intent sequence" for each run of changes, from the first that Apply wrote.
  */
 bool segment_next_pair(const char **list, int64_t *first, int64_t *second);
-
-#endif

@@ -1,6 +1,5 @@
 /* Writes batches into the CD tables and the UOW table, and commits them with Capture's restart position. */
-#ifndef SPILLWAY_CAPTURE_STAGING_CD_WRITER_H
-#define SPILLWAY_CAPTURE_STAGING_CD_WRITER_H
+#pragma once
 
 #include "capture/attempt.h"
 #include "capture/staging/cd_table.h"
@@ -40,5 +39,3 @@ struct cd_writer {
 /* The writer must be freed after a failure too. */
 MUST_CHECK bool cd_writer_init(struct cd_writer *writer, struct capture_attempt *attempt, struct error *err);
 void cd_writer_free(struct cd_writer *writer);
-
-#endif

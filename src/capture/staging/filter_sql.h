@@ -3,8 +3,7 @@
  * table of the source table's name, with its columns, their before images under the prefix X, and the four bookkeeping
  * columns of a CD table.
  */
-#ifndef SPILLWAY_CAPTURE_STAGING_FILTER_SQL_H
-#define SPILLWAY_CAPTURE_STAGING_FILTER_SQL_H
+#pragma once
 
 #include "capture/staging/cd_table.h"
 
@@ -66,5 +65,3 @@ const char *filter_sql_query(const struct db *db, const struct filter_sql *filte
 /* Has the engine validate the SQL, and fills in filter->rows. `place` says whose SQL it is, for messages. */
 MUST_CHECK bool filter_sql_prepare(struct db *source, struct filter_sql *filter, const char *place, struct arena *arena,
                                    struct error *err);
-
-#endif

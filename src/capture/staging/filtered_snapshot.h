@@ -1,6 +1,5 @@
 /* Reads a snapshot's rows through a member's predicate and expressions. */
-#ifndef SPILLWAY_CAPTURE_STAGING_FILTERED_SNAPSHOT_H
-#define SPILLWAY_CAPTURE_STAGING_FILTERED_SNAPSHOT_H
+#pragma once
 
 #include "capture/staging/filter_sql.h"
 
@@ -8,5 +7,3 @@
 MUST_CHECK bool filtered_snapshot_read(const struct db *source, struct snapshot *snapshot,
                                        const struct source_table *stored, const struct source_table *source_table,
                                        size_t memory, struct row_sink *sink, struct error *err);
-
-#endif

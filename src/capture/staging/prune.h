@@ -1,6 +1,5 @@
 /* Pruning of the CD tables. */
-#ifndef SPILLWAY_CAPTURE_STAGING_PRUNE_H
-#define SPILLWAY_CAPTURE_STAGING_PRUNE_H
+#pragma once
 
 #include "db/db.h"
 
@@ -9,5 +8,3 @@
  * visits every CD table, for rows that an interrupted pruning or a cold start left behind.
  */
 MUST_CHECK bool capture_prune(struct db *capture, bool all_tables, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The commands that change definitions. */
-#ifndef SPILLWAY_CLI_COMMANDS_DEFINE_H
-#define SPILLWAY_CLI_COMMANDS_DEFINE_H
+#pragma once
 
 #include "cli/options.h"
 
@@ -19,5 +18,3 @@ MUST_CHECK bool command_source_clone(struct invocation *invocation, struct error
 MUST_CHECK bool command_set_clone(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_statement_add(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_statement_drop(struct invocation *invocation, struct error *err);
-
-#endif

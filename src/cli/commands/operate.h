@@ -1,6 +1,5 @@
 /* The commands for an operator's procedures. */
-#ifndef SPILLWAY_CLI_COMMANDS_OPERATE_H
-#define SPILLWAY_CLI_COMMANDS_OPERATE_H
+#pragma once
 
 #include "cli/options.h"
 
@@ -17,5 +16,3 @@ MUST_CHECK bool command_recover(struct invocation *invocation, struct error *err
 MUST_CHECK bool command_prune(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_suspend(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_resume(struct invocation *invocation, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The commands that run Capture and Apply, and `check`, which tells whether they could. */
-#ifndef SPILLWAY_CLI_COMMANDS_RUN_H
-#define SPILLWAY_CLI_COMMANDS_RUN_H
+#pragma once
 
 #include "cli/options.h"
 
@@ -8,5 +7,3 @@ MUST_CHECK bool command_sync(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_check(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_capture(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_apply(struct invocation *invocation, struct error *err);
-
-#endif

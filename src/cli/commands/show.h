@@ -1,6 +1,5 @@
 /* The commands that list definitions and history. */
-#ifndef SPILLWAY_CLI_COMMANDS_SHOW_H
-#define SPILLWAY_CLI_COMMANDS_SHOW_H
+#pragma once
 
 #include "cli/options.h"
 
@@ -13,5 +12,3 @@ MUST_CHECK bool command_statement_list(struct invocation *invocation, struct err
 MUST_CHECK bool command_event_list(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_exception_list(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_rejection_list(struct invocation *invocation, struct error *err);
-
-#endif

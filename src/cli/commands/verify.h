@@ -1,10 +1,7 @@
 /* The commands that compare a target with its source. */
-#ifndef SPILLWAY_CLI_COMMANDS_VERIFY_H
-#define SPILLWAY_CLI_COMMANDS_VERIFY_H
+#pragma once
 
 #include "cli/options.h"
 
 MUST_CHECK bool command_verify(struct invocation *invocation, struct error *err);
 MUST_CHECK bool command_cut_over(struct invocation *invocation, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The constraints role: reads and adds what replication leaves off a target table until a cut-over. */
-#ifndef SPILLWAY_DB_ROLE_CONSTRAINTS_H
-#define SPILLWAY_DB_ROLE_CONSTRAINTS_H
+#pragma once
 
 #include "model/mapping.h"
 
@@ -67,5 +66,3 @@ struct constraint_driver {
     /* For the kinds up to CONSTRAINT_FOREIGN_KEY. If rows violate the constraint, either this fails or the SQL will. */
     bool (*plan)(struct db *db, struct constraint_request *request, struct arena *arena, struct error *err);
 };
-
-#endif

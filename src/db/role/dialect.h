@@ -1,6 +1,5 @@
 /* How an engine's SQL differs from that of the others, as data for the code that builds and reads SQL. */
-#ifndef SPILLWAY_DB_ROLE_DIALECT_H
-#define SPILLWAY_DB_ROLE_DIALECT_H
+#pragma once
 
 #include "db/sql/syntax.h"
 #include "model/mapping.h"
@@ -67,5 +66,3 @@ struct dialect {
 
     bool concurrent_writers; /* several connections can write at once */
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* The introspection role: reads a database's tables and columns from the engine's catalog. */
-#ifndef SPILLWAY_DB_ROLE_INTROSPECTION_H
-#define SPILLWAY_DB_ROLE_INTROSPECTION_H
+#pragma once
 
 #include "model/mapping.h"
 
@@ -14,5 +13,3 @@ struct introspection_driver {
                              struct arena *arena, struct column *columns, struct error *err);
     bool (*has_control_table)(struct db *db, const char *name, bool *found, struct error *err);
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* The locks role: advisory locks and commit notifications, by which Spillway's processes coordinate. */
-#ifndef SPILLWAY_DB_ROLE_LOCKS_H
-#define SPILLWAY_DB_ROLE_LOCKS_H
+#pragma once
 
 #include <stdint.h>
 
@@ -33,5 +32,3 @@ struct lock_driver {
     /* Cancels a vacuum that the server began on the statement's tables, since it would outlast our brief waits. */
     void (*cancel_autovacuum)(struct db *db, const char *statement);
 };
-
-#endif

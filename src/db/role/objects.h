@@ -1,6 +1,5 @@
 /* The objects role: alters what a target table has besides its columns, such as indexes, defaults and types. */
-#ifndef SPILLWAY_DB_ROLE_OBJECTS_H
-#define SPILLWAY_DB_ROLE_OBJECTS_H
+#pragma once
 
 #include <jansson.h>
 
@@ -97,5 +96,3 @@ struct object_driver {
                                struct view_edit **edits, size_t *count, struct error *err);
     const struct type_driver *types;
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* The source role: a log of committed changes, and snapshots that line up with the log. */
-#ifndef SPILLWAY_DB_ROLE_SOURCE_H
-#define SPILLWAY_DB_ROLE_SOURCE_H
+#pragma once
 
 #include "model/mapping.h"
 #include "model/stream.h"
@@ -225,5 +224,3 @@ static inline bool source_omits_old_rows(const struct source_driver *source)
 {
     return source->review_old_rows != NULL;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The SQL role: statements, transactions, and rows in bulk. */
-#ifndef SPILLWAY_DB_ROLE_SQL_H
-#define SPILLWAY_DB_ROLE_SQL_H
+#pragma once
 
 #include "model/mapping.h"
 #include "model/stream.h"
@@ -59,5 +58,3 @@ struct sql_driver {
     bool (*scan_together)(struct db *db, const struct scan_request *requests, size_t count, struct error *err);
     bool (*insert_together)(struct db *db, const struct insertion *insertions, size_t count, struct error *err);
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* The storage role: keeps CD tables and control tables compact, and cleans up after them. */
-#ifndef SPILLWAY_DB_ROLE_STORAGE_H
-#define SPILLWAY_DB_ROLE_STORAGE_H
+#pragma once
 
 #include "model/mapping.h"
 
@@ -31,5 +30,3 @@ struct storage_driver {
     bool (*plan_cleanup)(struct db *db, const char *const *control_tables, struct plan *plan, struct error *err);
     const struct range_index_driver *range_index; /* or NULL */
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* The SQL target role: creates and alters target tables, and writes net changes to them for the SQL sink. */
-#ifndef SPILLWAY_DB_ROLE_TARGET_H
-#define SPILLWAY_DB_ROLE_TARGET_H
+#pragma once
 
 #include "model/mapping.h"
 #include "model/stream.h"
@@ -181,5 +180,3 @@ struct target_driver {
     bool (*open)(struct db *db, const struct mapping *mappings, size_t count, bool fire_triggers,
                  struct target **target, struct error *err);
 };
-
-#endif

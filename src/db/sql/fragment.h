@@ -1,6 +1,5 @@
 /* Inspects expressions and queries that an administrator wrote, by their tokens. Only the engine can parse them. */
-#ifndef SPILLWAY_DB_SQL_FRAGMENT_H
-#define SPILLWAY_DB_SQL_FRAGMENT_H
+#pragma once
 
 #include "db/db.h"
 
@@ -18,5 +17,3 @@ bool fragment_uses_as_number(const struct db *db, const char *text, const char *
 /* Splits a condition at each AND, and rejoins the terms that mention the name or, unless `mentioning`, the others. */
 const char *fragment_terms(const struct db *db, const char *text, const char *name, bool mentioning,
                            struct arena *arena);
-
-#endif

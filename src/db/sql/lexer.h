@@ -1,6 +1,5 @@
 /* Cuts SQL into tokens by the rules of its dialect. The text must be in UTF-8, or in a single-byte character set. */
-#ifndef SPILLWAY_DB_SQL_LEXER_H
-#define SPILLWAY_DB_SQL_LEXER_H
+#pragma once
 
 #include "base/cursor.h"
 #include "base/memory.h"
@@ -53,5 +52,3 @@ bool token_is_any(struct token token, const char *const *words);
 bool token_is_name(struct token token, const char *name);
 /* The token's text, without quotes around a name or a string. Backslash escapes stay as they are. */
 char *token_name(struct token token, struct arena *arena);
-
-#endif

@@ -1,6 +1,5 @@
 /* Splits a file of SQL into statements. */
-#ifndef SPILLWAY_DB_SQL_SPLITTER_H
-#define SPILLWAY_DB_SQL_SPLITTER_H
+#pragma once
 
 #include <stddef.h>
 
@@ -19,5 +18,3 @@ struct split_statement {
  */
 struct split_statement splitter_next(const struct syntax *syntax, const char *text, const char *delimiter,
                                      const char *section_mark);
-
-#endif

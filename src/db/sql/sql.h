@@ -18,8 +18,7 @@
  *   %&  size_t                  AND, unless the number is 0
  *   %%                          a percent sign
  */
-#ifndef SPILLWAY_DB_SQL_SQL_H
-#define SPILLWAY_DB_SQL_SQL_H
+#pragma once
 
 #include <stdarg.h>
 
@@ -55,5 +54,3 @@ static inline void sql_free(struct sql *sql)
 
 char *sql_format_template(const struct db *db, struct arena *arena, const char *format, ...);
 #define sql_format(db, arena, ...) sql_format_template((db), (arena), "" __VA_ARGS__)
-
-#endif

@@ -1,6 +1,5 @@
 /* The lexical rules in which SQL dialects differ. */
-#ifndef SPILLWAY_DB_SQL_SYNTAX_H
-#define SPILLWAY_DB_SQL_SYNTAX_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -19,5 +18,3 @@ struct syntax {
     bool executable_comments; /* the server runs the text of a block comment that starts with ! */
     bool mariadb_comments;    /* and of one that starts with M! */
 };
-
-#endif

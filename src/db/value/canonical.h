@@ -1,6 +1,5 @@
 /* Encodes values so that a source's and a target's have equal bytes exactly when replication would equate them. */
-#ifndef SPILLWAY_DB_VALUE_CANONICAL_H
-#define SPILLWAY_DB_VALUE_CANONICAL_H
+#pragma once
 
 #include "db/db.h"
 
@@ -25,5 +24,3 @@ enum canonical_form canonical_form_of(const struct db *source, const struct db *
 enum canonical_form canonical_form_shared(const struct db *master, const struct db *replica,
                                           const struct column *at_master, const struct column *at_replica);
 void canonical_add(enum canonical_form form, const struct value *value, struct buffer *out);
-
-#endif

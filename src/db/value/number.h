@@ -1,10 +1,7 @@
 /* A canonical encoding of decimal numbers, which keeps all their digits. */
-#ifndef SPILLWAY_DB_VALUE_NUMBER_H
-#define SPILLWAY_DB_VALUE_NUMBER_H
+#pragma once
 
 #include "model/value.h"
 
 /* A number that fits VALUE_INTEGER is encoded as by row_encode. False, adding nothing, if the text is not a number. */
 bool number_add(struct cursor text, struct buffer *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* A value of the model encoding as JSON. Bytes are `\x` and hexadecimal digits, as is text that is not UTF-8. */
-#ifndef SPILLWAY_DB_VALUE_VALUE_JSON_H
-#define SPILLWAY_DB_VALUE_VALUE_JSON_H
+#pragma once
 
 #include <jansson.h>
 
@@ -11,5 +10,3 @@ json_t *value_json(const struct value *value);
 const char *json_finish(json_t *json, struct arena *arena);
 /* Parses the text. Gives JSON's null for NULL, and for text that is not JSON. */
 json_t *json_of_text(const char *text);
-
-#endif

@@ -1,6 +1,5 @@
 /* Gives a target's rows the value that the source's old rows have in a new column, so that they need no reload. */
-#ifndef SPILLWAY_DEFINE_DDL_ADDED_COLUMNS_H
-#define SPILLWAY_DEFINE_DDL_ADDED_COLUMNS_H
+#pragma once
 
 #include "define/ddl/alter_state.h"
 #include "mapping/schema_diff.h"
@@ -16,5 +15,3 @@ MUST_CHECK bool added_columns_add(struct alter_state *state, const struct schema
                                   bool *is_added, struct error *err);
 /* A column that was added at the target first may hold other values than the source's old rows got. */
 MUST_CHECK bool added_columns_check(struct alter_state *state, struct error *err);
-
-#endif

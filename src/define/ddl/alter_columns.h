@@ -1,6 +1,5 @@
 /* Alters a target table's columns, one at a time. */
-#ifndef SPILLWAY_DEFINE_DDL_ALTER_COLUMNS_H
-#define SPILLWAY_DEFINE_DDL_ALTER_COLUMNS_H
+#pragma once
 
 #include "define/ddl/alter_state.h"
 
@@ -8,5 +7,3 @@
 MUST_CHECK bool alter_columns_move(struct alter_state *state, struct error *err);
 /* Adds and retypes them. That includes changes of an interrupted run which the source has since taken back. */
 MUST_CHECK bool alter_columns_fix(struct alter_state *state, struct error *err);
-
-#endif

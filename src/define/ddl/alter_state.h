@@ -1,6 +1,5 @@
 /* A target table while it is being altered, and the ways to run one step on it. */
-#ifndef SPILLWAY_DEFINE_DDL_ALTER_STATE_H
-#define SPILLWAY_DEFINE_DDL_ALTER_STATE_H
+#pragma once
 
 #include "define/ddl/alter_target.h"
 #include "define/ddl/column_moves.h"
@@ -49,5 +48,3 @@ MUST_CHECK bool alter_state_run_rename(struct alter_state *state, const char *co
 bool alter_was_rejected(const struct error *err);
 /* Whether it did so because of the table's rows. */
 bool alter_was_rejected_for_rows(const struct error *err);
-
-#endif

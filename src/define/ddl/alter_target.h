@@ -2,8 +2,7 @@
  * Alters a target table to match a change to its source. Each step is chosen from the table's current structure, so an
  * interrupted run can be repeated.
  */
-#ifndef SPILLWAY_DEFINE_DDL_ALTER_TARGET_H
-#define SPILLWAY_DEFINE_DDL_ALTER_TARGET_H
+#pragma once
 
 #include "checkpoint/commands.h"
 #include "define/ddl/altered_member.h"
@@ -31,5 +30,3 @@ MUST_CHECK bool alter_target_tighten(struct session *session, const struct set_s
 /* For a member whose source table was dropped while an interrupted run was following its rename. */
 MUST_CHECK bool alter_target_undo_rename(struct session *session, const struct set_site *site,
                                          const struct member *member, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Derives a member's new definition from a change to its source table, and tells whether its rows stay valid. */
-#ifndef SPILLWAY_DEFINE_DDL_ALTERED_MEMBER_H
-#define SPILLWAY_DEFINE_DDL_ALTERED_MEMBER_H
+#pragma once
 
 #include "catalog/members.h"
 #include "model/column_diff.h"
@@ -32,5 +31,3 @@ const char *spare_column_name(const char *stem, const char *suffix, int number, 
 /* Sets *respells if the source now spells values otherwise that the member's target table keeps as text. */
 MUST_CHECK bool member_find_respelled(const struct db *source, struct db *target, const struct member *member,
                                       const struct column_diff *diff, bool *respells, struct error *err);
-
-#endif

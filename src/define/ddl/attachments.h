@@ -1,6 +1,5 @@
 /* What the user has put on a target table, and a rebuild must put back: columns, constraints, indexes and triggers. */
-#ifndef SPILLWAY_DEFINE_DDL_ATTACHMENTS_H
-#define SPILLWAY_DEFINE_DDL_ATTACHMENTS_H
+#pragma once
 
 #include "define/ddl/alter_state.h"
 
@@ -17,5 +16,3 @@ MUST_CHECK bool attachments_read(struct alter_state *state, const struct table *
 /* Call once the new table has its rows. A warning names each that no longer applies. */
 MUST_CHECK bool attachments_restore(const struct alter_state *state, struct attachments *attachments,
                                     struct error *err);
-
-#endif

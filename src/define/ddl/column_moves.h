@@ -5,8 +5,7 @@
  * in the member's stored schema, where it stays until the member is redefined. After a kill the notes and the table
  * tell where the table and each column are, even if two were trading names or the source has changed again.
  */
-#ifndef SPILLWAY_DEFINE_DDL_COLUMN_MOVES_H
-#define SPILLWAY_DEFINE_DDL_COLUMN_MOVES_H
+#pragma once
 
 #include "define/ddl/altered_member.h"
 
@@ -43,5 +42,3 @@ void column_moves_set_aside(struct column_moves *moves, struct column_move *move
 const char *column_moves_note(const struct column_moves *moves, const struct column_move *move, const char *new_name);
 /* The name that the interrupted run wanted for the target table; or the member's own. */
 const char *column_moves_table_name(const struct member *old, struct arena *arena);
-
-#endif

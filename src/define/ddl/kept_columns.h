@@ -1,6 +1,5 @@
 /* Prepares a history table for the waiting values of the columns that its source has dropped. */
-#ifndef SPILLWAY_DEFINE_DDL_KEPT_COLUMNS_H
-#define SPILLWAY_DEFINE_DDL_KEPT_COLUMNS_H
+#pragma once
 
 #include "define/ddl/alter_target.h"
 
@@ -9,5 +8,3 @@
  * cannot arrive. The registration must have followed the change.
  */
 MUST_CHECK bool kept_columns_prepare(struct target_alteration *alteration, struct error *err);
-
-#endif

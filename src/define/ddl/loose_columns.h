@@ -2,8 +2,7 @@
  * Retypes a target column whose old values do not convert, and keeps the table's rows. Until the table has been
  * refreshed the column is "loose": it has a type that holds both old and new values, which is its old one or text.
  */
-#ifndef SPILLWAY_DEFINE_DDL_LOOSE_COLUMNS_H
-#define SPILLWAY_DEFINE_DDL_LOOSE_COLUMNS_H
+#pragma once
 
 #include "define/ddl/alter_state.h"
 #include "mapping/schema_diff.h"
@@ -16,5 +15,3 @@ MUST_CHECK bool loose_columns_note_rename(struct alter_state *state, const char 
                                           struct error *err);
 /* Once the table has been refreshed: gives the loose columns their types. May ask for another refresh. */
 MUST_CHECK bool loose_columns_tighten(struct alter_state *state, struct error *err);
-
-#endif

@@ -3,8 +3,7 @@
  * table awaits it until after its refresh, and meanwhile has a "match index" on the columns by which the refresh is to
  * match its rows with the source's.
  */
-#ifndef SPILLWAY_DEFINE_DDL_LOOSE_KEY_H
-#define SPILLWAY_DEFINE_DDL_LOOSE_KEY_H
+#pragma once
 
 #include "define/ddl/alter_state.h"
 
@@ -18,5 +17,3 @@ MUST_CHECK bool loose_key_add(struct alter_state *state, struct error *err);
 bool loose_key_can_match(const struct table *table);
 /* Makes the columns of the match index the mapping's key. Returns false if the rows cannot be matched. */
 bool loose_key_match_rows(struct mapping *mapping, struct arena *arena);
-
-#endif

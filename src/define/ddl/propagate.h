@@ -1,6 +1,5 @@
 /* Redefines a set's members, and alters their target tables, after changes to the structure of their sources. */
-#ifndef SPILLWAY_DEFINE_DDL_PROPAGATE_H
-#define SPILLWAY_DEFINE_DDL_PROPAGATE_H
+#pragma once
 
 #include "define/set/sets.h"
 
@@ -39,5 +38,3 @@ MUST_CHECK bool member_follow_registration(struct session *session, struct set_s
 MUST_CHECK bool member_find_moved_reader(struct session *session, const struct set_site *site,
                                          const struct member *member, const struct table *table, bool *has_moved,
                                          struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Drops and creates a target table, for a change that no ALTER can make. */
-#ifndef SPILLWAY_DEFINE_DDL_TABLE_REBUILD_H
-#define SPILLWAY_DEFINE_DDL_TABLE_REBUILD_H
+#pragma once
 
 #include "define/ddl/alter_state.h"
 
@@ -19,5 +18,3 @@ MUST_CHECK bool table_rebuild(struct alter_state *state, bool is_loose, struct e
 MUST_CHECK bool table_rebuild_unused(struct alter_state *state, struct error *err);
 /* For a table that was altered before the end of its first load: its key and indexes are still to come. */
 MUST_CHECK bool table_replan_after_load(struct alter_state *state, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Compares the changes that the two ends of a two-way set have made to one table's structure. */
-#ifndef SPILLWAY_DEFINE_DDL_TWO_WAY_DIFF_H
-#define SPILLWAY_DEFINE_DDL_TWO_WAY_DIFF_H
+#pragma once
 
 #include "define/ddl/altered_member.h"
 #include "define/set/sets.h"
@@ -20,5 +19,3 @@ struct table_end {
 
 /* Says why changes cannot flow between the ends as they now are; or NULL. */
 const char *two_way_diff_describe(const struct table_end *master, struct arena *arena);
-
-#endif

@@ -2,8 +2,7 @@
  * Redefines both directions of a two-way set after in-place changes to its tables. No table is altered, since each end
  * has its own application. The changes that wait at an end are converted with that end's registration.
  */
-#ifndef SPILLWAY_DEFINE_DDL_TWO_WAY_PROPAGATE_H
-#define SPILLWAY_DEFINE_DDL_TWO_WAY_PROPAGATE_H
+#pragma once
 
 #include "define/set/sets.h"
 
@@ -19,5 +18,3 @@ struct two_way_progress {
  */
 MUST_CHECK bool two_way_propagate_ddl(struct session *session, struct set_site *site, struct two_way_progress *progress,
                                       struct error *err);
-
-#endif

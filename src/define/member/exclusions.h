@@ -1,8 +1,7 @@
 /*
  * Reads and writes spillway_exclusion: source tables whose members were dropped, and which `sync` must not add again.
  */
-#ifndef SPILLWAY_DEFINE_MEMBER_EXCLUSIONS_H
-#define SPILLWAY_DEFINE_MEMBER_EXCLUSIONS_H
+#pragma once
 
 #include "define/set/sets.h"
 
@@ -12,5 +11,3 @@ void exclusion_plan_delete(struct session *session, const struct set_site *site,
 /* Gives a flag for each of the source's tables. A table that has a member is never excluded. */
 MUST_CHECK bool exclusions_read(struct session *session, const struct set_site *site, bool **is_excluded,
                                 struct error *err);
-
-#endif

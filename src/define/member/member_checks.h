@@ -1,6 +1,5 @@
 /* Checks on a planned member that need no query. */
-#ifndef SPILLWAY_DEFINE_MEMBER_MEMBER_CHECKS_H
-#define SPILLWAY_DEFINE_MEMBER_MEMBER_CHECKS_H
+#pragma once
 
 #include "define/member/member_spec.h"
 
@@ -14,5 +13,3 @@ void member_check_in_set(const struct planned_member *planned, const struct set_
                          struct diagnostics *diagnostics);
 /* For a member that keeps its position: fails unless the changes already staged have what it needs. */
 MUST_CHECK bool member_check_backlog(const struct planned_member *planned, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Works out what new members need at the source, the target and the control server, and what would prevent them. */
-#ifndef SPILLWAY_DEFINE_MEMBER_MEMBER_PLAN_H
-#define SPILLWAY_DEFINE_MEMBER_MEMBER_PLAN_H
+#pragma once
 
 #include "define/member/member_spec.h"
 
@@ -27,5 +26,3 @@ MUST_CHECK bool member_plan_add(struct session *session, struct set_site *site,
 MUST_CHECK bool member_plan_execute(struct session *session, const struct set_site *site, struct error *err);
 /* Does the same for one member that exists. */
 MUST_CHECK bool member_plan_mark_start(const struct set_site *site, const struct member *member, struct error *err);
-
-#endif

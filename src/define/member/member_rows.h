@@ -1,6 +1,5 @@
 /* Plans a member's rows in the control tables, so that a saved plan can be run twice. */
-#ifndef SPILLWAY_DEFINE_MEMBER_MEMBER_ROWS_H
-#define SPILLWAY_DEFINE_MEMBER_MEMBER_ROWS_H
+#pragma once
 
 #include "define/set/sets.h"
 
@@ -20,5 +19,3 @@ void member_rows_plan_delete_view_rows(struct session *session, struct db *targe
 /* For a member that keeps its generation, but may have other names and columns. */
 void member_rows_plan_replace(struct session *session, const struct set_site *site, const struct member *member,
                               const struct member *old);
-
-#endif

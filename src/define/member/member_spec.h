@@ -1,6 +1,5 @@
 /* Resolves a user's description of a member into its definition, or says why it is impossible. */
-#ifndef SPILLWAY_DEFINE_MEMBER_MEMBER_SPEC_H
-#define SPILLWAY_DEFINE_MEMBER_MEMBER_SPEC_H
+#pragma once
 
 #include "define/set/sets.h"
 #include "define/source/registration.h"
@@ -74,5 +73,3 @@ MUST_CHECK bool member_spec_finish(struct planned_member *planned, const struct 
 /* `planned` comes with its spec and edit filled in, and must not be moved afterwards. */
 MUST_CHECK bool member_spec_resolve(struct planned_member *planned, const struct set_site *site,
                                     const struct pairing *pairing, struct arena *arena, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The commands that add, clone, alter and drop members. */
-#ifndef SPILLWAY_DEFINE_MEMBER_MEMBERS_H
-#define SPILLWAY_DEFINE_MEMBER_MEMBERS_H
+#pragma once
 
 #include "define/member/member_plan.h"
 
@@ -31,5 +30,3 @@ MUST_CHECK bool member_add(struct session *session, const struct member_request 
 MUST_CHECK bool member_clone(struct session *session, const struct member_request *request, struct error *err);
 MUST_CHECK bool member_alter(struct session *session, const struct member_request *request, struct error *err);
 MUST_CHECK bool member_drop(struct session *session, const struct member_request *request, struct error *err);
-
-#endif

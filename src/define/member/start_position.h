@@ -1,6 +1,5 @@
 /* Chooses the log position from which to apply changes to a copy that Apply did not load. */
-#ifndef SPILLWAY_DEFINE_MEMBER_START_POSITION_H
-#define SPILLWAY_DEFINE_MEMBER_START_POSITION_H
+#pragma once
 
 #include "define/member/member_spec.h"
 
@@ -10,5 +9,3 @@ MUST_CHECK bool start_position_choose(struct set_site *site, struct planned_memb
 /* Does the same at the end of a manual load. On entry, *point is the position of the member's hand-shake. */
 MUST_CHECK bool start_position_move(const struct set_site *site, const struct member *member, const char *from,
                                     struct sequence *point, struct error *err);
-
-#endif

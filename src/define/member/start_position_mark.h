@@ -1,6 +1,5 @@
 /* Records the log position from which a member needs changes, if it is loaded manually or starts empty. */
-#ifndef SPILLWAY_DEFINE_MEMBER_START_POSITION_MARK_H
-#define SPILLWAY_DEFINE_MEMBER_START_POSITION_MARK_H
+#pragma once
 
 #include "catalog/members.h"
 
@@ -34,5 +33,3 @@ MUST_CHECK bool start_position_current(struct db *source, const struct set *set,
 
 /* The value of --from for the current position: the user asserts that the source has not changed since the copy. */
 #define FROM_NOW "now"
-
-#endif

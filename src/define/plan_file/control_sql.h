@@ -1,6 +1,5 @@
 /* Prints the SQL that creates the control tables, for use before anything is defined. */
-#ifndef SPILLWAY_DEFINE_PLAN_FILE_CONTROL_SQL_H
-#define SPILLWAY_DEFINE_PLAN_FILE_CONTROL_SQL_H
+#pragma once
 
 #include "define/session.h"
 
@@ -13,5 +12,3 @@ enum role {
 /* `roles` is a bit mask of enum role. The SQL holds no identity, so it can be run on any number of databases. */
 MUST_CHECK bool control_sql_print(struct session *session, const char *database, unsigned roles, FILE *out,
                                   struct error *err);
-
-#endif

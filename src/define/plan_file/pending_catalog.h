@@ -2,8 +2,7 @@
  * Tracks the control tables and registrations that deferred plans will create, so that a later plan of the same command
  * can build on them. Nothing is tracked unless session->pending_catalog is set.
  */
-#ifndef SPILLWAY_DEFINE_PLAN_FILE_PENDING_CATALOG_H
-#define SPILLWAY_DEFINE_PLAN_FILE_PENDING_CATALOG_H
+#pragma once
 
 #include "define/source/source_site.h"
 
@@ -25,5 +24,3 @@ void pending_catalog_add_registration(struct session *session, const struct sour
                                       const struct registration *registration);
 /* Adds the pending registrations to the site, replacing older ones for the same tables. */
 void pending_catalog_merge(struct session *session, struct source_site *site);
-
-#endif

@@ -2,8 +2,7 @@
  * A plan in the form of a SQL file. Comments that start with PLAN_FILE_MARK say which server each statement is for, and
  * the engines' own clients ignore them. docs/guides/deferred-sql.md describes the format.
  */
-#ifndef SPILLWAY_DEFINE_PLAN_FILE_PLAN_FILE_H
-#define SPILLWAY_DEFINE_PLAN_FILE_PLAN_FILE_H
+#pragma once
 
 #include "catalog/servers.h"
 
@@ -91,5 +90,3 @@ void plan_file_add(struct plan_file *plan_file, enum plan_file_action action, si
 void plan_file_locate_error(const struct plan_file *plan_file, const struct plan_file_server *server, int line,
                             struct error *err);
 void plan_file_free(struct plan_file *plan_file);
-
-#endif

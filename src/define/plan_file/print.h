@@ -1,6 +1,5 @@
 /* Writes a plan file as text. */
-#ifndef SPILLWAY_DEFINE_PLAN_FILE_PRINT_H
-#define SPILLWAY_DEFINE_PLAN_FILE_PRINT_H
+#pragma once
 
 #include "define/plan_file/plan_file.h"
 
@@ -8,5 +7,3 @@
 void plan_file_print(const struct plan_file *plan_file, const struct plan_file_server *only, FILE *out);
 /* Prints what a parsed file would do, and where. */
 void plan_file_list(const struct plan_file *plan_file, FILE *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads a plan file that people may have edited, without connecting to any server. */
-#ifndef SPILLWAY_DEFINE_PLAN_FILE_READ_H
-#define SPILLWAY_DEFINE_PLAN_FILE_READ_H
+#pragma once
 
 #include "define/plan_file/plan_file.h"
 
@@ -12,5 +11,3 @@ bool plan_file_detect(const char *text);
 /* `servers` override the URLs in the text. */
 MUST_CHECK bool plan_file_parse(struct plan_file *plan_file, const char *text, const struct servers *servers,
                                 struct error *err);
-
-#endif

@@ -4,8 +4,7 @@
  * first step and after its last. A saved plan starts with a statement that fails unless the revision is the one that
  * the plan saw, or one of the plan's own two, so the plan can be run again until something else has changed.
  */
-#ifndef SPILLWAY_DEFINE_PLAN_FILE_REVISIONS_H
-#define SPILLWAY_DEFINE_PLAN_FILE_REVISIONS_H
+#pragma once
 
 #include "define/plan_file/plan_file.h"
 
@@ -43,5 +42,3 @@ void revisions_close(struct revisions *revisions, struct plan_file *plan_file);
 
 /* Runs the plan, and gives the databases that it changes new revisions. */
 MUST_CHECK bool revisions_run_plan(struct connections connections, const struct plan *plan, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Checks a set whose members are replicas, and finds its to-master direction for the commands that change both. */
-#ifndef SPILLWAY_DEFINE_SET_BIDIRECTIONAL_H
-#define SPILLWAY_DEFINE_SET_BIDIRECTIONAL_H
+#pragma once
 
 #include "define/member/member_spec.h"
 
@@ -20,5 +19,3 @@ MUST_CHECK bool bidirectional_find_to_master(struct session *session, const stru
 void bidirectional_warn_of_unsent(struct session *session, const char *what);
 /* For a master that is replaced by another database. Apply's next run defines the direction again. */
 void bidirectional_plan_drop_to_master(struct session *session, const struct set_site *site);
-
-#endif

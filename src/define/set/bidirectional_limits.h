@@ -1,6 +1,5 @@
 /* The features that a set of replicas cannot use. Commands reject them, and Apply stops at them. */
-#ifndef SPILLWAY_DEFINE_SET_BIDIRECTIONAL_LIMITS_H
-#define SPILLWAY_DEFINE_SET_BIDIRECTIONAL_LIMITS_H
+#pragma once
 
 #include "catalog/sets.h"
 #include "mapping/projection.h"
@@ -13,5 +12,3 @@ MUST_CHECK bool bidirectional_limits_check_members(const struct member *member, 
 MUST_CHECK bool bidirectional_limits_check_projection(const struct projection *projection, struct error *err);
 /* For the table at either end. */
 MUST_CHECK bool bidirectional_limits_check_table(const struct table *table, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Defines the to-master direction of a set whose members are replicas. */
-#ifndef SPILLWAY_DEFINE_SET_BIDIRECTIONAL_TO_MASTER_H
-#define SPILLWAY_DEFINE_SET_BIDIRECTIONAL_TO_MASTER_H
+#pragma once
 
 #include "define/set/sets.h"
 
@@ -10,5 +9,3 @@
  */
 MUST_CHECK bool bidirectional_define_to_master(struct session *session, const struct set_site *site, bool replace,
                                                struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Warns if a master and its replica could generate the same keys. */
-#ifndef SPILLWAY_DEFINE_SET_SEQUENCE_CHECK_H
-#define SPILLWAY_DEFINE_SET_SEQUENCE_CHECK_H
+#pragma once
 
 #include "db/constraints.h"
 #include "db/diagnostics.h"
@@ -9,5 +8,3 @@
 MUST_CHECK bool sequence_check_collisions(struct db *const *ends, const struct constraints *constraints,
                                           const struct table *const *tables, struct diagnostics *diagnostics,
                                           struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Pauses, alters and drops existing sets. */
-#ifndef SPILLWAY_DEFINE_SET_SET_ALTER_H
-#define SPILLWAY_DEFINE_SET_SET_ALTER_H
+#pragma once
 
 #include "define/set/sets.h"
 
@@ -20,5 +19,3 @@ void set_plan_resume(struct session *session, const struct set_site *site);
 
 MUST_CHECK bool set_alter(struct session *session, const struct set_request *request, struct error *err);
 MUST_CHECK bool set_drop(struct session *session, const struct set_request *request, struct error *err);
-
-#endif

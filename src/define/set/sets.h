@@ -1,6 +1,5 @@
 /* Opens existing sets and defines new ones. */
-#ifndef SPILLWAY_DEFINE_SET_SETS_H
-#define SPILLWAY_DEFINE_SET_SETS_H
+#pragma once
 
 #include "checkpoint/commands.h"
 #include "define/source/source_site.h"
@@ -115,4 +114,3 @@ MUST_CHECK bool set_plan_new(struct session *session, const char *control, const
                              struct set_site *site, struct error *err);
 
 MUST_CHECK bool set_add(struct session *session, const struct set_request *request, struct error *err);
-#endif

@@ -1,6 +1,5 @@
 /* Plans a set's SQL statements, and the events that start its cycles. */
-#ifndef SPILLWAY_DEFINE_SET_STATEMENTS_EVENTS_H
-#define SPILLWAY_DEFINE_SET_STATEMENTS_EVENTS_H
+#pragma once
 
 #include "define/set/sets.h"
 
@@ -14,5 +13,3 @@ MUST_CHECK bool set_statement_drop(struct session *session, const struct set_nam
                                    struct error *err);
 MUST_CHECK bool set_event_post(struct session *session, const char *control, const struct event *event,
                                struct error *err);
-
-#endif

@@ -2,8 +2,7 @@
  * Implements `load prepare`: keeps a source's changes for a snapshot of the whole database, before any set exists. Each
  * table gets a row in ibmsnap_pruncntl, which makes the hand-shake and holds back pruning until a member takes over.
  */
-#ifndef SPILLWAY_DEFINE_SOURCE_LOG_RETENTION_H
-#define SPILLWAY_DEFINE_SOURCE_LOG_RETENTION_H
+#pragma once
 
 #include "define/member/member_spec.h"
 
@@ -19,5 +18,3 @@ MUST_CHECK bool log_retention_find(const struct source_site *site, const struct 
                                    struct sequence *point, struct error *err);
 /* SQL that moves the hand-shake to the member's own row, which must exist, and deletes the placeholder row. */
 const char *log_retention_transfer_sql(const struct set_site *site, const struct member *member, struct arena *arena);
-
-#endif

@@ -1,6 +1,5 @@
 /* Checks, configures and drops the queues of a source. */
-#ifndef SPILLWAY_DEFINE_SOURCE_QUEUES_H
-#define SPILLWAY_DEFINE_SOURCE_QUEUES_H
+#pragma once
 
 #include "define/set/sets.h"
 
@@ -14,5 +13,3 @@ MUST_CHECK bool queue_plan_unpublish(struct session *session, const struct set_s
 /* Drops the log and stream of each queue that is read only by the ibmsnap_pruncntl rows matching `leaving`. */
 MUST_CHECK bool queues_drop_unread(struct session *session, const struct source_site *source, const char *leaving,
                                    struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Collects changes to the registrations of source tables, and plans them. */
-#ifndef SPILLWAY_DEFINE_SOURCE_REGISTRATION_H
-#define SPILLWAY_DEFINE_SOURCE_REGISTRATION_H
+#pragma once
 
 #include "define/column_names.h"
 
@@ -58,5 +57,3 @@ bool table_looks_like_ccd(const struct table *table);
 /* Fails if a member reads the table and matches `use`, a condition on ibmsnap_pruncntl. */
 MUST_CHECK bool source_require_unused(struct session *session, const struct source_site *site,
                                       const struct registration *registration, const char *use, struct error *err);
-
-#endif

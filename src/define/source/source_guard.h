@@ -1,6 +1,5 @@
 /* Keeps commands from mistaking a restored source, or another database, for the one that a set was replicating. */
-#ifndef SPILLWAY_DEFINE_SOURCE_SOURCE_GUARD_H
-#define SPILLWAY_DEFINE_SOURCE_SOURCE_GUARD_H
+#pragma once
 
 #include "define/set/sets.h"
 
@@ -16,5 +15,3 @@ MUST_CHECK bool source_guard_check_table(struct session *session, const struct s
  * source, and registers the members' tables there.
  */
 MUST_CHECK bool source_guard_accept(struct session *session, struct set_site *site, struct error *err);
-
-#endif

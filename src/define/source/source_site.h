@@ -1,6 +1,5 @@
 /* An open source server, with its tables and registrations. */
-#ifndef SPILLWAY_DEFINE_SOURCE_SOURCE_SITE_H
-#define SPILLWAY_DEFINE_SOURCE_SOURCE_SITE_H
+#pragma once
 
 #include "catalog/sets.h"
 #include "catalog/sources.h"
@@ -28,5 +27,3 @@ MUST_CHECK bool source_site_read(struct session *session, struct db *data, struc
 void source_site_choose_identity(struct session *session, struct source_site *site);
 /* Plans the identity and Capture's control tables, where they are missing. Call once for each plan. */
 MUST_CHECK bool source_site_plan(struct session *session, struct source_site *site, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The commands that register, alter and drop source tables. */
-#ifndef SPILLWAY_DEFINE_SOURCE_SOURCES_H
-#define SPILLWAY_DEFINE_SOURCE_SOURCES_H
+#pragma once
 
 #include "define/source/registration.h"
 
@@ -36,5 +35,3 @@ MUST_CHECK bool source_add(struct session *session, const struct source_request 
 MUST_CHECK bool source_alter(struct session *session, const struct source_request *request, struct error *err);
 MUST_CHECK bool source_drop(struct session *session, const char *source, const struct text_list *names,
                             struct error *err);
-
-#endif

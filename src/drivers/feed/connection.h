@@ -1,6 +1,5 @@
 /* A connection to a feed: its folder, and its store, the database in that folder that holds the journal. */
-#ifndef SPILLWAY_DRIVERS_FEED_CONNECTION_H
-#define SPILLWAY_DRIVERS_FEED_CONNECTION_H
+#pragma once
 
 #include "db/db.h"
 
@@ -15,5 +14,3 @@ static inline struct feed_db *feed_of(struct db *db)
 {
     return (struct feed_db *)db;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads feed.json, which describes a feed's segments, into one table for each segment. */
-#ifndef SPILLWAY_DRIVERS_FEED_DESCRIPTION_H
-#define SPILLWAY_DRIVERS_FEED_DESCRIPTION_H
+#pragma once
 
 #include "model/table.h"
 
@@ -36,5 +35,3 @@ MUST_CHECK bool feed_description_parse(const char *text, struct arena *arena, st
 const struct feed_segment *feed_description_find(const struct feed_description *description, const char *name);
 bool feed_segment_depends_on(const struct feed_segment *segment, const struct feed_segment *ancestor);
 bool feed_log_list_has(const struct feed_log_list *names, const char *name);
-
-#endif

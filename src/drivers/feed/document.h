@@ -1,6 +1,5 @@
 /* Parses untrusted JSON, within limits on its depth and size. */
-#ifndef SPILLWAY_DRIVERS_FEED_DOCUMENT_H
-#define SPILLWAY_DRIVERS_FEED_DOCUMENT_H
+#pragma once
 
 #include <jansson.h>
 
@@ -20,5 +19,3 @@ struct cursor feed_document_find_number(struct cursor text, double number);
 MUST_CHECK bool feed_document_require_members(json_t *object, const char *const *names, struct error *err);
 /* NULL unless the value is a string that is not empty, and has no control character. */
 const char *feed_document_name(const json_t *value);
-
-#endif

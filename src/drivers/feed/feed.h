@@ -1,6 +1,5 @@
 /* A folder of JSON Lines logs as a source. docs/guides/feeds.md has the format. */
-#ifndef SPILLWAY_DRIVERS_FEED_FEED_H
-#define SPILLWAY_DRIVERS_FEED_FEED_H
+#pragma once
 
 #include "db/driver.h"
 
@@ -8,5 +7,3 @@ extern struct driver feed_driver;
 
 /* Sets the driver for the file that holds a feed's control tables, whose dialect feeds adopt. Call this first. */
 void feed_set_store_driver(const struct driver *store);
-
-#endif

@@ -1,6 +1,5 @@
 /* The files of a feed's folder. Spillway only ever reads the logs. */
-#ifndef SPILLWAY_DRIVERS_FEED_FOLDER_H
-#define SPILLWAY_DRIVERS_FEED_FOLDER_H
+#pragma once
 
 #include "base/buffer.h"
 #include "base/cursor.h"
@@ -47,5 +46,3 @@ struct feed_lines {
  */
 MUST_CHECK bool feed_lines_peek(struct feed_lines *lines, struct cursor *line, struct error *err);
 void feed_lines_skip(struct feed_lines *lines, size_t length);
-
-#endif

@@ -3,8 +3,7 @@
  * The records stay in the logs: the journal stores only their extents. An open unit's extents are held apart until the
  * unit commits, and then get its number.
  */
-#ifndef SPILLWAY_DRIVERS_FEED_JOURNAL_H
-#define SPILLWAY_DRIVERS_FEED_JOURNAL_H
+#pragma once
 
 #include "db/plan.h"
 
@@ -74,5 +73,3 @@ MUST_CHECK bool feed_journal_count_open(struct db *store, int64_t *units, struct
 /* The named logs of the driver interface. Each keeps the units after its position from being trimmed. */
 MUST_CHECK bool feed_journal_readers(struct db *store, struct arena *arena, struct result *names, struct error *err);
 void feed_journal_plan_reader(struct db *db, const char *name, bool is_wanted, struct plan *plan);
-
-#endif

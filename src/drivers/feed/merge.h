@@ -2,8 +2,7 @@
  * Puts the units of all logs into one order: each log's own, and between logs that of their commit times. Whoever reads
  * the feed merges, in rounds that each hold the journal's write lock.
  */
-#ifndef SPILLWAY_DRIVERS_FEED_MERGE_H
-#define SPILLWAY_DRIVERS_FEED_MERGE_H
+#pragma once
 
 #include "db/diagnostics.h"
 #include "drivers/feed/description.h"
@@ -29,5 +28,3 @@ MUST_CHECK bool feed_merge_round(struct feed_merger *merger, struct error *err);
 MUST_CHECK bool feed_merge_all(struct feed_merger *merger, struct error *err);
 /* Finds the problems that feed_merge_all would, but stores nothing. */
 MUST_CHECK bool feed_merge_dry_run(struct feed_merger *merger, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Parses one line of a log, and decodes the rows of a change. */
-#ifndef SPILLWAY_DRIVERS_FEED_RECORD_H
-#define SPILLWAY_DRIVERS_FEED_RECORD_H
+#pragma once
 
 #include "drivers/feed/description.h"
 #include "drivers/feed/document.h"
@@ -52,5 +51,3 @@ void feed_record_free(struct feed_record *record);
 /* The rows of a change, in the layout of the segment's table. */
 MUST_CHECK bool feed_record_rows(const struct feed_record *record, const struct feed_segment *segment,
                                  enum feed_age age, struct arena *arena, struct feed_rows *rows, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads one log up to its next commit or abend, and records in the journal what it passes. */
-#ifndef SPILLWAY_DRIVERS_FEED_SCAN_H
-#define SPILLWAY_DRIVERS_FEED_SCAN_H
+#pragma once
 
 #include "drivers/feed/folder.h"
 #include "drivers/feed/journal.h"
@@ -36,5 +35,3 @@ MUST_CHECK bool feed_scan_step(struct feed_scan *scan, const struct feed_descrip
 void feed_scan_close_unit(struct feed_scan *scan, struct feed_unit *last, struct sql *journal);
 /* Records the scan's progress in the journal. */
 MUST_CHECK bool feed_scan_store(struct feed_scan *scan, struct sql *journal, struct error *err);
-
-#endif

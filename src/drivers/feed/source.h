@@ -1,6 +1,5 @@
 /* A feed as a source. A commit sequence is a unit's number in the journal, in any epoch. */
-#ifndef SPILLWAY_DRIVERS_FEED_SOURCE_H
-#define SPILLWAY_DRIVERS_FEED_SOURCE_H
+#pragma once
 
 #include "drivers/feed/connection.h"
 #include "drivers/feed/journal.h"
@@ -14,5 +13,3 @@ struct position feed_position_of(const struct feed_unit *unit, uint32_t epoch);
 bool feed_fail_without_rows(struct error *err);
 /* The name of the lock that a named log's reader holds. */
 const char *feed_reader_lock(const char *log, struct arena *arena);
-
-#endif

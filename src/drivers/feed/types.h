@@ -1,6 +1,5 @@
 /* The types of a feed's fields, and their values in the model's terms. */
-#ifndef SPILLWAY_DRIVERS_FEED_TYPES_H
-#define SPILLWAY_DRIVERS_FEED_TYPES_H
+#pragma once
 
 #include "drivers/feed/document.h"
 #include "model/table.h"
@@ -15,5 +14,3 @@ bool feed_type_parse(const char *type, struct arena *arena, struct column *colum
  */
 const char *feed_value_read(const json_t *json, struct cursor line, const struct column *column, struct arena *arena,
                             struct value *value);
-
-#endif

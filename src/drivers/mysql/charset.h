@@ -2,8 +2,7 @@
  * Converts text of any character set to UTF-8. No library's tables agree with the server's for every character, so
  * character sets other than Unicode's are converted by asking the server, once for each character.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_CHARSET_H
-#define SPILLWAY_DRIVERS_MYSQL_CHARSET_H
+#pragma once
 
 #include "db/db.h"
 
@@ -21,5 +20,3 @@ struct value charset_to_latin1(const struct value *text, struct arena *arena);
 /* NULL for `binary`, and for the collations that the server lists without a number, which are all Unicode's. */
 MUST_CHECK bool charset_of_collation(struct db *db, unsigned collation, const char **charset, struct error *err);
 void converter_free(struct converter *converter);
-
-#endif

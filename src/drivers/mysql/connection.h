@@ -1,6 +1,5 @@
 /* Statements and transactions on a connection of libmariadb. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_CONNECTION_H
-#define SPILLWAY_DRIVERS_MYSQL_CONNECTION_H
+#pragma once
 
 #include <mysql.h>
 #include <stdatomic.h>
@@ -80,5 +79,3 @@ MUST_CHECK bool my_lock_tables(struct db *db, const char *tables, struct error *
 const char *my_variable(const struct result *variables, const char *name);
 /* Adds up global status counters. `names` is a list of SQL strings. */
 MUST_CHECK bool my_sum_status(struct db *db, const char *names, int64_t *sum, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Checks the user's privileges on the whole database. With less, information_schema hides some objects. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_GRANTS_H
-#define SPILLWAY_DRIVERS_MYSQL_GRANTS_H
+#pragma once
 
 #include "db/db.h"
 
@@ -10,5 +9,3 @@ MUST_CHECK bool grants_user(struct db *db, struct arena *arena, const char **use
 MUST_CHECK bool grants_check(struct db *db, const char *needed, struct diagnostics *diagnostics, struct error *err);
 /* If the error is a denial, and the user lacks this privilege, makes the GRANT its hint. Always false. */
 bool grants_advise(struct db *db, const char *privilege, struct error *err);
-
-#endif

@@ -3,8 +3,7 @@
  * time, so no timeout would do. During a long wait, a second connection asks the server whether the statement is still
  * running.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_LIVENESS_H
-#define SPILLWAY_DRIVERS_MYSQL_LIVENESS_H
+#pragma once
 
 #include "drivers/mysql/connection.h"
 
@@ -23,5 +22,3 @@ bool liveness_is_suspect(const struct my *my);
 MUST_CHECK bool liveness_end_orphans(struct db *db, struct error *err);
 /* Call before closing the connection, whether or not it was watched. */
 void liveness_forget(struct my *my);
-
-#endif

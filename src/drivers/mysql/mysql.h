@@ -1,9 +1,6 @@
 /* The driver for MySQL and MariaDB. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_MYSQL_H
-#define SPILLWAY_DRIVERS_MYSQL_MYSQL_H
+#pragma once
 
 #include "db/driver.h"
 
 extern const struct driver mysql_driver;
-
-#endif

@@ -2,8 +2,7 @@
  * Reads the clients' option files. The library can too, but it misses most demands for TLS, and lets a file override
  * what the URL says.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_OPTION_FILE_H
-#define SPILLWAY_DRIVERS_MYSQL_OPTION_FILE_H
+#pragma once
 
 #include "base/memory.h"
 
@@ -23,5 +22,3 @@ void file_options_read(struct arena *arena, struct file_options *options);
 const char *file_options_find(const struct file_options *options, const char *name);
 /* For a switch, which can also be given as enable-NAME, skip-NAME or disable-NAME. */
 bool file_options_is_on(const struct file_options *options, const char *name);
-
-#endif

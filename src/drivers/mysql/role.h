@@ -2,8 +2,7 @@
  * Whether the server is a primary. A write to a replica is a transaction that its primary lacks, which stops its
  * replication at once or at the next failover. read_only does not prevent that, since it lets administrators through.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_ROLE_H
-#define SPILLWAY_DRIVERS_MYSQL_ROLE_H
+#pragma once
 
 #include "db/db.h"
 
@@ -14,5 +13,3 @@ MUST_CHECK bool role_check(struct db *db, bool is_source, struct diagnostics *di
 MUST_CHECK bool role_require_primary(struct db *db, bool may_be_read_only, struct error *err);
 /* Call before each statement. Fails with ERROR_RETRY if the statement would write to a replica. */
 MUST_CHECK bool role_guard(struct db *db, struct cursor sql, struct error *err);
-
-#endif

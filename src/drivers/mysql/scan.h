@@ -1,6 +1,5 @@
 /* Reads a query's rows as exactly the values that the binary log gives for them. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_SCAN_H
-#define SPILLWAY_DRIVERS_MYSQL_SCAN_H
+#pragma once
 
 #include "db/db.h"
 
@@ -8,5 +7,3 @@
 void my_add_selection(struct sql *sql, const struct column *column);
 MUST_CHECK bool my_scan(struct db *db, const char *select, const struct column *columns, size_t count,
                         enum encoding encoding, struct row_sink *sink, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Helpers for parsing MySQL's statements. They skip comments, except the text of those that the server executes. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_TOKENS_H
-#define SPILLWAY_DRIVERS_MYSQL_TOKENS_H
+#pragma once
 
 #include "db/sql/lexer.h"
 
@@ -26,5 +25,3 @@ struct token token_end_of_item(struct cursor *in);
 char *token_take_list(struct cursor *in, struct arena *arena);
 /* Whether the name occurs in the text, quoted or not, in any case. */
 bool token_mentions_name(struct cursor text, const char *name);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads connection settings from a MySQL URL, and completes them from the option files. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_URL_H
-#define SPILLWAY_DRIVERS_MYSQL_URL_H
+#pragma once
 
 #include <stdint.h>
 
@@ -36,5 +35,3 @@ struct my_url {
 MUST_CHECK bool my_url_parse(const char *text, struct arena *arena, struct my_url *url, struct error *err);
 /* Takes what the URL leaves out from the option files, or else from the defaults. */
 MUST_CHECK bool my_url_complete(struct my_url *url, const struct file_options *options, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads numbers as the client protocol and the binary log encode them. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_WIRE_H
-#define SPILLWAY_DRIVERS_MYSQL_WIRE_H
+#pragma once
 
 #include "base/cursor.h"
 
@@ -43,5 +42,3 @@ static inline bool wire_bit(const char *bitmap, size_t number)
 {
     return ((unsigned char)bitmap[number / 8] >> number % 8 & 1) != 0;
 }
-
-#endif

@@ -2,8 +2,7 @@
  * One connection to NATS. It never reconnects by itself: after any failure the caller starts over from what the stream
  * holds. Readers ask for messages by number, so the broker keeps no state for them that a failover could lose.
  */
-#ifndef SPILLWAY_DRIVERS_NATS_CONNECTION_H
-#define SPILLWAY_DRIVERS_NATS_CONNECTION_H
+#pragma once
 
 #include <nats/nats.h>
 
@@ -53,5 +52,3 @@ MUST_CHECK bool broker_fetch(struct queue *queue, uint64_t number, uint64_t ahea
                              struct error *err);
 MUST_CHECK bool broker_await(struct queue *queue, int wakeup, int64_t timeout, uint64_t *last, struct error *err);
 void broker_free_messages(struct broker *broker);
-
-#endif

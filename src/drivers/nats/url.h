@@ -1,6 +1,5 @@
 /* Parses nats://[USER:PASSWORD@ or TOKEN@]HOST[:PORT][,HOST[:PORT]]...[?NAME=VALUE&...], or the same with tls://. */
-#ifndef SPILLWAY_DRIVERS_NATS_URL_H
-#define SPILLWAY_DRIVERS_NATS_URL_H
+#pragma once
 
 #include "db/queue.h"
 
@@ -23,5 +22,3 @@ struct broker_url {
 MUST_CHECK bool broker_url_parse(const char *text, struct arena *arena, struct broker_url *url, struct error *err);
 /* Fills what is missing from the variables that NATS's own tools read. */
 void broker_url_complete(struct broker_url *url);
-
-#endif

@@ -1,6 +1,5 @@
 /* Sends to and receives from the server through libpq in non-blocking mode, so that every wait can be cancelled. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_CONNECTION_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_CONNECTION_H
+#pragma once
 
 #include <libpq-fe.h>
 
@@ -54,5 +53,3 @@ MUST_CHECK bool pg_collect(struct db *db, PGresult **last, struct error *err);
 /* Queues one statement, a string literal, to be sent with the next query. */
 void pg_defer(struct db *db, const char *statement);
 MUST_CHECK bool pg_send(struct db *db, const char *sql, struct error *err);
-
-#endif

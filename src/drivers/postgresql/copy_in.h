@@ -1,6 +1,5 @@
 /* Writes rows with COPY FROM, in its text and binary formats. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_COPY_IN_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_COPY_IN_H
+#pragma once
 
 #include "drivers/postgresql/query.h"
 
@@ -21,5 +20,3 @@ MUST_CHECK bool pg_copy_finish(struct pg_copy *copy, bool ok, struct error *err)
 MUST_CHECK bool pg_open_loader(struct db *db, const struct mapping *mapping, struct loader **loader, struct error *err);
 /* Adds the names of the mapping's target columns, separated by commas. */
 void pg_add_column_names(struct sql *sql, const struct mapping *mapping);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads rows with COPY TO, in its text and binary formats. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_COPY_OUT_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_COPY_OUT_H
+#pragma once
 
 #include "drivers/postgresql/query.h"
 
@@ -14,5 +13,3 @@ MUST_CHECK bool pg_scan_together(struct db *db, const struct scan_request *reque
 /* Has the server spell a literal of the column's type, which only it can do in the binary encoding. */
 MUST_CHECK bool pg_scan_literal(struct db *db, const char *text, const struct column *column, enum encoding encoding,
                                 struct arena *arena, struct value *value, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* DO blocks, which make up for the statements that have no IF EXISTS or IF NOT EXISTS. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_DO_BLOCK_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_DO_BLOCK_H
+#pragma once
 
 #include "base/memory.h"
 
@@ -11,5 +10,3 @@ const char *do_block_ignoring(const char *errors, const char *statements, struct
  */
 const char *do_block_unless_gone(const char *statements, struct arena *arena);
 const char *do_block_if(const char *condition, const char *statements, struct arena *arena);
-
-#endif

@@ -1,6 +1,5 @@
 /* Turns the server's and libpq's errors into Spillway's, with a kind, a cause and a hint. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_FAILURE_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_FAILURE_H
+#pragma once
 
 #include "drivers/postgresql/connection.h"
 
@@ -10,5 +9,3 @@
 /* Classifies the failure that the result, or else the connection, reports. Always false. */
 bool pg_fail(struct db *db, const PGresult *result, struct error *err);
 bool pg_is_index_limit(const struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Prepared statements that take an array for each column. Any number of them are prepared and run in one round trip. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_PIPELINE_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_PIPELINE_H
+#pragma once
 
 #include "drivers/postgresql/query.h"
 
@@ -49,5 +48,3 @@ MUST_CHECK bool pg_pipeline_execute(struct pg_pipeline *pipeline, const char *na
 MUST_CHECK bool pg_pipeline_finish(struct pg_pipeline *pipeline, bool ok, struct error *err);
 
 MUST_CHECK bool pg_insert_together(struct db *db, const struct insertion *insertions, size_t count, struct error *err);
-
-#endif

@@ -2,8 +2,7 @@
  * Finds the present primary among the hosts that a URL lists. libpq takes the first that accepts writes, which an old
  * primary still does after a standby was promoted. The promoted one has the later timeline.
  */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_PRIMARY_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_PRIMARY_H
+#pragma once
 
 #include "drivers/postgresql/connection.h"
 
@@ -19,5 +18,3 @@ MUST_CHECK bool pg_primary_find(struct db *db, const struct pg_host **successor,
 /* Fails with ERROR_RETRY once the connected server is known not to be the only primary. Never waits for a host. */
 MUST_CHECK bool pg_primary_check(struct db *db, struct error *err);
 void pg_primary_forget(struct db *db);
-
-#endif

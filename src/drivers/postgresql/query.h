@@ -1,6 +1,5 @@
 /* Runs statements and transactions, and checks after each that the server is still the primary. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_QUERY_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_QUERY_H
+#pragma once
 
 #include "drivers/postgresql/failure.h"
 
@@ -27,5 +26,3 @@ void pg_rollback(struct db *db);
 bool pg_transaction_is_fresh(struct db *db);
 MUST_CHECK bool pg_query_numbers(struct db *db, const char *sql, int64_t *const *numbers, size_t count,
                                  struct error *err);
-
-#endif

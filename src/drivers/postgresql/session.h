@@ -1,6 +1,5 @@
 /* Opens and closes sessions, rules out connection poolers, and pins the settings that our SQL assumes. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_SESSION_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_SESSION_H
+#pragma once
 
 #include "drivers/postgresql/query.h"
 
@@ -9,5 +8,3 @@ MUST_CHECK bool pg_open(struct db *db, enum db_access access, struct error *err)
 MUST_CHECK bool pg_open_replication(const struct db *like, struct db **db, struct error *err);
 void pg_close(struct db *db);
 bool pg_is_reusable(struct db *db);
-
-#endif

@@ -1,6 +1,5 @@
 /* A connection to one file: the application's, or one of our side files beside it. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_CONNECTION_H
-#define SPILLWAY_DRIVERS_SQLITE_CONNECTION_H
+#pragma once
 
 #include <sqlite3.h>
 #include <sys/queue.h>
@@ -111,5 +110,3 @@ bool sqlite_has_moved(const struct sqlite_db *connection);
 MUST_CHECK bool sqlite_is_wal(struct sqlite_db *connection, bool *is_wal, struct error *err);
 /* Gives the connection a large cache, and switches the file's triggers on or off for this connection. */
 MUST_CHECK bool sqlite_become_target(struct sqlite_db *connection, bool fire_triggers, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Turns a connection's failures into errors. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_ERRORS_H
-#define SPILLWAY_DRIVERS_SQLITE_ERRORS_H
+#pragma once
 
 #include "drivers/sqlite/connection.h"
 
@@ -11,5 +10,3 @@ bool sqlite_is_out_of_space(int cause);
 /* Fills in the error from the connection's latest failure. */
 void sqlite_record_failure(struct sqlite_db *connection, struct error *err);
 #define sqlite_fail(connection, err) (sqlite_record_failure((connection), (err)), error_result())
-
-#endif

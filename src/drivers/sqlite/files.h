@@ -1,6 +1,5 @@
 /* A database's path, and the side files that we keep beside it. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_FILES_H
-#define SPILLWAY_DRIVERS_SQLITE_FILES_H
+#pragma once
 
 #include <sys/stat.h>
 
@@ -41,5 +40,3 @@ bool sqlite_is_feed_store(const char *path);
 MUST_CHECK bool sqlite_make_private(const char *path, const char *source, struct error *err);
 /* Plans to delete a side database with its WAL, if any of its files exists. */
 void sqlite_plan_deletion(struct db *db, const char *suffix, struct plan *plan);
-
-#endif

@@ -4,8 +4,7 @@
  * A connection to a WAL file holds a shared lock while it is open. The application's last connection then cannot
  * checkpoint as it closes, and no connection can lock the file exclusively.
  */
-#ifndef SPILLWAY_DRIVERS_SQLITE_IDLE_H
-#define SPILLWAY_DRIVERS_SQLITE_IDLE_H
+#pragma once
 
 #include "drivers/sqlite/connection.h"
 
@@ -26,5 +25,3 @@ void sqlite_close_handle(struct sqlite_db *connection);
  * same.
  */
 uint64_t sqlite_idle_stamp(struct sqlite_db *connection, const void *question, size_t length);
-
-#endif

@@ -2,8 +2,7 @@
  * Named locks. Each is one byte of the lock file, locked through an open file description so that threads exclude each
  * other.
  */
-#ifndef SPILLWAY_DRIVERS_SQLITE_LOCK_H
-#define SPILLWAY_DRIVERS_SQLITE_LOCK_H
+#pragma once
 
 #include "drivers/sqlite/connection.h"
 
@@ -14,5 +13,3 @@ bool sqlite_is_locked(struct db *db, const char *name, bool *locked, struct erro
 MUST_CHECK bool sqlite_mark_log_active(struct sqlite_db *connection, const char *log, struct error *err);
 /* Whether another connection has marked the log as active. */
 MUST_CHECK bool sqlite_log_is_active(struct sqlite_db *connection, const char *log, bool *active, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Waiting for other connections' commits. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_NOTIFIER_H
-#define SPILLWAY_DRIVERS_SQLITE_NOTIFIER_H
+#pragma once
 
 #include "drivers/sqlite/connection.h"
 
@@ -14,5 +13,3 @@ MUST_CHECK bool sqlite_notifier_wait(struct notifier *notifier, int wakeup, int6
 void sqlite_notifier_close(struct notifier *notifier);
 
 bool sqlite_await_commit(struct db *db, int wakeup, int64_t timeout, struct error *err);
-
-#endif

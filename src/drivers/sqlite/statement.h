@@ -1,6 +1,5 @@
 /* Running SQL on a connection. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_STATEMENT_H
-#define SPILLWAY_DRIVERS_SQLITE_STATEMENT_H
+#pragma once
 
 #include "drivers/sqlite/errors.h"
 
@@ -79,5 +78,3 @@ MUST_CHECK bool sqlite_has_table(struct sqlite_db *connection, const char *name,
 bool sqlite_execute(struct db *db, const char *sql, struct arena *arena, struct result *result, struct error *err);
 bool sqlite_scan(struct db *db, const char *select, const struct column *columns, size_t count, enum encoding encoding,
                  struct row_sink *sink, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Helpers for taking apart the CREATE statements that SQLite stores, which are known to be valid. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_TOKENS_H
-#define SPILLWAY_DRIVERS_SQLITE_TOKENS_H
+#pragma once
 
 #include "base/buffer.h"
 #include "base/text.h"
@@ -30,5 +29,3 @@ struct tokens sqlite_tokens_item(struct tokens tokens, size_t index);
 struct tokens sqlite_tokens_tail(struct tokens tokens);
 /* Each run of white space and comments between the tokens becomes one space. */
 const char *sqlite_tokens_text(struct tokens tokens, struct arena *arena);
-
-#endif

@@ -1,6 +1,5 @@
 /* Plain SQLite transactions. The driver's own begin, commit and rollback add a target's work to these. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_TRANSACTION_H
-#define SPILLWAY_DRIVERS_SQLITE_TRANSACTION_H
+#pragma once
 
 #include "drivers/sqlite/connection.h"
 
@@ -9,5 +8,3 @@ MUST_CHECK bool sqlite_transaction_begin_read(struct sqlite_db *connection, stru
 MUST_CHECK bool sqlite_transaction_begin_write(struct sqlite_db *connection, int64_t timeout, struct error *err);
 MUST_CHECK bool sqlite_transaction_commit(struct sqlite_db *connection, struct error *err);
 void sqlite_transaction_rollback(struct sqlite_db *connection);
-
-#endif

@@ -1,6 +1,5 @@
 /* Writes definitions as ASNCLP statements. Defaults are left out. */
-#ifndef SPILLWAY_ADMIN_ASNCLP_EXPORT_PRINT_H
-#define SPILLWAY_ADMIN_ASNCLP_EXPORT_PRINT_H
+#pragma once
 
 #include "define/set/sets.h"
 
@@ -15,5 +14,3 @@ void print_set(struct buffer *out, const struct set *set, const char *queue_name
                struct arena *arena);
 void print_member(struct buffer *out, const struct set_site *site, const struct member *member, struct arena *arena);
 void print_statement(struct buffer *out, const struct set *set, const struct set_statement *statement);
-
-#endif

@@ -1,6 +1,5 @@
 /* The parser's state, and the clauses that several statements share. docs/reference/asnclp.md gives the grammar. */
-#ifndef SPILLWAY_ADMIN_ASNCLP_PARSE_GRAMMAR_H
-#define SPILLWAY_ADMIN_ASNCLP_PARSE_GRAMMAR_H
+#pragma once
 
 #include "admin/asnclp/parse/scanner.h"
 
@@ -54,5 +53,3 @@ struct table_name grammar_tables(struct grammar *grammar, const char *prefix);
 const char *grammar_column(struct grammar *grammar);
 const char *grammar_schema(struct grammar *grammar);
 void grammar_set_name(struct grammar *grammar, struct script_task *task);
-
-#endif

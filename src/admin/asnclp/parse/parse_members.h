@@ -1,6 +1,5 @@
 /* Parses the statements about members and Q subscriptions, which take the same clauses. */
-#ifndef SPILLWAY_ADMIN_ASNCLP_PARSE_PARSE_MEMBERS_H
-#define SPILLWAY_ADMIN_ASNCLP_PARSE_PARSE_MEMBERS_H
+#pragma once
 
 #include "admin/asnclp/parse/grammar.h"
 
@@ -9,5 +8,3 @@ void parse_members_create(struct grammar *grammar);
 void parse_members_drop(struct grammar *grammar);
 void parse_members_create_qsubs(struct grammar *grammar);
 void parse_members_drop_qsubs(struct grammar *grammar);
-
-#endif

@@ -1,6 +1,5 @@
 /* Parses the statements about sets, queue maps (which become sets) and SQL statements. */
-#ifndef SPILLWAY_ADMIN_ASNCLP_PARSE_PARSE_SETS_H
-#define SPILLWAY_ADMIN_ASNCLP_PARSE_PARSE_SETS_H
+#pragma once
 
 #include "admin/asnclp/parse/grammar.h"
 
@@ -12,5 +11,3 @@ void parse_sets_create_map(struct grammar *grammar);
 void parse_sets_drop_map(struct grammar *grammar);
 void parse_sets_create_statement(struct grammar *grammar);
 void parse_sets_drop_statement(struct grammar *grammar);
-
-#endif

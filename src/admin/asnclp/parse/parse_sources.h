@@ -1,6 +1,5 @@
 /* Parses the statements about control tables and registrations. */
-#ifndef SPILLWAY_ADMIN_ASNCLP_PARSE_PARSE_SOURCES_H
-#define SPILLWAY_ADMIN_ASNCLP_PARSE_PARSE_SOURCES_H
+#pragma once
 
 #include "admin/asnclp/parse/grammar.h"
 
@@ -9,5 +8,3 @@ void parse_sources_create_control_tables(struct grammar *grammar);
 void parse_sources_drop_control_tables(struct grammar *grammar);
 void parse_sources_create(struct grammar *grammar);
 void parse_sources_drop(struct grammar *grammar);
-
-#endif

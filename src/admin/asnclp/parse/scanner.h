@@ -2,8 +2,7 @@
  * Splits ASNCLP into tokens, and matches phrases against them. An error lists what was tried at the farthest token.
  * After the first failure nothing matches, so a parser need only check for failure at its end.
  */
-#ifndef SPILLWAY_ADMIN_ASNCLP_PARSE_SCANNER_H
-#define SPILLWAY_ADMIN_ASNCLP_PARSE_SCANNER_H
+#pragma once
 
 #include "admin/asnclp/script.h"
 
@@ -69,5 +68,3 @@ int64_t scanner_duration(struct scanner *scanner);
 void scanner_fail(struct scanner *scanner);
 /* Fails at a token that is well formed, but not allowed. */
 void scanner_refuse(struct scanner *scanner, const struct token *token, const char *reason, const char *remedy);
-
-#endif

@@ -1,6 +1,5 @@
 /* Compares an existing member with a script's definition, and finds the alteration that would make them equal. */
-#ifndef SPILLWAY_ADMIN_ASNCLP_RUN_MEMBER_DIFFERENCE_H
-#define SPILLWAY_ADMIN_ASNCLP_RUN_MEMBER_DIFFERENCE_H
+#pragma once
 
 #include "define/member/members.h"
 
@@ -13,5 +12,3 @@ struct member_difference {
 
 struct member_difference member_difference_find(const struct member *member, const struct planned_member *asked,
                                                 bool is_at_source, struct arena *arena);
-
-#endif

@@ -1,9 +1,6 @@
 /* Runs a script's tasks in order, or gathers them into one deferred plan. */
-#ifndef SPILLWAY_ADMIN_ASNCLP_RUN_RUN_H
-#define SPILLWAY_ADMIN_ASNCLP_RUN_RUN_H
+#pragma once
 
 #include "admin/asnclp/script.h"
 
 MUST_CHECK bool run_script(const struct asnclp_script *script, struct session *session, struct error *err);
-
-#endif

@@ -1,10 +1,7 @@
 /* Runs the tasks about a set's SQL statements. */
-#ifndef SPILLWAY_ADMIN_ASNCLP_RUN_RUN_STATEMENTS_H
-#define SPILLWAY_ADMIN_ASNCLP_RUN_RUN_STATEMENTS_H
+#pragma once
 
 #include "admin/asnclp/run/runner.h"
 
 MUST_CHECK bool run_statements_create(struct runner *runner, struct error *err);
 MUST_CHECK bool run_statements_drop(struct runner *runner, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The state that a script's tasks share. Each task compares what it asks for with what exists. */
-#ifndef SPILLWAY_ADMIN_ASNCLP_RUN_RUNNER_H
-#define SPILLWAY_ADMIN_ASNCLP_RUN_RUNNER_H
+#pragma once
 
 #include "admin/asnclp/script.h"
 #include "base/format/json.h"
@@ -56,5 +55,3 @@ bool runner_explain_missing_source(const struct runner *runner, struct error *er
 
 /* Call before a DROP. Its plan depends on what the servers hold, so a deferred one must be the script's only change. */
 MUST_CHECK bool runner_begin_drop(struct runner *runner, struct error *err);
-
-#endif

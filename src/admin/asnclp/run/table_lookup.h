@@ -1,6 +1,5 @@
 /* Finds the tables that a script names. Scripts from Db2 write names in capitals, and give every table an owner. */
-#ifndef SPILLWAY_ADMIN_ASNCLP_RUN_TABLE_LOOKUP_H
-#define SPILLWAY_ADMIN_ASNCLP_RUN_TABLE_LOOKUP_H
+#pragma once
 
 #include "admin/asnclp/run/runner.h"
 
@@ -14,5 +13,3 @@ MUST_CHECK bool table_lookup_all(struct runner *runner, const struct source_site
                                  struct table_list *tables, struct error *err);
 struct pairing table_lookup_target(struct runner *runner, const struct set_site *site, const struct schema *targets,
                                    const struct table *source, const struct table_name *given);
-
-#endif

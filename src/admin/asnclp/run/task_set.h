@@ -1,6 +1,5 @@
 /* Finds the set that a task names, in the control tables or among those that deferred plans create. */
-#ifndef SPILLWAY_ADMIN_ASNCLP_RUN_TASK_SET_H
-#define SPILLWAY_ADMIN_ASNCLP_RUN_TASK_SET_H
+#pragma once
 
 #include "admin/asnclp/run/runner.h"
 
@@ -20,5 +19,3 @@ MUST_CHECK bool task_set_open(struct runner *runner, struct task_set *found, str
 /* If the plan is deferred, keeps the set and its added members for later tasks. */
 void task_set_remember(struct runner *runner, const struct task_set *found);
 struct set_name task_set_name(const struct runner *runner, const struct task_set *found);
-
-#endif

@@ -7,8 +7,7 @@
  * - By table, to one agent. The agent commits the table's sync position with the rows, so nothing is applied twice.
  * - To the leader, if the table has enforced foreign keys or its rows are transformed.
  */
-#ifndef SPILLWAY_APPLY_SINK_SQL_AGENTS_H
-#define SPILLWAY_APPLY_SINK_SQL_AGENTS_H
+#pragma once
 
 #include "apply/core/context.h"
 #include "apply/sink/sql/batch_apply.h"
@@ -27,5 +26,3 @@ const struct batch *agents_distribute(struct agents *agents, const struct batch 
 MUST_CHECK bool agents_await(struct agents *agents, bool ok, struct error *err);
 /* NULL is allowed. */
 void agents_close(struct agents *agents);
-
-#endif

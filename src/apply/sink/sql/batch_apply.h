@@ -1,6 +1,5 @@
 /* Applies a batch to the target tables: as net changes where the result is the same, and otherwise in source order. */
-#ifndef SPILLWAY_APPLY_SINK_SQL_BATCH_APPLY_H
-#define SPILLWAY_APPLY_SINK_SQL_BATCH_APPLY_H
+#pragma once
 
 #include "apply/core/tally.h"
 #include "apply/sink/sql/condense.h"
@@ -29,5 +28,3 @@ void batch_apply_count(struct batch_applier *applier, const struct change *chang
 bool batch_apply_was_rejected(const struct error *err);
 /* If so, the transaction is lost, and the changes must be applied again with conflict checking. */
 bool batch_apply_met_conflict(const struct error *err);
-
-#endif

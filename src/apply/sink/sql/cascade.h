@@ -2,8 +2,7 @@
  * Repeats at the target the foreign key actions that the source's log leaves out. The log shows only which parent row
  * was deleted or updated, so the referring rows are looked up in the target tables, level by level.
  */
-#ifndef SPILLWAY_APPLY_SINK_SQL_CASCADE_H
-#define SPILLWAY_APPLY_SINK_SQL_CASCADE_H
+#pragma once
 
 #include "apply/sink/sql/condense.h"
 #include "db/db.h"
@@ -20,5 +19,3 @@ size_t cascade_run_length(const struct table_map *table_map, const struct change
 MUST_CHECK bool cascade_apply(struct db *target, const struct table_map *table_map,
                               const struct sequence *sync_positions, const struct change *changes, size_t count,
                               bool *has_rows, struct error *err);
-
-#endif

@@ -4,8 +4,7 @@
  * of one key (such as 'a' and 'A') become a delete and an insert. The result is right because deletes are written
  * first. Rows without a key are counted.
  */
-#ifndef SPILLWAY_APPLY_SINK_SQL_CONDENSE_H
-#define SPILLWAY_APPLY_SINK_SQL_CONDENSE_H
+#pragma once
 
 #include "mapping/table_map.h"
 
@@ -20,5 +19,3 @@ bool condense_is_partial_key_update(const struct change *change, const struct ta
  */
 struct net *condense_changes(const struct change *changes, size_t count, const struct table_map *table_map,
                              const struct sequence *sync_positions, struct arena *arena);
-
-#endif

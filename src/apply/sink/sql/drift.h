@@ -9,8 +9,7 @@
  *
  * A table that has lost values is reloaded. If it cannot be reloaded, the set stops.
  */
-#ifndef SPILLWAY_APPLY_SINK_SQL_DRIFT_H
-#define SPILLWAY_APPLY_SINK_SQL_DRIFT_H
+#pragma once
 
 #include "apply/core/context.h"
 
@@ -28,5 +27,3 @@ MUST_CHECK bool drift_finish_comparing(struct drift *drift, struct error *err);
 MUST_CHECK bool drift_watch(struct drift *drift, struct error *err);
 /* Call when a run ends. Waits until the stamps are conclusive, if that may spare the next run a comparison. */
 MUST_CHECK bool drift_settle(struct drift *drift, struct error *err);
-
-#endif

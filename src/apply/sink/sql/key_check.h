@@ -3,8 +3,7 @@
  * (mapping/key_collision.h) at the end of a transaction. Otherwise the set stops for as long as the source has a
  * duplicate key, and then reloads the table.
  */
-#ifndef SPILLWAY_APPLY_SINK_SQL_KEY_CHECK_H
-#define SPILLWAY_APPLY_SINK_SQL_KEY_CHECK_H
+#pragma once
 
 #include "apply/core/context.h"
 #include "mapping/key_collision.h"
@@ -23,5 +22,3 @@ MUST_CHECK bool key_check_change(const struct key_check *keys, size_t member, co
 /* After the batch is written. `has_reworked` says that an insert became an update, or the reverse. */
 MUST_CHECK bool key_check_end_batch(const struct key_check *keys, const struct batch *batch, bool has_reworked,
                                     struct error *err);
-
-#endif

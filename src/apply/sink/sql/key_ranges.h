@@ -2,8 +2,7 @@
  * Divides a sample of keys into ranges of about equal size. Connections that each write one range touch different pages
  * of the target, and so neither wait for each other nor read a page twice.
  */
-#ifndef SPILLWAY_APPLY_SINK_SQL_KEY_RANGES_H
-#define SPILLWAY_APPLY_SINK_SQL_KEY_RANGES_H
+#pragma once
 
 #include "model/mapping.h"
 
@@ -23,5 +22,3 @@ void key_ranges_sample(struct key_ranges *ranges, const struct value *row);
 void key_ranges_finish(struct key_ranges *ranges);
 /* The index of the row's range. The row must have its key, but need not have been sampled. */
 size_t key_ranges_find(const struct key_ranges *ranges, const struct value *row);
-
-#endif

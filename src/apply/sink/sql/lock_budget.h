@@ -2,8 +2,7 @@
  * Where all sessions of a target share one lock table, a transaction must not touch more tables than there are locks
  * for. A batch that would is split between two source transactions, and committed in parts.
  */
-#ifndef SPILLWAY_APPLY_SINK_SQL_LOCK_BUDGET_H
-#define SPILLWAY_APPLY_SINK_SQL_LOCK_BUDGET_H
+#pragma once
 
 #include "apply/sink/sql/pipeline.h"
 #include "model/pump.h"
@@ -12,5 +11,3 @@
 struct writer *lock_budget_wrap(struct pipeline *pipeline, int *halvings, const struct pump *pump);
 /* For a set that never splits batches: if its many tables exhausted the locks, makes the error an ERROR_STOP. */
 void lock_budget_explain_unsplit(const struct context *context, const struct target *target, struct error *err);
-
-#endif

@@ -2,8 +2,7 @@
  * Gives target columns the NOT NULL that their sources have gained. That must wait for a load, or for the changes that
  * filled the column at the source.
  */
-#ifndef SPILLWAY_APPLY_SINK_SQL_NOT_NULL_H
-#define SPILLWAY_APPLY_SINK_SQL_NOT_NULL_H
+#pragma once
 
 #include "apply/core/context.h"
 #include "apply/core/outcome.h"
@@ -19,5 +18,3 @@ MUST_CHECK bool not_null_find(struct not_null *awaited, struct context *context,
 /* Between transactions. Rebinds if it has altered a table. */
 enum outcome not_null_watch(struct not_null *awaited, struct context *context, bool is_over, struct error *err);
 MUST_CHECK bool not_null_add(struct context *context, size_t member, struct error *err);
-
-#endif

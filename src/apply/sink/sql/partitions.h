@@ -1,6 +1,5 @@
 /* Applies the changes by which a source tells that a partition's rows came or went. */
-#ifndef SPILLWAY_APPLY_SINK_SQL_PARTITIONS_H
-#define SPILLWAY_APPLY_SINK_SQL_PARTITIONS_H
+#pragma once
 
 #include "db/partition_range.h"
 #include "mapping/table_map.h"
@@ -18,5 +17,3 @@ MUST_CHECK bool partition_check_bounds(struct db *target, const struct mapping *
 /* In the open transaction. The change has passed partition_check_bounds. */
 MUST_CHECK bool partition_delete_rows(struct db *target, const struct mapping *mapping, const struct change *change,
                                       struct error *err);
-
-#endif

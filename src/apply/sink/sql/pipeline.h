@@ -1,6 +1,5 @@
 /* Checks changes for gaps, transforms them, and applies them in the target's open transaction. */
-#ifndef SPILLWAY_APPLY_SINK_SQL_PIPELINE_H
-#define SPILLWAY_APPLY_SINK_SQL_PIPELINE_H
+#pragma once
 
 #include "apply/sink/sql/conflict/resolve.h"
 #include "mapping/transform.h"
@@ -26,5 +25,3 @@ MUST_CHECK bool pipeline_add(struct pipeline *pipeline, size_t member, const str
 MUST_CHECK bool pipeline_flush(struct pipeline *pipeline, struct error *err);
 /* Between transactions: notes which tables have yet to take the changes that were made while their ranges were read. */
 void pipeline_review_overlaps(struct pipeline *pipeline);
-
-#endif

@@ -1,6 +1,5 @@
 /* The sink that writes to tables in the database which also holds the set's checkpoint. */
-#ifndef SPILLWAY_APPLY_SINK_SQL_SQL_SINK_H
-#define SPILLWAY_APPLY_SINK_SQL_SQL_SINK_H
+#pragma once
 
 #include "apply/sink/sink.h"
 #include "apply/sink/sql/not_null.h"
@@ -32,5 +31,3 @@ struct sql_sink {
 struct sql_sink *sql_sink_new(struct context *context, struct sql_sink_carryover *carryover);
 /* Call between transactions. Fails with ERROR_RESTART if a target table was altered. */
 MUST_CHECK bool sql_sink_watch_tables(struct sql_sink *sink, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Looks up rows of a target table by key, and compares them with the source's. */
-#ifndef SPILLWAY_APPLY_SINK_SQL_TARGET_LOOKUP_H
-#define SPILLWAY_APPLY_SINK_SQL_TARGET_LOOKUP_H
+#pragma once
 
 #include "apply/core/context.h"
 
@@ -17,5 +16,3 @@ MUST_CHECK bool target_lookup_rows(struct context *context, size_t member, struc
 /* Compares a change's old row with the target's. False also if the log has only the old row's key. */
 bool target_lookup_differs(const struct context *context, size_t member, const struct value *before,
                            const struct value *found);
-
-#endif

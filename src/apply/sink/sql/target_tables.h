@@ -1,6 +1,5 @@
 /* Binds, checks and opens a set's target tables, and prepares and completes them for a load. */
-#ifndef SPILLWAY_APPLY_SINK_SQL_TARGET_TABLES_H
-#define SPILLWAY_APPLY_SINK_SQL_TARGET_TABLES_H
+#pragma once
 
 #include "apply/core/context.h"
 #include "mapping/schema_diff.h"
@@ -21,5 +20,3 @@ MUST_CHECK bool target_tables_check_order(struct context *context, size_t member
                                           struct error *err);
 MUST_CHECK bool target_tables_build_key(struct context *context, size_t member, struct error *err);
 MUST_CHECK bool target_tables_build_indexes(struct context *context, size_t member, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The ranges of a table's key that its load has yet to commit. They are what the checkpoint stores as its progress. */
-#ifndef SPILLWAY_APPLY_SYNC_RANGES_RANGE_LIST_H
-#define SPILLWAY_APPLY_SYNC_RANGES_RANGE_LIST_H
+#pragma once
 
 #include "model/batch.h"
 
@@ -29,5 +28,3 @@ const char *range_list_encode(const struct range_list *list, struct arena *arena
 /* Gives parts of `whole`. False if the text is damaged, or has another identity. */
 bool range_list_decode(const char *text, const struct key_range *whole, uint64_t identity, struct arena *arena,
                        struct range_list *list);
-
-#endif

@@ -5,8 +5,7 @@
  * The table's sync position is that of a snapshot from before the first range. The stream then takes the table through
  * all changes since, some of which its rows show already. Each key ends as its last change left it.
  */
-#ifndef SPILLWAY_APPLY_SYNC_RANGES_RANGE_LOAD_H
-#define SPILLWAY_APPLY_SYNC_RANGES_RANGE_LOAD_H
+#pragma once
 
 #include "apply/sync/fill.h"
 
@@ -16,5 +15,3 @@ MUST_CHECK bool range_load_review(const struct fill *fill, struct error *err);
 MUST_CHECK bool range_load_choose(const struct fill *fill, struct error *err);
 /* Takes the tables whose stale ranges are due out of the stream. */
 MUST_CHECK bool range_load_take_stale(const struct fill *fill, struct error *err);
-
-#endif

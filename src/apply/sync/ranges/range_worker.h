@@ -1,6 +1,5 @@
 /* The threads of a load in ranges. Each cuts a step of about a second off a table's ranges, and commits it. */
-#ifndef SPILLWAY_APPLY_SYNC_RANGES_RANGE_WORKER_H
-#define SPILLWAY_APPLY_SYNC_RANGES_RANGE_WORKER_H
+#pragma once
 
 #include "apply/sync/load_worker.h"
 #include "apply/sync/ranges/range_list.h"
@@ -29,5 +28,3 @@ struct range_load {
 };
 
 MUST_CHECK bool range_workers_run(struct range_load *load, struct error *err);
-
-#endif

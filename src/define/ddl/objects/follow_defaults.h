@@ -2,8 +2,7 @@
  * Follows changes to the defaults and the expressions of columns, where those are copied. The key "defaults" in the
  * table's record has each source column's as it was last followed, by the column's name.
  */
-#ifndef SPILLWAY_DEFINE_DDL_OBJECTS_FOLLOW_DEFAULTS_H
-#define SPILLWAY_DEFINE_DDL_OBJECTS_FOLLOW_DEFAULTS_H
+#pragma once
 
 #include "define/ddl/objects/object_record.h"
 
@@ -15,5 +14,3 @@ MUST_CHECK bool follow_defaults_tighten(struct object_records *records, struct o
 /* Plans to take the column's expression, default or identity away. The source's default is set again later. */
 void follow_defaults_plan_release(const struct object_records *records, struct object_record *record,
                                   const struct table *table, const struct column *column, struct plan *plan);
-
-#endif

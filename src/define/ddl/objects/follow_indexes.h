@@ -6,8 +6,7 @@
  *   indexed  the lists of columns for which no index remains to be made
  *   planned  the table's after_load, until the indexes that it made have been noted
  */
-#ifndef SPILLWAY_DEFINE_DDL_OBJECTS_FOLLOW_INDEXES_H
-#define SPILLWAY_DEFINE_DDL_OBJECTS_FOLLOW_INDEXES_H
+#pragma once
 
 #include "define/ddl/objects/object_record.h"
 
@@ -20,5 +19,3 @@ void follow_indexes_forget_column(struct object_record *record, const char *name
 /* Plans to drop our indexes on any of the chosen columns. Those that the source still has are made again later. */
 void follow_indexes_plan_release(const struct object_records *records, struct object_record *record,
                                  const struct table *table, const bool *chosen, struct plan *plan);
-
-#endif

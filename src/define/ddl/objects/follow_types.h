@@ -6,8 +6,7 @@
  *   ignored      as they were before the changes that the set was not to follow
  *   spellings    a list of ["sequence", types]: changes up to there were logged between those types and the next
  */
-#ifndef SPILLWAY_DEFINE_DDL_OBJECTS_FOLLOW_TYPES_H
-#define SPILLWAY_DEFINE_DDL_OBJECTS_FOLLOW_TYPES_H
+#pragma once
 
 #include "catalog/sources.h"
 #include "define/ddl/objects/object_record.h"
@@ -23,5 +22,3 @@ struct sequence follow_types_spelled_until(const struct object_record *record);
 /* Converts a row of the source table that was logged at that sequence. False if a value's meaning is in doubt. */
 bool follow_types_respell(const struct object_records *records, const struct object_record *record,
                           const struct table *table, struct sequence sequence, struct value *row, struct arena *arena);
-
-#endif

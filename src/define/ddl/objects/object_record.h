@@ -5,8 +5,7 @@
  *
  * Each table's record is a JSON object in spillway_member.objects. The modules that own its keys describe them.
  */
-#ifndef SPILLWAY_DEFINE_DDL_OBJECTS_OBJECT_RECORD_H
-#define SPILLWAY_DEFINE_DDL_OBJECTS_OBJECT_RECORD_H
+#pragma once
 
 #include "base/format/json.h"
 #include "catalog/members.h"
@@ -61,5 +60,3 @@ MUST_CHECK bool object_record_note_gap(struct object_records *records, struct ob
                                        struct error *err);
 /* Whether the target refused a statement that would fail again. */
 bool object_ddl_was_refused(const struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Gets an ALTER of a column past what Spillway itself has put on the target table. */
-#ifndef SPILLWAY_DEFINE_DDL_OBJECTS_OBSTACLES_H
-#define SPILLWAY_DEFINE_DDL_OBJECTS_OBSTACLES_H
+#pragma once
 
 #include "db/plan.h"
 #include "define/set/sets.h"
@@ -19,5 +18,3 @@ struct obstructed_column {
  * column, the expressions that use it, and its default or identity. What the source still has comes back later.
  */
 MUST_CHECK bool obstacles_run_plan(const struct obstructed_column *column, const struct plan *plan, struct error *err);
-
-#endif

@@ -2,8 +2,7 @@
  * Selects the tables whose events matter: the source tables, and every table from which a cascade could reach one. Adds
  * their changes to a batch, along with changes for the cascades, which the log leaves out.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_BINLOG_BINLOG_FILTER_H
-#define SPILLWAY_DRIVERS_MYSQL_BINLOG_BINLOG_FILTER_H
+#pragma once
 
 #include "drivers/mysql/binlog/statement/statement.h"
 #include "drivers/mysql/binlog/table_map.h"
@@ -75,5 +74,3 @@ void binlog_filter_add_cascades(struct binlog_filter *filter, struct watched_tab
  */
 void binlog_filter_add_gap(struct binlog_filter *filter, struct watched_table *table, const char *cause);
 void binlog_filter_add_descendant_gaps(struct binlog_filter *filter, struct watched_table *parent);
-
-#endif

@@ -3,8 +3,7 @@
  * which orders commits. A place alone would not reveal a reset log, so a position also has the hash of the event before
  * it. Its GTIDs find the same point in another server's log.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_BINLOG_BINLOG_POSITION_H
-#define SPILLWAY_DRIVERS_MYSQL_BINLOG_BINLOG_POSITION_H
+#pragma once
 
 #include "drivers/mysql/binlog/gtid.h"
 #include "model/position.h"
@@ -62,5 +61,3 @@ MUST_CHECK bool binlog_position_decode(const struct position *position, struct b
                                        struct error *err);
 /* Fails with ERROR_GAP because the log does not contain the position. Always false. */
 bool binlog_position_fail_mismatch(struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Checks that the foreign keys from which cascades are derived are still valid. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_BINLOG_CASCADE_CHECK_H
-#define SPILLWAY_DRIVERS_MYSQL_BINLOG_CASCADE_CHECK_H
+#pragma once
 
 #include "db/db.h"
 #include "drivers/mysql/binlog/binlog_filter.h"
@@ -9,5 +8,3 @@
 MUST_CHECK bool cascade_check_unchanged(struct db *db, const struct binlog_filter *filter, struct error *err);
 /* Fails if a cascade can come from another database. */
 MUST_CHECK bool cascade_check_local(const struct binlog_filter *filter, struct error *err);
-
-#endif

@@ -2,8 +2,7 @@
  * Decodes the binary log of MariaDB and of MySQL into batches of changes, and tracks the position. The caller supplies
  * the events.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_BINLOG_DECODER_H
-#define SPILLWAY_DRIVERS_MYSQL_BINLOG_DECODER_H
+#pragma once
 
 #include "drivers/mysql/binlog/binlog_position.h"
 #include "drivers/mysql/binlog/transaction_buffer.h"
@@ -53,5 +52,3 @@ static inline bool decoder_is_emitting(const struct decoder *decoder)
  */
 MUST_CHECK bool decoder_take(struct decoder *decoder, struct cursor event, struct batch *batch, struct error *err);
 MUST_CHECK bool decoder_emit(struct decoder *decoder, struct batch *batch, struct error *err);
-
-#endif

@@ -2,8 +2,7 @@
  * Lists a server's binary log files, and receives their events. The library's reads block, so they run in a task of
  * their own.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_BINLOG_DUMP_H
-#define SPILLWAY_DRIVERS_MYSQL_BINLOG_DUMP_H
+#pragma once
 
 #include "db/db.h"
 
@@ -30,5 +29,3 @@ MUST_CHECK bool dump_next(struct dump *dump, struct cursor *event, struct error 
 MUST_CHECK bool dump_wait(struct dump *dump, int wakeup, int64_t timeout, struct error *err);
 /* NULL is allowed. */
 void dump_close(struct dump *dump);
-
-#endif

@@ -1,6 +1,5 @@
 /* Parses the header and checksum of a binary log event, and unpacks MySQL's compressed transactions. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_BINLOG_EVENT_H
-#define SPILLWAY_DRIVERS_MYSQL_BINLOG_EVENT_H
+#pragma once
 
 #include "base/buffer.h"
 #include "base/cursor.h"
@@ -74,5 +73,3 @@ typedef bool event_taker(void *taker, const struct event *event, struct error *e
  */
 MUST_CHECK bool event_unpack_payload(struct cursor body, event_taker *take, void *taker, bool *damaged,
                                      struct error *err);
-
-#endif

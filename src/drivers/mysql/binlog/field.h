@@ -1,6 +1,5 @@
 /* Decodes one value of a row event. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_BINLOG_FIELD_H
-#define SPILLWAY_DRIVERS_MYSQL_BINLOG_FIELD_H
+#pragma once
 
 #include "model/table.h"
 
@@ -56,5 +55,3 @@ bool field_suits(const struct field *field, const struct column *column);
  */
 struct value field_decode(const struct field *field, const struct column *column, struct cursor *in,
                           struct buffer *scratch, struct arena *arena);
-
-#endif

@@ -1,6 +1,5 @@
 /* Sets of global transaction IDs, in MySQL's form or MariaDB's. A GTID means the same transaction on every server. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_BINLOG_GTID_H
-#define SPILLWAY_DRIVERS_MYSQL_BINLOG_GTID_H
+#pragma once
 
 #include "base/buffer.h"
 #include "base/cursor.h"
@@ -41,5 +40,3 @@ void gtids_format(const struct gtids *gtids, struct buffer *out);
 void gtids_parse(struct gtids *gtids, const char *text);
 /* Parses the value of a server variable such as gtid_purged. */
 void gtids_parse_list(struct gtids *gtids, bool by_domain, const char *text);
-
-#endif

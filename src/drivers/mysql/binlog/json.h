@@ -1,6 +1,5 @@
 /* Prints MySQL's binary JSON exactly as the server does, so that loads and the log agree. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_BINLOG_JSON_H
-#define SPILLWAY_DRIVERS_MYSQL_BINLOG_JSON_H
+#pragma once
 
 #include "base/buffer.h"
 #include "base/cursor.h"
@@ -9,5 +8,3 @@
 void json_add_double(struct buffer *out, double number);
 /* False if the document is damaged. */
 MUST_CHECK bool json_to_text(struct cursor document, struct buffer *out);
-
-#endif

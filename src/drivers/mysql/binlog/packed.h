@@ -1,6 +1,5 @@
 /* Prints packed decimals and times as the server does, and inflates MariaDB's compressed data. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_BINLOG_PACKED_H
-#define SPILLWAY_DRIVERS_MYSQL_BINLOG_PACKED_H
+#pragma once
 
 #include "base/buffer.h"
 #include "base/cursor.h"
@@ -16,5 +15,3 @@ int64_t packed_from_seconds(uint32_t seconds);
 int64_t packed_from_parts(int year, int month, int day, int hour, int minute, int second);
 /* Points the cursor at the inflated data. The input is a header byte, the inflated length, and zlib's data. */
 void packed_inflate(struct cursor *in, struct arena *arena);
-
-#endif

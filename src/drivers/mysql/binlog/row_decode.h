@@ -1,6 +1,5 @@
 /* Defines the records in which a transaction's events are spooled until it commits, and decodes them into changes. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_BINLOG_ROW_DECODE_H
-#define SPILLWAY_DRIVERS_MYSQL_BINLOG_ROW_DECODE_H
+#pragma once
 
 #include "db/db.h"
 #include "drivers/mysql/binlog/binlog_filter.h"
@@ -43,5 +42,3 @@ MUST_CHECK bool spooled_record_add_range(struct spool *spool, const struct binlo
                                          const char *until, struct error *err);
 /* Adds the record's changes to the filter's batch. `db` is asked about character sets and columns. */
 MUST_CHECK bool row_decode_record(struct binlog_filter *filter, struct db *db, struct cursor record, struct error *err);
-
-#endif

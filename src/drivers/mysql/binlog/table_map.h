@@ -2,8 +2,7 @@
  * Parses a table map event, and matches its columns with those that the table has now: by the numbers that their names
  * had in the version of that time, or by name if there is no history.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_BINLOG_TABLE_MAP_H
-#define SPILLWAY_DRIVERS_MYSQL_BINLOG_TABLE_MAP_H
+#pragma once
 
 #include "drivers/mysql/binlog/field.h"
 #include "drivers/mysql/history/schema_history.h"
@@ -29,5 +28,3 @@ struct binlog_table_map {
 /* `event` is a table map from its column count on. `version` may be NULL. False if the event is damaged. */
 MUST_CHECK bool binlog_table_map_read(struct binlog_table_map *map, struct cursor event, const struct table *table,
                                       const struct schema_version *version);
-
-#endif

@@ -2,8 +2,7 @@
  * Buffers an event group (a transaction, or a statement outside any) until its last event shows whether it committed.
  * The log also holds rows that were rolled back, and an XA transaction's rows long before its outcome.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_BINLOG_TRANSACTION_BUFFER_H
-#define SPILLWAY_DRIVERS_MYSQL_BINLOG_TRANSACTION_BUFFER_H
+#pragma once
 
 #include "drivers/mysql/binlog/event.h"
 #include "drivers/mysql/binlog/gtid.h"
@@ -85,5 +84,3 @@ struct buffer transaction_buffer_xa_id(struct cursor *data, uint64_t global_leng
                                        int32_t format);
 /* Where the oldest prepared transaction starts, or 0. */
 uint64_t transaction_buffer_oldest_prepared(const struct transaction_buffer *buffer);
-
-#endif

@@ -1,6 +1,5 @@
 /* Applies the clauses of a logged ALTER TABLE to a version of the table. The caller applies a new table name. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_HISTORY_ALTER_TABLE_H
-#define SPILLWAY_DRIVERS_MYSQL_HISTORY_ALTER_TABLE_H
+#pragma once
 
 #include "drivers/mysql/binlog/statement/statement.h"
 #include "drivers/mysql/history/schema_history.h"
@@ -11,5 +10,3 @@
  */
 MUST_CHECK bool alter_table_apply(struct schema_version *version, const struct logged_statement *logged,
                                   struct arena *arena);
-
-#endif

@@ -1,6 +1,5 @@
 /* Parses what follows a column's name in ADD COLUMN, MODIFY and CHANGE. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_HISTORY_COLUMN_DEFINITION_H
-#define SPILLWAY_DRIVERS_MYSQL_HISTORY_COLUMN_DEFINITION_H
+#pragma once
 
 #include "drivers/mysql/history/column_type.h"
 
@@ -22,5 +21,3 @@ struct column_definition {
 
 /* The text is normalized, and ends with the definition. */
 struct column_definition column_definition_parse(struct cursor text, bool is_mariadb, struct arena *arena);
-
-#endif

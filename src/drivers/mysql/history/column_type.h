@@ -1,6 +1,5 @@
 /* Parses a column's type, as a statement or the catalog spells it, and tells which changes of type keep every value. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_HISTORY_COLUMN_TYPE_H
-#define SPILLWAY_DRIVERS_MYSQL_HISTORY_COLUMN_TYPE_H
+#pragma once
 
 #include "db/sql/lexer.h"
 #include "drivers/mysql/schema/types.h"
@@ -25,5 +24,3 @@ bool column_type_may_repeat_labels(const struct column_type *type);
 bool column_type_equal(const struct column_type *a, const struct column_type *b);
 /* Whether a column keeps all its values from the former type to the later, in the same character set. */
 bool column_type_widens(const struct column_type *former, const struct column_type *later);
-
-#endif

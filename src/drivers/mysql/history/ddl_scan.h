@@ -1,6 +1,5 @@
 /* Reads the binary log for its DDL alone, and lists the tables of our database that the statements name. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_HISTORY_DDL_SCAN_H
-#define SPILLWAY_DRIVERS_MYSQL_HISTORY_DDL_SCAN_H
+#pragma once
 
 #include "drivers/mysql/history/schema_history.h"
 #include "drivers/mysql/source/stream.h"
@@ -34,5 +33,3 @@ MUST_CHECK bool ddl_scan_start_at_end(struct ddl_scan *scan, bool may_write, str
 MUST_CHECK bool ddl_scan_to_end(struct ddl_scan *scan, struct error *err);
 void ddl_scan_forget(struct ddl_scan *scan);
 void ddl_scan_close(struct ddl_scan *scan);
-
-#endif

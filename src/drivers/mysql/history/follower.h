@@ -2,8 +2,7 @@
  * Keeps a log reader's schema history ahead of the reader, and the stored checkpoint close behind it. The checkpoint is
  * where the next search for DDL starts, so no search covers much more than what the foremost reader has yet to read.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_HISTORY_FOLLOWER_H
-#define SPILLWAY_DRIVERS_MYSQL_HISTORY_FOLLOWER_H
+#pragma once
 
 #include "db/db.h"
 #include "drivers/mysql/binlog/binlog_filter.h"
@@ -26,5 +25,3 @@ MUST_CHECK bool history_follower_start(struct history_follower *follower, struct
 MUST_CHECK bool history_follower_pass(struct history_follower *follower, const struct binlog_position *reached,
                                       struct error *err);
 void history_follower_free(struct history_follower *follower);
-
-#endif

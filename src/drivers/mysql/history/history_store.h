@@ -2,8 +2,7 @@
  * Keeps a schema history in the source's control tables. Any number of processes may extend it: a write succeeds only
  * if the revision is still the one that was loaded.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_HISTORY_HISTORY_STORE_H
-#define SPILLWAY_DRIVERS_MYSQL_HISTORY_HISTORY_STORE_H
+#pragma once
 
 #include "db/db.h"
 #include "drivers/mysql/history/schema_history.h"
@@ -25,5 +24,3 @@ MUST_CHECK bool history_store_save(struct db *db, struct schema_history *history
 /* Stores only the checkpoint. Clears *is_current instead if another process has saved versions since the load. */
 MUST_CHECK bool history_store_advance(struct db *db, const struct schema_history *history, bool *is_current,
                                       struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Brings a schema history up to the present, by replaying the log from its checkpoint and reconciling the result. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_HISTORY_HISTORY_UPDATE_H
-#define SPILLWAY_DRIVERS_MYSQL_HISTORY_HISTORY_UPDATE_H
+#pragma once
 
 #include "db/db.h"
 #include "drivers/mysql/history/schema_history.h"
@@ -17,5 +16,3 @@ MUST_CHECK bool history_find_watched(struct db *db, const struct history_request
 /* Replaces the history. If none is stored and none can be, it stays empty. */
 MUST_CHECK bool history_update(struct db *db, const struct history_request *request, struct schema_history *history,
                                struct error *err);
-
-#endif

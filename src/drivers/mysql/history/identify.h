@@ -1,6 +1,5 @@
 /* Gives described tables their ids and column numbers, from the schema history. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_HISTORY_IDENTIFY_H
-#define SPILLWAY_DRIVERS_MYSQL_HISTORY_IDENTIFY_H
+#pragma once
 
 #include "db/db.h"
 
@@ -10,5 +9,3 @@
  */
 MUST_CHECK bool my_identify_columns(struct db *db, struct schema *tables, bool may_write, struct arena *arena,
                                     struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Works out the value that ADD COLUMN gives to the existing rows, if the statement alone determines it. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_HISTORY_INITIAL_VALUE_H
-#define SPILLWAY_DRIVERS_MYSQL_HISTORY_INITIAL_VALUE_H
+#pragma once
 
 #include "drivers/mysql/history/column_type.h"
 
@@ -14,5 +13,3 @@ struct value initial_value_of_default(struct cursor expression, const struct col
 struct value initial_value_implicit(const struct column_type *type, const char *charset, struct arena *arena);
 /* The constant as a scan of the column would give it. */
 struct value initial_value_in(const struct column *column, const struct value *constant, struct arena *arena);
-
-#endif

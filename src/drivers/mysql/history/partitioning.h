@@ -2,8 +2,7 @@
  * Tracks a table's partitions through ALTER TABLE, to tell which rows went when one was dropped or truncated. The log
  * has only its name, and by then the catalog may have lost its bounds.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_HISTORY_PARTITIONING_H
-#define SPILLWAY_DRIVERS_MYSQL_HISTORY_PARTITIONING_H
+#pragma once
 
 #include "drivers/mysql/history/schema_history.h"
 
@@ -22,5 +21,3 @@ MUST_CHECK bool partitioning_apply(struct schema_version *version, struct cursor
 MUST_CHECK bool partitioning_bounds(const struct partitioning *partitioning, struct value_range range,
                                     const struct column *column, struct arena *arena, const char **from,
                                     const char **until);
-
-#endif

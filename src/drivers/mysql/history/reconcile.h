@@ -2,8 +2,7 @@
  * Compares the heads of a schema history with the catalog, and makes them equal to it. The catalog has the last word:
  * where the replayed statements predict something else, they become gaps.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_HISTORY_RECONCILE_H
-#define SPILLWAY_DRIVERS_MYSQL_HISTORY_RECONCILE_H
+#pragma once
 
 #include "db/db.h"
 #include "drivers/mysql/history/schema_history.h"
@@ -30,5 +29,3 @@ static inline bool table_can_have_history(const struct table *table)
 
 /* NULL unless the table exists and can have a history. */
 const struct table *reconcile_find_table(const struct schema *schema, const char *name);
-
-#endif

@@ -6,8 +6,7 @@
  * - A table that takes the name of another continues the other's history, as after an online schema change.
  * - A column that is dropped and added again, in the same place and with the same type, keeps its number.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_HISTORY_REPLAY_H
-#define SPILLWAY_DRIVERS_MYSQL_HISTORY_REPLAY_H
+#pragma once
 
 #include "drivers/mysql/binlog/statement/statement.h"
 #include "drivers/mysql/history/schema_history.h"
@@ -16,5 +15,3 @@
 const char *replay_local_name(const struct logged_statement *logged, size_t table, const char *database,
                               enum name_case name_case);
 void replay_statement(struct schema_history *history, const struct logged_statement *logged, const char *database);
-
-#endif

@@ -6,8 +6,7 @@
  * The history is complete up to its checkpoint. There, each table's last version, its head, was equal to the catalog.
  * Nothing is known of the time before a table's first version.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_HISTORY_SCHEMA_HISTORY_H
-#define SPILLWAY_DRIVERS_MYSQL_HISTORY_SCHEMA_HISTORY_H
+#pragma once
 
 #include "drivers/mysql/binlog/binlog_position.h"
 #include "model/table.h"
@@ -133,5 +132,3 @@ struct version_column *schema_version_find(const struct schema_version *version,
 /* Whether the table has the version's name and columns, in the catalog's spelling. Ignores the numbers. */
 bool schema_version_describes(const struct schema_version *version, const struct table *table);
 void schema_version_raise_effect(struct schema_version *version, enum version_effect effect);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads the database's tables, columns, indexes and foreign keys from information_schema. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_SCHEMA_DESCRIBE_H
-#define SPILLWAY_DRIVERS_MYSQL_SCHEMA_DESCRIBE_H
+#pragma once
 
 #include "db/db.h"
 
@@ -8,5 +7,3 @@ MUST_CHECK bool my_describe(struct db *db, struct arena *arena, struct schema *s
 /* The statement that would create the table. A NUL follows it. */
 MUST_CHECK bool my_show_table(struct db *db, const char *name, struct arena *arena, struct cursor *definition,
                               struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Recovers the labels of an ENUM or a SET, in which the catalog shows each character beyond U+FFFF as a "?". */
-#ifndef SPILLWAY_DRIVERS_MYSQL_SCHEMA_ENUM_LABELS_H
-#define SPILLWAY_DRIVERS_MYSQL_SCHEMA_ENUM_LABELS_H
+#pragma once
 
 #include "db/db.h"
 
@@ -11,5 +10,3 @@ bool enum_labels_may_be_hidden(const struct column *column);
  */
 MUST_CHECK bool enum_labels_restore(struct db *db, const struct table *table, size_t column, struct arena *arena,
                                     const char **definition, struct error *err);
-
-#endif

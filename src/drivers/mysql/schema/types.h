@@ -1,6 +1,5 @@
 /* Maps MySQL's column types to the model's, and back. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_SCHEMA_TYPES_H
-#define SPILLWAY_DRIVERS_MYSQL_SCHEMA_TYPES_H
+#pragma once
 
 #include "db/db.h"
 
@@ -70,5 +69,3 @@ struct value my_whole_value(uint64_t number, struct arena *arena);
 const char *my_type_for(const struct column *source, bool same_engine, bool is_key, int64_t room, struct arena *arena);
 
 bool my_alters_values(const struct column *target, const struct column *source, bool same_engine);
-
-#endif

@@ -2,8 +2,7 @@
  * The source operations that search the binary log: for a position, a rename, a dump, or the same GTIDs after a
  * failover.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_SOURCE_BINLOG_SEARCH_H
-#define SPILLWAY_DRIVERS_MYSQL_SOURCE_BINLOG_SEARCH_H
+#pragma once
 
 #include "drivers/mysql/binlog/binlog_position.h"
 #include "drivers/mysql/binlog/dump.h"
@@ -20,5 +19,3 @@ MUST_CHECK bool binlog_search_find_renamed(struct db *db, const struct table *fo
 MUST_CHECK bool binlog_search_relocate(struct db *db, struct position *position, struct error *err);
 bool binlog_search_check_for_restore(struct db *db, const struct table *const *tables, size_t count,
                                      struct sequence since, struct error *err);
-
-#endif

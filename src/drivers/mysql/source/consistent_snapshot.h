@@ -9,8 +9,7 @@
  * If a change in the window cannot be applied that way, we try again. After several attempts we use only one connection
  * on MariaDB, and briefly lock the tables concerned against writers.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_SOURCE_CONSISTENT_SNAPSHOT_H
-#define SPILLWAY_DRIVERS_MYSQL_SOURCE_CONSISTENT_SNAPSHOT_H
+#pragma once
 
 #include "db/db.h"
 #include "drivers/mysql/source/snapshot_fixup.h"
@@ -31,5 +30,3 @@ void consistent_snapshot_free(struct consistent_snapshot *consistent);
 /* Locks the chosen tables against writers, until the new connection *holder is closed. */
 MUST_CHECK bool consistent_snapshot_lock(struct db *like, const struct source_table *source_tables, const bool *chosen,
                                          size_t count, struct db **holder, struct error *err);
-
-#endif

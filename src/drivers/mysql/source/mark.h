@@ -1,10 +1,7 @@
 /* A mark is a commit of our own, which makes every running reader of the log report a position. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_SOURCE_MARK_H
-#define SPILLWAY_DRIVERS_MYSQL_SOURCE_MARK_H
+#pragma once
 
 #include "db/db.h"
 
 /* Commits a mark with a new nonce, which is not 0. */
 MUST_CHECK bool mark_write(struct db *db, uint64_t *nonce, struct error *err);
-
-#endif

@@ -2,8 +2,7 @@
  * The final state of the rows that changed while snapshots were being opened. With these rows in place of its own, each
  * snapshot shows the same state, whichever of the changes it saw.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_SOURCE_SNAPSHOT_FIXUP_H
-#define SPILLWAY_DRIVERS_MYSQL_SOURCE_SNAPSHOT_FIXUP_H
+#pragma once
 
 #include "model/batch.h"
 
@@ -25,5 +24,3 @@ bool snapshot_fixup_build(struct snapshot_fixup *fixup, const struct batch *batc
                           struct arena *arena);
 /* Whether the fixup replaces or deletes this row of the snapshot. */
 bool snapshot_fixup_replaces(const struct snapshot_fixup *fixup, const struct value *row);
-
-#endif

@@ -1,6 +1,5 @@
 /* What a server, a user and its tables need before they can be a source. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_SOURCE_SOURCE_CHECK_H
-#define SPILLWAY_DRIVERS_MYSQL_SOURCE_SOURCE_CHECK_H
+#pragma once
 
 #include "db/db.h"
 
@@ -13,5 +12,3 @@ MUST_CHECK bool my_check_source(struct db *db, const struct source_table *source
  * and while that scan's metadata lock is held: a snapshot's rows are read by the names that the columns have now.
  */
 MUST_CHECK bool my_require_columns(struct db *db, const struct table *table, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads the binary log from a place or a position, by feeding a dump's events to a decoder. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_SOURCE_STREAM_H
-#define SPILLWAY_DRIVERS_MYSQL_SOURCE_STREAM_H
+#pragma once
 
 #include "drivers/mysql/binlog/decoder.h"
 #include "drivers/mysql/binlog/dump.h"
@@ -37,5 +36,3 @@ struct binlog_position stream_position(const struct stream *stream);
 /* Fails with ERROR_GAP or ERROR_RESTART if the server has since applied transactions without logging them. */
 MUST_CHECK bool stream_check_unlogged(struct stream *stream, struct error *err);
 void stream_close(struct stream *stream);
-
-#endif

@@ -3,8 +3,7 @@
  * snapshot's reported place past it, before InnoDB shows the rows. Until then XA RECOVER lists the transaction. XA
  * RECOVER also lists idle transactions, which may wait days for their outcome; only the log tells the two apart.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_SOURCE_XA_H
-#define SPILLWAY_DRIVERS_MYSQL_SOURCE_XA_H
+#pragma once
 
 #include "db/db.h"
 
@@ -24,5 +23,3 @@ MUST_CHECK bool xa_await_prepared(struct db *db, const struct xa_list *idle, str
 /* Adds to `idle` those of `pending` whose last event in the log's two newest files is not an XA COMMIT. */
 MUST_CHECK bool xa_find_idle(struct db *db, const struct xa_list *pending, struct arena *arena, struct xa_list *idle,
                              struct error *err);
-
-#endif

@@ -2,8 +2,7 @@
  * Plans the DDL for target tables. Between two MySQL or two MariaDB servers, definitions are copied from SHOW CREATE
  * TABLE.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_TARGET_DDL_H
-#define SPILLWAY_DRIVERS_MYSQL_TARGET_DDL_H
+#pragma once
 
 #include "db/db.h"
 
@@ -29,5 +28,3 @@ MUST_CHECK bool my_plan_drop_key(struct db *db, const struct table *table, struc
  */
 const char *my_unique_index_parts(const struct db *db, const struct table *table, const char *const *names,
                                   size_t count, struct arena *arena);
-
-#endif

@@ -1,6 +1,5 @@
 /* Escapes bytes for the server. The same escapes serve in a string literal and in LOAD DATA. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_TARGET_ESCAPE_H
-#define SPILLWAY_DRIVERS_MYSQL_TARGET_ESCAPE_H
+#pragma once
 
 #include "base/buffer.h"
 
@@ -16,5 +15,3 @@ static inline void my_add_escaped(struct buffer *out, const char *bytes, size_t 
         }
     }
 }
-
-#endif

@@ -2,8 +2,7 @@
  * Inserts rows, many to a statement. A duplicate key fails the statement with CAUSE_DUPLICATE_KEY, and none of its rows
  * is written.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_TARGET_INSERT_H
-#define SPILLWAY_DRIVERS_MYSQL_TARGET_INSERT_H
+#pragma once
 
 #include "drivers/mysql/connection.h"
 
@@ -21,5 +20,3 @@ MUST_CHECK bool my_insert_in_bulk(struct db *db, const struct mapping *mapping, 
 MUST_CHECK bool my_write_rows(struct db *db, const struct mapping *mapping, struct sql *sql, struct row_list rows,
                               struct my_outcome expected, struct error *err);
 MUST_CHECK bool my_open_loader(struct db *db, const struct mapping *mapping, struct loader **loader, struct error *err);
-
-#endif

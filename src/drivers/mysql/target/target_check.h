@@ -1,6 +1,5 @@
 /* What the target's own indexes, triggers, collations and privileges mean for writing to it. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_TARGET_TARGET_CHECK_H
-#define SPILLWAY_DRIVERS_MYSQL_TARGET_TARGET_CHECK_H
+#pragma once
 
 #include "db/db.h"
 
@@ -22,5 +21,3 @@ MUST_CHECK bool my_read_traits(struct db *db, const struct mapping *mappings, si
 MUST_CHECK bool my_count_definitions(struct db *db, int64_t *count, struct error *err);
 MUST_CHECK bool my_check_target(struct db *db, const struct mapping *mappings, size_t count, bool fire_triggers,
                                 struct diagnostics *diagnostics, struct error *err);
-
-#endif

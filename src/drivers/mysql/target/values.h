@@ -1,6 +1,5 @@
 /* Checks that a column can hold a value, and writes the value as an SQL literal or a LOAD DATA field. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_TARGET_VALUES_H
-#define SPILLWAY_DRIVERS_MYSQL_TARGET_VALUES_H
+#pragma once
 
 #include "db/db.h"
 
@@ -8,5 +7,3 @@ const char *my_validate_value(const struct value *value, const struct mapped_col
 void my_add_value(struct sql *sql, const struct value *value, const struct column *column);
 /* Adds the value as a field of LOAD DATA with the binary character set. */
 void my_add_field(struct buffer *out, const struct value *value, const struct column *column);
-
-#endif

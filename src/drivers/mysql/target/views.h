@@ -1,10 +1,7 @@
 /* A MySQL view refers to tables and columns by their names, so it must be defined again when one is renamed. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_TARGET_VIEWS_H
-#define SPILLWAY_DRIVERS_MYSQL_TARGET_VIEWS_H
+#pragma once
 
 #include "db/db.h"
 
 MUST_CHECK bool my_list_renamed_views(struct db *db, const struct renaming *renaming, struct arena *arena,
                                       struct view_edit **edits, size_t *count, struct error *err);
-
-#endif

@@ -2,8 +2,7 @@
  * Sends the writes to several tables in one packet. Each statement is taken to have the outcome that its caller
  * expects. If one has another, all are undone, and the caller repeats them singly, which explains the failure.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_TARGET_WRITE_BATCH_H
-#define SPILLWAY_DRIVERS_MYSQL_TARGET_WRITE_BATCH_H
+#pragma once
 
 #include "drivers/mysql/connection.h"
 
@@ -18,5 +17,3 @@ MUST_CHECK bool my_write(struct db *db, const struct mapping *mapping, struct sq
                          struct error *err);
 /* Sends the batch if *is_written, and clears that unless all went as expected. Fails if repeating cannot help. */
 MUST_CHECK bool write_batch_end(struct db *db, bool *is_written, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads tables, columns and indexes from PostgreSQL's catalog. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_SCHEMA_DESCRIBE_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_SCHEMA_DESCRIBE_H
+#pragma once
 
 #include "db/db.h"
 
@@ -9,5 +8,3 @@ MUST_CHECK bool pg_describe(struct db *db, struct arena *arena, struct schema *s
 MUST_CHECK bool pg_describe_results(struct db *db, const char *const *expressions, size_t count, const char *from,
                                     struct arena *arena, struct column *columns, struct error *err);
 void pg_add_staged(struct sql *sql, const char *name, const struct column *source);
-
-#endif

@@ -1,6 +1,5 @@
 /* What a generated column's values depend on besides its expression, such as the locale. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_SCHEMA_GENERATION_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_SCHEMA_GENERATION_H
+#pragma once
 
 #include "db/db.h"
 
@@ -10,5 +9,3 @@ const char *pg_generation_environment_sql(const struct db *db, struct arena *are
 MUST_CHECK bool pg_generation_matches(struct db *target, const struct column *column, bool *alike, struct error *err);
 /* Whether evaluating the expression again at the source is sure to give the stored value. */
 bool pg_generation_is_repeatable(const struct column *column);
-
-#endif

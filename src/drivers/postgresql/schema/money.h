@@ -2,8 +2,7 @@
  * Converts the type money, a count of the smallest units to which lc_monetary gives a scale and a format. Our sessions
  * format it as locale C does if that has the right scale, and as the database does otherwise.
  */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_SCHEMA_MONEY_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_SCHEMA_MONEY_H
+#pragma once
 
 #include "model/table.h"
 
@@ -11,5 +10,3 @@
 bool pg_money_is_local(const struct column *column);
 /* Rewrites the amounts as plain numbers. */
 struct value pg_money_to_numbers(const struct column *column, const char *text, size_t length, struct arena *arena);
-
-#endif

@@ -1,10 +1,7 @@
 /* Rewrites the text of a value that was logged before its enum had a label renamed, or its composite type grew. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_SCHEMA_RESPELL_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_SCHEMA_RESPELL_H
+#pragma once
 
 #include "db/role/objects.h"
 
 MUST_CHECK bool pg_respell(struct type_versions logged, const json_t *present, const struct column *column,
                            struct value *value, struct arena *arena);
-
-#endif

@@ -1,11 +1,8 @@
 /* Looks up how a column's type behaves on one server, given its version, encoding, locale and catalog. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_SCHEMA_TYPE_TRAITS_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_SCHEMA_TYPE_TRAITS_H
+#pragma once
 
 #include "db/db.h"
 
 /* Completes columns that already have their type names and the fields that pg_describe_type fills. */
 MUST_CHECK bool pg_add_type_traits(struct db *db, const struct table *tables, size_t count, struct arena *arena,
                                    struct error *err);
-
-#endif

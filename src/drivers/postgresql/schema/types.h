@@ -1,6 +1,5 @@
 /* Converts between PostgreSQL's types and text formats and the model's values. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_SCHEMA_TYPES_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_SCHEMA_TYPES_H
+#pragma once
 
 #include "db/sql/sql.h"
 #include "model/mapping.h"
@@ -56,5 +55,3 @@ uint64_t pg_parse_lsn(const char *text);
 struct short_text pg_lsn_text(uint64_t lsn);
 
 struct value pg_encode(struct value value, enum column_kind kind, enum encoding encoding, struct arena *arena);
-
-#endif

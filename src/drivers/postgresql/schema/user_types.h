@@ -3,8 +3,7 @@
  * the OID of each column's type by the column's number, and "types" has every type that is reached from there, by its
  * OID. A type's "parts" are its labels, attributes or constraints, and "inner" is the OID of a type that it contains.
  */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_SCHEMA_USER_TYPES_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_SCHEMA_USER_TYPES_H
+#pragma once
 
 #include "base/format/json.h"
 #include "db/db.h"
@@ -68,5 +67,3 @@ static inline void *user_types_next(const json_t *types, void *at)
 {
     return json_object_iter_next(json_object_get(types, "types"), at);
 }
-
-#endif

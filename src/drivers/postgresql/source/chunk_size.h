@@ -4,8 +4,7 @@
  * slot's restart point, at a third of the cost of decoding it. Chunks therefore grow with that distance, and shrink
  * again towards the end. They are measured in messages, since page images make bytes of WAL a poor guide.
  */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_CHUNK_SIZE_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_CHUNK_SIZE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -27,5 +26,3 @@ struct chunk {
 /* `is_continuous` says that reading goes on past log_end. */
 struct chunk chunk_size_choose(struct chunk_history *history, uint64_t restart, uint64_t position, uint64_t log_end,
                                bool is_continuous);
-
-#endif

@@ -1,6 +1,5 @@
 /* Computes generated columns. The WAL stream leaves out all of them before version 18, and the virtual ones since. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_GENERATED_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_GENERATED_H
+#pragma once
 
 #include "drivers/postgresql/query.h"
 #include "drivers/postgresql/source/pgoutput.h"
@@ -11,5 +10,3 @@
  */
 MUST_CHECK bool pg_compute_generated(const struct db *like, struct db **evaluator, const struct pgoutput *decoder,
                                      struct batch *batch, size_t first, struct error *err);
-
-#endif

@@ -4,8 +4,7 @@
  * changes the identity, or else takes the table out of our publications. If a superuser has installed the event
  * trigger, this happens within the DDL's own transaction.
  */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_IDENTITY_GUARD_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_IDENTITY_GUARD_H
+#pragma once
 
 #include "drivers/postgresql/query.h"
 
@@ -13,5 +12,3 @@ MUST_CHECK bool pg_guard_writes(struct db *db, struct error *err);
 /* Plans nothing if the event trigger exists, or the role may not create it. */
 MUST_CHECK bool pg_plan_guard_trigger(struct db *db, struct plan *plan, struct error *err);
 MUST_CHECK bool pg_plan_guard_removal(struct db *db, struct plan *plan, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Decodes version 1 of the pgoutput protocol into batches. It does no I/O. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_PGOUTPUT_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_PGOUTPUT_H
+#pragma once
 
 #include "drivers/postgresql/source/catalog/column_history.h"
 #include "model/batch.h"
@@ -67,5 +66,3 @@ void pgoutput_advance(struct pgoutput *decoder, uint64_t lsn, struct batch *batc
 /* Adds a gap, unless the table's consumer is past that point or the gap was reported already. */
 void pgoutput_report_gap(struct pgoutput *decoder, uint32_t source_table, struct sequence at, const char *cause,
                          struct batch *batch);
-
-#endif

@@ -1,6 +1,5 @@
 /* Plans to add tables to a log's publication, with the replica identity that they need, and to remove them again. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_PUBLICATION_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_PUBLICATION_H
+#pragma once
 
 #include "db/db.h"
 
@@ -9,5 +8,3 @@ MUST_CHECK bool pg_plan_watch(struct db *db, const char *log, const struct sourc
                               struct plan *plan, struct error *err);
 MUST_CHECK bool pg_plan_unwatch(struct db *db, const char *log, const char *schema, const char *name, struct plan *plan,
                                 struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Sets REPLICA IDENTITY FULL where old rows are needed, unless that would make the application's updates fail. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_REPLICA_IDENTITY_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_REPLICA_IDENTITY_H
+#pragma once
 
 #include "drivers/postgresql/query.h"
 
@@ -38,5 +37,3 @@ const char *pg_own_logs_sql(const struct db *db, struct arena *arena);
 const char *pg_identity_facts_sql(const struct db *db, bool has_own_tables, struct arena *arena);
 /* Runs the statements in their own transaction. *done stays false if a table is busy, or we may not alter it. */
 MUST_CHECK bool pg_try_altering(struct db *db, const char *statements, bool *done, struct error *err);
-
-#endif

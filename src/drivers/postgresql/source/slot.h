@@ -1,6 +1,5 @@
 /* Names, creates and drops replication slots. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_SLOT_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_SLOT_H
+#pragma once
 
 #include "drivers/postgresql/query.h"
 
@@ -14,5 +13,3 @@ const char *pg_slot_name(struct db *db, const char *log, struct arena *arena);
 /* Creates a slot on a replication connection. The result holds the slot's name, consistent point and snapshot. */
 MUST_CHECK bool pg_slot_create(struct db *replication, const char *name, bool temporary, struct arena *arena,
                                struct result *result, struct error *err);
-
-#endif

@@ -3,8 +3,7 @@
  * server a system call and a packet for each message. A backlog is therefore decoded in chunks by SQL, from a temporary
  * copy of the slot: the copy may run ahead of what the target has committed, whereas the slot itself must not.
  */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_SLOT_STREAM_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_SLOT_STREAM_H
+#pragma once
 
 #include "drivers/postgresql/query.h"
 #include "drivers/postgresql/source/chunk_size.h"
@@ -64,5 +63,3 @@ void slot_stream_close(struct slot_stream *stream);
  * WAL holds text that cannot be converted. Always false.
  */
 bool slot_stream_classify_loss(struct error *err);
-
-#endif

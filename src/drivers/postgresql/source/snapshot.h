@@ -2,8 +2,7 @@
  * Reads tables for a load, in a snapshot that a temporary slot exports. Only such a snapshot lines up with the stream
  * exactly: it sees the transactions whose commit records lie before the slot's consistent point, and no others.
  */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_SNAPSHOT_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_SNAPSHOT_H
+#pragma once
 
 #include "db/db.h"
 
@@ -13,5 +12,3 @@ const char *pg_bytes_sql(const struct db *db, const struct table *table, int64_t
 MUST_CHECK bool pg_measure_table(struct db *db, const struct table *table, int64_t enough, struct table_extent *extent,
                                  struct error *err);
 MUST_CHECK bool pg_open_range_reader(struct db *db, struct range_reader **reader, struct error *err);
-
-#endif

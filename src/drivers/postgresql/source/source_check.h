@@ -1,10 +1,7 @@
 /* Checks that a server, a role and its tables can serve as a source. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_SOURCE_CHECK_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_SOURCE_CHECK_H
+#pragma once
 
 #include "db/db.h"
 
 MUST_CHECK bool pg_check_source(struct db *db, const struct source_table *source_tables, size_t count,
                                 struct diagnostics *diagnostics, struct error *err);
-
-#endif

@@ -4,8 +4,7 @@
  * server that is restored from a file snapshot keeps all three, and its slots. So the token also names the last commit
  * that was read, and the start time of the server that sent it.
  */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_TIMELINE_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_TIMELINE_H
+#pragma once
 
 #include "drivers/postgresql/query.h"
 
@@ -31,5 +30,3 @@ MUST_CHECK bool pg_timeline_check_commit(struct db *db, const char *slot, uint64
                                          int64_t *server_start, struct error *err);
 /* Moves the position to a promoted standby, if that has the slot and had received the WAL up to the position. */
 MUST_CHECK bool pg_timeline_relocate(struct db *db, struct position *position, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Plans target tables. From another PostgreSQL database it copies their definitions and dependencies too. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_TARGET_DDL_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_TARGET_DDL_H
+#pragma once
 
 #include "db/db.h"
 
@@ -18,5 +17,3 @@ MUST_CHECK bool pg_plan_dependencies(struct db *db, struct db *source_db, const 
 /* Does the same, and gives what follows the column's type in CREATE TABLE. */
 MUST_CHECK bool pg_read_column_clause(struct db *db, struct db *source_db, const struct table *source, size_t column,
                                       struct plan *plan, const char **clause, struct error *err);
-
-#endif

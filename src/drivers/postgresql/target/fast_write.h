@@ -2,8 +2,7 @@
  * The fast path: prepared statements that take an array for each column, sent in a pipeline, and COPY for large
  * inserts.
  */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_TARGET_FAST_WRITE_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_TARGET_FAST_WRITE_H
+#pragma once
 
 #include "drivers/postgresql/target/target_state.h"
 
@@ -15,5 +14,3 @@ MUST_CHECK bool pg_fast_write(struct pg_target *target, const struct net *nets, 
 MUST_CHECK bool pg_fast_update_row(struct pg_target *target, struct pg_table *table, enum fast_statement kind,
                                    const struct value *before, const struct value *after, bool *found,
                                    struct error *err);
-
-#endif

@@ -3,8 +3,7 @@
  * operation: R removes one equal row, D deletes by key, and U and I both mean "the row with this key ends up like
  * this".
  */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_TARGET_MERGE_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_TARGET_MERGE_H
+#pragma once
 
 #include "drivers/postgresql/target/target_state.h"
 
@@ -12,5 +11,3 @@ MUST_CHECK bool pg_merge_stage(struct pg_target *target, struct pg_table *table,
                                struct error *err);
 /* Writes all that is staged. */
 MUST_CHECK bool pg_merge(struct pg_target *target, int64_t *reworked, struct error *err);
-
-#endif

@@ -2,8 +2,7 @@
  * Changes a target table's primary key. A plain ADD PRIMARY KEY locks readers out while it builds the index and looks
  * for NULLs, so both are done beforehand under weaker locks, and the result is swapped in.
  */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_TARGET_PRIMARY_KEY_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_TARGET_PRIMARY_KEY_H
+#pragma once
 
 #include "db/db.h"
 
@@ -11,5 +10,3 @@
 MUST_CHECK bool pg_plan_drop_key(struct db *db, const struct table *table, struct plan *plan, struct error *err);
 MUST_CHECK bool pg_plan_key_swap(struct db *db, const struct table *table, const struct index *key, struct plan *plan,
                                  struct error *err);
-
-#endif

@@ -1,11 +1,8 @@
 /* Detects DDL on target tables from the catalog; see struct table_version. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_TARGET_TABLE_VERSION_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_TARGET_TABLE_VERSION_H
+#pragma once
 
 #include "db/db.h"
 
 MUST_CHECK bool pg_read_versions(struct db *db, const struct mapping *mappings, size_t count,
                                  struct table_version *versions, struct error *err);
 enum version_change pg_compare_versions(const struct table_version *former, const struct table_version *present);
-
-#endif

@@ -4,11 +4,8 @@
  * nothing: it stages the rows, and one statement then works out what each needs. Foreign keys are checked at the end of
  * a statement, so the merge also handles tables that refer to each other.
  */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_TARGET_TARGET_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_TARGET_TARGET_H
+#pragma once
 
 #include "db/driver.h"
 
 extern const struct target_driver pg_target_driver;
-
-#endif

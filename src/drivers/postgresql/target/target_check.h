@@ -1,6 +1,5 @@
 /* Checks how a target's constraints, triggers and privileges affect writing to it. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_TARGET_TARGET_CHECK_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_TARGET_TARGET_CHECK_H
+#pragma once
 
 #include "db/db.h"
 
@@ -28,5 +27,3 @@ enum trait {
 MUST_CHECK bool pg_set_replica_role(struct db *db, bool *allowed, struct error *err);
 MUST_CHECK bool pg_check_target(struct db *db, const struct mapping *mappings, size_t count, bool fire_triggers,
                                 struct diagnostics *diagnostics, struct error *err);
-
-#endif

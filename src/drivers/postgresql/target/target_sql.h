@@ -1,6 +1,5 @@
 /* SQL fragments for both the fast path and the merge. `t` is the target table, and `s` has the columns c0, c1... */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_TARGET_TARGET_SQL_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_TARGET_TARGET_SQL_H
+#pragma once
 
 #include "db/db.h"
 
@@ -14,5 +13,3 @@ size_t pg_add_assignments(struct sql *sql, const struct mapping *mapping, bool w
 void pg_add_identity_match(struct sql *sql, const struct mapping *mapping);
 /* Adds an INSERT, up to its FROM, of the deleted row t with the values of s. Absent values are taken from t. */
 void pg_add_reinsertion(struct sql *sql, const struct mapping *mapping);
-
-#endif

@@ -1,6 +1,5 @@
 /* What an open target knows about its tables, shared by the fast path and the merge. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_TARGET_TARGET_STATE_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_TARGET_TARGET_STATE_H
+#pragma once
 
 #include "db/db.h"
 
@@ -44,5 +43,3 @@ static inline size_t pg_table_number(const struct pg_target *target, const struc
 {
     return (size_t)(table - target->tables);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* PostgreSQL retypes no column that a view uses. So the views are dropped and created again in the same transaction. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_TARGET_VIEWS_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_TARGET_VIEWS_H
+#pragma once
 
 #include "db/plan.h"
 
@@ -9,5 +8,3 @@ MUST_CHECK bool pg_plan_drop_views(struct db *db, const char *columns, struct re
                                    struct error *err);
 /* The views get their options, owners, privileges, comments and triggers back. */
 void pg_plan_restore_views(struct db *db, const struct result *views, struct plan *plan);
-
-#endif

@@ -1,11 +1,8 @@
 /* The types of expressions, and how staged values take part in them. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SCHEMA_EXPRESSION_TYPES_H
-#define SPILLWAY_DRIVERS_SQLITE_SCHEMA_EXPRESSION_TYPES_H
+#pragma once
 
 #include "db/db.h"
 
 MUST_CHECK bool sqlite_describe_results(struct db *db, const char *const *expressions, size_t count, const char *from,
                                         struct arena *arena, struct column *columns, struct error *err);
 void sqlite_add_staged(struct sql *sql, const char *name, const struct column *source);
-
-#endif

@@ -1,6 +1,5 @@
 /* The rows of sqlite_schema, grouped by the table that they belong to. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SCHEMA_OBJECTS_H
-#define SPILLWAY_DRIVERS_SQLITE_SCHEMA_OBJECTS_H
+#pragma once
 
 #include "drivers/sqlite/connection.h"
 
@@ -44,5 +43,3 @@ static inline bool object_is_stored_table(const struct object *object)
 {
     return object != NULL && object_is(object, "table") && object->root_page != 0;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What the driver needs to know about one table, beyond the model's description. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SCHEMA_TABLE_INFO_H
-#define SPILLWAY_DRIVERS_SQLITE_SCHEMA_TABLE_INFO_H
+#pragma once
 
 #include "drivers/sqlite/schema/objects.h"
 #include "drivers/sqlite/tokens.h"
@@ -78,5 +77,3 @@ bool sqlite_has_collated_address(const struct table_info *info);
 
 /* Fills in all that follows from the column's declared type. */
 void sqlite_classify(struct column *column, bool strict);
-
-#endif

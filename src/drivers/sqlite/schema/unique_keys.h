@@ -1,6 +1,5 @@
 /* The unique indexes through which REPLACE can remove a row at another address, and hashes of a row's keys in them. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SCHEMA_UNIQUE_KEYS_H
-#define SPILLWAY_DRIVERS_SQLITE_SCHEMA_UNIQUE_KEYS_H
+#pragma once
 
 #include "drivers/sqlite/schema/table_info.h"
 
@@ -23,5 +22,3 @@ struct unique_keys sqlite_unique_keys(struct sqlite_db *connection, const struct
  * if that is not certain, because the application may fold non-ASCII letters in its own way.
  */
 bool sqlite_hash_unique_keys(const struct unique_keys *unique, sqlite3_stmt *select, int column, int64_t *hashes);
-
-#endif

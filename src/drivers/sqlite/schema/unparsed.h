@@ -2,8 +2,7 @@
  * Schema objects in syntax that is too new for our SQLite. Our connections skip them, so each use of the schema has to
  * allow for them.
  */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SCHEMA_UNPARSED_H
-#define SPILLWAY_DRIVERS_SQLITE_SCHEMA_UNPARSED_H
+#pragma once
 
 #include "drivers/sqlite/schema/objects.h"
 
@@ -14,5 +13,3 @@ const char *sqlite_syntax_problem(const struct object *object, struct arena *are
 /* Fails if a write would skip an unparsed index, and so corrupt it, or an unparsed trigger that should fire. */
 MUST_CHECK bool sqlite_require_parsed(struct sqlite_db *connection, struct objects objects, struct error *err);
 void sqlite_add_drop_trigger(struct sqlite_db *connection, const struct object *trigger, struct sql *sql);
-
-#endif

@@ -1,6 +1,5 @@
 /* The tables in which a virtual table's module stores its data. SQLite recognises them by name alone. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SCHEMA_VIRTUAL_TABLES_H
-#define SPILLWAY_DRIVERS_SQLITE_SCHEMA_VIRTUAL_TABLES_H
+#pragma once
 
 #include "drivers/sqlite/schema/objects.h"
 
@@ -22,5 +21,3 @@ struct virtual_tables {
 
 struct virtual_tables sqlite_virtual_tables(struct objects objects, struct arena *arena);
 enum storage_role sqlite_storage_role(struct virtual_tables tables, const char *name);
-
-#endif

@@ -2,8 +2,7 @@
  * A change scan brings the journal up to date: it rereads the rows that the ring names, compares them with their
  * shadows, and appends the differences as one entry. Any number of threads and processes may scan; they take turns.
  */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SOURCE_CHANGE_SCAN_H
-#define SPILLWAY_DRIVERS_SQLITE_SOURCE_CHANGE_SCAN_H
+#pragma once
 
 #include "drivers/sqlite/source/shadow/shadow_list.h"
 
@@ -55,5 +54,3 @@ MUST_CHECK bool sqlite_change_scan_tag_rows(struct change_scanner *scanner, int6
  * false if it takes a scan to tell. That scan also reports any error.
  */
 MUST_CHECK bool sqlite_change_scan_mark_quiet(struct sqlite_db *application, struct journal_entry *entry);
-
-#endif

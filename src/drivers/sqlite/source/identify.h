@@ -1,6 +1,5 @@
 /* The source role's identify_columns and find_renamed, answered from the journal's layouts. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SOURCE_IDENTIFY_H
-#define SPILLWAY_DRIVERS_SQLITE_SOURCE_IDENTIFY_H
+#pragma once
 
 #include "db/db.h"
 
@@ -9,5 +8,3 @@ bool sqlite_identify_columns(struct db *db, struct schema *tables, bool may_writ
                              struct error *err);
 bool sqlite_find_renamed(struct db *db, const struct table *former, struct sequence since, const struct schema *tables,
                          const struct table **found, struct error *err);
-
-#endif

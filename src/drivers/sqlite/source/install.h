@@ -1,6 +1,5 @@
 /* Installing and removing the ring, the triggers and the watches in the application's file. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SOURCE_INSTALL_H
-#define SPILLWAY_DRIVERS_SQLITE_SOURCE_INSTALL_H
+#pragma once
 
 #include "db/plan.h"
 #include "drivers/sqlite/schema/table_info.h"
@@ -51,5 +50,3 @@ bool sqlite_install_plan_watch(struct db *db, const char *log, const struct sour
                                struct plan *plan, struct error *err);
 bool sqlite_install_plan_unwatch(struct db *db, const char *log, const char *schema, const char *name,
                                  struct plan *plan, struct error *err);
-
-#endif

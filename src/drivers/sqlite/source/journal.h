@@ -2,8 +2,7 @@
  * The journal is the side file that turns the ring into a log. It holds a shadow of each watched table, entries with
  * the differences found between shadows and tables, and each log's position among those entries.
  */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SOURCE_JOURNAL_H
-#define SPILLWAY_DRIVERS_SQLITE_SOURCE_JOURNAL_H
+#pragma once
 
 #include "drivers/sqlite/connection.h"
 
@@ -39,5 +38,3 @@ MUST_CHECK bool sqlite_journal_acknowledge(struct sqlite_db *journal, const char
                                            struct error *err);
 MUST_CHECK bool sqlite_journal_retained_bytes(struct sqlite_db *journal, const char *log, int64_t *bytes,
                                               struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The objects that we keep in a source's file, apart from the triggers. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SOURCE_NAMES_H
-#define SPILLWAY_DRIVERS_SQLITE_SOURCE_NAMES_H
+#pragma once
 
 /* The ring: a table to which triggers append the address of each changed row, and which keeps only the latest rows. */
 #define RING_TABLE "spillway_keys"
@@ -10,5 +9,3 @@
 #define IDENTITY_TABLE "spillway_identity"
 /* Migration tools leave views alone, so this view shows that the file is a source even if no trigger is left. */
 #define MARKER_VIEW "spillway_marker"
-
-#endif

@@ -6,8 +6,7 @@
  * journal's table `claimed`, under a nonce that commits with those rows. The first scan to see that nonce makes the
  * rows an entry of their own, so a kill between the two commits does no harm.
  */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SOURCE_ORIGIN_H
-#define SPILLWAY_DRIVERS_SQLITE_SOURCE_ORIGIN_H
+#pragma once
 
 #include "drivers/sqlite/connection.h"
 
@@ -22,5 +21,3 @@ MUST_CHECK bool sqlite_origin_before_commit(struct sqlite_db *connection, struct
 void sqlite_origin_after_commit(struct sqlite_db *connection);
 void sqlite_origin_after_rollback(struct sqlite_db *connection);
 void sqlite_origin_free(struct sqlite_db *connection);
-
-#endif

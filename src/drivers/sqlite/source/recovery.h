@@ -2,8 +2,7 @@
  * Restoring our tables after a migration tool has dropped them. Such a tool drops every table that its models lack, and
  * our triggers then fail every write.
  */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SOURCE_RECOVERY_H
-#define SPILLWAY_DRIVERS_SQLITE_SOURCE_RECOVERY_H
+#pragma once
 
 #include "drivers/sqlite/schema/objects.h"
 
@@ -15,5 +14,3 @@ bool sqlite_recovery_is_source(struct objects objects);
 /* Gives the SQL that restores what was dropped, or "". */
 MUST_CHECK bool sqlite_recovery_plan(struct sqlite_db *application, struct sqlite_db *journal, struct objects objects,
                                      struct arena *arena, const char **recovery_sql, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The source driver's `open_snapshot`, and its reading in key ranges. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SOURCE_SNAPSHOT_H
-#define SPILLWAY_DRIVERS_SQLITE_SOURCE_SNAPSHOT_H
+#pragma once
 
 #include "db/driver.h"
 
@@ -9,5 +8,3 @@ bool sqlite_snapshot_open(struct db *db, const struct snapshot_request *request,
 MUST_CHECK bool sqlite_measure_table(struct db *db, const struct table *table, int64_t enough,
                                      struct table_extent *extent, struct error *err);
 MUST_CHECK bool sqlite_open_range_reader(struct db *db, struct range_reader **reader, struct error *err);
-
-#endif

@@ -2,8 +2,7 @@
  * Makes our triggers fire in a file that is both target and source, although a target's connection has triggers
  * switched off.
  */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SOURCE_TARGET_TRIGGERS_H
-#define SPILLWAY_DRIVERS_SQLITE_SOURCE_TARGET_TRIGGERS_H
+#pragma once
 
 #include "drivers/sqlite/connection.h"
 
@@ -11,5 +10,3 @@
  * Refreshes the temporary copies of our triggers; temporary triggers always fire. Call this in each write transaction.
  */
 MUST_CHECK bool sqlite_target_triggers_refresh(struct sqlite_db *connection, struct error *err);
-
-#endif

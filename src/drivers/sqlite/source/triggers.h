@@ -2,8 +2,7 @@
  * The triggers that write the addresses of changed rows into the ring. Their bodies name no table but the ring, and no
  * column that can be dropped, so that they survive every ALTER TABLE.
  */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SOURCE_TRIGGERS_H
-#define SPILLWAY_DRIVERS_SQLITE_SOURCE_TRIGGERS_H
+#pragma once
 
 #include "drivers/sqlite/schema/table_info.h"
 #include "drivers/sqlite/source/names.h"
@@ -60,5 +59,3 @@ struct listed_columns {
 };
 
 struct listed_columns sqlite_listed_columns(const char *column_trigger_sql, struct arena *arena);
-
-#endif

@@ -2,8 +2,7 @@
  * Tells whether the application's file has gone back in time, without writing to it. The ring is restored together with
  * the tables, and each ring row has a random nonce, so a ring row serves as the watermark.
  */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SOURCE_WATERMARK_H
-#define SPILLWAY_DRIVERS_SQLITE_SOURCE_WATERMARK_H
+#pragma once
 
 #include "drivers/sqlite/connection.h"
 
@@ -27,5 +26,3 @@ MUST_CHECK bool sqlite_watermark_note_rewind(struct sqlite_db *journal, struct r
 
 bool sqlite_watermark_read(struct db *db, const char *former, bool needs_proof, struct arena *arena,
                            const char **present, struct error *err);
-
-#endif

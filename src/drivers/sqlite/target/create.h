@@ -1,6 +1,5 @@
 /* The target driver's functions that plan tables and columns. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_TARGET_CREATE_H
-#define SPILLWAY_DRIVERS_SQLITE_TARGET_CREATE_H
+#pragma once
 
 #include "db/driver.h"
 
@@ -17,5 +16,3 @@ bool sqlite_read_column_definition(struct db *db, const struct table *table, con
                                    struct arena *arena, const char **definition, struct error *err);
 bool sqlite_list_attachments(struct db *db, const struct table *table, struct arena *arena, struct result *statements,
                              struct error *err);
-
-#endif

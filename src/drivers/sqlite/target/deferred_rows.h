@@ -4,8 +4,7 @@
  * SQLite checks unique constraints row by row, so two rows cannot swap values in place. A refused row waits in a
  * temporary table without constraints, where later changes reach it too, until all other rows have been written.
  */
-#ifndef SPILLWAY_DRIVERS_SQLITE_TARGET_DEFERRED_ROWS_H
-#define SPILLWAY_DRIVERS_SQLITE_TARGET_DEFERRED_ROWS_H
+#pragma once
 
 #include "drivers/sqlite/target/row_store.h"
 
@@ -28,5 +27,3 @@ MUST_CHECK bool sqlite_deferred_rows_flush(struct deferred_rows *deferred, const
                                            struct error *err);
 /* Call after a flush, or after the transaction was rolled back. */
 void sqlite_deferred_rows_close(struct deferred_rows *deferred);
-
-#endif

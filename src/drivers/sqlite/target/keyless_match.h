@@ -1,6 +1,5 @@
 /* Finding rows that have no key, by the storage class and the bytes of all their identifying values. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_TARGET_KEYLESS_MATCH_H
-#define SPILLWAY_DRIVERS_SQLITE_TARGET_KEYLESS_MATCH_H
+#pragma once
 
 #include "drivers/sqlite/target/row_store.h"
 
@@ -16,5 +15,3 @@ MUST_CHECK bool sqlite_keyless_match_prepare(const struct row_store *store, stru
 /* Lists the address of one stored row for each row that is still sought, where there is one. */
 MUST_CHECK bool sqlite_keyless_match_find(struct row_store *store, struct sought_rows *sought, struct arena *arena,
                                           struct row_list *addresses, struct error *err);
-
-#endif

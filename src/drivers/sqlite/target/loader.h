@@ -1,9 +1,6 @@
 /* The driver's `open_loader`. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_TARGET_LOADER_H
-#define SPILLWAY_DRIVERS_SQLITE_TARGET_LOADER_H
+#pragma once
 
 #include "db/driver.h"
 
 bool sqlite_loader_open(struct db *db, const struct mapping *mapping, struct loader **loader, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* A mapping's rows as parameters: mapped column i is parameter i + 1. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_TARGET_ROW_BINDING_H
-#define SPILLWAY_DRIVERS_SQLITE_TARGET_ROW_BINDING_H
+#pragma once
 
 #include "drivers/sqlite/schema/table_info.h"
 
@@ -41,5 +40,3 @@ MUST_CHECK bool sqlite_bind_mapped(const struct row_binding *binding, sqlite3_st
  * NULL. CAUSE_DUPLICATE_KEY is preserved.
  */
 bool sqlite_explain_write(const struct row_binding *binding, const struct value *row, struct error *err);
-
-#endif

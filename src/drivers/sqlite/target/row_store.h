@@ -1,6 +1,5 @@
 /* Single-row statements on a target table, or on the temporary table of its deferred rows. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_TARGET_ROW_STORE_H
-#define SPILLWAY_DRIVERS_SQLITE_TARGET_ROW_STORE_H
+#pragma once
 
 #include "drivers/sqlite/target/row_binding.h"
 
@@ -57,5 +56,3 @@ MUST_CHECK bool sqlite_row_store_find(struct row_store *store, const struct valu
 MUST_CHECK bool sqlite_row_store_update_at(struct row_store *store, const struct value *address,
                                            const struct value *row, struct error *err);
 MUST_CHECK bool sqlite_row_store_delete_at(struct row_store *store, const struct value *address, struct error *err);
-
-#endif

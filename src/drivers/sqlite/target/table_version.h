@@ -1,11 +1,8 @@
 /* What the catalog shows of a target table's past: see struct table_version. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_TARGET_TABLE_VERSION_H
-#define SPILLWAY_DRIVERS_SQLITE_TARGET_TABLE_VERSION_H
+#pragma once
 
 #include "db/db.h"
 
 MUST_CHECK bool sqlite_read_versions(struct db *db, const struct mapping *mappings, size_t count,
                                      struct table_version *versions, struct error *err);
 enum version_change sqlite_compare_versions(const struct table_version *former, const struct table_version *present);
-
-#endif

@@ -1,6 +1,5 @@
 /* A SQLite file as a target. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_TARGET_TARGET_H
-#define SPILLWAY_DRIVERS_SQLITE_TARGET_TARGET_H
+#pragma once
 
 #include "db/driver.h"
 
@@ -8,5 +7,3 @@ extern const struct target_driver sqlite_target;
 
 /* Moves deferred rows into their tables. A unique constraint that they still violate is an error. */
 MUST_CHECK bool sqlite_target_flush_deferred(struct target *target, struct error *err);
-
-#endif

@@ -1,11 +1,8 @@
 /* The target driver's `check` and `alters_values`. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_TARGET_TARGET_CHECK_H
-#define SPILLWAY_DRIVERS_SQLITE_TARGET_TARGET_CHECK_H
+#pragma once
 
 #include "db/driver.h"
 
 bool sqlite_target_check(struct db *db, const struct mapping *mappings, size_t count, bool fire_triggers,
                          struct diagnostics *diagnostics, struct error *err);
 bool sqlite_alters_values(const struct column *target, const struct column *source, bool same_engine);
-
-#endif

@@ -1,6 +1,5 @@
 /* Writes ranges of a batch under a savepoint, and bisects a rejected range to find the change at fault. */
-#ifndef SPILLWAY_APPLY_SINK_SQL_CONFLICT_BISECT_H
-#define SPILLWAY_APPLY_SINK_SQL_CONFLICT_BISECT_H
+#pragma once
 
 #include "apply/sink/sql/conflict/resolve.h"
 
@@ -16,5 +15,3 @@ struct bisect {
 MUST_CHECK bool bisect_write_up_to(struct bisect *bisect, size_t end, struct error *err);
 /* Writes the next change, except to the members that `skipping` marks. */
 MUST_CHECK bool bisect_write_one(struct bisect *bisect, const bool *skipping, struct error *err);
-
-#endif

@@ -3,8 +3,7 @@
  * is written. Only a key's first change can conflict, unless that change was skipped: later changes from a database are
  * consistent with the first.
  */
-#ifndef SPILLWAY_APPLY_SINK_SQL_CONFLICT_DETECT_H
-#define SPILLWAY_APPLY_SINK_SQL_CONFLICT_DETECT_H
+#pragma once
 
 #include "apply/sink/sql/conflict/resolve.h"
 
@@ -12,5 +11,3 @@
 void conflict_detect_start(struct conflict_state *state, const struct sequence *after);
 MUST_CHECK bool conflict_detect_apply(struct conflict_state *state, struct batch_applier *applier,
                                       const struct batch *batch, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Resolves a conflicting or rejected change by the set's policy, and records it in spillway_exception. */
-#ifndef SPILLWAY_APPLY_SINK_SQL_CONFLICT_RESOLVE_H
-#define SPILLWAY_APPLY_SINK_SQL_CONFLICT_RESOLVE_H
+#pragma once
 
 #include "apply/core/context.h"
 #include "apply/sink/sql/batch_apply.h"
@@ -43,5 +42,3 @@ MUST_CHECK bool conflict_state_close_passed(struct conflict_state *state, struct
 /* Makes later attempts check for conflicts, until there has been none for a while. */
 void conflict_state_extend_checking(struct conflict_state *state);
 bool conflict_state_needs_checking(const struct conflict_state *state);
-
-#endif

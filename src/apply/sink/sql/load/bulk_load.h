@@ -1,10 +1,7 @@
 /* Writes a load's rows to the target on a connection of its own, and commits each table with its sync position. */
-#ifndef SPILLWAY_APPLY_SINK_SQL_LOAD_BULK_LOAD_H
-#define SPILLWAY_APPLY_SINK_SQL_LOAD_BULK_LOAD_H
+#pragma once
 
 #include "apply/sink/sink.h"
 
 MUST_CHECK bool bulk_load_open(const struct context *context, struct load_snapshot *snapshot, struct sink_load **opened,
                                struct error *err);
-
-#endif

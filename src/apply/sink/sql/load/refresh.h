@@ -1,6 +1,5 @@
 /* Makes target tables equal to the rows that a load reads, by writing only those that differ. */
-#ifndef SPILLWAY_APPLY_SINK_SQL_LOAD_REFRESH_H
-#define SPILLWAY_APPLY_SINK_SQL_LOAD_REFRESH_H
+#pragma once
 
 #include "apply/sink/sink.h"
 
@@ -19,5 +18,3 @@ MUST_CHECK bool refresh_compare(struct refresh *refresh, struct row_source *sour
 MUST_CHECK bool refresh_write(struct refresh *refresh, struct tally *tally, struct error *err);
 /* NULL is allowed. */
 void refresh_free(struct refresh *refresh);
-
-#endif

@@ -2,8 +2,7 @@
  * Parses a query event, and normalizes its statement. The log has a statement in its client's character set, quoted by
  * its session's sql_mode. The normal form is UTF-8, with no comments, names in backticks, and no escapes in strings.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_BINLOG_STATEMENT_QUERY_EVENT_H
-#define SPILLWAY_DRIVERS_MYSQL_BINLOG_STATEMENT_QUERY_EVENT_H
+#pragma once
 
 #include "db/db.h"
 #include "drivers/mysql/binlog/event.h"
@@ -43,5 +42,3 @@ bool query_event_has_plain_strings(const struct query_event *query);
 struct normalized_query query_event_normalize(const struct query_event *query, bool is_mariadb, struct arena *arena);
 /* Converts the text from the client's character set. Leaves text.at NULL if Unicode lacks one of its characters. */
 MUST_CHECK bool query_event_convert(struct query_event *query, struct db *db, struct arena *arena, struct error *err);
-
-#endif

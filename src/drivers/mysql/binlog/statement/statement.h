@@ -2,8 +2,7 @@
  * Classifies a logged statement, and finds the tables that it names. Even in row format, DDL and the ends of
  * transactions are logged as text.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_BINLOG_STATEMENT_STATEMENT_H
-#define SPILLWAY_DRIVERS_MYSQL_BINLOG_STATEMENT_STATEMENT_H
+#pragma once
 
 #include "drivers/mysql/binlog/statement/query_event.h"
 #include "drivers/mysql/tokens.h"
@@ -72,5 +71,3 @@ bool statement_is_harmless_clause(struct cursor clause);
 bool statement_is_harmless_option(struct token word);
 /* Skips IF EXISTS or IF NOT EXISTS, and returns whether it was there. */
 bool statement_skip_if_exists(struct cursor *in);
-
-#endif

@@ -1,6 +1,5 @@
 /* Works out what a logged statement, other than transaction control, did to the watched tables. */
-#ifndef SPILLWAY_DRIVERS_MYSQL_BINLOG_STATEMENT_STATEMENT_EFFECT_H
-#define SPILLWAY_DRIVERS_MYSQL_BINLOG_STATEMENT_STATEMENT_EFFECT_H
+#pragma once
 
 #include "drivers/mysql/binlog/row_decode.h"
 #include "drivers/mysql/binlog/statement/statement_reach.h"
@@ -18,5 +17,3 @@ struct statement_effect {
 
 MUST_CHECK bool statement_effect_record(struct statement_effect *effect, const struct query_event *query,
                                         struct arena *arena, struct error *err);
-
-#endif

@@ -2,8 +2,7 @@
  * Decides whether a write that was logged as a statement may have reached our database, also through a trigger, a view
  * or a routine elsewhere. MySQL logs the databases that were written. On MariaDB only the catalog can rule it out.
  */
-#ifndef SPILLWAY_DRIVERS_MYSQL_BINLOG_STATEMENT_STATEMENT_REACH_H
-#define SPILLWAY_DRIVERS_MYSQL_BINLOG_STATEMENT_STATEMENT_REACH_H
+#pragma once
 
 #include "drivers/mysql/binlog/statement/query_event.h"
 
@@ -21,5 +20,3 @@ MUST_CHECK bool statement_reach_check(struct statement_reach *reach, const struc
                                       struct cursor text, bool *reaches, struct error *err);
 /* Notes DDL at this place. True if the DDL may have removed a path to our database before the catalog was asked. */
 bool statement_reach_note_definition(struct statement_reach *reach, uint64_t place, bool removes);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finds schema changes by comparing the catalog with table spillway_watch, since the log carries no DDL. */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_CATALOG_CATALOG_WATCH_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_CATALOG_CATALOG_WATCH_H
+#pragma once
 
 #include "db/db.h"
 #include "drivers/postgresql/source/catalog/column_history.h"
@@ -42,5 +41,3 @@ bool pg_retype_rewrites(const char *former, const char *present);
  * fails if they have been put back meanwhile.
  */
 MUST_CHECK bool pg_require_restored(struct db *db, struct arena *arena, struct error *err);
-
-#endif

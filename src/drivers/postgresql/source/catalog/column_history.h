@@ -3,8 +3,7 @@
  * the columns' numbers, but not the numbers. They follow from the catalog as it was before the change, and as it is
  * now.
  */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_CATALOG_COLUMN_HISTORY_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_CATALOG_COLUMN_HISTORY_H
+#pragma once
 
 #include "model/table.h"
 
@@ -40,5 +39,3 @@ bool column_history_match(const struct column_history *history, const struct tab
                           struct logged_column *logged, size_t count);
 /* In bytes; 0 for other types. */
 size_t integer_type_width(uint32_t type);
-
-#endif

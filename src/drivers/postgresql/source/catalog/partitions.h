@@ -4,8 +4,7 @@
  * An inspection that finds a partition attached, gone or truncated stores that in spillway_watch, and writes a logical
  * message. The message gives the change a fixed place in the log, which is after the change itself.
  */
-#ifndef SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_CATALOG_PARTITIONS_H
-#define SPILLWAY_DRIVERS_POSTGRESQL_SOURCE_CATALOG_PARTITIONS_H
+#pragma once
 
 #include "db/db.h"
 #include "drivers/postgresql/source/pgoutput.h"
@@ -29,5 +28,3 @@ MUST_CHECK bool pg_partitions_report_ahead(const struct partition_reporter *repo
 /* Reports a gap in the partition's range; or in the whole table, for that cause, if the range is not known. */
 MUST_CHECK bool pg_partitions_report_gap(const struct partition_reporter *reporter, uint32_t source_table,
                                          uint32_t partition, const char *cause, struct error *err);
-
-#endif

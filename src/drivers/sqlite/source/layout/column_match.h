@@ -1,6 +1,5 @@
 /* Working out which of a table's former columns each present column is. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SOURCE_LAYOUT_COLUMN_MATCH_H
-#define SPILLWAY_DRIVERS_SQLITE_SOURCE_LAYOUT_COLUMN_MATCH_H
+#pragma once
 
 #include "model/table.h"
 
@@ -22,5 +21,3 @@ struct column_match {
 int64_t sqlite_match_by_statements(struct column_match *match);
 /* Matches by proven names, and then by plain names. A column is taken as renamed only if its place shows that. */
 void sqlite_match_by_names(struct column_match *match);
-
-#endif

@@ -1,6 +1,5 @@
 /* Decoding rows that were stored under any layout of a table, as rows of one layout. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SOURCE_LAYOUT_CONVERTER_H
-#define SPILLWAY_DRIVERS_SQLITE_SOURCE_LAYOUT_CONVERTER_H
+#pragma once
 
 #include "drivers/sqlite/source/layout/layout.h"
 
@@ -33,5 +32,3 @@ void sqlite_conversion_decode(const struct conversion *conversion, struct cursor
 /* Decodes a shadow's row. Fails if it is damaged. */
 MUST_CHECK bool sqlite_converter_decode(struct converter *converter, int64_t serial, struct value bytes,
                                         struct value *row, struct error *err);
-
-#endif

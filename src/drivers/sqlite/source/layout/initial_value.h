@@ -1,6 +1,5 @@
 /* The value that an added column has in older rows. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SOURCE_LAYOUT_INITIAL_VALUE_H
-#define SPILLWAY_DRIVERS_SQLITE_SOURCE_LAYOUT_INITIAL_VALUE_H
+#pragma once
 
 #include "drivers/sqlite/schema/table_info.h"
 
@@ -19,5 +18,3 @@ static inline struct value sqlite_with_text_affinity(const struct column *column
     bool is_truth = read.tag == VALUE_INTEGER && column->type_id == AFFINITY_TEXT && (uint64_t)read.integer <= 1;
     return is_truth ? value_text(read.integer ? "1" : "0") : read;
 }
-
-#endif

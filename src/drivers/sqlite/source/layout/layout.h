@@ -2,8 +2,7 @@
  * A layout is one version of a table's name, columns and key. The journal keeps every layout, and stores the layout's
  * serial with each row, so that a schema change rewrites neither the shadow nor the waiting changes.
  */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SOURCE_LAYOUT_LAYOUT_H
-#define SPILLWAY_DRIVERS_SQLITE_SOURCE_LAYOUT_LAYOUT_H
+#pragma once
 
 #include "drivers/sqlite/connection.h"
 
@@ -32,5 +31,3 @@ MUST_CHECK bool sqlite_layout_read_first(struct sqlite_db *journal, uint32_t tab
 /* The latest layout that fits the description. Its serial is 0 if none does. */
 MUST_CHECK bool sqlite_layout_find(struct sqlite_db *journal, const struct table *table, struct arena *arena,
                                    struct layout *layout, struct error *err);
-
-#endif

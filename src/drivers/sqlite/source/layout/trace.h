@@ -6,8 +6,7 @@
  * each statement raises the schema's version by one, so if the statements that must have run account for the whole
  * rise, no others did. Without proof, columns are matched by name and the table is compared with its shadow.
  */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SOURCE_LAYOUT_TRACE_H
-#define SPILLWAY_DRIVERS_SQLITE_SOURCE_LAYOUT_TRACE_H
+#pragma once
 
 #include "drivers/sqlite/schema/table_info.h"
 #include "drivers/sqlite/source/layout/layout.h"
@@ -67,5 +66,3 @@ struct trace sqlite_trace(const struct known_schema *known, struct objects objec
                           const struct table_info *tables, size_t count, struct arena *arena);
 
 struct schema_fingerprint sqlite_fingerprint_of(struct objects objects, int64_t version);
-
-#endif

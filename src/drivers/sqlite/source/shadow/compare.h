@@ -1,6 +1,5 @@
 /* Comparing a table with its shadow, and updating the shadow: one row by its address, or all rows. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SOURCE_SHADOW_COMPARE_H
-#define SPILLWAY_DRIVERS_SQLITE_SOURCE_SHADOW_COMPARE_H
+#pragma once
 
 #include "drivers/sqlite/source/shadow/shadow.h"
 
@@ -19,5 +18,3 @@ MUST_CHECK bool sqlite_compare_ring_row(struct shadow *shadow, sqlite3_stmt *rin
 MUST_CHECK bool sqlite_compare_row(struct shadow *shadow, struct value key, struct error *err);
 /* Continues the comparison until its state is COMPARISON_NONE, or the steady clock passes the deadline. */
 MUST_CHECK bool sqlite_compare_table(struct shadow *shadow, int64_t deadline, struct error *err);
-
-#endif

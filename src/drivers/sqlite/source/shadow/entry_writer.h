@@ -5,8 +5,7 @@
  * part.table_id is the hash of the table's name. part.signature is the serial of the rows' layout, or its negative for
  * a gap. Format 1 wrote the table's signature there, or 0 for a gap.
  */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SOURCE_SHADOW_ENTRY_WRITER_H
-#define SPILLWAY_DRIVERS_SQLITE_SOURCE_SHADOW_ENTRY_WRITER_H
+#pragma once
 
 #include "drivers/sqlite/source/journal.h"
 #include "drivers/sqlite/source/shadow/shadow.h"
@@ -26,5 +25,3 @@ MUST_CHECK bool sqlite_entry_writer_add_layout(struct entry_writer *writer, cons
                                                struct error *err);
 /* Adds the changes that lead from the touched rows' earlier states to the shadow. */
 MUST_CHECK bool sqlite_entry_writer_add_changes(struct entry_writer *writer, struct shadow *shadow, struct error *err);
-
-#endif

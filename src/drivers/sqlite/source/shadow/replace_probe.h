@@ -7,8 +7,7 @@
  * This needs the keys as they were set, which are unknown if the row has since been changed again or deleted. The
  * table's rows are then counted, and the table is compared only if the shadow has a different count.
  */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SOURCE_SHADOW_REPLACE_PROBE_H
-#define SPILLWAY_DRIVERS_SQLITE_SOURCE_SHADOW_REPLACE_PROBE_H
+#pragma once
 
 #include "drivers/sqlite/source/shadow/shadow.h"
 #include "drivers/sqlite/source/triggers.h"
@@ -24,5 +23,3 @@ MUST_CHECK bool sqlite_replace_probe_event(struct shadow *shadow, enum ring_even
  * missed.
  */
 MUST_CHECK bool sqlite_replace_probe_finish(struct shadow *shadow, struct error *err);
-
-#endif

@@ -3,8 +3,7 @@
  * temporary table `touched`, from which the next journal entry is made. Beside each row are the hashes of its unique
  * keys, each indexed, and the layout under which the row was last written.
  */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SOURCE_SHADOW_SHADOW_H
-#define SPILLWAY_DRIVERS_SQLITE_SOURCE_SHADOW_SHADOW_H
+#pragma once
 
 #include "drivers/sqlite/schema/unique_keys.h"
 #include "drivers/sqlite/source/layout/converter.h"
@@ -89,5 +88,3 @@ MUST_CHECK bool sqlite_shadow_differences(struct shadow *shadow, sqlite3_stmt **
 /* Stores a row from the table `claimed`, which has that layout, in the shadow. A NULL row was deleted. */
 MUST_CHECK bool sqlite_shadow_store_tagged(struct shadow *shadow, struct value key, int64_t serial, struct value row,
                                            struct value hashes, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* All shadows of a file, matched to the tables that the file has now. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SOURCE_SHADOW_SHADOW_LIST_H
-#define SPILLWAY_DRIVERS_SQLITE_SOURCE_SHADOW_SHADOW_LIST_H
+#pragma once
 
 #include "drivers/sqlite/source/install.h"
 #include "drivers/sqlite/source/layout/trace.h"
@@ -44,5 +43,3 @@ MUST_CHECK bool sqlite_shadow_list_compare(struct shadow_list *shadows, int64_t 
 struct shadow *sqlite_shadow_list_find(const struct shadow_list *shadows, int64_t ring_id);
 struct shadow *sqlite_shadow_list_find_named(const struct shadow_list *shadows, const char *table);
 void sqlite_shadow_list_free(struct shadow_list *shadows);
-
-#endif

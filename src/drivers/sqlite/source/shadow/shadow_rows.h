@@ -1,6 +1,5 @@
 /* Reading a shadow's rows for a load. */
-#ifndef SPILLWAY_DRIVERS_SQLITE_SOURCE_SHADOW_SHADOW_ROWS_H
-#define SPILLWAY_DRIVERS_SQLITE_SOURCE_SHADOW_SHADOW_ROWS_H
+#pragma once
 
 #include "drivers/sqlite/connection.h"
 
@@ -10,5 +9,3 @@ MUST_CHECK bool sqlite_shadow_find(struct sqlite_db *journal, const struct table
 /* Reads the rows that the WHERE clause picks, which may be empty. Call in the transaction that found the shadow. */
 MUST_CHECK bool sqlite_shadow_read_rows(struct sqlite_db *journal, int64_t id, const struct table *table,
                                         const char *where, struct row_sink *sink, struct error *err);
-
-#endif
