@@ -15,7 +15,6 @@
 #include "base/memory.h"
 #include "base/pacing.h"
 #include "base/task.h"
-#include "base/text.h"
 
 #define LONGEST_PAUSE (64 * MILLISECOND)
 

@@ -7,7 +7,6 @@
 #include "capture/attempt.h"
 #include "capture/follow_ddl.h"
 #include "capture/staging/prune.h"
-#include "catalog/queues.h"
 
 #define SHORTEST_PRUNE_INTERVAL (200 * MILLISECOND)
 #define READER_POLL (250 * MILLISECOND)

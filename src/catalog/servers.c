@@ -7,7 +7,6 @@
 
 #include "base/format/text_file.h"
 #include "catalog/tables.h"
-#include "db/queue.h"
 
 enum {
     LARGEST_FILE = 1 << 20

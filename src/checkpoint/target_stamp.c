@@ -1,6 +1,5 @@
 #include "checkpoint/target_stamp.h"
 
-#include "base/format/json.h"
 #include "catalog/stored_schema.h"
 #include "db/value/value_json.h"
 

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/fail_point.h"
 #include "base/log.h"
 #include "base/task.h"

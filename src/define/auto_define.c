@@ -1,7 +1,6 @@
 #include "define/auto_define.h"
 
 #include "base/log.h"
-#include "capture/staging/cd_table.h"
 #include "catalog/tables.h"
 #include "define/ddl/propagate.h"
 #include "define/ddl/two_way_propagate.h"

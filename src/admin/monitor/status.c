@@ -1,9 +1,7 @@
 #include "admin/monitor/status.h"
 
 #include "admin/monitor/set_stats.h"
-#include "base/clock.h"
 #include "base/format/json.h"
-#include "capture/capture.h"
 #include "catalog/queues.h"
 #include "define/source/source_site.h"
 

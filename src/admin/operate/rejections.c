@@ -2,7 +2,6 @@
 
 #include "base/format/json.h"
 #include "base/log.h"
-#include "define/set/bidirectional.h"
 
 enum {
     ROW_COMMITSEQ,

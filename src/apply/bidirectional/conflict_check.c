@@ -1,7 +1,5 @@
 #include "apply/bidirectional/conflict_check.h"
 
-#include <stdlib.h>
-
 #include "db/db.h"
 
 struct checker {

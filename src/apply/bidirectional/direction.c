@@ -1,7 +1,5 @@
 #include "apply/bidirectional/direction.h"
 
-#include <stdlib.h>
-
 #include "apply/core/schema_watch.h"
 #include "capture/staging/cd_reader.h"
 #include "model/pump.h"

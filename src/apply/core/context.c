@@ -1,8 +1,5 @@
 #include "apply/core/context.h"
 
-#include "capture/source_log.h"
-#include "catalog/tables.h"
-
 #define SET_LOCK_TIMEOUT (5 * SECOND)
 
 bool context_open(struct context *context, const struct definition_key *key, struct error *err)

@@ -5,7 +5,6 @@
 #include "apply/route/subscription.h"
 #include "base/fail_point.h"
 #include "capture/source_log.h"
-#include "capture/staging/cd_table.h"
 
 #define CAPTURE_POLL (20 * MILLISECOND)
 #define CAPTURE_TIMEOUT (10 * SECOND)

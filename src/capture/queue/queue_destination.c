@@ -1,6 +1,5 @@
 /* A queue as a worker's destination: answers the members' requests, and chooses the tables to publish. */
 #include "base/clock.h"
-#include "base/log.h"
 #include "capture/queue/publisher.h"
 #include "capture/staging/cd_table.h"
 

@@ -8,8 +8,6 @@
 #include "define/ddl/objects/follow_types.h"
 #include "define/member/member_checks.h"
 #include "define/member/member_rows.h"
-#include "define/set/bidirectional.h"
-#include "define/set/bidirectional_to_master.h"
 #include "define/source/source_guard.h"
 #include "define/source/sources.h"
 #include "mapping/table_map.h"

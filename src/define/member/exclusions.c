@@ -1,7 +1,5 @@
 #include "define/member/exclusions.h"
 
-#include "define/source/registration.h"
-
 static const char *which_row(struct session *session, const struct set_site *site, const char *schema, const char *name)
 {
     return sql_format(site->control, &session->arena, "set_id = %S AND %R", site->set.id,

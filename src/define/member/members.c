@@ -8,7 +8,6 @@
 #include "define/set/bidirectional_to_master.h"
 #include "define/set/set_alter.h"
 #include "define/source/queues.h"
-#include "define/source/sources.h"
 #include "mapping/table_map.h"
 
 bool members_execute(struct session *session, const struct set_site *site, struct error *err)

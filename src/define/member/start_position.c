@@ -1,6 +1,5 @@
 #include "define/member/start_position.h"
 
-#include "capture/source_log.h"
 #include "catalog/queues.h"
 #include "define/member/start_position_mark.h"
 #include "define/source/log_retention.h"

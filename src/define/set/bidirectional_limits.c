@@ -1,7 +1,5 @@
 #include "define/set/bidirectional_limits.h"
 
-#include "db/db.h"
-
 struct limit {
     bool is_broken;
     const char *reason;

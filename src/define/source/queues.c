@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "capture/queue/queue_cursor.h"
-#include "define/source/registration.h"
 
 #define CAPTURE_TIMEOUT (30 * SECOND)
 

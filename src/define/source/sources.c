@@ -1,6 +1,5 @@
 #include "define/source/sources.h"
 
-#include "capture/capture.h"
 #include "capture/staging/cd_table.h"
 
 bool sources_check(struct session *session, const struct source_site *site, const struct source_table *source_tables,

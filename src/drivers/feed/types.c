@@ -1,7 +1,6 @@
 #include "drivers/feed/types.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <strings.h>
 
 #include "base/clock.h"

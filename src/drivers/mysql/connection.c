@@ -2,7 +2,6 @@
 
 #include <errmsg.h>
 #include <mysqld_error.h>
-#include <stdio.h>
 #include <strings.h>
 
 #include "base/task.h"

@@ -1,7 +1,5 @@
 #include "drivers/mysql/role.h"
 
-#include <stdio.h>
-
 #include "base/clock.h"
 #include "db/diagnostics.h"
 #include "drivers/mysql/connection.h"

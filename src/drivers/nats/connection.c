@@ -1,7 +1,6 @@
 #include "drivers/nats/connection.h"
 
 #include <errno.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "base/text.h"

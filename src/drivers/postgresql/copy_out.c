@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/task.h"
 #include "db/script.h"
-#include "drivers/postgresql/query.h"
 #include "drivers/postgresql/schema/types.h"
 
 bool pg_copy_next(struct db *db, bool block, char **message, int *length, struct error *err)

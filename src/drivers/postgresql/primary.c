@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/task.h"
-#include "drivers/postgresql/connection.h"
 
 #define PROBE_INTERVAL (3 * SECOND)
 #define PROBE_TIMEOUT (2 * SECOND)

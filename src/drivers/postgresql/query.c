@@ -1,6 +1,5 @@
 #include "drivers/postgresql/query.h"
 
-#include "drivers/postgresql/failure.h"
 #include "drivers/postgresql/primary.h"
 #include "drivers/postgresql/schema/types.h"
 

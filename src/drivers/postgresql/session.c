@@ -4,7 +4,6 @@
 #include "base/task.h"
 #include "db/sqlstate.h"
 #include "drivers/postgresql/primary.h"
-#include "drivers/postgresql/query.h"
 
 #define PROCESS_EXIT_TIMEOUT (2 * SECOND)
 

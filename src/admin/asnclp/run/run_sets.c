@@ -1,7 +1,6 @@
 #include "admin/asnclp/run/run_sets.h"
 
 #include <stdlib.h>
-#include <strings.h>
 
 #include "admin/asnclp/run/task_set.h"
 #include "base/clock.h"

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <fnmatch.h>
-#include <strings.h>
 
 #include "base/log.h"
 

@@ -2,7 +2,6 @@
 
 #include "apply/core/reload.h"
 #include "base/clock.h"
-#include "base/log.h"
 #include "base/task.h"
 #include "checkpoint/target_stamp.h"
 #include "compare/table_probe.h"

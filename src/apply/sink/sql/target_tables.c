@@ -8,7 +8,6 @@
 #include "db/key_range.h"
 #include "db/script.h"
 #include "db/sql/splitter.h"
-#include "mapping/schema_diff.h"
 
 struct schema_diff target_tables_diff(const struct context *context, size_t member)
 {

@@ -1,6 +1,5 @@
 #include "drivers/mysql/schema/enum_labels.h"
 
-#include "drivers/mysql/connection.h"
 #include "drivers/mysql/schema/types.h"
 #include "drivers/mysql/tokens.h"
 

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "db/plan.h"
 #include "drivers/mysql/binlog/cascade_check.h"
-#include "drivers/mysql/connection.h"
 #include "drivers/mysql/history/follower.h"
 #include "drivers/mysql/history/history_store.h"
 #include "drivers/mysql/history/identify.h"

@@ -1,7 +1,6 @@
 #include "drivers/mysql/target/insert.h"
 
 #include "drivers/mysql/charset.h"
-#include "drivers/mysql/connection.h"
 #include "drivers/mysql/schema/types.h"
 #include "drivers/mysql/target/values.h"
 #include "drivers/mysql/target/write_batch.h"

@@ -6,7 +6,6 @@
 #include <strings.h>
 
 #include "base/text.h"
-#include "db/sql/sql.h"
 #include "db/sqlstate.h"
 #include "drivers/postgresql/schema/money.h"
 #include "model/value_limits.h"

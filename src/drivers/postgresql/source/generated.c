@@ -10,10 +10,8 @@
 #include "db/sql/fragment.h"
 #include "db/sqlstate.h"
 #include "drivers/postgresql/failure.h"
-#include "drivers/postgresql/schema/describe.h"
 #include "drivers/postgresql/schema/generation.h"
 #include "drivers/postgresql/schema/types.h"
-#include "drivers/postgresql/source/pgoutput.h"
 
 #define VISIBILITY_POLL (10 * MILLISECOND)
 

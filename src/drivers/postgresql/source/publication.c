@@ -3,7 +3,6 @@
 #include "db/plan.h"
 #include "drivers/postgresql/do_block.h"
 #include "drivers/postgresql/query.h"
-#include "drivers/postgresql/schema/describe.h"
 #include "drivers/postgresql/source/catalog/catalog_watch.h"
 #include "drivers/postgresql/source/identity_guard.h"
 #include "drivers/postgresql/source/replica_identity.h"

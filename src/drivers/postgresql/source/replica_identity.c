@@ -4,7 +4,6 @@
 #include "db/plan.h"
 #include "db/sqlstate.h"
 #include "drivers/postgresql/do_block.h"
-#include "drivers/postgresql/query.h"
 #include "drivers/postgresql/source/catalog/catalog_watch.h"
 
 static const char facts_sql[] = {

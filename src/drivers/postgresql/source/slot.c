@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "db/sqlstate.h"
-#include "drivers/postgresql/query.h"
 
 static const char slot_blocker_sql[] = {
 #include "drivers/postgresql/sql/slot_blocker.sql.inc"

@@ -3,10 +3,8 @@
 #include "base/clock.h"
 #include "db/sqlstate.h"
 #include "drivers/postgresql/copy_out.h"
-#include "drivers/postgresql/query.h"
 #include "drivers/postgresql/schema/types.h"
 #include "drivers/postgresql/session.h"
-#include "drivers/postgresql/source/chunk_size.h"
 #include "drivers/postgresql/source/slot.h"
 
 #define MOST_UNCONFIRMED (UINT64_C(512) << 20)

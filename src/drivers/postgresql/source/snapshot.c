@@ -2,7 +2,6 @@
 
 #include "db/key_range.h"
 #include "drivers/postgresql/copy_out.h"
-#include "drivers/postgresql/schema/describe.h"
 #include "drivers/postgresql/schema/types.h"
 #include "drivers/postgresql/session.h"
 #include "drivers/postgresql/source/catalog/catalog_watch.h"

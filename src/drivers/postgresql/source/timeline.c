@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "drivers/postgresql/query.h"
 #include "drivers/postgresql/schema/types.h"
 #include "drivers/postgresql/session.h"
 #include "drivers/postgresql/source/slot.h"

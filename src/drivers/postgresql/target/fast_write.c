@@ -2,10 +2,8 @@
 
 #include "drivers/postgresql/copy_in.h"
 #include "drivers/postgresql/pipeline.h"
-#include "drivers/postgresql/schema/describe.h"
 #include "drivers/postgresql/schema/types.h"
 #include "drivers/postgresql/target/target_sql.h"
-#include "drivers/postgresql/target/target_state.h"
 
 enum {
     FEWEST_TO_COPY = 200,

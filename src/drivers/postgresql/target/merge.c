@@ -1,9 +1,7 @@
 #include "drivers/postgresql/target/merge.h"
 
 #include "drivers/postgresql/copy_in.h"
-#include "drivers/postgresql/schema/describe.h"
 #include "drivers/postgresql/target/target_sql.h"
-#include "drivers/postgresql/target/target_state.h"
 
 enum {
     FEWEST_TO_ANALYZE = 1000

@@ -1,6 +1,5 @@
 #include "drivers/postgresql/target/target.h"
 
-#include "db/diagnostics.h"
 #include "drivers/postgresql/query.h"
 #include "drivers/postgresql/schema/types.h"
 #include "drivers/postgresql/target/ddl.h"

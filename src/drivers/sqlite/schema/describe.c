@@ -4,7 +4,6 @@
 #include "drivers/sqlite/schema/table_info.h"
 #include "drivers/sqlite/schema/virtual_tables.h"
 #include "drivers/sqlite/source/names.h"
-#include "drivers/sqlite/statement.h"
 
 enum {
     SMALLEST_ROW_BYTES = 6

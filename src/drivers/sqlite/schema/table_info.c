@@ -3,7 +3,6 @@
 
 #include "drivers/sqlite/idle.h"
 #include "drivers/sqlite/schema/unparsed.h"
-#include "drivers/sqlite/statement.h"
 
 /* The values of table_xinfo's `hidden`. */
 enum {

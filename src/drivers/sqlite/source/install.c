@@ -6,8 +6,6 @@
  */
 #include "drivers/sqlite/source/install.h"
 
-#include <stdio.h>
-
 #include "base/task.h"
 #include "drivers/sqlite/files.h"
 #include "drivers/sqlite/schema/unparsed.h"

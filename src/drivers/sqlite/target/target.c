@@ -3,7 +3,6 @@
 
 #include "drivers/sqlite/source/origin.h"
 #include "drivers/sqlite/source/target_triggers.h"
-#include "drivers/sqlite/statement.h"
 #include "drivers/sqlite/target/create.h"
 #include "drivers/sqlite/target/deferred_rows.h"
 #include "drivers/sqlite/target/keyless_match.h"

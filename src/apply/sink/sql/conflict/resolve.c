@@ -5,7 +5,6 @@
 #include "apply/core/object_watch.h"
 #include "apply/core/reload.h"
 #include "apply/core/schema_watch.h"
-#include "apply/sink/sql/target_lookup.h"
 #include "base/format/json.h"
 #include "base/log.h"
 #include "base/program.h"

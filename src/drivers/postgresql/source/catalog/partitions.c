@@ -4,7 +4,6 @@
 #include "db/sqlstate.h"
 #include "drivers/postgresql/copy_out.h"
 #include "drivers/postgresql/schema/types.h"
-#include "drivers/postgresql/source/slot.h"
 
 static const char ranges_sql[] = {
 #include "drivers/postgresql/sql/partition_ranges.sql.inc"
