@@ -245,9 +245,11 @@ const char *member_pruncntl_sql(const struct db *capture, const struct set *set,
                                 const char *control_server, struct arena *arena)
 {
     return sql_format(capture, arena,
-                      "DELETE FROM %C WHERE set_id = %S AND %R AND (generation <> %l OR route <> %S);\n%R",
+                      "DELETE FROM %C WHERE set_id = %S AND %R\n"
+                      "    AND (generation <> %l OR route <> %S OR source_owner <> %S OR source_table <> %S);\n%R",
                       "ibmsnap_pruncntl", set->id, member_condition(capture, member, arena), member->generation,
-                      route_of(set, member), member_pruncntl_insert(capture, set, member, control_server, arena));
+                      route_of(set, member), member->source_schema, member->source_name,
+                      member_pruncntl_insert(capture, set, member, control_server, arena));
 }
 
 const struct member *members_find_partner(const struct member *members, size_t count, const struct member *member)

@@ -178,7 +178,7 @@ const char *member_condition(const struct db *db, const struct member *member, s
 /* Gives the member its row in the source's ibmsnap_pruncntl, with a NULL synchpoint, unless it has one. */
 const char *member_pruncntl_insert(const struct db *capture, const struct set *set, const struct member *member,
                                    const char *control_server, struct arena *arena);
-/* Like member_pruncntl_insert, but first deletes a row of another generation or route. */
+/* Like member_pruncntl_insert, but first deletes a row of another generation, route or source table. */
 const char *member_pruncntl_sql(const struct db *capture, const struct set *set, const struct member *member,
                                 const char *control_server, struct arena *arena);
 /*

@@ -2,6 +2,7 @@
 
 #include "apply/core/drain.h"
 #include "apply/core/reload.h"
+#include "apply/core/schema_watch.h"
 #include "apply/route/subscription.h"
 #include "base/fail_point.h"
 #include "capture/source_log.h"
@@ -34,18 +35,27 @@ bool captured_check_columns(const struct context *context, size_t member, const 
     return true;
 }
 
-static bool check_kept(struct context *context, size_t member, bool has_synchpoint, struct error *err)
+/* Capture serves the table that a member's row in `subscribed` names, and moves that row when the table is renamed. */
+static bool check_kept(struct context *context, size_t member, const struct result *subscribed, size_t *row,
+                       struct error *err)
 {
     const struct checkpoint *checkpoint = &context->checkpoint;
+    const struct member *defined = &context->members[member];
     struct sequence needed = sequence_later(checkpoint->position.sequence, checkpoint->sync_positions[member]);
     const struct registration *registration = context_registration(context, member);
-    bool is_pruned = sequence_before(needed, registration->oldest);
-    return !checkpoint_is_loaded(checkpoint, member) || (has_synchpoint && !is_pruned) ||
-           reload_after_gap(context, member,
-                            is_pruned
-                                ? registration_gap_cause(registration->gap_cause)
-                                : "the table was registered again, or its synchpoint in ibmsnap_pruncntl was reset",
-                            err);
+    if (!checkpoint_is_loaded(checkpoint, member)) {
+        return true;
+    }
+    if (sequence_before(needed, registration->oldest)) {
+        return reload_after_gap(context, member, registration_gap_cause(registration->gap_cause), err);
+    }
+    if (!member_find_row(subscribed, defined, row)) {
+        return reload_after_gap(context, member,
+                                "the table was registered again, or its synchpoint in ibmsnap_pruncntl was reset", err);
+    }
+    return member_has_source(defined, result_text(subscribed, *row, 2), result_text(subscribed, *row, 3)) ||
+           (schema_watch_check(context, err) &&
+            reload_after_gap(context, member, "its row in ibmsnap_pruncntl names another source table", err));
 }
 
 enum outcome captured_find_gaps(struct context *context, registration_check *check, struct error *err)
@@ -55,11 +65,10 @@ enum outcome captured_find_gaps(struct context *context, registration_check *che
     struct result subscribed;
     if (!read_restart_point(context, &restart, err) ||
         !capture_check_log(context->db.source, context->set->route, &restart, err) ||
-        !db_query(
-            context->db.capture, &context->arena, &subscribed, err,
-            "SELECT target_owner, target_table FROM %C WHERE set_id = %S AND route = %S AND synchpoint IS NOT NULL"
-            " ORDER BY 1, 2",
-            "ibmsnap_pruncntl", context->set->id, context->set->route)) {
+        !db_query(context->db.capture, &context->arena, &subscribed, err,
+                  "SELECT target_owner, target_table, source_owner, source_table FROM %C"
+                  " WHERE set_id = %S AND route = %S AND synchpoint IS NOT NULL ORDER BY 1, 2",
+                  "ibmsnap_pruncntl", context->set->id, context->set->route)) {
         return OUTCOME_FAILED;
     }
     if (checkpoint_has_position(checkpoint) && !text_equal(checkpoint->position.token, restart.history)) {
@@ -69,7 +78,7 @@ enum outcome captured_find_gaps(struct context *context, registration_check *che
         outcome_of(!checkpoint_has_position(checkpoint) || reload_check_log_switch(context, restart.moved_from, err));
     for (size_t i = 0, row = 0; outcome == OUTCOME_CONTINUE && i < checkpoint->count; i++) {
         if (member_is_logged(&context->members[i]) && (outcome = check(context, i, err)) == OUTCOME_CONTINUE) {
-            outcome = outcome_of(check_kept(context, i, member_find_row(&subscribed, &context->members[i], &row), err));
+            outcome = outcome_of(check_kept(context, i, &subscribed, &row, err));
         }
     }
     return outcome;

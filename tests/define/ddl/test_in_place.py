@@ -225,6 +225,24 @@ def test_a_rename_that_only_capture_saw_is_taken_back(pair):
     pair.replay("DELETE FROM bird WHERE id = 1")
 
 
+@on(*all_paths(STAGED, QUEUE), per_run=3)
+def test_a_new_table_takes_the_name_after_a_rename_that_only_capture_saw(pair):
+    pair.converge(BIRDS)
+    pair.source.execute("ALTER TABLE bird RENAME TO fowl")
+    capture(pair)
+    pair.converge("CREATE TABLE bird(id integer PRIMARY KEY, ring integer)", "INSERT INTO bird VALUES (1, 2)")
+    pair.replay("UPDATE bird SET ring = 3", "DELETE FROM fowl WHERE id = 1")
+
+
+@on((POSTGRESQL, SQLITE, QUEUE), (MYSQL, SQLITE, QUEUE))
+def test_a_member_that_is_subscribed_to_another_table_is_refreshed(pair):
+    pair.converge(BIRDS, TREES)
+    pair.source.control.execute("UPDATE ibmsnap_pruncntl SET source_table = 'tree'")
+    capture(pair)
+    pair.converge("UPDATE bird SET seen = 0")
+    pair.replay("DELETE FROM bird WHERE id = 1")
+
+
 @mysql_only
 @pytest.mark.parametrize("then, name", [
     ("DROP TABLE fowl", "bird"), ("RENAME TABLE fowl TO bird", "bird"), ("RENAME TABLE fowl TO hen", "hen"),
