@@ -28,15 +28,13 @@ void log_divert(struct log_listener *listener)
 static void write_json(const char *level, const char *message, const char *hint)
 {
     struct short_text time = text_of_time(clock_utc());
-    json_t *line = json_pack("{s:o, s:s, s:o}", "time", json_sprintf("%.10sT%.12sZ", time.text, time.text + 11),
-                             "level", level, "message", json_of_name(message));
+    json_auto_t *line = json_pack("{s:o, s:s, s:o}", "time", json_sprintf("%.10sT%.12sZ", time.text, time.text + 11),
+                                  "level", level, "message", json_of_name(message));
     if (hint[0] != '\0') {
         json_object_set_new(line, "hint", json_of_name(hint));
     }
-    char *text = json_dumps(line, JSON_COMPACT);
+    SCOPED(free_at) char *text = json_dumps(line, JSON_COMPACT);
     (void)fprintf(stderr, "%s\n", text != NULL ? text : "{}");
-    free(text);
-    json_decref(line);
 }
 
 static void write_text(const char *label, const char *message, const char *hint)

@@ -2,11 +2,18 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdlib.h>
 
 #include "base/error.h"
 
 /* For an initialised local variable: `release` is called with its address on every way out of the block. */
 #define SCOPED(release) __attribute__((cleanup(release)))
+
+/* For SCOPED: takes the address of a pointer from malloc. */
+static inline void free_at(void *pointer)
+{
+    free(*(void **)pointer);
+}
 
 void *memory_zeroed(size_t size) __attribute__((returns_nonnull));
 void *memory_resize(void *block, size_t size) __attribute__((returns_nonnull));

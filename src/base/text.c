@@ -18,6 +18,21 @@ bool text_equal(const char *a, const char *b)
     return a == NULL || b == NULL ? a == b : strcmp(a, b) == 0;
 }
 
+void text_list_add(struct text_list *list, const char *text, struct arena *arena)
+{
+    *ARENA_PUSH(arena, list->items, list->count) = text;
+}
+
+bool text_list_has(const struct text_list *list, const char *text)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        if (text_equal(list->items[i], text)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool text_starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/memory.h"
+
 /* Returned by value, so that a call can stand among the arguments of printf. */
 struct short_text {
     char text[48];
@@ -13,6 +15,15 @@ struct short_text {
 struct shell_word {
     char text[512];
 };
+
+struct text_list {
+    const char **items;
+    size_t count;
+};
+
+/* Does not copy the text. */
+void text_list_add(struct text_list *list, const char *text, struct arena *arena);
+bool text_list_has(const struct text_list *list, const char *text);
 
 /* The text as one argument of a shell command, for a hint that can be pasted. It is quoted only if it must be. */
 struct shell_word shell_word(const char *text);

@@ -185,11 +185,9 @@ bool capture_is_running(struct db *capture, const char *route, bool *running, st
 
 bool capture_prune_if_idle(const struct capture_options *options, struct error *err)
 {
-    struct db *capture = NULL;
+    SCOPED(db_close_at) struct db *capture = NULL;
     bool taken = false;
-    bool ok = db_open(options->url, options->schema, DB_CAPTURE, DB_DEFERRED, &capture, err) &&
-              db_lock(capture, STAGING_LOCK, 100 * MILLISECOND, &taken, err) &&
-              (!taken || capture_prune(capture, true, err));
-    db_close(capture);
-    return ok;
+    return db_open(options->url, options->schema, DB_CAPTURE, DB_DEFERRED, &capture, err) &&
+           db_lock(capture, STAGING_LOCK, 100 * MILLISECOND, &taken, err) &&
+           (!taken || capture_prune(capture, true, err));
 }

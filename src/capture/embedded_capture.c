@@ -1,4 +1,3 @@
-/* Runs Capture as a task of the `sync` process. */
 #include "capture/embedded_capture.h"
 
 #include <stdatomic.h>

@@ -166,15 +166,13 @@ bool follow_ddl(struct db *source, struct db *capture, const struct schema *tabl
     SCOPED(arena_free) struct arena arena = {0};
     struct registrations registrations;
     struct schema present;
-    struct db *holder = NULL;
+    SCOPED(db_close_at) struct db *holder = NULL;
     bool is_behind = false;
-    bool ok = registrations_read(capture, &arena, &registrations, err) &&
-              follow_all(capture, &registrations, tables, false, &is_behind, err) &&
-              (!is_behind ||
-               (follow_ddl_lock(source, &holder, err) && registrations_read(capture, &arena, &registrations, err) &&
-                db_describe_source(source, true, &arena, &present, err) &&
-                follow_all(capture, &registrations, &present, true, &is_behind, err) &&
-                error_set(err, ERROR_RESTART, "the registrations have followed their tables")));
-    db_close(holder);
-    return ok;
+    return registrations_read(capture, &arena, &registrations, err) &&
+           follow_all(capture, &registrations, tables, false, &is_behind, err) &&
+           (!is_behind ||
+            (follow_ddl_lock(source, &holder, err) && registrations_read(capture, &arena, &registrations, err) &&
+             db_describe_source(source, true, &arena, &present, err) &&
+             follow_all(capture, &registrations, &present, true, &is_behind, err) &&
+             error_set(err, ERROR_RESTART, "the registrations have followed their tables")));
 }

@@ -1,4 +1,3 @@
-/* Starts and checks Capture's log at the source, and stores its restart point. */
 #include "capture/source_log.h"
 
 #include "base/clock.h"
@@ -188,7 +187,7 @@ bool capture_start_log(struct db *data, const char *route, const char *cold_caus
 {
     bool cold = cold_cause != NULL;
     SCOPED(arena_free) struct arena arena = {0};
-    struct db *capture = NULL;
+    SCOPED(db_close_at) struct db *capture = NULL;
     bool taken = false;
     bool ok = db_open_again(data, DB_CAPTURE, &capture, err) &&
               db_lock(capture, "capture start", MINUTE, &taken, err) &&
@@ -218,7 +217,6 @@ bool capture_start_log(struct db *data, const char *route, const char *cold_caus
              store_start(capture, route, point, first,
                          cold ? arena_format(&arena, "Capture has made a cold start (%s)", cold_cause) : NULL, err);
     }
-    db_close(capture);
     return ok;
 }
 

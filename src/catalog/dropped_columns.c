@@ -129,11 +129,8 @@ bool dropped_columns_follow(struct db *capture, const struct registration *regis
 bool dropped_columns_lack_mark(struct db *capture, const struct registration *registration, const char *member,
                                bool *lacks, struct error *err)
 {
-    int64_t found = 0;
-    bool ok = db_number(capture, &found, err, "SELECT 1 FROM %C WHERE %R AND coalesce(dropped_digest, 0) <> %l",
-                        "ibmsnap_pruncntl", member, digest_of(registration));
-    *lacks = found != 0;
-    return ok;
+    return db_flag(capture, lacks, err, "SELECT 1 FROM %C WHERE %R AND coalesce(dropped_digest, 0) <> %l",
+                   "ibmsnap_pruncntl", member, digest_of(registration));
 }
 
 bool dropped_columns_store_mark(struct db *capture, const struct registration *registration, const char *member,

@@ -47,7 +47,7 @@ const char *member_encode_kept(const struct member *member, struct arena *arena)
 
 static void decode_kept(const char *text, struct arena *arena, struct member *member)
 {
-    json_t *list = json_of_text(text);
+    json_auto_t *list = json_of_text(text);
     for (size_t i = 0; i < json_array_size(list); i++) {
         const char *name = NULL;
         int number = 0;
@@ -57,7 +57,6 @@ static void decode_kept(const char *text, struct arena *arena, struct member *me
                 (struct kept_column){arena_text(arena, name), number, is_before ? COLUMN_BEFORE : COLUMN_AFTER};
         }
     }
-    json_decref(list);
 }
 
 static void read_member(const struct result *rows, size_t i, const struct set *set, struct arena *arena,

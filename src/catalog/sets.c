@@ -233,10 +233,9 @@ const char *qualifier_lock_name(const char *qualifier, struct arena *arena)
 
 bool qualifier_lock(struct db *control, const char *qualifier, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     bool taken = false;
     bool ok = db_lock(control, qualifier_lock_name(qualifier, &arena), 2 * SECOND, &taken, err);
-    arena_free(&arena);
     if (ok && !taken) {
         error_set(err, ERROR_STOP, "an Apply is already running for qualifier %s at %s", qualifier, control->label);
         return error_hint(err, "stop that `spillway apply` or `spillway sync` first");

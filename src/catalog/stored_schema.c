@@ -82,13 +82,10 @@ const char *stored_schema_encode(const struct table *table, struct arena *arena)
     for (size_t i = 0, count = table_present_count(table); i < count; i++) {
         ok &= json_array_append_new(columns, encode_column(table, i)) == 0;
     }
-    json_t *whole = json_pack("{s:I, s:o, s:o*}", "id", (json_int_t)table->id, "columns", columns, "rewrites",
-                              encode_dropped_rewrites(table));
-    char *text = ok ? json_dumps(whole, JSON_COMPACT) : NULL;
-    const char *kept = arena_text(arena, text);
-    free(text);
-    json_decref(whole);
-    return kept;
+    json_auto_t *whole = json_pack("{s:I, s:o, s:o*}", "id", (json_int_t)table->id, "columns", columns, "rewrites",
+                                   encode_dropped_rewrites(table));
+    SCOPED(free_at) char *text = ok ? json_dumps(whole, JSON_COMPACT) : NULL;
+    return arena_text(arena, text);
 }
 
 static int64_t part_of(const json_t *parts, enum column_part part)
@@ -136,7 +133,7 @@ static void add_to_key(struct table *table, const json_t *columns, size_t column
 
 struct table *stored_schema_decode(const char *text, const char *schema, const char *name, struct arena *arena)
 {
-    json_t *whole = text != NULL ? json_loads(text, 0, NULL) : NULL;
+    json_auto_t *whole = text != NULL ? json_loads(text, 0, NULL) : NULL;
     json_t *columns = json_object_get(whole, "columns");
     struct table *table = ARENA_NEW(arena, struct table, 1);
     *table = (struct table){.schema = schema,
@@ -159,16 +156,13 @@ struct table *stored_schema_decode(const char *text, const char *schema, const c
         *ARENA_PUSH(arena, table->rewrites, table->rewrite_count) =
             (struct rewrite){(int)strtol(number, NULL, 10), arena_text(arena, json_string_value(type))};
     }
-    json_decref(whole);
     return ok ? table : NULL;
 }
 
 bool stored_schema_is_format_1(const char *text)
 {
-    json_t *whole = text != NULL ? json_loads(text, 0, NULL) : NULL;
-    bool is_format_1 = json_array_size(json_array_get(json_object_get(whole, "columns"), 0)) <= PART_KIND;
-    json_decref(whole);
-    return is_format_1;
+    json_auto_t *whole = text != NULL ? json_loads(text, 0, NULL) : NULL;
+    return json_array_size(json_array_get(json_object_get(whole, "columns"), 0)) <= PART_KIND;
 }
 
 bool stored_schema_is_dropped(const struct schema *tables, const char *text, const char *schema, const char *name)

@@ -102,11 +102,8 @@ void checkpoint_plan_not_null(struct plan *plan, struct member_row row, bool is_
 
 bool checkpoint_awaits_not_null(struct member_row row, struct arena *arena, bool *awaits, struct error *err)
 {
-    int64_t flag = 0;
-    bool ok = db_number(row.target, &flag, err, "SELECT awaits_not_null FROM %C WHERE set_id = %S AND %R",
-                        "spillway_member", row.set->id, member_condition(row.target, row.member, arena));
-    *awaits = flag != 0;
-    return ok;
+    return db_flag(row.target, awaits, err, "SELECT awaits_not_null FROM %C WHERE set_id = %S AND %R",
+                   "spillway_member", row.set->id, member_condition(row.target, row.member, arena));
 }
 
 bool checkpoint_read_first_load(struct member_row row, struct arena *arena, enum first_load *first_load,

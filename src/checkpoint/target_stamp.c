@@ -10,7 +10,7 @@ static json_int_t hash_source(const struct member *member)
 
 static struct target_stamp decode(const struct member *member, const char *text, struct arena *arena)
 {
-    json_t *parts = text != NULL ? json_loads(text, 0, NULL) : NULL;
+    json_auto_t *parts = text != NULL ? json_loads(text, 0, NULL) : NULL;
     json_int_t numbers[6] = {0};
     int is_recent = 0;
     const char *schema = NULL;
@@ -23,7 +23,6 @@ static struct target_stamp decode(const struct member *member, const char *text,
         is_current ? stored_schema_decode(schema, member->target_schema, member->target_name, arena) : NULL,
         .source_has_changed = numbers[1] != hash_source(member),
         .is_stored = text != NULL};
-    json_decref(parts);
     return stamp;
 }
 

@@ -141,14 +141,13 @@ static bool check_databases(const struct console *console, const struct command 
 
 static json_t *plan_text(const struct plan_file *script)
 {
-    char *text = NULL;
+    SCOPED(free_at) char *text = NULL;
     size_t length = 0;
     FILE *out = open_memstream(&text, &length);
     if (out != NULL && script->count > 0) {
         plan_file_print(script, NULL, out);
     }
     json_t *plan = out != NULL && fclose(out) == 0 ? json_of_name(text) : NULL;
-    free(text);
     return plan;
 }
 

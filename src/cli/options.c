@@ -83,7 +83,7 @@ static bool take_value(const struct command *command, size_t id, const char *val
                   options_hide_secret(value, &invocation->session.arena));
         return error_hint(err, "give %s", expected);
     }
-    *ARENA_PUSH(&invocation->session.arena, values->items, values->count) = value;
+    text_list_add(values, value, &invocation->session.arena);
     return true;
 }
 
@@ -131,7 +131,7 @@ bool options_parse(const struct command *command, int count, char **words, struc
     for (int i = 0; i < count; i++) {
         const char *word = text_equal(words[i], "-h") && !only_arguments ? "--help" : words[i];
         if (only_arguments || word[0] != '-') {
-            *ARENA_PUSH(arena, invocation->arguments.items, invocation->arguments.count) = word;
+            text_list_add(&invocation->arguments, word, arena);
             continue;
         }
         if (text_equal(word, "--")) {

@@ -93,7 +93,7 @@ bool print_success_for_each(struct invocation *invocation, bool ok, const char *
 void print_diagnostics(struct invocation *invocation, size_t table_count)
 {
     struct arena *arena = &invocation->session.arena;
-    json_t *report = status_diagnostics(&invocation->session.diagnostics);
+    json_auto_t *report = status_diagnostics(&invocation->session.diagnostics);
     const json_t *diagnostics = json_object_get(report, "findings");
     invocation->unhealthy = !json_is_true(json_object_get(report, "ok"));
     if (option_given(invocation, OPTION_JSON)) {
@@ -108,5 +108,4 @@ void print_diagnostics(struct invocation *invocation, size_t table_count)
         printf(invocation->unhealthy ? "Not ready to replicate %zu table%s.\n" : "Ready to replicate %zu table%s.\n",
                table_count, text_plural((int64_t)table_count));
     }
-    json_decref(report);
 }

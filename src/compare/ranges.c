@@ -81,7 +81,7 @@ static void pass_free(struct pass *pass)
 static bool find_differing_rows(struct pass passes[SIDE_COUNT], struct row_difference_visitor *visitor,
                                 struct error *err)
 {
-    bool *differs = memory_zeroed(HASH_RANGE_COUNT * sizeof *differs);
+    SCOPED(free_at) bool *differs = memory_zeroed(HASH_RANGE_COUNT * sizeof *differs);
     for (size_t i = 0; i < HASH_RANGE_COUNT; i++) {
         differs[i] = passes[SIDE_SOURCE].ranges[i] != passes[SIDE_TARGET].ranges[i];
     }
@@ -91,10 +91,8 @@ static bool find_differing_rows(struct pass passes[SIDE_COUNT], struct row_diffe
     }
     bool ok = passes->snapshots->spools_rows || run_both(passes, err);
     const struct spool spools[] = {passes[SIDE_SOURCE].candidates.spool, passes[SIDE_TARGET].candidates.spool};
-    ok = ok && row_diff_match(spools, differs, compared_table_width(passes->compared),
-                              passes->snapshots->context->memory / 2, visitor, err);
-    free(differs);
-    return ok;
+    return ok && row_diff_match(spools, differs, compared_table_width(passes->compared),
+                                passes->snapshots->context->memory / 2, visitor, err);
 }
 
 bool ranges_compare(const struct snapshot_pair *snapshots, const struct compared_table *compared,

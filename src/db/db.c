@@ -249,15 +249,32 @@ bool db_query_template(struct db *db, struct arena *arena, struct result *result
     return ok;
 }
 
-bool db_number_template(struct db *db, int64_t *number, struct error *err, const char *format, ...)
+static bool first_number(struct db *db, int64_t *number, struct error *err, const char *format, va_list arguments)
 {
     SCOPED(arena_free) struct arena arena = {0};
     struct result result = {0};
+    bool ok = execute(db, &arena, &result, err, format, arguments);
+    *number = ok && result.row_count > 0 ? result_integer(&result, 0, 0) : 0;
+    return ok;
+}
+
+bool db_number_template(struct db *db, int64_t *number, struct error *err, const char *format, ...)
+{
     va_list arguments;
     va_start(arguments, format);
-    bool ok = execute(db, &arena, &result, err, format, arguments);
+    bool ok = first_number(db, number, err, format, arguments);
     va_end(arguments);
-    *number = ok && result.row_count > 0 ? result_integer(&result, 0, 0) : 0;
+    return ok;
+}
+
+bool db_flag_template(struct db *db, bool *flag, struct error *err, const char *format, ...)
+{
+    int64_t number = 0;
+    va_list arguments;
+    va_start(arguments, format);
+    bool ok = first_number(db, &number, err, format, arguments);
+    va_end(arguments);
+    *flag = number != 0;
     return ok;
 }
 
@@ -346,10 +363,8 @@ bool db_check_source_tables(struct db *db, const struct source_table *source_tab
 
 bool db_has_rows(struct db *db, const struct table *table, bool *has_rows, struct error *err)
 {
-    int64_t found = 0;
-    bool ok = db_number(db, &found, err, "SELECT 1 FROM %T LIMIT 1", table);
-    *has_rows = found != 0;
-    return ok || error_wrap(err, "checking table %s of %s for rows", table->label, db->label);
+    return db_flag(db, has_rows, err, "SELECT 1 FROM %T LIMIT 1", table) ||
+           error_wrap(err, "checking table %s of %s for rows", table->label, db->label);
 }
 
 const char *db_table_label(const struct db *db, const char *schema, const char *name, struct arena *arena)

@@ -44,6 +44,11 @@ MUST_CHECK bool db_require_constraints(const struct db *db, struct error *err);
 MUST_CHECK bool db_open_again(const struct db *db, enum db_part part, struct db **again, struct error *err);
 /* Rolls back and releases all locks. NULL is allowed. */
 void db_close(struct db *db);
+/* For SCOPED. */
+static inline void db_close_at(struct db **db)
+{
+    db_close(*db);
+}
 
 /* db_close keeps reusable connections in a pool. This closes them. */
 void db_close_pool(void);
@@ -113,6 +118,9 @@ MUST_CHECK bool db_query_template(struct db *db, struct arena *arena, struct res
                                   const char *format, ...);
 /* The first value of the first row, or 0. */
 MUST_CHECK bool db_number_template(struct db *db, int64_t *number, struct error *err, const char *format, ...);
+/* Whether db_number would give anything but 0. */
+MUST_CHECK bool db_flag_template(struct db *db, bool *flag, struct error *err, const char *format, ...);
+#define db_flag(db, flag, err, ...) db_flag_template((db), (flag), (err), "" __VA_ARGS__)
 #define db_query(db, arena, result, err, ...) db_query_template((db), (arena), (result), (err), "" __VA_ARGS__)
 #define db_number(db, number, err, ...) db_number_template((db), (number), (err), "" __VA_ARGS__)
 #define db_run(db, err, ...) db_query_template((db), NULL, NULL, (err), "" __VA_ARGS__)

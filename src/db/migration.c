@@ -60,7 +60,7 @@ static bool take_step(const struct format *format, struct db *db, int64_t from, 
  */
 static bool upgrade(const struct format *format, struct db *db, struct error *err)
 {
-    struct db *holder = NULL;
+    SCOPED(db_close_at) struct db *holder = NULL;
     bool taken = false;
     int64_t older = 0;
     bool ok = db_open(db->url, DEFAULT_CONTROL_SCHEMA, DB_DATA, DB_EXISTING, &holder, err) &&
@@ -71,7 +71,6 @@ static bool upgrade(const struct format *format, struct db *db, struct error *er
     for (; ok && older != 0 && older < migration_latest_version(format); older++) {
         ok = take_step(format, db, older, err);
     }
-    db_close(holder);
     return ok;
 }
 

@@ -33,7 +33,7 @@ struct text_list names_split(const struct text_list *texts, struct arena *arena)
             const char *comma = name_find_outside_quotes(start, ",");
             const char *name = trimmed(start, comma != NULL ? (size_t)(comma - start) : strlen(start), arena);
             if (name[0] != '\0') {
-                *ARENA_PUSH(arena, names.items, names.count) = name;
+                text_list_add(&names, name, arena);
             }
             start = comma != NULL ? comma + 1 : NULL;
         }

@@ -3,11 +3,6 @@
 
 #include "define/source/source_site.h"
 
-struct text_list {
-    const char **items;
-    size_t count;
-};
-
 struct table_list {
     const struct table **items;
     size_t count;

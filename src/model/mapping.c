@@ -42,6 +42,16 @@ bool *mapping_target_columns(const struct mapping *mapping, struct arena *arena)
     return is_mapped;
 }
 
+bool mapping_row_is_complete(const struct mapping *mapping, const struct value *row)
+{
+    for (size_t i = 0; i < mapping->column_count; i++) {
+        if (row[mapping->columns[i].index].tag == VALUE_ABSENT) {
+            return false;
+        }
+    }
+    return true;
+}
+
 bool mapping_has_loose_key(const struct mapping *mapping)
 {
     bool is_loose = false;

@@ -41,6 +41,8 @@ static inline bool mapped_column_identifies(const struct mapped_column *column)
 
 /* For each column of the target, whether it is mapped. */
 bool *mapping_target_columns(const struct mapping *mapping, struct arena *arena);
+/* Whether none of the row's mapped values is absent. */
+bool mapping_row_is_complete(const struct mapping *mapping, const struct value *row);
 /* Whether the target may take keys with different bytes for equal. */
 bool mapping_has_loose_key(const struct mapping *mapping);
 /* Fails with a message that names the table, the column, the row's key and the value. */

@@ -67,13 +67,12 @@ static json_t *listed_json(const struct compared_table *compared, const struct l
     json_t *key = json_object();
     json_t *columns = json_array();
     for (size_t i = 0; i < compared->column_count; i++) {
-        json_t *name = json_of_name(compared->columns[i].mapped->target->name);
+        json_auto_t *name = json_of_name(compared->columns[i].mapped->target->name);
         if (i < row->width) {
             json_object_set_new(key, json_string_value(name), value_json(&row->key[i]));
         } else if (row->differs != NULL && row->differs[i]) {
             json_array_append(columns, name);
         }
-        json_decref(name);
     }
     return json_pack("{ss so sI so}", "kind", discrepancy_names[row->discrepancy], "key", key, "count",
                      (json_int_t)row->count, "columns", columns);

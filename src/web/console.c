@@ -23,22 +23,19 @@ static bool has_server(struct session *session, const char *database, const char
     struct error ignored;
     struct db *control = NULL;
     bool is_control = false;
-    int64_t found = 0;
+    bool found = false;
     return session_open(session, database, DB_EXISTING, &control, &ignored) &&
            catalog_has(control, CONTROL_APPLY, &is_control, &ignored) && is_control &&
-           db_number(control, &found, &ignored, "SELECT count(*) FROM %C WHERE url = %S", "spillway_server", label) &&
-           found > 0;
+           db_flag(control, &found, &ignored, "SELECT count(*) FROM %C WHERE url = %S", "spillway_server", label) &&
+           found;
 }
 
 bool console_require_known(const struct console *console, const char *label, struct error *err)
 {
     const struct text_list *databases = &console->monitor.databases;
     struct session session;
-    bool is_known = false;
+    bool is_known = text_list_has(databases, label);
     session_init_like(&session, console->monitor.servers, console->monitor.capture_schema);
-    for (size_t i = 0; i < databases->count; i++) {
-        is_known |= text_equal(databases->items[i], label);
-    }
     for (size_t i = 0; !is_known && i < databases->count; i++) {
         is_known = has_server(&session, databases->items[i], label);
     }

@@ -27,15 +27,9 @@ static void filter_report(const struct monitor *monitor, json_t *report)
 static bool is_to_be_created(const struct monitor *monitor, const char *database)
 {
     struct error ignored;
-    struct db *db = NULL;
-    bool was_missing = false;
-    for (size_t i = 0; i < monitor->missing.count; i++) {
-        was_missing |= text_equal(monitor->missing.items[i], database);
-    }
-    bool is_missing = was_missing && db_open(database, DEFAULT_CONTROL_SCHEMA, DB_DATA, DB_DEFERRED, &db, &ignored) &&
-                      db->creation != NULL;
-    db_close(db);
-    return is_missing;
+    SCOPED(db_close_at) struct db *db = NULL;
+    return text_list_has(&monitor->missing, database) &&
+           db_open(database, DEFAULT_CONTROL_SCHEMA, DB_DATA, DB_DEFERRED, &db, &ignored) && db->creation != NULL;
 }
 
 static json_t *report_database(const struct monitor *monitor, const char *database)
@@ -99,7 +93,7 @@ bool monitor_answer(const struct monitor *monitor, struct http_request *request)
     if (!is_for_monitor(request)) {
         return false;
     }
-    json_t *reports = monitor_report(monitor);
+    json_auto_t *reports = monitor_report(monitor);
     if (text_equal(request->path, "/health")) {
         answer_health(reports, request);
     } else {
@@ -107,7 +101,6 @@ bool monitor_answer(const struct monitor *monitor, struct http_request *request)
         request->type = "text/plain; version=0.0.4; charset=utf-8";
         metrics_write(reports, &request->answer);
     }
-    json_decref(reports);
     return true;
 }
 

@@ -28,8 +28,7 @@ static bool list_columns(const struct source_site *site, const struct registrati
     }
     for (size_t i = 0; i < table->column_count; i++) {
         if (registered[i]) {
-            *ARENA_PUSH(arena, names->items, names->count) =
-                sql_format(site->data, arena, "%N", table->columns[i].name);
+            text_list_add(names, sql_format(site->data, arena, "%N", table->columns[i].name), arena);
         }
     }
     return true;

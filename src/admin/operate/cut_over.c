@@ -230,14 +230,13 @@ static bool copy_all(struct cut_over *cut_over, struct error *err)
 /* The lock stops a running Apply from comparing the tables that are altered here, since they are verified next. */
 static bool copy_under_lock(struct cut_over *cut_over, struct error *err)
 {
-    struct db *locker = NULL;
+    SCOPED(db_close_at) struct db *locker = NULL;
     bool taken = false;
     bool ok = db_open_again(cut_over->lookup.target, DB_DATA, &locker, err) &&
               locker->driver->locks->try_lock(locker, ALTERING_LOCK, &taken, err) && copy_all(cut_over, err);
     for (size_t i = 0; ok && json_array_size(cut_over->carried) > 0 && i < cut_over->lookup.count; i++) {
         ok = target_stamps_forget(locker, cut_over->lookup.sets[i].context.set, err);
     }
-    db_close(locker);
     return ok;
 }
 

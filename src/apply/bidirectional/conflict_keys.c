@@ -52,11 +52,8 @@ enum conflict_cause conflict_keys_cause_at(const struct key_entry *entry, struct
 static bool any_match(const struct conflict_keys *conflict_keys, enum end end, const char *condition, bool *any,
                       struct error *err)
 {
-    int64_t found = 0;
-    bool ok = db_number(conflict_keys->dbs[end], &found, err, "SELECT 1 FROM %C WHERE set_id = %S AND %R LIMIT 1",
-                        TABLE, conflict_keys->set_id, condition);
-    *any = found != 0;
-    return ok;
+    return db_flag(conflict_keys->dbs[end], any, err, "SELECT 1 FROM %C WHERE set_id = %S AND %R LIMIT 1", TABLE,
+                   conflict_keys->set_id, condition);
 }
 
 bool conflict_keys_open(struct conflict_keys *conflict_keys, struct error *err)

@@ -129,12 +129,11 @@ static bool alters(const struct change *change, enum end from, const struct colu
 
 static void list_row(struct value_list *list, const struct value *row)
 {
-    struct value *values = memory_zeroed(list->column_count * sizeof *values);
+    SCOPED(free_at) struct value *values = memory_zeroed(list->column_count * sizeof *values);
     for (size_t i = 0; i < list->column_count; i++) {
         values[i] = *column_pair_value(&list->columns[i], other_end(list->end), row);
     }
     value_list_add(list, values);
-    free(values);
 }
 
 /* Iterates over changes, a full value list at a time. */

@@ -71,7 +71,7 @@ static bool stands_alone(struct context *context, const struct table *table)
 {
     const struct mapping mapping =
         catalog_mapping(table, context->db.target->driver->dialect.own_encoding, &context->arena);
-    struct db *db = NULL;
+    SCOPED(db_close_at) struct db *db = NULL;
     struct target *target = NULL;
     struct error ignored;
     bool is_alone = db_open_again(context->db.target, DB_DATA, &db, &ignored) &&
@@ -80,7 +80,6 @@ static bool stands_alone(struct context *context, const struct table *table)
         is_alone = !target->is_linked(target, 0) && !target->fires_triggers;
         target->close(target);
     }
-    db_close(db);
     return is_alone;
 }
 

@@ -138,7 +138,7 @@ static bool write_rows(const struct poll *poll, const struct transaction *transa
 {
     bool aggregates = poll->context->members[poll->member].type->aggregates;
     struct spool_reader reader = {0};
-    struct value *row = memory_zeroed(poll_width(poll) * sizeof *row);
+    SCOPED(free_at) struct value *row = memory_zeroed(poll_width(poll) * sizeof *row);
     struct cursor record;
     bool ok = true;
     while (ok && (ok = spool_next(&poll->rows, &reader, &record, err)) && record.at != NULL) {
@@ -150,7 +150,6 @@ static bool write_rows(const struct poll *poll, const struct transaction *transa
             ok = poll_add(poll, &(struct change){transaction, NULL, row, 0, CHANGE_INSERT}, err);
         }
     }
-    free(row);
     buffer_free(&reader.window);
     return ok;
 }

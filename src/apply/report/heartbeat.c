@@ -123,7 +123,7 @@ static bool choose_interval(struct heartbeat *heartbeat, enum apply_state state,
 {
     const struct context *context = heartbeat->context;
     struct publication *published = heartbeat->published;
-    struct db *capture = NULL;
+    SCOPED(db_close_at) struct db *capture = NULL;
     bool ok = true;
     *interval = context->once || state > APPLY_SCHEDULED ? 0
                 : context->is_bounded                    ? context->set->timing.interval
@@ -133,7 +133,6 @@ static bool choose_interval(struct heartbeat *heartbeat, enum apply_state state,
              catalog_has(capture, CONTROL_CAPTURE, &published->target_is_source, err);
         *interval = published->target_is_source ? SET_HEARTBEAT_INTERVAL : published->longest_idle;
     }
-    db_close(capture);
     return ok || err->kind == ERROR_STOP;
 }
 

@@ -1,4 +1,3 @@
-/* Encodes, compresses, checksums and decodes queue messages. */
 #include "capture/queue/message.h"
 
 #include <zstd.h>

@@ -1,4 +1,3 @@
-/* Encodes and decodes the changes in a message's body. */
 #include "capture/queue/message_body.h"
 
 #include <stdlib.h>

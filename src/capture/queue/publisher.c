@@ -1,4 +1,3 @@
-/* Packs changes into messages, publishes them, and records the published position at the source. */
 #include "capture/queue/publisher.h"
 
 #include "base/clock.h"

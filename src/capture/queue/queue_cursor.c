@@ -1,4 +1,3 @@
-/* Fetches a stream's messages, and searches them by position. */
 #include "capture/queue/queue_cursor.h"
 
 #include <inttypes.h>

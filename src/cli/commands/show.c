@@ -10,40 +10,41 @@ enum {
     DEFAULT_MAX_ROWS = 1000
 };
 
-static void print_list(struct invocation *invocation, json_t *rows, const char *const *keys)
+/* Always true. */
+static bool print_list(struct invocation *invocation, json_t *rows, const char *const *keys)
 {
     if (option_given(invocation, OPTION_JSON)) {
         print_json(invocation, rows);
     } else {
         print_table(rows, "", keys, &invocation->session.arena);
     }
+    return true;
 }
 
-static size_t most_rows(const struct invocation *invocation)
+static bool list_of_database(struct invocation *invocation,
+                             bool (*list)(struct session *, const char *, json_t *, struct error *),
+                             const char *const *keys, struct error *err)
 {
+    json_auto_t *rows = json_array();
+    return list(&invocation->session, invocation->arguments.items[0], rows, err) && print_list(invocation, rows, keys);
+}
+
+static bool list_latest(struct invocation *invocation,
+                        bool (*list)(struct session *, const struct set_name *, size_t, json_t *, struct error *),
+                        const char *const *keys, struct error *err)
+{
+    struct set_name set = arguments_set(invocation);
     int64_t most = option_number(invocation, OPTION_MAX_ROWS, DEFAULT_MAX_ROWS);
-    return (size_t)(most < INT32_MAX ? most : INT32_MAX);
-}
-
-/* Takes over the reference to `rows`. Returns ok. */
-static bool finish_list(struct invocation *invocation, bool ok, json_t *rows, const char *const *keys)
-{
-    if (ok) {
-        print_list(invocation, rows, keys);
-    }
-    json_decref(rows);
-    return ok;
+    json_auto_t *rows = json_array();
+    return list(&invocation->session, &set, (size_t)(most < INT32_MAX ? most : INT32_MAX), rows, err) &&
+           print_list(invocation, rows, keys);
 }
 
 static bool list_part(struct invocation *invocation, const char *part, const char *const *keys, struct error *err)
 {
-    json_t *report = NULL;
-    bool ok = status_report(&invocation->session, invocation->arguments.items[0], STATUS_OF_DEFINITIONS, &report, err);
-    if (ok) {
-        print_list(invocation, json_object_get(report, part), keys);
-    }
-    json_decref(report);
-    return ok;
+    json_auto_t *report = NULL;
+    return status_report(&invocation->session, invocation->arguments.items[0], STATUS_OF_DEFINITIONS, &report, err) &&
+           print_list(invocation, json_object_get(report, part), keys);
 }
 
 bool command_source_list(struct invocation *invocation, struct error *err)
@@ -60,8 +61,8 @@ bool command_set_list(struct invocation *invocation, struct error *err)
 static bool list_of_sets(struct invocation *invocation, const char *part, const char *const *keys, struct error *err)
 {
     const char *wanted = invocation->arguments.count > 1 ? invocation->arguments.items[1] : NULL;
-    json_t *report = NULL;
-    json_t *rows = json_array();
+    json_auto_t *report = NULL;
+    json_auto_t *rows = json_array();
     bool ok = status_report(&invocation->session, invocation->arguments.items[0], STATUS_OF_DEFINITIONS, &report, err);
     bool found = wanted == NULL;
     const json_t *sets = json_object_get(report, "sets");
@@ -83,12 +84,7 @@ static bool list_of_sets(struct invocation *invocation, const char *part, const 
         ok = error_hint(err, "`spillway set list %s` shows the sets",
                         shell_word(options_label(invocation, invocation->arguments.items[0])).text);
     }
-    if (ok) {
-        print_list(invocation, rows, keys);
-    }
-    json_decref(rows);
-    json_decref(report);
-    return ok;
+    return ok && print_list(invocation, rows, keys);
 }
 
 bool command_member_list(struct invocation *invocation, struct error *err)
@@ -103,38 +99,29 @@ bool command_statement_list(struct invocation *invocation, struct error *err)
 
 bool command_table_list(struct invocation *invocation, struct error *err)
 {
-    json_t *rows = json_array();
-    return finish_list(invocation, listings_tables(&invocation->session, invocation->arguments.items[0], rows, err),
-                       rows, KEYS("table", "kind", "columns", "estimated_rows", "registered"));
+    return list_of_database(invocation, listings_tables,
+                            KEYS("table", "kind", "columns", "estimated_rows", "registered"), err);
 }
 
 bool command_set_trail(struct invocation *invocation, struct error *err)
 {
-    struct set_name set = arguments_set(invocation);
-    json_t *rows = json_array();
-    return finish_list(invocation, listings_trail(&invocation->session, &set, most_rows(invocation), rows, err), rows,
-                       KEYS("time", "direction", "kind", "inserted", "updated", "deleted", "rejected", "error"));
+    return list_latest(invocation, listings_trail,
+                       KEYS("time", "direction", "kind", "inserted", "updated", "deleted", "rejected", "error"), err);
 }
 
 bool command_event_list(struct invocation *invocation, struct error *err)
 {
-    json_t *rows = json_array();
-    return finish_list(invocation, listings_events(&invocation->session, invocation->arguments.items[0], rows, err),
-                       rows, KEYS("name", "time", "end_of_period"));
+    return list_of_database(invocation, listings_events, KEYS("name", "time", "end_of_period"), err);
 }
 
 bool command_exception_list(struct invocation *invocation, struct error *err)
 {
-    struct set_name set = arguments_set(invocation);
-    json_t *rows = json_array();
-    return finish_list(invocation, exceptions_list(&invocation->session, &set, most_rows(invocation), rows, err), rows,
-                       KEYS("time", "table", "operation", "reason", "outcome", "id", "key"));
+    return list_latest(invocation, exceptions_list,
+                       KEYS("time", "table", "operation", "reason", "outcome", "id", "key"), err);
 }
 
 bool command_rejection_list(struct invocation *invocation, struct error *err)
 {
-    struct set_name set = arguments_set(invocation);
-    json_t *rows = json_array();
-    return finish_list(invocation, rejections_list(&invocation->session, &set, most_rows(invocation), rows, err), rows,
-                       KEYS("commitseq", "time", "code", "table", "operation", "key", "reason"));
+    return list_latest(invocation, rejections_list,
+                       KEYS("commitseq", "time", "code", "table", "operation", "key", "reason"), err);
 }

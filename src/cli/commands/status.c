@@ -42,7 +42,7 @@ static void print_stats(const json_t *direction, const char *indent, struct aren
 
 static void print_members(const json_t *members, struct arena *arena)
 {
-    json_t *shown = json_deep_copy(members);
+    json_auto_t *shown = json_deep_copy(members);
     for (size_t i = 0; i < json_array_size(shown); i++) {
         json_t *member = json_array_get(shown, i);
         const json_t *load = json_object_get(member, "load");
@@ -55,7 +55,6 @@ static void print_members(const json_t *members, struct arena *arena)
         }
     }
     print_table(shown, "  ", KEYS("source", "target", "type", "state"), arena);
-    json_decref(shown);
 }
 
 static void print_set(const json_t *set, struct arena *arena)

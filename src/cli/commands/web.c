@@ -32,16 +32,13 @@ static bool take_database(struct invocation *invocation, const char *argument, s
         log_warning("%s", err->message);
     } else if (db->creation != NULL) {
         log_notice("%s does not exist; the first set that has it as a target creates it", label);
-        *ARENA_PUSH(&session->arena, monitor->missing.items, monitor->missing.count) = label;
+        text_list_add(&monitor->missing, label, &session->arena);
     }
     *ARENA_PUSH(&session->servers.arena, session->servers.entries, session->servers.count) =
         (struct server_entry){.url = url, .label = label};
-    for (size_t i = 0; i < labels->count; i++) {
-        if (text_equal(labels->items[i], label)) {
-            return true;
-        }
+    if (!text_list_has(labels, label)) {
+        text_list_add(labels, label, &session->arena);
     }
-    *ARENA_PUSH(&session->arena, labels->items, labels->count) = label;
     return true;
 }
 

@@ -35,10 +35,10 @@ static uint64_t digest_string(struct cursor *in)
     if (in->overrun) {
         return 0;
     }
-    json_t *string = has_escapes ? json_loadb(start - 1, length + 1, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL) : NULL;
+    json_auto_t *string =
+        has_escapes ? json_loadb(start - 1, length + 1, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL) : NULL;
     uint64_t digest = string != NULL ? hash_bytes(json_string_value(string), json_string_length(string), '"')
                                      : hash_bytes(start, length - 1, '"');
-    json_decref(string);
     return digest;
 }
 

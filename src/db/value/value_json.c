@@ -24,9 +24,8 @@ json_t *value_json(const struct value *value)
 
 const char *json_finish(json_t *json, struct arena *arena)
 {
-    char *text = json_dumps(json, 0);
+    SCOPED(free_at) char *text = json_dumps(json, 0);
     const char *kept = arena_text(arena, text != NULL ? text : "{}");
-    free(text);
     json_decref(json);
     return kept;
 }

@@ -60,7 +60,7 @@ static void claim(struct column_moves *moves, const char *original, const char *
 
 static void find_columns(struct column_moves *moves)
 {
-    json_t *schema = moves->old->stored_schema != NULL ? json_loads(moves->old->stored_schema, 0, NULL) : NULL;
+    json_auto_t *schema = moves->old->stored_schema != NULL ? json_loads(moves->old->stored_schema, 0, NULL) : NULL;
     json_t *notes = json_object_get(schema, NOTES_KEY);
     moves->is_resumed = notes != NULL;
     for (size_t i = 0; i < json_array_size(notes); i++) {
@@ -74,7 +74,6 @@ static void find_columns(struct column_moves *moves)
     for (size_t i = 0; notes == NULL && i < moves->old->kept_count; i++) {
         claim(moves, moves->old->kept[i].target_name, moves->old->kept[i].target_name, NULL);
     }
-    json_decref(schema);
 }
 
 struct column_moves column_moves_start(const struct member *old, const struct altered_member *altered,
@@ -185,8 +184,7 @@ const char *column_moves_note(const struct column_moves *moves, const struct col
 /* A member's rename is undone before it is marked as dropped, and another table may have that name by now. */
 const char *column_moves_table_name(const struct member *old, struct arena *arena)
 {
-    json_t *schema = old->state != MEMBER_DROPPED ? json_of_text(old->stored_schema) : NULL;
+    json_auto_t *schema = old->state != MEMBER_DROPPED ? json_of_text(old->stored_schema) : NULL;
     const char *name = arena_text(arena, json_string_value(json_object_get(schema, TABLE_KEY)));
-    json_decref(schema);
     return name != NULL ? name : old->target_name;
 }

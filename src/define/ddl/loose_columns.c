@@ -6,12 +6,11 @@
 
 static bool is_loose(const struct alter_state *state, const char *name)
 {
-    json_t *names = json_of_text(state->looseness.columns);
+    json_auto_t *names = json_of_text(state->looseness.columns);
     bool found = false;
     for (size_t i = 0; i < json_array_size(names); i++) {
         found |= text_equal(json_string_value(json_array_get(names, i)), name);
     }
-    json_decref(names);
     return found;
 }
 

@@ -198,12 +198,10 @@ bool start_position_mark(const struct start_position_context *context, const str
                          const struct table *table, struct error *err)
 {
     SCOPED(arena_free) struct arena arena = {0};
-    struct db *holder = NULL;
+    SCOPED(db_close_at) struct db *holder = NULL;
     bool is_marked = false;
-    bool ok = (set_is_captured(context->set) || context->has_lock ||
-               (db_open_again(context->target, DB_DATA, &holder, err) &&
-                lock_set(context, member, holder, &is_marked, &arena, err))) &&
-              (is_marked || record_position(context, member, table, &arena, err));
-    db_close(holder);
-    return ok;
+    return (set_is_captured(context->set) || context->has_lock ||
+            (db_open_again(context->target, DB_DATA, &holder, err) &&
+             lock_set(context, member, holder, &is_marked, &arena, err))) &&
+           (is_marked || record_position(context, member, table, &arena, err));
 }

@@ -66,7 +66,7 @@ bool bidirectional_define_to_master(struct session *session, const struct set_si
         return session_execute(session, err);
     }
     struct set_site to_master;
-    struct db *holder = NULL;
+    SCOPED(db_close_at) struct db *holder = NULL;
     bool taken = false;
     /* The lock's name is shared with earlier releases. */
     bool ok = db_open_again(site->control, DB_DATA, &holder, err) &&
@@ -74,6 +74,5 @@ bool bidirectional_define_to_master(struct session *session, const struct set_si
               (taken || error_set(err, ERROR_RETRY, "another process is defining it")) &&
               checkpoint_build_indexes(site->target, site->set.id, &session->arena, err) &&
               plan_to_master(session, site, &to_master, replace, err) && member_plan_execute(session, &to_master, err);
-    db_close(holder);
     return ok || error_wrap(err, "defining the direction from the replica to the master");
 }

@@ -76,12 +76,9 @@ bool log_retention_start(struct session *session, const char *source, const stru
 
 bool log_retention_exists(const struct source_site *site, bool *any, struct error *err)
 {
-    int64_t count = 0;
-    bool ok =
-        !site->has_control_tables || db_number(site->capture, &count, err, "SELECT count(*) FROM %C WHERE set_id = %S",
-                                               "ibmsnap_pruncntl", LOG_RETENTION_ID);
-    *any = count > 0;
-    return ok;
+    *any = false;
+    return !site->has_control_tables || db_flag(site->capture, any, err, "SELECT count(*) FROM %C WHERE set_id = %S",
+                                                "ibmsnap_pruncntl", LOG_RETENTION_ID);
 }
 
 /* Capture commits nothing past a pending hand-shake, so its answer will be its restart point. */

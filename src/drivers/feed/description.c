@@ -36,16 +36,6 @@ bool feed_segment_depends_on(const struct feed_segment *segment, const struct fe
     return segment->parent != NULL;
 }
 
-bool feed_log_list_has(const struct feed_log_list *names, const char *name)
-{
-    for (size_t i = 0; i < names->count; i++) {
-        if (text_equal(names->items[i], name)) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static bool read_name(const json_t *object, struct arena *arena, const char **name, struct error *err)
 {
     *name = arena_text(arena, feed_document_name(json_object_get(object, "name")));
@@ -200,7 +190,7 @@ static bool add_segment(json_t *object, struct feed_description *description, st
     return ok || error_wrap(err, "segment %s", name);
 }
 
-static bool read_logs(const json_t *root, const char *member, struct arena *arena, struct feed_log_list *names,
+static bool read_logs(const json_t *root, const char *member, struct arena *arena, struct text_list *names,
                       struct error *err)
 {
     const json_t *list = json_object_get(root, member);
@@ -208,7 +198,7 @@ static bool read_logs(const json_t *root, const char *member, struct arena *aren
     for (size_t i = 0; ok && i < json_array_size(list); i++) {
         const char *name = feed_document_name(json_array_get(list, i));
         ok = name != NULL && feed_is_log_name(name);
-        *ARENA_PUSH(arena, names->items, names->count) = arena_text(arena, name);
+        text_list_add(names, arena_text(arena, name), arena);
     }
     return ok || error_set(err, ERROR_STOP, "\"%s\" must list files of the folder, as in [\"east.jsonl\"]", member);
 }
@@ -245,12 +235,11 @@ static bool read_root(json_t *root, struct arena *arena, struct feed_description
 bool feed_description_parse(const char *text, struct arena *arena, struct feed_description *description,
                             struct error *err)
 {
-    json_t *root = NULL;
+    json_auto_t *root = NULL;
     int line = 0;
     *description = (struct feed_description){0};
     bool ok = feed_document_parse(cursor_over(text, strlen(text)), &root, &line, err) &&
               read_root(root, arena, description, err);
-    json_decref(root);
     return ok || (line > 0 && error_wrap(err, "line %d", line));
 }
 

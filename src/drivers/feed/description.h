@@ -1,6 +1,7 @@
 /* Reads feed.json, which describes a feed's segments, into one table for each segment. */
 #pragma once
 
+#include "base/text.h"
 #include "model/table.h"
 
 #define FEED_DESCRIPTION "feed.json"
@@ -14,17 +15,12 @@ struct feed_segment {
     bool *is_optional;                 /* for each column: an update may leave it out */
 };
 
-struct feed_log_list {
-    const char **items;
-    size_t count;
-};
-
 struct feed_description {
     struct table *tables;
     struct feed_segment *segments; /* one for each table; parents come first */
     size_t count;
-    struct feed_log_list awaited; /* logs that the merge waits for */
-    struct feed_log_list retired; /* logs that are read no further, and may be gone */
+    struct text_list awaited; /* logs that the merge waits for */
+    struct text_list retired; /* logs that are read no further, and may be gone */
 };
 
 MUST_CHECK bool feed_description_read(const char *folder, struct arena *arena, struct feed_description *description,
@@ -34,4 +30,3 @@ MUST_CHECK bool feed_description_parse(const char *text, struct arena *arena, st
 /* NULL if there is none. */
 const struct feed_segment *feed_description_find(const struct feed_description *description, const char *name);
 bool feed_segment_depends_on(const struct feed_segment *segment, const struct feed_segment *ancestor);
-bool feed_log_list_has(const struct feed_log_list *names, const char *name);

@@ -38,8 +38,7 @@ int64_t feed_folder_stamp(const char *folder, const char *name)
 {
     SCOPED(arena_free) struct arena arena = {0};
     struct stat status;
-    bool exists = stat(arena_format(&arena, "%s/%s", folder, name), &status) == 0;
-    return exists ? stamp_of(&status) : 0;
+    return stat(arena_format(&arena, "%s/%s", folder, name), &status) == 0 ? stamp_of(&status) : 0;
 }
 
 static bool fail_to_read(const char *path, const char *cause, struct error *err)

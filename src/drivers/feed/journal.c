@@ -115,10 +115,7 @@ void feed_journal_trim(struct sql *sql, const char *log)
 
 bool feed_journal_exists(struct db *store, bool *exists, struct error *err)
 {
-    int64_t found = 0;
-    bool ok = db_number(store, &found, err, "SELECT 1 FROM sqlite_schema WHERE name = 'spillway_feed_order'");
-    *exists = found != 0;
-    return ok;
+    return db_flag(store, exists, err, "SELECT 1 FROM sqlite_schema WHERE name = 'spillway_feed_order'");
 }
 
 bool feed_journal_read_progress(struct db *store, struct arena *arena, struct feed_progress **stored, size_t *count,

@@ -53,7 +53,7 @@ static void block_merge(struct feed_merger *merger, const struct error *blocking
 static void add_input(struct round *round, struct feed_progress progress, const struct feed_files *files)
 {
     struct feed_merger *merger = round->merger;
-    if (feed_log_list_has(&merger->description->retired, progress.name)) {
+    if (text_list_has(&merger->description->retired, progress.name)) {
         return;
     }
     const struct feed_file *initial = find_file(&round->initial, progress.name);
@@ -61,7 +61,7 @@ static void add_input(struct round *round, struct feed_progress progress, const 
     *input = (struct input){.scan.progress = progress,
                             .stored = progress,
                             .horizon = initial != NULL ? initial->size : 0,
-                            .is_awaited = feed_log_list_has(&merger->description->awaited, progress.name)};
+                            .is_awaited = text_list_has(&merger->description->awaited, progress.name)};
     struct error fault;
     if (!feed_scan_open(&input->scan, arena_format(&round->arena, "%s/%s", merger->folder, progress.name),
                         find_file(files, progress.name), &fault)) {

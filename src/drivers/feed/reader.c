@@ -337,7 +337,7 @@ static bool check_continuity(struct feed_reader *reader, const struct position *
 /* A new member reads all logs from their start, so only the units of a log that is gone are of no more use. */
 static bool trim_journal(const struct feed_reader *reader, const char *name, struct error *err)
 {
-    const struct feed_log_list *retired = &reader->description.retired;
+    const struct text_list *retired = &reader->description.retired;
     struct db *store = reader->merger.store;
     if (retired->count == 0) {
         return true;

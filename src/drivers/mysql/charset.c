@@ -145,7 +145,7 @@ static bool ask_server(struct db *like, const char *charset, const char *charact
 {
     SCOPED(arena_free) struct arena arena = {0};
     SCOPED(buffer_free) struct buffer hex = {0};
-    struct db *db = NULL;
+    SCOPED(db_close_at) struct db *db = NULL;
     struct result answer;
     buffer_add_hex(&hex, character, length);
     bool ok = db_open_again(like, DB_DATA, &db, err) &&
@@ -159,7 +159,6 @@ static bool ask_server(struct db *like, const char *charset, const char *charact
         memcpy(conversion->bytes, exists ? text->bytes : "", conversion->length);
     }
     conversion->known = ok;
-    db_close(db);
     return ok;
 }
 

@@ -67,10 +67,7 @@ static bool try_lock(struct db *db, const char *name, bool *taken, struct error 
 
 static bool is_locked(struct db *db, const char *name, bool *locked, struct error *err)
 {
-    int64_t answer = 0;
-    bool ok = db_number(db, &answer, err, "SELECT is_used_lock(%S) <> connection_id()", lock_name(db, name).text);
-    *locked = answer != 0;
-    return ok;
+    return db_flag(db, locked, err, "SELECT is_used_lock(%S) <> connection_id()", lock_name(db, name).text);
 }
 
 /* The server cannot notify, so Capture's position is polled: often while it moves, and less often while it does not. */
@@ -99,13 +96,9 @@ static bool await_commit(struct db *db, int wakeup, int64_t timeout, struct erro
 static bool has_control_table(struct db *db, const char *name, bool *found, struct error *err)
 {
     SCOPED(arena_free) struct arena arena = {0};
-    int64_t count = 0;
-    bool ok =
-        db_number(db, &count, err,
-                  "SELECT count(*) FROM information_schema.tables WHERE table_schema = database() AND table_name = %S",
-                  control_schema_table(db, name, &arena));
-    *found = count > 0;
-    return ok;
+    return db_flag(db, found, err,
+                   "SELECT count(*) FROM information_schema.tables WHERE table_schema = database() AND table_name = %S",
+                   control_schema_table(db, name, &arena));
 }
 
 /* A DELETE is logged row by row, and so costs the server and every reader as much as the inserts did. */

@@ -38,22 +38,17 @@ static int64_t lock_key(const struct db *db, const char *name)
 
 static bool try_lock(struct db *db, const char *name, bool *taken, struct error *err)
 {
-    int64_t answer = 0;
-    bool ok = db_number(db, &answer, err, "SELECT pg_catalog.pg_try_advisory_lock(%l)", lock_key(db, name));
-    *taken = answer != 0;
+    bool ok = db_flag(db, taken, err, "SELECT pg_catalog.pg_try_advisory_lock(%l)", lock_key(db, name));
     pg_of(db)->has_session_state |= *taken || !ok;
     return ok;
 }
 
 static bool is_locked(struct db *db, const char *name, bool *locked, struct error *err)
 {
-    int64_t holders = 0;
-    bool ok = db_number(db, &holders, err,
-                        "SELECT count(*) FROM pg_catalog.pg_locks WHERE locktype = 'advisory' AND database = %l"
-                        " AND (classid::bigint << 32 | objid::bigint) = %l AND pid <> pg_catalog.pg_backend_pid()",
-                        (int64_t)pg_of(db)->database_id, lock_key(db, name));
-    *locked = holders > 0;
-    return ok;
+    return db_flag(db, locked, err,
+                   "SELECT count(*) FROM pg_catalog.pg_locks WHERE locktype = 'advisory' AND database = %l"
+                   " AND (classid::bigint << 32 | objid::bigint) = %l AND pid <> pg_catalog.pg_backend_pid()",
+                   (int64_t)pg_of(db)->database_id, lock_key(db, name));
 }
 
 static const char *find_blocker(struct db *db, const char *statement, struct arena *arena)
@@ -110,13 +105,10 @@ static bool await_commit(struct db *db, int wakeup, int64_t timeout, struct erro
 
 static bool has_control_table(struct db *db, const char *name, bool *found, struct error *err)
 {
-    int64_t count = 0;
-    bool ok = db_number(db, &count, err,
-                        "SELECT 1 FROM pg_catalog.pg_class"
-                        " WHERE relnamespace = pg_catalog.to_regnamespace(pg_catalog.quote_ident(%S)) AND relname = %S",
-                        db->control_schema, name);
-    *found = count > 0;
-    return ok;
+    return db_flag(db, found, err,
+                   "SELECT 1 FROM pg_catalog.pg_class"
+                   " WHERE relnamespace = pg_catalog.to_regnamespace(pg_catalog.quote_ident(%S)) AND relname = %S",
+                   db->control_schema, name);
 }
 
 static bool plan_cleanup(struct db *db, const char *const *control_tables, struct plan *plan, struct error *err)

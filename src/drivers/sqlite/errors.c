@@ -1,4 +1,3 @@
-/* Maps SQLite's result codes to our error kinds, messages and hints. */
 #include "drivers/sqlite/errors.h"
 
 #include <errno.h>

@@ -1,4 +1,3 @@
-/* Resolves and checks paths, and sets the permissions of side files. */
 #include "drivers/sqlite/files.h"
 
 #include <errno.h>

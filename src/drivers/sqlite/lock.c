@@ -1,4 +1,3 @@
-/* Takes and tests locks on bytes of the lock file. */
 #include "drivers/sqlite/lock.h"
 
 #include <errno.h>

@@ -1,4 +1,3 @@
-/* Prepares, binds and steps statements. */
 #include "drivers/sqlite/statement.h"
 
 #include <stdio.h>

@@ -1,4 +1,3 @@
-/* Begins, commits and rolls back transactions. */
 #include "drivers/sqlite/transaction.h"
 
 #include "drivers/sqlite/idle.h"

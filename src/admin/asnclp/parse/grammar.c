@@ -61,13 +61,11 @@ bool grammar_take_once(struct grammar *grammar, const char *phrase)
     if (!scanner_take(&grammar->in, phrase)) {
         return false;
     }
-    for (size_t i = 0; i < clauses->count; i++) {
-        if (text_equal(clauses->items[i], phrase)) {
-            scanner_refuse(&grammar->in, token, arena_format(grammar->arena, "%s is given twice", phrase),
-                           "take one of them out");
-        }
+    if (text_list_has(clauses, phrase)) {
+        scanner_refuse(&grammar->in, token, arena_format(grammar->arena, "%s is given twice", phrase),
+                       "take one of them out");
     }
-    *ARENA_PUSH(grammar->arena, clauses->items, clauses->count) = phrase;
+    text_list_add(clauses, phrase, grammar->arena);
     return true;
 }
 

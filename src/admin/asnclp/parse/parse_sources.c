@@ -70,7 +70,7 @@ static void parse_columns(struct grammar *grammar, struct source_options *option
     size_t with_images = 0;
     scanner_need(in, "(");
     do {
-        *ARENA_PUSH(grammar->arena, options->columns.items, options->columns.count) = grammar_column(grammar);
+        text_list_add(&options->columns, grammar_column(grammar), grammar->arena);
         with_images += parse_image(in);
     } while (grammar_list_continues(grammar, options->columns.count));
     scanner_need(in, ")");

@@ -99,10 +99,9 @@ bool cascade_is_traceable(const struct table_map *table_map, const struct sequen
 {
     const struct mapping *mapping = &table_map->mappings[member];
     if (change->operation == CHANGE_INDIRECT_CASCADE) {
-        bool *seen = memory_zeroed(table_map->count * sizeof *seen);
+        SCOPED(free_at) bool *seen = memory_zeroed(table_map->count * sizeof *seen);
         bool is_traceable = is_path_traceable(
             &(struct cascade){.table_map = table_map, .sync_positions = sync_positions, .cause = change}, member, seen);
-        free(seen);
         return is_traceable;
     }
     bool exact = change->after == NULL || can_repeat_updates(mapping);

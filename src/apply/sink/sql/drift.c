@@ -238,7 +238,7 @@ static bool compare_checksums(struct context *context, const struct suspect *sus
 {
     const struct probed_table probed = probe_of(context, suspect->member);
     size_t count = suspect->range_count;
-    uint64_t *at_target = memory_zeroed(2 * count * sizeof *at_target);
+    SCOPED(free_at) uint64_t *at_target = memory_zeroed(2 * count * sizeof *at_target);
     uint64_t *at_source = at_target + count;
     bool ok = table_probe_sum_rows(&probed, true, at_target, count, err);
     bool is_equal = memcmp(at_target, suspect->checksums, count * sizeof *at_target) == 0;
@@ -249,7 +249,6 @@ static bool compare_checksums(struct context *context, const struct suspect *sus
         has_proof |= at_source[i] != 0 && at_target[i] == at_source[i];
     }
     *differs |= !has_proof;
-    free(at_target);
     return ok;
 }
 

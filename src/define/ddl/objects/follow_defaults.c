@@ -17,9 +17,8 @@ static json_t *digest_of(const struct column *column)
 
 static bool has_changed(const struct object_record *record, const struct column *column)
 {
-    json_t *digest = digest_of(column);
+    json_auto_t *digest = digest_of(column);
     bool is_same = json_equal(json_object_get(json_object_get(record->json, "defaults"), column->name), digest);
-    json_decref(digest);
     return !is_same;
 }
 

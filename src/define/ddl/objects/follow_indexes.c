@@ -163,12 +163,11 @@ static json_t *list_indexed(const struct object_record *record, bool all)
     const struct table *model = projection_model(record->projection);
     json_t *lists = json_array();
     for (size_t i = 0; i < model->index_count; i++) {
-        json_t *columns = columns_of(model, &model->indexes[i]);
+        json_auto_t *columns = columns_of(model, &model->indexes[i]);
         if ((all || has_item(record, "indexed", json_incref(columns))) &&
             find_item(lists, json_incref(columns)) == json_array_size(lists)) {
             json_array_append(lists, columns);
         }
-        json_decref(columns);
     }
     return lists;
 }

@@ -195,11 +195,9 @@ static bool loosen_table(struct loosening *loosening, struct object_record *reco
     if (!has_types && json_object_size(record->json) > 0) {
         json_object_set_new(record->json, "types", json_object());
     }
-    json_t *present = parse_types(source);
-    bool ok =
-        add_dropped_types(loosening, record, source, present, err) && loosen(loosening, record, source, present, err);
-    json_decref(present);
-    return ok;
+    json_auto_t *present = parse_types(source);
+    return add_dropped_types(loosening, record, source, present, err) &&
+           loosen(loosening, record, source, present, err);
 }
 
 static bool is_known(const struct object_record *record)

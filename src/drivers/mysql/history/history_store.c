@@ -74,15 +74,12 @@ static const char *encode_definition(const struct schema_version *version, struc
     for (size_t i = 0; i < version->column_count; i++) {
         (void)json_array_append_new(columns, encode_column(&version->columns[i]));
     }
-    json_t *whole =
+    json_auto_t *whole =
         json_pack("{s:o, s:i, s:s?, s:b, s:b, s:o, s:s*}", "columns", columns, "last_number", version->last_number,
                   "charset", version->default_charset, "transactional", version->is_transactional, "actions",
                   version->has_actions, "partitioning", encode_partitioning(version), "cause", version->cause);
-    char *text = json_dumps(whole, JSON_COMPACT | JSON_ENSURE_ASCII);
-    const char *kept = arena_text(arena, text);
-    free(text);
-    json_decref(whole);
-    return kept;
+    SCOPED(free_at) char *text = json_dumps(whole, JSON_COMPACT | JSON_ENSURE_ASCII);
+    return arena_text(arena, text);
 }
 
 static struct version_column decode_column(const json_t *json, struct arena *arena)
@@ -132,7 +129,7 @@ static bool decode_partitioning(const json_t *json, struct schema_version *versi
 
 static bool decode_definition(const char *text, struct schema_version *version, struct arena *arena)
 {
-    json_t *whole = text != NULL ? json_loads(text, 0, NULL) : NULL;
+    json_auto_t *whole = text != NULL ? json_loads(text, 0, NULL) : NULL;
     const json_t *columns = json_object_get(whole, "columns");
     bool ok = json_is_array(columns) && decode_partitioning(json_object_get(whole, "partitioning"), version, arena);
     version->column_count = json_array_size(columns);
@@ -146,7 +143,6 @@ static bool decode_definition(const char *text, struct schema_version *version, 
     version->cause = arena_text(arena, json_string_value(json_object_get(whole, "cause")));
     version->is_transactional = json_is_true(json_object_get(whole, "transactional"));
     version->has_actions = json_is_true(json_object_get(whole, "actions"));
-    json_decref(whole);
     return ok;
 }
 

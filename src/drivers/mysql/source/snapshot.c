@@ -59,11 +59,9 @@ static bool copy_row(struct row_sink *sink, const struct value *row, struct erro
  * connection comes from the pool. */
 static bool require_columns(struct db *db, const struct table *table, struct error *err)
 {
-    struct db *other = NULL;
-    bool ok = my_of(db)->is_mariadb ? my_require_columns(db, table, err)
-                                    : db_open_again(db, DB_DATA, &other, err) && my_require_columns(other, table, err);
-    db_close(other);
-    return ok;
+    SCOPED(db_close_at) struct db *other = NULL;
+    return my_of(db)->is_mariadb ? my_require_columns(db, table, err)
+                                 : db_open_again(db, DB_DATA, &other, err) && my_require_columns(other, table, err);
 }
 
 static bool scan_table(struct db *db, const struct source_table *source_table, const char *condition,
@@ -83,14 +81,13 @@ static bool scan_table(struct db *db, const struct source_table *source_table, c
 static bool read_copy(const struct spool *copy, size_t width, struct row_sink *sink, struct error *err)
 {
     struct spool_reader reader = {0};
-    struct value *row = memory_zeroed(width * sizeof *row);
+    SCOPED(free_at) struct value *row = memory_zeroed(width * sizeof *row);
     struct cursor record;
     bool ok = true;
     while (ok && (ok = spool_next(copy, &reader, &record, err)) && record.at != NULL) {
         row_decode(&record, row, width);
         ok = sink->take(sink, row, err);
     }
-    free(row);
     buffer_free(&reader.window);
     return ok;
 }
@@ -192,8 +189,8 @@ static bool measure_span(struct db *db, const struct table *table, struct key_sp
 static bool take_snapshots(struct shared_snapshot *common, struct db *db, struct error *err)
 {
     const struct snapshot_request *request = &common->request;
-    bool *lacks_snapshots = memory_zeroed(request->source_table_count * sizeof *lacks_snapshots);
-    struct db *holder = NULL;
+    SCOPED(free_at) bool *lacks_snapshots = memory_zeroed(request->source_table_count * sizeof *lacks_snapshots);
+    SCOPED(db_close_at) struct db *holder = NULL;
     bool ok = my_require_settings(db, err);
     for (size_t i = 0; i < request->source_table_count; i++) {
         lacks_snapshots[i] = request->source_tables[i].table->untransactional;
@@ -209,8 +206,6 @@ static bool take_snapshots(struct shared_snapshot *common, struct db *db, struct
             {.take = copy_row}, &common->copies[i], request->source_tables[i].table->column_count};
         ok = !lacks_snapshots[i] || scan_table(holder, &request->source_tables[i], "true", &copier.sink, err);
     }
-    db_close(holder);
-    free(lacks_snapshots);
     return ok;
 }
 

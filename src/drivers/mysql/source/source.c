@@ -117,16 +117,6 @@ static bool wait_for_log(struct reader *base, int wakeup, struct error *err)
     return dump_wait(((struct my_reader *)base)->stream.dump, wakeup, RECHECK_INTERVAL, err);
 }
 
-/* The server purges its log by age, regardless of readers. */
-static bool acknowledge(struct reader *base, const struct position *position, bool last, struct error *err)
-{
-    (void)base;
-    (void)position;
-    (void)last;
-    (void)err;
-    return true;
-}
-
 static void close_reader(struct reader *base)
 {
     struct my_reader *reader = (struct my_reader *)base;
@@ -149,7 +139,8 @@ static bool open_log(struct db *db, const struct log_request *request, struct re
         return false;
     }
     struct my_reader *reader = memory_zeroed(sizeof *reader);
-    reader->reader = (struct reader){read_log, wait_for_log, acknowledge, close_reader, .bursty = false};
+    /* There is nothing to acknowledge: the server purges its log by age, regardless of readers. */
+    reader->reader = (struct reader){read_log, wait_for_log, .close = close_reader};
     reader->db = own;
     reader->checked_at = clock_steady();
     stream_init(&reader->stream, own, request->source_tables, request->source_table_count,

@@ -134,16 +134,6 @@ static bool delete_rows(struct my_target *target, const struct my_table *table, 
     return ok;
 }
 
-static bool is_complete(const struct mapping *mapping, const struct value *row)
-{
-    for (size_t i = 0; i < mapping->column_count; i++) {
-        if (row[mapping->columns[i].index].tag == VALUE_ABSENT) {
-            return false;
-        }
-    }
-    return true;
-}
-
 /* `name` is the target table, or the temporary table of its deferred rows. */
 static bool update_or_insert(struct my_target *target, const struct my_table *table, const char *name,
                              const struct value *before, const struct value *after, bool *found, struct error *err)
@@ -170,7 +160,7 @@ static bool update_or_insert(struct my_target *target, const struct my_table *ta
         }
         *found = my_of(target->db)->last.affected > 0;
     }
-    if (!*found && !is_complete(mapping, after)) {
+    if (!*found && !mapping_row_is_complete(mapping, after)) {
         if (mapping->lacks_rows) {
             return true;
         }
@@ -268,7 +258,7 @@ static bool update_rows(struct my_target *target, struct my_table *table, struct
     struct row_list together = {0};
     struct row_list singly = {0};
     for (size_t i = 0; i < rows.count; i++) {
-        bool fits = (can_upsert(table) || can_replace) && is_complete(table->mapping, rows.rows[i]);
+        bool fits = (can_upsert(table) || can_replace) && mapping_row_is_complete(table->mapping, rows.rows[i]);
         row_list_add(fits ? &together : &singly, rows.rows[i], &arena);
     }
     bool ok = true;

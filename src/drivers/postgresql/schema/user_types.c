@@ -48,11 +48,10 @@ bool pg_add_dropped_type(struct db *db, const json_t *former, const struct colum
     const char *id = user_type_of_column(former, column);
     bool ok = id == NULL || pg_query_catalog(db, &arena, &rows, err, user_types_sql,
                                              sql_format(db, &arena, "SELECT 0, %d, %S::oid", column->number, id));
-    json_t *found = ok && rows.row_count > 0 ? json_loads(result_text(&rows, 0, 1), 0, NULL) : NULL;
+    json_auto_t *found = ok && rows.row_count > 0 ? json_loads(result_text(&rows, 0, 1), 0, NULL) : NULL;
     if (found != NULL) {
         json_object_update_recursive(present, found);
     }
-    json_decref(found);
     return ok;
 }
 

@@ -22,7 +22,7 @@ static bool log_blocker(struct db *replication)
         PREPARED_DATABASE
     };
     SCOPED(arena_free) struct arena arena = {0};
-    struct db *db = NULL;
+    SCOPED(db_close_at) struct db *db = NULL;
     struct result blocker;
     struct error ignored;
     bool found = db_open_again(replication, DB_DATA, &db, &ignored) &&
@@ -36,7 +36,6 @@ static bool log_blocker(struct db *replication)
         log_notice("waiting for the transactions that are writing at %s to end; one is in process %d",
                    replication->label, (int)result_integer(&blocker, 0, PROCESS));
     }
-    db_close(db);
     return found;
 }
 

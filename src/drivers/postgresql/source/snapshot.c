@@ -122,19 +122,16 @@ bool pg_open_snapshot(struct db *db, const struct snapshot_request *request, str
                       struct error *err)
 {
     SCOPED(arena_free) struct arena arena = {0};
-    struct db *replication = NULL;
+    SCOPED(db_close_at) struct db *replication = NULL;
     struct result ignored;
     struct result slot;
     const char *name = arena_format(&arena, "spillway_load_%s", text_random(16).text);
     /* The catalog is inspected first, so that the snapshot lies after any gap that the inspection finds. */
-    bool ok = pg_catalog_inspect(db, request->log, request->source_tables, request->source_table_count, &arena,
-                                 &ignored, err) &&
-              pg_open_replication(db, &replication, err) &&
-              pg_slot_create(replication, name, true, &arena, &slot, err) &&
-              import(db, result_text(&slot, 0, 2), sequence_at(request->epoch, pg_parse_lsn(result_text(&slot, 0, 1))),
-                     snapshot, err);
-    db_close(replication);
-    return ok;
+    return pg_catalog_inspect(db, request->log, request->source_tables, request->source_table_count, &arena, &ignored,
+                              err) &&
+           pg_open_replication(db, &replication, err) && pg_slot_create(replication, name, true, &arena, &slot, err) &&
+           import(db, result_text(&slot, 0, 2), sequence_at(request->epoch, pg_parse_lsn(result_text(&slot, 0, 1))),
+                  snapshot, err);
 }
 
 /* The types whose text means the same in every session, and whose operators need no search path. */

@@ -24,7 +24,7 @@ static const char logs_sql[] = {
 static bool start_log(struct db *db, const char *log, uint32_t epoch, struct position *position, struct error *err)
 {
     SCOPED(arena_free) struct arena arena = {0};
-    struct db *replication = NULL;
+    SCOPED(db_close_at) struct db *replication = NULL;
     struct result slot;
     const char *name = pg_slot_name(db, log, &arena);
     bool ok = db_run(db, err, PG_DROP_SLOT, name) && pg_open_replication(db, &replication, err) &&
@@ -33,7 +33,6 @@ static bool start_log(struct db *db, const char *log, uint32_t epoch, struct pos
     if (ok) {
         position->sequence = sequence_at(epoch, pg_parse_lsn(result_text(&slot, 0, 1)));
     }
-    db_close(replication);
     return ok;
 }
 

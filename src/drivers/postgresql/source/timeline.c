@@ -187,8 +187,6 @@ bool pg_timeline_relocate(struct db *db, struct position *position, struct error
         return true;
     }
     SCOPED(arena_free) struct arena arena = {0};
-    struct db *replication = NULL;
-    bool ok = pg_open_replication(db, &replication, err) && move_to_timeline(db, replication, position, &arena, err);
-    db_close(replication);
-    return ok;
+    SCOPED(db_close_at) struct db *replication = NULL;
+    return pg_open_replication(db, &replication, err) && move_to_timeline(db, replication, position, &arena, err);
 }

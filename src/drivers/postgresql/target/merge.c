@@ -332,7 +332,7 @@ static bool merge_group(struct pg_target *target, struct pg_table *const *group,
 
 bool pg_merge(struct pg_target *target, int64_t *reworked, struct error *err)
 {
-    struct pg_table **linked = memory_zeroed(target->count * sizeof(struct pg_table *));
+    SCOPED(free_at) struct pg_table **linked = memory_zeroed(target->count * sizeof(struct pg_table *));
     size_t linked_count = 0;
     bool ok = true;
     for (struct pg_table *table = target->tables; ok && table < target->tables + target->count; table++) {
@@ -342,7 +342,5 @@ bool pg_merge(struct pg_target *target, int64_t *reworked, struct error *err)
             ok = merge_group(target, &table, 1, reworked, err);
         }
     }
-    ok = ok && (linked_count == 0 || merge_group(target, linked, linked_count, reworked, err));
-    free(linked);
-    return ok;
+    return ok && (linked_count == 0 || merge_group(target, linked, linked_count, reworked, err));
 }

@@ -87,7 +87,7 @@ static bool write_nets(struct target *base, const struct net *nets, enum write_m
                        struct error *err)
 {
     struct pg_target *target = (struct pg_target *)base;
-    bool *fast = memory_zeroed(target->count * sizeof *fast);
+    SCOPED(free_at) bool *fast = memory_zeroed(target->count * sizeof *fast);
     bool any = false;
     for (size_t i = 0; i < target->count; i++) {
         fast[i] = !net_is_empty(&nets[i]) && !needs_merge(&target->tables[i], &nets[i], mode);
@@ -106,7 +106,6 @@ static bool write_nets(struct target *base, const struct net *nets, enum write_m
             pg_defer(target->db, "RELEASE writing");
         }
     }
-    free(fast);
     return ok;
 }
 

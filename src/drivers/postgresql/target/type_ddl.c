@@ -300,7 +300,7 @@ static bool plan_loosening(struct db *db, struct db *source_db, const struct tab
                            struct type_versions versions, bool may_respell, struct plan *plan, bool *needs_refresh,
                            struct error *err)
 {
-    json_t *targets = NULL;
+    json_auto_t *targets = NULL;
     bool ok = pg_read_namesakes(db, versions, &targets, err) && rename_types(db, source_db, versions, &targets, err) &&
               (!may_need_new_types(versions, targets) || pg_plan_dependencies(db, source_db, source, plan, err));
     for (void *at = user_types_first(versions.present); ok && at != NULL; at = user_types_next(versions.present, at)) {
@@ -312,7 +312,6 @@ static bool plan_loosening(struct db *db, struct db *source_db, const struct tab
             *needs_refresh |= pg_compare_type(edit.former, edit.present) != TYPES_SAME_VALUES;
         }
     }
-    json_decref(targets);
     return ok;
 }
 

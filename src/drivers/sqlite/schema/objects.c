@@ -1,4 +1,3 @@
-/* Reads sqlite_schema, and searches its rows. */
 #include "drivers/sqlite/schema/objects.h"
 
 static int compare_objects(const void *left, const void *right)

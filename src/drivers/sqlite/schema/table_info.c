@@ -1,4 +1,3 @@
-/* Reads a table's columns, indexes and address through pragmas and its definition. */
 #include "drivers/sqlite/schema/table_info.h"
 
 #include "drivers/sqlite/idle.h"

@@ -1,4 +1,3 @@
-/* Finds the columns that unique indexes depend on, and evaluates and hashes their keys. */
 #include "drivers/sqlite/schema/unique_keys.h"
 
 #include "drivers/sqlite/statement.h"

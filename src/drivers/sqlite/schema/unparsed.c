@@ -1,4 +1,3 @@
-/* Detects and drops schema objects that our SQLite cannot parse. */
 #include "drivers/sqlite/schema/unparsed.h"
 
 #include "drivers/sqlite/statement.h"

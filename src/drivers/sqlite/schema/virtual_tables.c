@@ -1,4 +1,3 @@
-/* Knows the storage tables of the common virtual table modules. */
 #include "drivers/sqlite/schema/virtual_tables.h"
 
 #include "drivers/sqlite/tokens.h"

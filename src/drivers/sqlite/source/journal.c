@@ -1,4 +1,3 @@
-/* The journal's tables and migrations, its entries, and each log's position. */
 #include "drivers/sqlite/source/journal.h"
 
 #include <inttypes.h>

@@ -1,4 +1,3 @@
-/* Saves our tables as SQL in the journal, and finds those that must be restored. */
 #include "drivers/sqlite/source/recovery.h"
 
 #include "drivers/sqlite/source/triggers.h"
@@ -53,10 +52,7 @@ bool sqlite_recovery_is_source(struct objects objects)
 
 static bool is_watched(struct sqlite_db *application, const char *log, bool *watched, struct error *err)
 {
-    int64_t found = 0;
-    bool ok = db_number(&application->db, &found, err, "SELECT 1 FROM main." WATCH_TABLE " WHERE log = %S", log);
-    *watched = found != 0;
-    return ok;
+    return db_flag(&application->db, watched, err, "SELECT 1 FROM main." WATCH_TABLE " WHERE log = %S", log);
 }
 
 /* Finds one table at a time, the watches first: an identity is restored only while its log is watched. */

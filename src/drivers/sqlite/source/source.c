@@ -1,4 +1,3 @@
-/* The source driver's checks, log management and table of functions. */
 #include "drivers/sqlite/source/source.h"
 
 #include "db/diagnostics.h"

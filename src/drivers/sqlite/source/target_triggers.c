@@ -1,4 +1,3 @@
-/* Keeps the temporary copies of our triggers up to date. */
 #include "drivers/sqlite/source/target_triggers.h"
 
 #include "drivers/sqlite/schema/unparsed.h"

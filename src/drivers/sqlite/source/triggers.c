@@ -1,4 +1,3 @@
-/* Builds the SQL of our triggers, and recognises them in a schema. */
 #include "drivers/sqlite/source/triggers.h"
 
 #include <inttypes.h>

@@ -1,4 +1,3 @@
-/* Takes and checks watermarks, and finds positions in the ring. */
 #include "drivers/sqlite/source/watermark.h"
 
 #include <inttypes.h>

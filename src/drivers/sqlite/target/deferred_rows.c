@@ -1,4 +1,3 @@
-/* Moves rows between a target table and its temporary table of deferred rows. */
 #include "drivers/sqlite/target/deferred_rows.h"
 
 #include "drivers/sqlite/statement.h"

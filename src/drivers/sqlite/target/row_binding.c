@@ -1,4 +1,3 @@
-/* Validates and binds a row's values, and explains failed writes. */
 #include "drivers/sqlite/target/row_binding.h"
 
 #include <math.h>

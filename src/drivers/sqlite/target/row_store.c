@@ -1,4 +1,3 @@
-/* Builds and runs the single-row statements. */
 #include "drivers/sqlite/target/row_store.h"
 
 #include "drivers/sqlite/statement.h"

@@ -87,16 +87,6 @@ static bool find(struct table_write *writing, const struct value *row, struct lo
            (location->address != NULL || find_in(writing, &table->store, row, location, err));
 }
 
-static bool is_complete(const struct mapping *mapping, const struct value *row)
-{
-    for (size_t i = 0; i < mapping->column_count; i++) {
-        if (row[mapping->columns[i].index].tag == VALUE_ABSENT) {
-            return false;
-        }
-    }
-    return true;
-}
-
 /* Gives the row that `before` identifies the values of `after`, or inserts `after` if there is no such row. */
 static bool find_and_write(struct table_write *writing, const struct value *before, const struct value *after,
                            bool expects_row, struct error *err)
@@ -106,7 +96,7 @@ static bool find_and_write(struct table_write *writing, const struct value *befo
         return false;
     }
     const struct mapping *mapping = writing->table->binding.mapping;
-    if (location.address == NULL && mapping->lacks_rows && !is_complete(mapping, after)) {
+    if (location.address == NULL && mapping->lacks_rows && !mapping_row_is_complete(mapping, after)) {
         return true;
     }
     *writing->reworked += (location.address != NULL) != expects_row;
@@ -119,7 +109,7 @@ static bool find_and_write(struct table_write *writing, const struct value *befo
 static bool update_row(struct table_write *writing, const struct value *row, struct error *err)
 {
     struct target_table *table = writing->table;
-    if (!table->deferred.open && is_complete(table->binding.mapping, row)) {
+    if (!table->deferred.open && mapping_row_is_complete(table->binding.mapping, row)) {
         bool found = false;
         bool ok = sqlite_row_store_update(&table->store, row, &found, err);
         if (ok ? found : !can_defer(writing, err)) {

@@ -183,7 +183,7 @@ bool column_history_match(const struct column_history *history, const struct tab
     if (lsn > history->until) {
         return match_by_name(table, logged, count);
     }
-    size_t *room = memory_zeroed((3 * count + 1) * sizeof *room);
+    SCOPED(free_at) size_t *room = memory_zeroed((3 * count + 1) * sizeof *room);
     struct search search = {
         history, table, logged, count, xid, room, .possible = {room + count}, .named = {room + 2 * count}};
     try_matches(&search, 0, 0, (struct evidence){true, true, true});
@@ -193,6 +193,5 @@ bool column_history_match(const struct column_history *history, const struct tab
         size_t column = chosen->first[i];
         logged[i].column = chosen->exists && is_gone(table, column) ? choose_dropped(&search, i, column) : column;
     }
-    free(room);
     return chosen->exists && !chosen->is_ambiguous && search.steps <= MOST_STEPS;
 }

@@ -46,7 +46,7 @@ int64_t sqlite_match_by_statements(struct column_match *match)
     size_t former_count = match->former->column_count;
     size_t count = match->table->column_count;
     size_t stride = count + 1;
-    struct script *scripts = memory_zeroed((former_count + 1) * stride * sizeof *scripts);
+    SCOPED(free_at) struct script *scripts = memory_zeroed((former_count + 1) * stride * sizeof *scripts);
     for (size_t column = 0; column < count; column++) {
         scripts[former_count * stride + column].statements = (uint16_t)(count - column);
         match->sources[column] = -1;
@@ -65,7 +65,6 @@ int64_t sqlite_match_by_statements(struct column_match *match)
         }
     }
     int64_t statements = scripts[0].is_ambiguous ? -1 : scripts[0].statements;
-    free(scripts);
     return statements;
 }
 

@@ -1,4 +1,3 @@
-/* Stores layouts in the journal, and reads them back. */
 #include "drivers/sqlite/source/layout/layout.h"
 
 #include "drivers/sqlite/statement.h"

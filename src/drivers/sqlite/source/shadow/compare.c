@@ -1,4 +1,3 @@
-/* Looks rows up in the application's file, and scans whole tables in slices. */
 #include "drivers/sqlite/source/shadow/compare.h"
 
 #include <math.h>

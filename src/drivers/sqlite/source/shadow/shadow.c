@@ -1,4 +1,3 @@
-/* Creates, alters and writes a shadow's table in the journal. */
 #include "drivers/sqlite/source/shadow/shadow.h"
 
 #include "drivers/sqlite/statement.h"

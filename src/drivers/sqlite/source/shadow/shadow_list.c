@@ -1,4 +1,3 @@
-/* Creates and drops shadows after schema changes, and chooses the tables to compare. */
 #include "drivers/sqlite/source/shadow/shadow_list.h"
 
 #include "drivers/sqlite/source/shadow/compare.h"

@@ -1,4 +1,3 @@
-/* Finds a table's shadow, and converts its rows to the present layout. */
 #include "drivers/sqlite/source/shadow/shadow_rows.h"
 
 #include "drivers/sqlite/source/layout/converter.h"
