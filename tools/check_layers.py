@@ -16,8 +16,11 @@ LAYERS = ["base", "model", "db", "drivers", "catalog", "capture", "mapping", "ch
           "verify", "admin", "web", "cli", "main.c"]
 MOST_MODULES = 15
 INCLUDE = re.compile(r'\s*#\s*include\s*(?:"([^"]+)"|<([^>]+)>)')
-CHECKPOINT_WRITE = re.compile(r'"(?:UPDATE|INSERT INTO|DELETE FROM) %C(?:[^"]|"\s*")*",\s*"spillway_(position|member)"'
-                              r'|plan_insert\([^;"]*"spillway_(position|member)"')
+CHECKPOINT_TABLES = ("spillway_position", "spillway_member")
+TABLE_MACRO = re.compile(r'#define (\w+) ("(?:spillway|ibmsnap)_\w+")')
+COMMENT_OR_STRING = re.compile(r"""/\*.*?\*/|'(?:\\.|[^\\'])'|"(?:\\.|[^\\"\n])*\"""", re.DOTALL)
+WRITE = r"(?:UPDATE|INTO|DELETE FROM|TRUNCATE(?: TABLE)?)\s+"
+TABLE_ARGUMENT = re.compile(r'"((?:spillway|ibmsnap)_\w+)"')
 
 
 def rank(path: Path) -> int | None:
@@ -35,6 +38,19 @@ def include_problem(file: Path, included: Path) -> str | None:
     return f"{LAYERS[own]} may not include {included}" if other > own else None
 
 
+def written_tables(text: str, macros: dict[str, str]) -> Iterator[str]:
+    """Yields the control tables that SQL in `text` writes, whether it names them in place or through %C."""
+    text = COMMENT_OR_STRING.sub(lambda match: " " if match[0][0] != '"' else match[0], text)
+    text = re.sub(r"\b[A-Z_]+\b", lambda match: macros.get(match[0], match[0]), text)
+    text = re.sub(r'(?<!\\)"\s+"', "", text)
+    yield from re.findall(WRITE + r"(?:\S+\.)?(spillway_\w+)", text)
+    yield from re.findall(r'plan_insert\([^;"]*"(\w+)"', text)
+    for literal in COMMENT_OR_STRING.finditer(text):
+        directives = re.findall(f"({WRITE})?%C", literal[0])
+        arguments = TABLE_ARGUMENT.findall(text, literal.end(), text.find(";", literal.end())) if directives else []
+        yield from (table for writes, table in zip(directives, arguments) if writes)
+
+
 def file_violations(root: Path, path: Path) -> Iterator[str]:
     file, text = path.relative_to(root), path.read_text()
     if rank(file) is None:
@@ -46,8 +62,15 @@ def file_violations(root: Path, path: Path) -> Iterator[str]:
             is_system_header = match[2] and rank(included) is None
             if not is_system_header and (problem := include_problem(file, included)):
                 yield f"{path}:{number}: {problem}"
-    if not file.is_relative_to("checkpoint") and (write := CHECKPOINT_WRITE.search(text)):
-        yield f"{path}: only checkpoint/ may write spillway_{write[1] or write[2]}"
+
+
+def checkpoint_violations(root: Path) -> Iterator[str]:
+    texts = {path: path.read_text() for pattern in ("*.[ch]", "*.sql") for path in sorted(root.rglob(pattern))}
+    macros = {name: table for text in texts.values() for name, table in TABLE_MACRO.findall(text)}
+    for path, text in texts.items():
+        if not path.is_relative_to(root / "checkpoint"):
+            for table in sorted(set(written_tables(text, macros)).intersection(CHECKPOINT_TABLES)):
+                yield f"{path}: only checkpoint/ may write {table}"
 
 
 def violations(root: Path) -> Iterator[str]:
@@ -55,6 +78,7 @@ def violations(root: Path) -> Iterator[str]:
     for path in sorted(root.rglob("*.[ch]")):
         modules[path.parent].add(path.stem)
         yield from file_violations(root, path)
+    yield from checkpoint_violations(root)
     for folder, names in modules.items():
         if len(names) > MOST_MODULES:
             yield f"{folder}: {len(names)} modules are more than {MOST_MODULES}; split the folder by job"

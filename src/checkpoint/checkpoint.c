@@ -86,17 +86,23 @@ void checkpoint_note(struct checkpoint *checkpoint, size_t member, const struct 
 }
 
 /* The load that a table now needs belongs to its present definition, and to this holder of the lock. */
+bool checkpoint_record_in(struct script *script, struct checkpoint *checkpoint, size_t member,
+                          const struct table_event *event, struct error *err)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    const char *assignments = row_updates_of_event(checkpoint->db, event, &arena);
+    checkpoint_note(checkpoint, member, event);
+    if (event->kind == EVENT_RELOAD || event->kind == EVENT_GAP || event->kind == EVENT_RANGE_RELOAD) {
+        checkpoint->tables[member].poll_token = NULL;
+        assignments = sql_format(checkpoint->db, &arena, "%R, generation = %l, loader = %l", assignments,
+                                 checkpoint->members[member].generation, checkpoint->fencing_token);
+    }
+    return row_updates_run(script, checkpoint, member, err, "%R", assignments);
+}
+
 bool checkpoint_record(struct checkpoint *checkpoint, size_t member, const struct table_event *event, struct error *err)
 {
-    checkpoint_note(checkpoint, member, event);
-    if (event->kind != EVENT_RELOAD && event->kind != EVENT_GAP && event->kind != EVENT_RANGE_RELOAD) {
-        return checkpoint_store_event(checkpoint->db, checkpoint->set, &checkpoint->members[member], event, err);
-    }
-    SCOPED(arena_free) struct arena arena = {0};
-    checkpoint->tables[member].poll_token = NULL;
-    return UPDATE_TABLE(checkpoint, member, err, "%R, generation = %l, loader = %l",
-                        row_updates_of_event(checkpoint->db, event, &arena), checkpoint->members[member].generation,
-                        checkpoint->fencing_token);
+    return checkpoint_record_in(NULL, checkpoint, member, event, err);
 }
 
 /* EVENT_ADVANCED for all the tables that meet a condition, in one statement. */
@@ -196,6 +202,14 @@ bool checkpoint_raise_intent(struct db *db, const struct set *set, int64_t inten
 {
     return db_run(db, err, "UPDATE %C SET intentseq = %l WHERE set_id = %S AND intentseq < %l", "spillway_position",
                   intent, set->id, intent);
+}
+
+bool checkpoint_set_origin(struct db *db, struct error *err)
+{
+    int64_t tag = 0;
+    return db->driver->source->set_origin(db, &tag, err) &&
+           (tag == 0 ||
+            db_run(db, err, "UPDATE %C SET claim = %l WHERE set_id = %S", "spillway_position", tag, db->origin_set_id));
 }
 
 bool checkpoint_store_intent(struct checkpoint *checkpoint, int64_t intent, struct error *err)
@@ -304,9 +318,10 @@ bool checkpoint_store_table_generation(struct checkpoint *checkpoint, size_t mem
     return UPDATE_TABLE(checkpoint, member, err, "generation = %l", checkpoint->members[member].generation);
 }
 
-bool checkpoint_store_definition(struct checkpoint *checkpoint, size_t member, int64_t hash, struct error *err)
+bool checkpoint_store_definition(struct script *script, const struct checkpoint *checkpoint, size_t member,
+                                 int64_t hash, struct error *err)
 {
-    return UPDATE_TABLE(checkpoint, member, err, "definition = %l", hash);
+    return row_updates_run(script, checkpoint, member, err, "definition = %l", hash);
 }
 
 bool checkpoint_store_poll_token(struct checkpoint *checkpoint, size_t member, const char *token, struct error *err)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "checkpoint/table_state.h"
+#include "db/script.h"
 
 /* Assignments for spillway_member, wherever a table's rows cease to count. */
 #define FORGET_RANGES "load_start = NULL, load_progress = NULL, stale_ranges = NULL"
@@ -53,7 +54,6 @@ struct checkpoint {
     int64_t fencing_token;
     struct table_checkpoint *tables; /* one for each member */
     struct sequence *sync_positions; /* those of `tables`, as the row-by-row code wants them */
-    struct script *script;           /* if set, it collects reloads and the checkpoint_store_ calls for a table */
 };
 
 static inline bool checkpoint_is_background(const struct checkpoint *checkpoint)
@@ -115,6 +115,9 @@ MUST_CHECK bool checkpoint_store_generation(struct checkpoint *checkpoint, struc
 /* Makes a table's transition, and stores it. */
 MUST_CHECK bool checkpoint_record(struct checkpoint *checkpoint, size_t member, const struct table_event *event,
                                   struct error *err);
+/* The same, but the statement joins a script on the checkpoint's connection. */
+MUST_CHECK bool checkpoint_record_in(struct script *script, struct checkpoint *checkpoint, size_t member,
+                                     const struct table_event *event, struct error *err);
 /* Makes a transition that another connection has stored. */
 void checkpoint_note(struct checkpoint *checkpoint, size_t member, const struct table_event *event);
 /* Records an EVENT_ADOPTED, and moves the set back to its position if need be. The other tables keep their places. */
@@ -127,8 +130,8 @@ MUST_CHECK bool checkpoint_advance_tables(struct checkpoint *checkpoint, struct 
 
 /* Each stores one fact about a table. Texts are borrowed. */
 MUST_CHECK bool checkpoint_store_table_generation(struct checkpoint *checkpoint, size_t member, struct error *err);
-MUST_CHECK bool checkpoint_store_definition(struct checkpoint *checkpoint, size_t member, int64_t hash,
-                                            struct error *err);
+MUST_CHECK bool checkpoint_store_definition(struct script *script, const struct checkpoint *checkpoint, size_t member,
+                                            int64_t hash, struct error *err);
 MUST_CHECK bool checkpoint_store_poll_token(struct checkpoint *checkpoint, size_t member, const char *token,
                                             struct error *err);
 MUST_CHECK bool checkpoint_store_recovery_window(struct checkpoint *checkpoint, size_t member, const char *window,
@@ -148,3 +151,5 @@ MUST_CHECK bool checkpoint_store_event(struct db *db, const struct set *set, con
                                        const struct table_event *event, struct error *err);
 MUST_CHECK bool checkpoint_read_intent(struct db *db, const struct set *set, int64_t *intent, struct error *err);
 MUST_CHECK bool checkpoint_raise_intent(struct db *db, const struct set *set, int64_t intent, struct error *err);
+/* Has the database's log show db->origin_set_id as the origin of the open transaction, which has written no row yet. */
+MUST_CHECK bool checkpoint_set_origin(struct db *db, struct error *err);

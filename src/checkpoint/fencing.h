@@ -9,17 +9,24 @@
 
 #include "checkpoint/checkpoint.h"
 
+enum {
+    MOST_LOAD_RECORDS = 32
+};
+
+/* What a load's transaction has done to a table. */
+struct load_record {
+    size_t member;
+    const struct table_event *event; /* NULL if it leaves the table incomplete, with no progress to resume from */
+};
+
 /* Lets agents and a background load commit, until the checkpoint is next opened. */
 MUST_CHECK bool fencing_admit_writers(struct checkpoint *checkpoint, struct error *err);
 /* For those writers. An agent says how far `ahead` of the position it has applied changes; others give NULL. */
 MUST_CHECK bool fencing_check_writer(const struct checkpoint *checkpoint, struct db *db, const struct sequence *ahead,
                                      struct error *err);
-/* For a load. `event` is NULL if the transaction leaves the table incomplete, with no progress to resume from. */
-MUST_CHECK bool fencing_store_load(const struct checkpoint *checkpoint, struct db *db, size_t member,
-                                   const struct table_event *event, struct error *err);
+/* For a load, of at most MOST_LOAD_RECORDS tables. Takes one round trip. */
+MUST_CHECK bool fencing_store_load(const struct checkpoint *checkpoint, struct db *db,
+                                   const struct load_record *records, size_t count, struct error *err);
 /* Stores an EVENT_LOAD_PAUSED, in a transaction of its own. */
 MUST_CHECK bool fencing_pause_load(const struct checkpoint *checkpoint, size_t member, const char *progress,
                                    struct sequence until, struct error *err);
-/* fencing_store_load for several tables that are loaded from a snapshot. `events` may be NULL. */
-MUST_CHECK bool fencing_store_loads(const struct checkpoint *checkpoint, struct db *db, const size_t *members,
-                                    const struct table_event *events, size_t count, struct error *err);

@@ -1,8 +1,7 @@
 #include "checkpoint/row_updates.h"
 
-#include "db/script.h"
-
-bool row_updates_run(const struct checkpoint *checkpoint, size_t member, struct error *err, const char *format, ...)
+bool row_updates_run(struct script *script, const struct checkpoint *checkpoint, size_t member, struct error *err,
+                     const char *format, ...)
 {
     SCOPED(sql_free) struct sql sql = {.db = checkpoint->db};
     va_list arguments;
@@ -12,8 +11,8 @@ bool row_updates_run(const struct checkpoint *checkpoint, size_t member, struct 
     sql_add(&sql, " WHERE set_id = %S AND target_owner = %S AND target_table = %S", checkpoint->set->id,
             checkpoint->members[member].target_schema, checkpoint->members[member].target_name);
     va_end(arguments);
-    return checkpoint->script != NULL ? script_add(checkpoint->script, err, "%R", sql_text(&sql))
-                                      : db_run(checkpoint->db, err, "%R", sql_text(&sql));
+    return script != NULL ? script_add(script, err, "%R", sql_text(&sql))
+                          : db_run(checkpoint->db, err, "%R", sql_text(&sql));
 }
 
 const char *row_updates_load_cause(const struct db *db, const char *cause, struct arena *arena)

@@ -5,9 +5,10 @@
 
 /* Updates a member's row. The arguments after `err` are a format for its assignments. */
 #define UPDATE_TABLE(checkpoint, member, err, format, ...)                                                             \
-    row_updates_run((checkpoint), (member), (err), "" format, __VA_ARGS__)
-MUST_CHECK bool row_updates_run(const struct checkpoint *checkpoint, size_t member, struct error *err,
-                                const char *format, ...);
+    row_updates_run(NULL, (checkpoint), (member), (err), "" format, __VA_ARGS__)
+/* Without a script, the statement runs at once. */
+MUST_CHECK bool row_updates_run(struct script *script, const struct checkpoint *checkpoint, size_t member,
+                                struct error *err, const char *format, ...);
 #define UPDATE_SET(db, set, err, format, ...)                                                                          \
     db_run(db, err, "UPDATE %C SET " format " WHERE set_id = %S", "spillway_position", __VA_ARGS__, (set)->id)
 

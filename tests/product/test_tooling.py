@@ -91,9 +91,14 @@ def test_the_folder_order(tmp_path, file, included, allowed):
     ("verify", "SELECT cut FROM %C", True),
     ("verify", "UPDATE %C SET cut = NULL", False),
     ("define", 'DELETE FROM %C"\n " WHERE 1 = 1', False),
+    ("verify", "SELECT 1; UPDATE %C SET cut = NULL", False),
+    ("drivers", 'UPDATE main." TAG_TABLE " SET claim = 1', False),
+    ("drivers", 'UPDATE %C SET claim = 1; SELECT 1 FROM %C", TAG_TABLE, "', False),
+    ("define", 'DELETE FROM %C WHERE generation IN (SELECT generation FROM %C)", "spillway_view_row', True),
 ])
 def test_only_one_folder_writes_the_checkpoint(tmp_path, folder, statement, allowed):
     (tmp_path / folder).mkdir()
+    (tmp_path / folder / "module.h").write_text('#define TAG_TABLE "spillway_position"')
     (tmp_path / folder / "module.c").write_text(f'db_run(db, err, "{statement}",\n "spillway_member");')
     assert (list(violations(tmp_path)) == []) == allowed
 

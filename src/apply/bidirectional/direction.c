@@ -53,7 +53,7 @@ bool direction_init(struct direction *direction, struct error *err)
 bool direction_set_origin(struct direction *direction, struct error *err)
 {
     direction->is_open = true;
-    return direction->context->db.target->driver->source->set_origin(direction->context->db.target, err);
+    return checkpoint_set_origin(direction->context->db.target, err);
 }
 
 bool direction_filter(struct direction *direction, const struct batch *batch, struct batch *filtered, struct error *err)

@@ -3,7 +3,6 @@
 #include "apply/core/reload.h"
 #include "apply/route/subscription.h"
 #include "checkpoint/open.h"
-#include "db/script.h"
 #include "db/sql/fragment.h"
 
 /* A table that has nothing to load would only lose the changes that it has yet to apply. */
@@ -21,7 +20,7 @@ static bool check_generation(struct context *context, size_t member, struct erro
 }
 
 /* An edit of a copy's columns or predicate is meant for its present rows too. A window of commit times is not. */
-static bool check_definition(struct context *context, size_t member, struct error *err)
+static bool check_definition(struct context *context, size_t member, struct script *hashes, struct error *err)
 {
     struct checkpoint *checkpoint = &context->checkpoint;
     const struct member *defined = &context->members[member];
@@ -37,7 +36,7 @@ static bool check_definition(struct context *context, size_t member, struct erro
     return (!reloads || reload_because(context, member, "the columns or the predicate of its member changed", err)) &&
            (!is_redefined ||
             checkpoint_record(checkpoint, member, &(struct table_event){.kind = EVENT_REDEFINED}, err)) &&
-           checkpoint_store_definition(checkpoint, member, hash, err);
+           checkpoint_store_definition(hashes, checkpoint, member, hash, err);
 }
 
 /*
@@ -50,16 +49,14 @@ static bool refresh_set(struct context *context, struct error *err)
     bool keeps_position = false;
     struct script script = {.db = checkpoint->db};
     bool ok = true;
-    checkpoint->script = &script;
     for (size_t i = 0; ok && i < checkpoint->count; i++) {
         bool has_begun = !sequence_is_zero(checkpoint->sync_positions[i]) || checkpoint->tables[i].poll_token != NULL;
         if (has_begun && !member_can_reload(&context->members[i])) {
             keeps_position |= member_is_logged(&context->members[i]);
         } else {
-            ok = reload_table(context, i, err);
+            ok = checkpoint_record_in(&script, checkpoint, i, &(struct table_event){.kind = EVENT_RELOAD}, err);
         }
     }
-    checkpoint->script = NULL;
     return script_end(&script, ok, err) && checkpoint_store_source(checkpoint, context->db.source_id, false, err) &&
            (keeps_position && !context->set->source_is_rewound ? checkpoint_store_generation(checkpoint, err)
                                                                : checkpoint_reset(checkpoint, NULL, err)) &&
@@ -102,12 +99,7 @@ bool recovery_run(struct context *context, struct error *err)
         context->table_map.mappings[i].overlaps |=
             table_overlaps(checkpoint_table(checkpoint, i), checkpoint->position.sequence) ||
             !sequence_is_zero(checkpoint->ahead);
-        /* The updates of a new table's row need not keep their order with other writes. */
-        bool is_new =
-            !value_has_data(&checkpoint->tables[i].definition_hash) && sequence_is_zero(checkpoint->sync_positions[i]);
-        checkpoint->script = is_new ? &script : NULL;
-        ok = check_generation(context, i, err) && check_definition(context, i, err);
+        ok = check_generation(context, i, err) && check_definition(context, i, &script, err);
     }
-    checkpoint->script = NULL;
     return script_end(&script, ok, err) && check_position(context, err);
 }

@@ -216,8 +216,11 @@ struct source_driver {
      * Makes the log show db->origin_set_id as the origin of the open transaction, and keep the transaction apart from
      * all others. Called before the first row is written and outside any savepoint. Without concurrent_writers,
      * mark_present then works only on this connection until the transaction ends.
+     *
+     * A log that has no place for an origin gives a *tag other than 0, which the caller stores in the set's row at
+     * once.
      */
-    bool (*set_origin)(struct db *db, struct error *err);
+    bool (*set_origin)(struct db *db, int64_t *tag, struct error *err);
 };
 
 static inline bool source_omits_old_rows(const struct source_driver *source)

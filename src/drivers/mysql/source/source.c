@@ -69,9 +69,13 @@ static bool mark_present(struct db *db, uint32_t epoch, struct sequence *present
     return ok;
 }
 
-static bool set_origin(struct db *db, struct error *err)
+/* The log shows an update only if the value changes. */
+static bool set_origin(struct db *db, int64_t *tag, struct error *err)
 {
-    return db_run(db, err, "UPDATE %C SET claim = claim + 1 WHERE set_id = %S", ORIGIN_TABLE, db->origin_set_id);
+    (void)db;
+    (void)err;
+    *tag = strtoll(text_random(15).text, NULL, 16) + 1;
+    return true;
 }
 
 struct my_reader {

@@ -48,8 +48,9 @@ static bool mark_present(struct db *db, uint32_t epoch, struct sequence *present
     return ok;
 }
 
-static bool set_origin(struct db *db, struct error *err)
+static bool set_origin(struct db *db, int64_t *tag, struct error *err)
 {
+    *tag = 0;
     return db_run(db, err, "SELECT pg_catalog.pg_logical_emit_message(true, %S, %S::text)", ORIGIN_PREFIX,
                   db->origin_set_id);
 }

@@ -7,12 +7,11 @@
  */
 #include "drivers/sqlite/source/change_scan.h"
 
-#include <sys/stat.h>
-
 #include "base/fail_point.h"
 #include "base/task.h"
-#include "drivers/sqlite/idle.h"
 #include "drivers/sqlite/source/recovery.h"
+#include "drivers/sqlite/source/scan/idle_check.h"
+#include "drivers/sqlite/source/scan/origin_tag.h"
 #include "drivers/sqlite/source/shadow/compare.h"
 #include "drivers/sqlite/source/shadow/replace_probe.h"
 #include "drivers/sqlite/source/triggers.h"
@@ -31,46 +30,6 @@ enum ring_column {
     RING_TABLE_ID,
     RING_NONCE,
     RING_FIRST_KEY
-};
-
-/* The state of the application's file that the shadows reflect. */
-struct journal_state {
-    int64_t generation;
-    struct ring_position ring;
-    int64_t inode;
-    struct schema_fingerprint schema;
-    int64_t compared_at;
-    int64_t last_tag; /* its nonce; 0 unless the file is a master or a replica */
-};
-
-/* A transaction of Apply's whose rows wait in the journal; see origin.h. */
-struct origin_tag {
-    int64_t origin; /* 0 if there is none */
-    int64_t nonce;
-    struct ring_position end;
-};
-
-enum outcome {
-    OUTCOME_CONTINUE,
-    OUTCOME_DONE,
-    OUTCOME_START_OVER,
-    OUTCOME_NEEDS_REPAIR,
-    OUTCOME_AWAITS_REBUILD
-};
-
-struct change_scan {
-    struct change_scanner *scanner;
-    struct sqlite_db *application;
-    struct sqlite_db *journal;
-    const struct change_scan_request *request;
-    struct journal_state state;
-    struct entry_writer writer;
-    enum outcome outcome;
-    bool compares_all;
-    bool in_write_transaction; /* of the application's connection */
-    struct origin_tag tag;
-    int64_t read_time; /* FOREVER in WAL mode */
-    int64_t backlog;   /* unread ring rows when the previous read began, if that read did not catch up */
 };
 
 bool sqlite_change_scanner_open(struct change_scanner *scanner, const struct db *db, bool create, struct error *err)
@@ -101,112 +60,6 @@ void sqlite_change_scanner_close(struct change_scanner *scanner)
     buffer_free(&context->hashes);
 }
 
-static bool read_state(struct change_scan *scan, struct error *err)
-{
-    int64_t row[9];
-    if (!sqlite_query_numbers(scan->journal, "SELECT * FROM state", NO_NUMBERS, INTO(row), err)) {
-        return false;
-    }
-    scan->state = (struct journal_state){row[0], {row[1], row[2]}, row[3], {row[4], row[5], row[6]}, row[7], row[8]};
-    scan->scanner->compared_at = scan->state.compared_at;
-    return true;
-}
-
-static bool write_state(const struct change_scan *scan, struct error *err)
-{
-    const struct journal_state *state = &scan->state;
-    return sqlite_query_numbers(
-        scan->journal,
-        "UPDATE state SET (generation, ring_id, ring_nonce, inode, schema_version, schema_hash, "
-        "newest_object, compared_at, last_claim) = (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        NUMBERS(state->generation, state->ring.id, state->ring.nonce, state->inode, state->schema.version,
-                state->schema.hash, state->schema.newest_object, state->compared_at, state->last_tag),
-        NO_NUMBERS, err);
-}
-
-/* The ring does not continue if it has overflowed, or the file was restored from a backup. */
-static bool ring_continues(const struct change_scan *scan, bool *continues, struct error *err)
-{
-    enum ring_continuity continuity = RING_TRIMMED;
-    bool ok = sqlite_ring_find(scan->application, scan->state.ring, &continuity, err);
-    *continues = continuity == RING_CONTINUES;
-    return ok;
-}
-
-static bool shadows_are_valid(const struct change_scan *scan, bool *holds, struct error *err)
-{
-    const struct change_scanner *scanner = scan->scanner;
-    int64_t version = 0;
-    if (!sqlite_schema_version(scan->application, &version, err)) {
-        return false;
-    }
-    *holds = scanner->has_shadows && scanner->generation == scan->state.generation &&
-             version == scanner->shadows.fingerprint.version && version == scan->state.schema.version;
-    return !*holds || ring_continues(scan, holds, err);
-}
-
-static bool comparison_is_due(const struct change_scan *scan)
-{
-    int64_t interval = scan->request->compare_interval;
-    int64_t elapsed = clock_utc() - scan->state.compared_at;
-    return interval > 0 && (elapsed >= interval || elapsed < 0);
-}
-
-typedef bool state_check(struct change_scan *scan, bool *holds, struct error *err);
-
-/* Runs the check in a read of the application's file, unless it has held for this state of the file and the journal. */
-static bool check_application(struct change_scan *scan, state_check *check, bool *holds, struct error *err)
-{
-    struct sqlite_db *application = scan->application;
-    uint64_t stamp = sqlite_idle_stamp(application, &scan->state, sizeof scan->state);
-    *holds = stamp != 0 && stamp == application->recorded_stamp;
-    bool ok =
-        *holds || (db_begin(&application->db, DB_READ, err) && db_end(&application->db, check(scan, holds, err), err));
-    application->recorded_stamp = ok && *holds && stamp != 0 ? stamp : application->recorded_stamp;
-    return ok;
-}
-
-static bool check_shadows_current(struct change_scan *scan, bool *holds, struct error *err)
-{
-    struct ring_position head = {0};
-    int64_t version = scan->scanner->data_version;
-    bool ok = shadows_are_valid(scan, holds, err) && (!*holds || sqlite_ring_head(scan->application, &head, err)) &&
-              (!scan->scanner->shadows.lacks_triggers || sqlite_data_version(scan->application, &version, err));
-    *holds = *holds && head.id == scan->state.ring.id && version == scan->scanner->data_version;
-    return ok;
-}
-
-/* Finds out without the journal's write lock that there is nothing to do. */
-static bool check_idle(struct change_scan *scan, bool *idle, struct error *err)
-{
-    *idle = false;
-    if (scan->request->forces_entry || !scan->scanner->has_shadows || scan->in_write_transaction) {
-        return true;
-    }
-    bool ok = read_state(scan, err) && check_application(scan, check_shadows_current, idle, err);
-    *idle = *idle && !comparison_is_due(scan);
-    return ok;
-}
-
-static int64_t inode_of(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 ? (int64_t)status.st_ino : 0;
-}
-
-/* A tag's nonce commits together with the rows that it tags. */
-static bool has_committed(const struct change_scan *scan, int64_t nonce, bool *has, struct error *err)
-{
-    int64_t found = 0;
-    *has = false;
-    bool ok = nonce == 0 ||
-              (sqlite_has_table(scan->application, TAG_TABLE, has, err) &&
-               (!*has || sqlite_query_numbers(scan->application, "SELECT 1 FROM main." TAG_TABLE " WHERE claim = ?",
-                                              NUMBERS(nonce), INTO_ONE(&found), err)));
-    *has = found != 0;
-    return ok;
-}
-
 /* On a two-way file, differences from the shadows would be sent to the other end as the application's own changes. */
 static bool is_two_way(const struct change_scan *scan)
 {
@@ -223,7 +76,7 @@ static bool check_restored(const struct change_scan *scan, bool *was_restored, s
     enum ring_continuity continuity = RING_TRIMMED;
     bool has_last_tag = false;
     if (!sqlite_ring_find(scan->application, state->ring, &continuity, err) ||
-        !has_committed(scan, state->last_tag, &has_last_tag, err)) {
+        !sqlite_tag_has_committed(scan, state->last_tag, &has_last_tag, err)) {
         return false;
     }
     *was_restored = continuity == RING_REWOUND || (state->last_tag != 0 && !has_last_tag);
@@ -238,7 +91,7 @@ static void check_rebuild(struct change_scan *scan)
                  sqlite_shadow_list_detect_rebuild(&scanner->shadows);
     scanner->missing_since = !found ? 0 : scanner->missing_since != 0 ? scanner->missing_since : clock_steady();
     if (found && clock_steady() - scanner->missing_since < REBUILD_TIMEOUT) {
-        scan->outcome = OUTCOME_AWAITS_REBUILD;
+        scan->outcome = SCAN_AWAITS_REBUILD;
     }
 }
 
@@ -258,7 +111,7 @@ static bool rebuild_shadow_list(struct change_scan *scan, struct error *err)
         return false;
     }
     if (shadows->installation.repair_count > 0 || recovery[0] != '\0') {
-        scan->outcome = OUTCOME_NEEDS_REPAIR;
+        scan->outcome = SCAN_NEEDS_REPAIR;
         return true;
     }
     if (shadows->installation.log_count == 0) {
@@ -269,19 +122,19 @@ static bool rebuild_shadow_list(struct change_scan *scan, struct error *err)
         return false;
     }
     check_rebuild(scan);
-    if (scan->outcome != OUTCOME_CONTINUE) {
+    if (scan->outcome != SCAN_CONTINUE) {
         return true;
     }
     struct ring_position head = {0};
     bool continues = false;
-    if (!sqlite_ring_head(scan->application, &head, err) || !ring_continues(scan, &continues, err) ||
+    if (!sqlite_ring_head(scan->application, &head, err) || !sqlite_scan_ring_continues(scan, &continues, err) ||
         (!continues && !check_restored(scan, &shadows->drops_all, err)) ||
         !sqlite_recovery_back_up(scan->application, scan->journal, objects, scan->request->watch.log, err) ||
         !sqlite_shadow_list_build(shadows, &scanner->context, &scan->writer, err) ||
         (is_two_way(scan) && !sqlite_shadow_list_mark_unwatched(shadows, scan->application, state->ring.id, err))) {
         return false;
     }
-    int64_t inode = inode_of(scan->application->path);
+    int64_t inode = sqlite_scan_inode(scan);
     if (!continues || inode != state->inode) {
         scan->compares_all = true;
         state->ring = head;
@@ -295,69 +148,22 @@ static bool rebuild_shadow_list(struct change_scan *scan, struct error *err)
     return true;
 }
 
-static bool read_tag(struct change_scan *scan, struct error *err)
-{
-    int64_t row[4] = {0};
-    bool ok = sqlite_query_numbers(scan->journal, "SELECT * FROM claim", NO_NUMBERS, INTO(row), err);
-    scan->tag = (struct origin_tag){row[0], row[1], {row[2], row[3]}};
-    return ok;
-}
-
-static bool delete_tag(struct change_scan *scan, struct error *err)
-{
-    scan->tag = (struct origin_tag){0};
-    return db_run(&scan->journal->db, err, "DELETE FROM claim; DELETE FROM claimed");
-}
-
-static bool add_changes(struct change_scan *scan, struct error *err)
-{
-    const struct shadow_list *shadows = &scan->scanner->shadows;
-    for (struct shadow *shadow = shadows->items; shadow < shadows->items + shadows->count; shadow++) {
-        if (shadow->touched && !sqlite_entry_writer_add_changes(&scan->writer, shadow, err)) {
-            return false;
-        }
-        shadow->touched = shadow->compared = false;
-    }
-    return sqlite_query_numbers(scan->journal, "DELETE FROM temp.touched", NO_NUMBERS, NO_NUMBERS, err);
-}
-
-/* Gives the tagged rows a journal entry of their own. */
-static bool record_tagged_rows(struct change_scan *scan, struct error *err)
-{
-    struct sqlite_db *journal = scan->journal;
-    struct entry_writer *writer = &scan->writer;
-    sqlite3_stmt *rows = NULL;
-    bool has_row = false;
-    bool ok = sqlite_cached(journal, "SELECT * FROM claimed", &rows, err);
-    while (ok && (ok = sqlite_step(journal, rows, &has_row, err)) && has_row) {
-        struct shadow *shadow = sqlite_shadow_list_find(&scan->scanner->shadows, sqlite3_column_int64(rows, 0));
-        ok = shadow == NULL || shadow->fresh ||
-             sqlite_shadow_store_tagged(shadow, sqlite_column(rows, 2), sqlite3_column_int64(rows, 1),
-                                        sqlite_column(rows, 3), sqlite_column(rows, 4), err);
-    }
-    writer->entry.origin = scan->tag.origin;
-    ok = ok && add_changes(scan, err) && delete_tag(scan, err) &&
-         (writer->part_count == 0 || sqlite_journal_append(journal, &writer->entry, err));
-    writer->part_count = 0;
-    return ok && sqlite_journal_next_entry(journal, &writer->entry, err);
-}
-
 static bool prepare_first_read(struct change_scan *scan, struct error *err)
 {
     bool holds = false;
     bool is_wal = false;
     bool is_tagged = false;
-    scan->compares_all = comparison_is_due(scan);
-    if (!read_tag(scan, err) || !has_committed(scan, scan->tag.nonce, &is_tagged, err)) {
+    scan->compares_all = sqlite_scan_comparison_is_due(scan);
+    if (!sqlite_tag_read(scan, err) || !sqlite_tag_has_committed(scan, scan->tag.nonce, &is_tagged, err)) {
         return false;
     }
     if (is_tagged) {
         scan->state.ring = scan->tag.end;
         scan->state.last_tag = scan->tag.nonce;
     }
-    if (!sqlite_is_wal(scan->application, &is_wal, err) || !shadows_are_valid(scan, &holds, err) ||
+    if (!sqlite_is_wal(scan->application, &is_wal, err) || !sqlite_scan_shadows_are_valid(scan, &holds, err) ||
         (!holds && !rebuild_shadow_list(scan, err)) ||
-        (is_tagged && scan->outcome == OUTCOME_CONTINUE && !record_tagged_rows(scan, err))) {
+        (is_tagged && scan->outcome == SCAN_CONTINUE && !sqlite_tag_record_rows(scan, err))) {
         return false;
     }
     scan->read_time = is_wal || scan->in_write_transaction ? FOREVER : SHORTEST_READ;
@@ -374,8 +180,9 @@ static bool prepare_later_read(struct change_scan *scan, struct error *err)
     bool holds = false;
     bool is_tagged = false;
     struct ring_position head = {0};
-    if (!shadows_are_valid(scan, &holds, err) || (holds && !sqlite_ring_head(scan->application, &head, err)) ||
-        !has_committed(scan, scan->tag.nonce, &is_tagged, err)) {
+    if (!sqlite_scan_shadows_are_valid(scan, &holds, err) ||
+        (holds && !sqlite_ring_head(scan->application, &head, err)) ||
+        !sqlite_tag_has_committed(scan, scan->tag.nonce, &is_tagged, err)) {
         return false;
     }
     int64_t backlog = head.id - scan->state.ring.id;
@@ -383,7 +190,7 @@ static bool prepare_later_read(struct change_scan *scan, struct error *err)
         scan->read_time *= 2;
     }
     scan->backlog = backlog;
-    scan->outcome = holds && !is_tagged ? OUTCOME_CONTINUE : OUTCOME_START_OVER;
+    scan->outcome = holds && !is_tagged ? SCAN_CONTINUE : SCAN_START_OVER;
     return true;
 }
 
@@ -393,7 +200,7 @@ static bool follow_ring_row(struct change_scan *scan, sqlite3_stmt *ring, struct
     scan->state.ring =
         (struct ring_position){sqlite3_column_int64(ring, RING_ID), sqlite3_column_int64(ring, RING_NONCE)};
     if (sqlite3_column_type(ring, RING_TABLE_ID) == SQLITE_NULL && scan->state.ring.id > scanner->inspected_up_to) {
-        scan->outcome = OUTCOME_START_OVER;
+        scan->outcome = SCAN_START_OVER;
         return true;
     }
     int64_t table_id = 0;
@@ -414,7 +221,7 @@ static bool follow_ring(struct change_scan *scan, int64_t deadline, bool *caught
     bool ok = true;
     do {
         ok = sqlite_step(scan->application, ring, &has_row, err) && (!has_row || follow_ring_row(scan, ring, err));
-    } while (ok && has_row && scan->outcome == OUTCOME_CONTINUE && !sqlite_is_past(deadline));
+    } while (ok && has_row && scan->outcome == SCAN_CONTINUE && !sqlite_is_past(deadline));
     sqlite3_reset(ring);
     *caught_up = !has_row;
     return ok;
@@ -431,7 +238,7 @@ static bool compare_tables(struct change_scan *scan, int64_t deadline, struct er
     } while (deadline == FOREVER && progress != PROGRESS_DONE);
     /* A comparison could have to be repeated for ever, unless reads grow until it fits in one. */
     scan->read_time *= progress == PROGRESS_REPEAT ? 2 : 1;
-    scan->outcome = progress == PROGRESS_DONE ? OUTCOME_DONE : OUTCOME_CONTINUE;
+    scan->outcome = progress == PROGRESS_DONE ? SCAN_DONE : SCAN_CONTINUE;
     return progress != PROGRESS_DONE || !scanner->shadows.lacks_triggers ||
            sqlite_data_version(scan->application, &scanner->data_version, err);
 }
@@ -443,7 +250,7 @@ static bool read_once(struct change_scan *scan, bool is_first, struct error *err
     }
     int64_t deadline = scan->read_time == FOREVER ? FOREVER : clock_steady() + scan->read_time;
     bool caught_up = false;
-    if (scan->outcome == OUTCOME_CONTINUE && !follow_ring(scan, deadline, &caught_up, err)) {
+    if (scan->outcome == SCAN_CONTINUE && !follow_ring(scan, deadline, &caught_up, err)) {
         return false;
     }
     scan->backlog = caught_up ? 0 : scan->backlog;
@@ -456,7 +263,7 @@ static bool read_application(struct change_scan *scan, struct error *err)
     if (scan->in_write_transaction) {
         return read_once(scan, true, err);
     }
-    for (bool is_first = true; scan->outcome == OUTCOME_CONTINUE; is_first = false) {
+    for (bool is_first = true; scan->outcome == SCAN_CONTINUE; is_first = false) {
         if ((!is_first && !task_sleep(PAUSE_BETWEEN_READS, err)) || !db_begin(db, DB_READ, err) ||
             !db_end(db, read_once(scan, is_first, err), err)) {
             return false;
@@ -470,7 +277,7 @@ static bool record(struct change_scan *scan, struct error *err)
     const struct shadow_list *shadows = &scan->scanner->shadows;
     const struct change_scan_request *request = scan->request;
     struct entry_writer *writer = &scan->writer;
-    if (!add_changes(scan, err)) {
+    if (!sqlite_scan_add_changes(scan, err)) {
         return false;
     }
     for (size_t i = 0; i < shadows->count; i++) {
@@ -484,7 +291,7 @@ static bool record(struct change_scan *scan, struct error *err)
             sqlite_journal_append(scan->journal, &writer->entry, err)) &&
            (!request->starts_log ||
             sqlite_journal_start_log(scan->journal, request->watch.log, writer->entry.number, err)) &&
-           write_state(scan, err);
+           sqlite_scan_write_state(scan, err);
 }
 
 static bool attempt(struct change_scan *scan, struct error *err)
@@ -494,9 +301,9 @@ static bool attempt(struct change_scan *scan, struct error *err)
     if (!sqlite_transaction_begin_write(journal, FOREVER, err)) {
         return false;
     }
-    bool ok = read_state(scan, err) && sqlite_journal_next_entry(journal, &scan->writer.entry, err) &&
+    bool ok = sqlite_scan_read_state(scan, err) && sqlite_journal_next_entry(journal, &scan->writer.entry, err) &&
               read_application(scan, err);
-    if (ok && scan->outcome == OUTCOME_DONE) {
+    if (ok && scan->outcome == SCAN_DONE) {
         ok = record(scan, err);
         fail_point("sqlite.before_journal_commit");
         if (db_end(&journal->db, ok, err)) {
@@ -510,17 +317,6 @@ static bool attempt(struct change_scan *scan, struct error *err)
     return ok;
 }
 
-static struct change_scan new_scan(struct change_scanner *scanner, const struct change_scan_request *request)
-{
-    struct shadow_context *context = &scanner->context;
-    return (struct change_scan){.scanner = scanner,
-                                .application = context->application,
-                                .journal = context->journal,
-                                .request = request,
-                                .writer = {.journal = context->journal},
-                                .in_write_transaction = sqlite_in_transaction(context->application)};
-}
-
 static bool repair(const struct change_scan *scan, struct error *err)
 {
     return scan->in_write_transaction
@@ -531,15 +327,15 @@ static bool repair(const struct change_scan *scan, struct error *err)
 bool sqlite_change_scan(struct change_scanner *scanner, const struct change_scan_request *request,
                         struct journal_entry *entry, struct error *err)
 {
-    struct change_scan scan = new_scan(scanner, request);
+    struct change_scan scan = sqlite_scan_new(scanner, request);
     bool idle = false;
-    if (!check_idle(&scan, &idle, err)) {
+    if (!sqlite_idle_check_scan(&scan, &idle, err)) {
         return false;
     }
-    while (!idle && scan.outcome != OUTCOME_DONE) {
-        scan = new_scan(scanner, request);
-        if (!task_check(err) || !attempt(&scan, err) || (scan.outcome == OUTCOME_NEEDS_REPAIR && !repair(&scan, err)) ||
-            (scan.outcome == OUTCOME_AWAITS_REBUILD && !task_sleep(REBUILD_PAUSE, err))) {
+    while (!idle && scan.outcome != SCAN_DONE) {
+        scan = sqlite_scan_new(scanner, request);
+        if (!task_check(err) || !attempt(&scan, err) || (scan.outcome == SCAN_NEEDS_REPAIR && !repair(&scan, err)) ||
+            (scan.outcome == SCAN_AWAITS_REBUILD && !task_sleep(REBUILD_PAUSE, err))) {
             return false;
         }
     }
@@ -557,53 +353,15 @@ bool sqlite_change_scan_once(const struct db *db, const struct change_scan_reque
     return ok;
 }
 
-/* A failure counts as no. The storage of a virtual table may have changed without a trace in the ring. */
-static bool check_all_recorded(struct change_scan *scan, bool *holds, struct error *err)
-{
-    const struct journal_state *state = &scan->state;
-    SCOPED(arena_free) struct arena arena = {0};
-    struct objects objects = {0};
-    struct ring_position head = {0};
-    int64_t version = 0;
-    *holds = state->inode == inode_of(scan->application->path) && sqlite_ring_head(scan->application, &head, err) &&
-             head.id == state->ring.id && head.nonce == state->ring.nonce &&
-             sqlite_schema_version(scan->application, &version, err) && version == state->schema.version &&
-             sqlite_read_objects(scan->application, NULL, &arena, &objects, err) &&
-             sqlite_fingerprint_of(objects, version).hash == state->schema.hash &&
-             sqlite_virtual_tables(objects, &arena).count == 0;
-    return true;
-}
-
-bool sqlite_change_scan_mark_quiet(struct sqlite_db *application, struct journal_entry *entry)
-{
-    struct db *db = &application->db;
-    struct change_scanner scanner = {.context.application = application, .borrows = true};
-    struct error ignored;
-    bool is_marked = !sqlite_in_transaction(application) &&
-                     sqlite_journal_open(db, false, &scanner.context.journal, &ignored) &&
-                     sqlite_transaction_begin_write(scanner.context.journal, FOREVER, &ignored);
-    if (is_marked) {
-        struct change_scan scan = new_scan(&scanner, NULL);
-        bool is_recorded = false;
-        is_marked = read_state(&scan, &ignored) && read_tag(&scan, &ignored) && scan.tag.nonce == 0 &&
-                    sqlite_journal_next_entry(scan.journal, entry, &ignored) &&
-                    check_application(&scan, check_all_recorded, &is_recorded, &ignored) && is_recorded &&
-                    sqlite_journal_append(scan.journal, entry, &ignored);
-        is_marked = db_end(&scan.journal->db, is_marked, &ignored);
-    }
-    sqlite_change_scanner_close(&scanner);
-    return is_marked;
-}
-
 bool sqlite_change_scan_tag_rows(struct change_scanner *scanner, int64_t origin, int64_t nonce, struct error *err)
 {
-    struct change_scan scan = new_scan(scanner, &(struct change_scan_request){0});
+    struct change_scan scan = sqlite_scan_new(scanner, &(struct change_scan_request){0});
     const struct shadow_list *shadows = &scanner->shadows;
     struct ring_position head = {0};
     bool continues = false;
     bool caught_up = false;
-    if (!read_state(&scan, err) || !delete_tag(&scan, err) || !sqlite_ring_head(scan.application, &head, err) ||
-        !ring_continues(&scan, &continues, err)) {
+    if (!sqlite_scan_read_state(&scan, err) || !sqlite_tag_delete(&scan, err) ||
+        !sqlite_ring_head(scan.application, &head, err) || !sqlite_scan_ring_continues(&scan, &continues, err)) {
         return false;
     }
 
@@ -613,6 +371,5 @@ bool sqlite_change_scan_tag_rows(struct change_scanner *scanner, int64_t origin,
     scanner->context.is_tagging = true;
     bool ok = (!continues || follow_ring(&scan, FOREVER, &caught_up, err)) && compare_tables(&scan, FOREVER, err);
     scanner->context.is_tagging = false;
-    return ok && sqlite_query_numbers(scan.journal, "INSERT INTO claim VALUES (?, ?, ?, ?)",
-                                      NUMBERS(origin, nonce, head.id, head.nonce), NO_NUMBERS, err);
+    return ok && sqlite_tag_store(&scan, &(struct origin_tag){origin, nonce, head}, err);
 }

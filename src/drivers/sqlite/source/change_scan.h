@@ -6,9 +6,6 @@
 
 #include "drivers/sqlite/source/shadow/shadow_list.h"
 
-/* The table in the application's file in which an origin tag's nonce is stored. */
-#define TAG_TABLE "spillway_position"
-
 /* Must not move while it is open. */
 struct change_scanner {
     struct shadow_context context;
@@ -48,9 +45,3 @@ MUST_CHECK bool sqlite_change_scan_once(const struct db *db, const struct change
  */
 MUST_CHECK bool sqlite_change_scan_tag_rows(struct change_scanner *scanner, int64_t origin, int64_t nonce,
                                             struct error *err);
-
-/*
- * Appends an empty entry if the journal has all that the file has, which is known without inspecting any table. Returns
- * false if it takes a scan to tell. That scan also reports any error.
- */
-MUST_CHECK bool sqlite_change_scan_mark_quiet(struct sqlite_db *application, struct journal_entry *entry);

@@ -8,6 +8,7 @@
 struct origin_tagger {
     struct change_scanner scanner;
     int64_t start;
+    int64_t nonce;
 };
 
 static bool scan_changes(struct origin_tagger *tagger, struct error *err)
@@ -41,12 +42,15 @@ bool sqlite_origin_before_begin(struct sqlite_db *connection, struct error *err)
  * Locks the journal before Apply writes: outside WAL mode, another scan that held that lock could not read past our
  * writes.
  */
-bool sqlite_origin_set(struct db *db, struct error *err)
+bool sqlite_origin_set(struct db *db, int64_t *tag, struct error *err)
 {
     struct origin_tagger *tagger = sqlite_of(db)->tagger;
     struct sqlite_db *journal = tagger->scanner.context.journal;
-    return scan_changes(tagger, err) && sqlite_transaction_begin_write(journal, FOREVER, err) &&
-           sqlite_journal_last_number(journal, &tagger->start, err);
+    bool ok = scan_changes(tagger, err) && sqlite_transaction_begin_write(journal, FOREVER, err) &&
+              sqlite_journal_last_number(journal, &tagger->start, err);
+    sqlite3_randomness(sizeof tagger->nonce, &tagger->nonce);
+    *tag = tagger->start != 0 ? tagger->nonce : 0;
+    return ok;
 }
 
 int64_t sqlite_origin_start_entry(const struct sqlite_db *connection)
@@ -71,14 +75,9 @@ bool sqlite_origin_before_commit(struct sqlite_db *connection, struct error *err
     }
     struct change_scanner *scanner = &connection->tagger->scanner;
     const char *origin_set_id = connection->db.origin_set_id;
-    int64_t nonce = 0;
-    sqlite3_randomness(sizeof nonce, &nonce);
+    int64_t origin = (int64_t)origin_of_set(origin_set_id, strlen(origin_set_id));
     bool ok = db_end(&scanner->context.journal->db,
-                     db_run(&connection->db, err, "UPDATE main." TAG_TABLE " SET claim = %l WHERE set_id = %S", nonce,
-                            origin_set_id) &&
-                         sqlite_change_scan_tag_rows(
-                             scanner, (int64_t)origin_of_set(origin_set_id, strlen(origin_set_id)), nonce, err),
-                     err);
+                     sqlite_change_scan_tag_rows(scanner, origin, connection->tagger->nonce, err), err);
     fail_point("claim.before_commit");
     return ok;
 }

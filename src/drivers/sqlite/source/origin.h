@@ -12,7 +12,7 @@
 
 /* Does most of the scanning while the application can still write. */
 MUST_CHECK bool sqlite_origin_before_begin(struct sqlite_db *connection, struct error *err);
-MUST_CHECK bool sqlite_origin_set(struct db *db, struct error *err);
+MUST_CHECK bool sqlite_origin_set(struct db *db, int64_t *tag, struct error *err);
 /* The last journal entry before the tagged transaction; 0 if none is open. */
 int64_t sqlite_origin_start_entry(const struct sqlite_db *connection);
 void sqlite_origin_note_table(struct sqlite_db *connection, const char *name);

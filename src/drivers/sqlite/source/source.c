@@ -3,10 +3,10 @@
 #include "db/diagnostics.h"
 #include "drivers/sqlite/files.h"
 #include "drivers/sqlite/lock.h"
-#include "drivers/sqlite/source/change_scan.h"
 #include "drivers/sqlite/source/identify.h"
 #include "drivers/sqlite/source/origin.h"
 #include "drivers/sqlite/source/reader.h"
+#include "drivers/sqlite/source/scan/idle_check.h"
 #include "drivers/sqlite/source/snapshot.h"
 #include "drivers/sqlite/source/watermark.h"
 #include "drivers/sqlite/statement.h"
@@ -121,7 +121,7 @@ static bool mark_present(struct db *db, uint32_t epoch, struct sequence *present
         return true;
     }
     struct journal_entry entry = {0};
-    if (sqlite_change_scan_mark_quiet(sqlite_of(db), &entry)) {
+    if (sqlite_idle_check_mark(sqlite_of(db), &entry)) {
         *present = sequence_at(epoch, (uint64_t)entry.number);
         return true;
     }

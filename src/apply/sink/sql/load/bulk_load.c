@@ -88,7 +88,7 @@ static bool begin(struct sink_load *base, struct table_load *tables, size_t coun
     for (size_t i = 0; i < count && replaces; i++) {
         load->nets[tables[i].member] = (struct net){.cleared = !tables[i].keeps_rows, .reloaded = !load->are_linked};
     }
-    return db_begin(db, DB_WRITE, err) && (db->origin_set_id == NULL || db->driver->source->set_origin(db, err)) &&
+    return db_begin(db, DB_WRITE, err) && (db->origin_set_id == NULL || checkpoint_set_origin(db, err)) &&
            (load->are_linked || is_bundle(load) || tables->upserts ||
             ((!replaces || write_nets(load, WRITE_STEP, err)) && open_loader(load, err)));
 }
@@ -135,17 +135,29 @@ static bool add_row(struct sink_load *base, size_t member, enum operation operat
     return load->rows.used < context->options->memory / 4 || write_nets(load, WRITE_PARTIAL, err);
 }
 
-static bool store_event(struct bulk_load *load, size_t member, const struct table_event *event, struct error *err)
+static bool store_records(struct bulk_load *load, const struct load_record *records, size_t count, struct error *err)
 {
     const struct context *context = load->context;
-    return (!context->members[member].type->is_ccd ||
-            checkpoint_raise_intent(load->db, context->set, load->snapshot->intent, err)) &&
-           fencing_store_load(&context->checkpoint, load->db, member, event, err);
+    bool has_ccd = false;
+    for (size_t i = 0; i < count; i++) {
+        has_ccd |= context->members[records[i].member].type->is_ccd;
+    }
+    return (!has_ccd || checkpoint_raise_intent(load->db, context->set, load->snapshot->intent, err)) &&
+           fencing_store_load(&context->checkpoint, load->db, records, count, err);
 }
 
-static bool store_incomplete(struct bulk_load *load, struct error *err)
+static bool store_tables(struct bulk_load *load, bool are_complete, struct error *err)
 {
-    return store_event(load, load->tables->member, NULL, err);
+    struct table_event events[MOST_LOAD_RECORDS];
+    struct load_record records[MOST_LOAD_RECORDS];
+    bool ok = true;
+    for (size_t i = 0; ok && i < load->count; i++) {
+        size_t slot = i % MOST_LOAD_RECORDS;
+        events[slot] = table_load_event(&load->tables[i], load->snapshot);
+        records[slot] = (struct load_record){load->tables[i].member, are_complete ? &events[slot] : NULL};
+        ok = (slot + 1 < MOST_LOAD_RECORDS && i + 1 < load->count) || store_records(load, records, slot + 1, err);
+    }
+    return ok;
 }
 
 /*
@@ -159,7 +171,7 @@ static bool yield(struct sink_load *base, bool *has_yielded, struct error *err)
                    !load->tables->keeps_rows &&
                    !load->context->checkpoint.tables[load->tables->member].looseness.awaits_key &&
                    clock_steady() >= load->next_yield;
-    return !*has_yielded || db_end(load->db, finish_loader(load, true, err) && store_incomplete(load, err), err);
+    return !*has_yielded || db_end(load->db, finish_loader(load, true, err) && store_tables(load, false, err), err);
 }
 
 static bool resume(struct sink_load *base, struct error *err)
@@ -168,84 +180,67 @@ static bool resume(struct sink_load *base, struct error *err)
     return task_sleep(YIELD_PAUSE, err) && db_begin(load->db, DB_WRITE, err) && open_loader(load, err);
 }
 
-/* Where DDL commits by itself, an earlier run may have built the indexes before it was killed. */
-static bool store_complete(struct bulk_load *load, struct error *err)
+static const char *after_load_of(const struct bulk_load *load, size_t number)
 {
-    const struct checkpoint *checkpoint = &load->context->checkpoint;
-    bool ok = true;
-    for (const struct table_load *table = load->tables; ok && table < load->tables + load->count; table++) {
-        const char *after_load = checkpoint->tables[table->member].after_load;
-        const struct table_event event = table_load_event(table, load->snapshot);
-        fail_point("load.before_finish");
-        ok = (after_load == NULL || db_run(load->db, err, "%R", after_load) ||
-              (load->db->driver->dialect.definitions_commit && err->cause == CAUSE_DEFINITION_CONFLICT)) &&
-             store_event(load, table->member, &event, err);
-    }
-    return ok;
+    return load->context->checkpoint.tables[load->tables[number].member].after_load;
 }
 
-static bool end_linked(struct bulk_load *load, bool ok, struct error *err)
-{
-    size_t locks = 0;
-    for (size_t i = 0; load->db->lock_budget > 0 && i < load->count; i++) {
-        locks += load->target->count_locks(load->target, load->tables[i].member);
-    }
-    return db_end(load->db, ok && write_nets(load, WRITE_NET, err) && store_complete(load, err), err) ||
-           db_stop_if_out_of_locks(load->db, locks, load->count, err);
-}
-
-static bool store_bundle(struct bulk_load *load, bool is_complete, struct error *err)
-{
-    SCOPED(arena_free) struct arena arena = {0};
-    size_t *members = ARENA_NEW(&arena, size_t, load->count);
-    struct table_event *events = ARENA_NEW(&arena, struct table_event, load->count);
-    for (size_t i = 0; i < load->count; i++) {
-        members[i] = load->tables[i].member;
-        events[i] = table_load_event(&load->tables[i], load->snapshot);
-    }
-    return fencing_store_loads(&load->context->checkpoint, load->db, members, is_complete ? events : NULL, load->count,
-                               err);
-}
-
-static bool build_bundle_indexes(struct bulk_load *load, struct error *err)
+/*
+ * Where DDL commits by itself, an earlier run may have built the indexes before it was killed. A bundle then fails, and
+ * is loaded table by table.
+ */
+static bool build_indexes(struct bulk_load *load, struct error *err)
 {
     struct script script = {.db = load->db};
     bool ok = true;
     fail_point("load.before_finish");
     for (size_t i = 0; ok && i < load->count; i++) {
-        const char *after_load = load->context->checkpoint.tables[load->tables[i].member].after_load;
-        ok = after_load[0] == '\0' || script_add(&script, err, "%R", after_load);
+        const char *sql = after_load_of(load, i);
+        if (sql != NULL && sql[0] != '\0') {
+            ok = is_bundle(load) ? script_add(&script, err, "%R", sql)
+                                 : db_run(load->db, err, "%R", sql) || (load->db->driver->dialect.definitions_commit &&
+                                                                        err->cause == CAUSE_DEFINITION_CONFLICT);
+        }
     }
     return script_end(&script, ok, err);
 }
 
-static bool end_bundle(struct bulk_load *load, bool ok, struct error *err)
+/* For tables whose rows have all committed. */
+static bool complete_tables(struct bulk_load *load, struct error *err)
 {
     struct db *db = load->db;
-    ok = ok && write_nets(load, WRITE_NET, err);
-    if (db->driver->dialect.definitions_commit) {
-        ok = db_end(db, ok && store_bundle(load, false, err), err) && build_bundle_indexes(load, err) &&
-             db_begin(db, DB_WRITE, err);
-    } else {
-        ok = ok && build_bundle_indexes(load, err);
+    bool ddl_commits = db->driver->dialect.definitions_commit;
+    return (!ddl_commits || build_indexes(load, err)) &&
+           db_end(db,
+                  db_begin(db, DB_WRITE, err) && (ddl_commits || build_indexes(load, err)) &&
+                      store_tables(load, true, err),
+                  err);
+}
+
+static bool stop_if_out_of_locks(const struct bulk_load *load, struct error *err)
+{
+    size_t locks = 0;
+    for (size_t i = 0; load->db->lock_budget > 0 && i < load->count; i++) {
+        locks += load->target->count_locks(load->target, load->tables[i].member);
     }
-    return db_end(db, ok && store_bundle(load, true, err), err);
+    return db_stop_if_out_of_locks(load->db, locks, load->count, err);
 }
 
 static bool end(struct sink_load *base, bool ok, bool *is_complete, struct error *err)
 {
     struct bulk_load *load = (struct bulk_load *)base;
     struct db *db = load->db;
-    struct table_load *table = load->tables;
-    if (load->are_linked || is_bundle(load)) {
-        return *is_complete = (load->are_linked ? end_linked : end_bundle)(load, ok, err);
+    bool is_whole = load->tables->part_count == 1;
+    bool is_atomic = is_whole;
+    for (size_t i = 0; db->driver->dialect.definitions_commit && i < load->count; i++) {
+        is_atomic &= after_load_of(load, i) == NULL;
     }
-    bool has_indexes = load->context->checkpoint.tables[table->member].after_load != NULL;
-    bool is_atomic = table->part_count == 1 && !(has_indexes && db->driver->dialect.definitions_commit);
-    ok = db_end(db, finish_loader(load, ok, err) && (is_atomic ? store_complete : store_incomplete)(load, err), err);
-    *is_complete = ok && --table->parts_left == 0;
-    return ok &&
-           (!*is_complete || is_atomic || db_end(db, db_begin(db, DB_WRITE, err) && store_complete(load, err), err));
+    ok = load->are_linked || is_bundle(load) ? ok && write_nets(load, WRITE_NET, err) : finish_loader(load, ok, err);
+    if (!db_end(db, ok && (!is_atomic || build_indexes(load, err)) && store_tables(load, is_atomic, err), err)) {
+        return load->are_linked && stop_if_out_of_locks(load, err);
+    }
+    *is_complete = is_whole || --load->tables->parts_left == 0;
+    return !*is_complete || is_atomic || complete_tables(load, err);
 }
 
 static bool flush(struct sink_load *base, bool ok, struct error *err)
@@ -258,14 +253,14 @@ static bool commit_range(struct sink_load *base, const char *progress, struct er
 {
     struct bulk_load *load = (struct bulk_load *)base;
     const struct table_event event = {EVENT_RANGE_LOADED, .progress = progress};
-    return db_end(load->db, store_event(load, load->tables->member, &event, err), err);
+    return db_end(load->db, store_records(load, &(struct load_record){load->tables->member, &event}, 1, err), err);
 }
 
 static bool complete(struct sink_load *base, struct table_load *table, struct error *err)
 {
     struct bulk_load *load = (struct bulk_load *)base;
     choose_tables(load, table, 1);
-    return db_end(load->db, db_begin(load->db, DB_WRITE, err) && store_complete(load, err), err);
+    return complete_tables(load, err);
 }
 
 static void close_load(struct sink_load *base, struct tally *tally)
