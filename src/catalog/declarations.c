@@ -1,6 +1,6 @@
 #include "catalog/declarations.h"
 
-#define COLUMNS(...) ((const struct control_column[]){__VA_ARGS__, {0}})
+#define COLUMNS(...) .columns = ((const struct control_column[]){__VA_ARGS__, {0}})
 #define REQUIRED "NOT NULL"
 #define OPTIONAL ""
 #define DEFAULT(value) "NOT NULL DEFAULT " #value
@@ -80,7 +80,7 @@ const struct control_table control_tables[] = {
         {"ibmsnap_logmarker", KIND_TIME, REQUIRED},
         {"ibmsnap_authid", KIND_TEXT, OPTIONAL},
         {"ibmsnap_rej_code", KIND_TEXT, OPTIONAL},
-        {"ibmsnap_apply_qual", KIND_TEXT, OPTIONAL}), NULL},
+        {"ibmsnap_apply_qual", KIND_TEXT, OPTIONAL}), .range_column = "ibmsnap_commitseq"},
     {CONTROL_CAPTURE, "spillway_segment", 2, COLUMNS(
         {"commitseq", KIND_BLOB, REQUIRED},
         {"first_intentseq", KIND_INTEGER, REQUIRED},

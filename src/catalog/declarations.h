@@ -14,7 +14,8 @@ struct control_table {
     const char *name;
     size_t key_count; /* how many leading columns form the primary key */
     const struct control_column *columns;
-    const char *first_row; /* what follows INSERT INTO and the name, up to FROM */
+    const char *first_row;    /* what follows INSERT INTO and the name, up to FROM */
+    const char *range_column; /* of a table without a key, whose rows are read by ranges of it; or NULL */
 };
 
 /* A column that format 1 lacked; or a whole table, if the column is NULL. */

@@ -3,8 +3,7 @@
 #include "catalog/declarations.h"
 #include "db/migration.h"
 
-#define UOW_TABLE "ibmsnap_uow"
-#define UOW_INDEX "INDEX spillway_order (ibmsnap_commitseq)"
+#define RANGE_INDEX "INDEX spillway_order (%R)"
 
 /* A group's last table is created last and dropped first, so its presence shows that the group is complete. */
 static const char *last_table_of(enum control_group group)
@@ -77,17 +76,15 @@ static const char *column_definition(const struct db *db, const struct control_t
                         column->constraint[0] != '\0' ? " " : "", column->constraint);
 }
 
-/* The UOW table is read by ranges of its first column. It has no key, since a range index cannot enforce one. */
-static void plan_uow_index(struct db *db, struct plan *plan)
+static void plan_range_index(struct db *db, const struct control_table *table, struct plan *plan)
 {
     const struct dialect *dialect = &db->driver->dialect;
-    const struct table *table = catalog_table(db, UOW_TABLE, &plan->arena);
     if (dialect->adds_indexes_blindly) {
-        plan_sql(plan, db, "ALTER TABLE %C ADD " UOW_INDEX, UOW_TABLE);
+        plan_sql(plan, db, "ALTER TABLE %C ADD " RANGE_INDEX, table->name, table->range_column);
     } else {
-        plan_sql(plan, db, "CREATE INDEX IF NOT EXISTS %N ON %C%R (ibmsnap_commitseq)",
-                 arena_format(&plan->arena, "%s_order", table->name), UOW_TABLE,
-                 dialect->ascending_index != NULL ? dialect->ascending_index : "");
+        plan_sql(plan, db, "CREATE INDEX IF NOT EXISTS %N ON %C%R (%R)",
+                 arena_format(&plan->arena, "%s_order", catalog_table(db, table->name, &plan->arena)->name),
+                 table->name, dialect->ascending_index != NULL ? dialect->ascending_index : "", table->range_column);
     }
 }
 
@@ -107,9 +104,10 @@ static void plan_table(struct db *db, const struct control_table *table, struct 
     if (table->key_count == 0 && dialect->hidden_key != NULL) {
         sql_add(&sql, ",\n    %R", dialect->hidden_key);
     }
-    bool is_uow = text_equal(table->name, UOW_TABLE);
-    sql_add(&sql, "%R\n)%R", is_uow && dialect->adds_indexes_blindly ? ",\n    " UOW_INDEX : "",
-            dialect->table_options);
+    if (table->range_column != NULL && dialect->adds_indexes_blindly) {
+        sql_add(&sql, ",\n    " RANGE_INDEX, table->range_column);
+    }
+    sql_add(&sql, "\n)%R", dialect->table_options);
     if (table->key_count == 0 && dialect->in_place_of_key != NULL) {
         sql_add(&sql, ";\nALTER TABLE %C %R", table->name, dialect->in_place_of_key);
     }
@@ -117,8 +115,8 @@ static void plan_table(struct db *db, const struct control_table *table, struct 
         sql_add(&sql, ";\n%R", first_row_sql(db, table->name, table->first_row, &plan->arena));
     }
     plan_take(plan, STEP_JOINT, db, &sql);
-    if (is_uow && !dialect->adds_indexes_blindly) {
-        plan_uow_index(db, plan);
+    if (table->range_column != NULL && !dialect->adds_indexes_blindly) {
+        plan_range_index(db, table, plan);
     }
 }
 
@@ -165,8 +163,10 @@ static bool plan_format_2(struct db *db, struct plan *plan, struct error *err)
     if (!has_group(db, CONTROL_CAPTURE, &is_source, err)) {
         return false;
     }
-    if (is_source) {
-        plan_uow_index(db, plan);
+    for (const struct control_table *table = control_tables; table < control_tables + control_table_count; table++) {
+        if (is_source && table->group == CONTROL_CAPTURE && table->range_column != NULL) {
+            plan_range_index(db, table, plan);
+        }
     }
     if (is_source && db->driver->source->plan_own_tables != NULL) {
         db->driver->source->plan_own_tables(db, plan);
