@@ -104,18 +104,13 @@ void *arena_make_room(struct arena *arena, void *items, size_t count, size_t ite
     return memcpy(arena_take(arena, 2 * count * item_size), items, count * item_size);
 }
 
-void arena_rewind(struct arena *arena, struct arena mark)
+void arena_free(struct arena *arena)
 {
-    while (arena->blocks != mark.blocks) {
+    while (arena->blocks != NULL) {
         struct arena_block *previous = arena->blocks->previous;
         free(arena->blocks->adopted);
         free(arena->blocks);
         arena->blocks = previous;
     }
-    *arena = mark;
-}
-
-void arena_free(struct arena *arena)
-{
-    arena_rewind(arena, (struct arena){0});
+    *arena = (struct arena){0};
 }

@@ -55,8 +55,6 @@ char *arena_text(struct arena *arena, const char *text);
 char *arena_format(struct arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
 void *arena_make_room(struct arena *arena, void *items, size_t count, size_t item_size)
     __attribute__((returns_nonnull));
-/* Frees what was taken since `mark`, an earlier copy of the arena. */
-void arena_rewind(struct arena *arena, struct arena mark);
 /* Frees everything, and leaves the arena ready for use. */
 void arena_free(struct arena *arena);
 

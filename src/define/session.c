@@ -13,6 +13,16 @@ void session_init_like(struct session *session, const struct servers *servers, c
     }
 }
 
+void session_inherit(struct session *session, struct session *other)
+{
+    const struct hint_names *names = &other->hint_names;
+    struct arena *arena = &session->arena;
+    session->hint_names = (struct hint_names){arena_text(arena, names->set), arena_text(arena, names->source),
+                                              arena_text(arena, names->target)};
+    session->servers = other->servers;
+    other->servers = (struct servers){0};
+}
+
 void session_adopt(struct session *session, struct db *db)
 {
     *ARENA_PUSH(&session->arena, session->connections, session->connection_count) = db;

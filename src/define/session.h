@@ -44,6 +44,9 @@ static inline bool session_runs_plans(const struct session *session)
 /* Starts a session that shares another's list of servers, which must outlive it. */
 void session_init_like(struct session *session, const struct servers *servers, const char *capture_schema);
 
+/* Takes over the servers that another session has met, and the names for hints. */
+void session_inherit(struct session *session, struct session *other);
+
 /* Opens a control server or a target that the command line names. */
 MUST_CHECK bool session_open(struct session *session, const char *argument, enum db_access access, struct db **db,
                              struct error *err);

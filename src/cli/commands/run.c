@@ -134,60 +134,69 @@ static bool check_exits(const struct invocation *invocation, struct error *err)
     return ok;
 }
 
-/* Defining has read both databases' catalogs into the session's arena, and Apply reads them again. */
-static void forget_catalogs(struct session *session, struct arena mark, struct set_site *site,
-                            struct capture_options *capture, struct capture_options *replica)
+/* What `sync` goes on to run. Its texts are in the invocation's arena. */
+struct sync_run {
+    struct db *control;
+    const char *qualifier;
+    struct capture_options capture;
+    struct capture_options replica;
+    struct new_tables new_tables;
+    bool is_captured;
+    bool is_staged;
+    bool is_two_way;
+};
+
+static bool define_sync(struct invocation *invocation, struct session *defining, const struct sync_request *request,
+                        struct sync_run *run, struct error *err)
 {
-    struct hint_names *names = &session->hint_names;
-    const char **texts[] = {&site->set.qualifier, &capture->url,   &capture->schema,        &replica->url,
-                            &replica->schema,     &capture->route, &replica->route,         &names->set,
-                            &names->source,       &names->target,  &session->capture_schema};
-    SCOPED(arena_free) struct arena kept = {0};
-    for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        *texts[i] = arena_text(&kept, *texts[i]);
+    struct session *session = &invocation->session;
+    struct set_site site;
+    bool ok = auto_define_sync(defining, request, &site, err);
+    session_inherit(session, defining);
+    if (!ok) {
+        return false;
     }
-    session_release(session, site->control);
-    session_reset(session);
-    arena_rewind(&session->arena, mark);
-    /* The session closes the connection if Apply never gets it. */
-    *ARENA_PUSH(&session->arena, session->connections, session->connection_count) = site->control;
-    for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        *texts[i] = arena_text(&session->arena, *texts[i]);
+    *run = (struct sync_run){site.control,
+                             arena_text(&session->arena, site.set.qualifier),
+                             capture_options(invocation, site.source.data),
+                             capture_options(invocation, site.target),
+                             .is_captured = set_is_captured(&site.set) && set_site_reads_log(&site),
+                             .is_staged = set_is_staged(&site.set),
+                             .is_two_way = set_site_has_replicas(&site)};
+    /* Apply and each Capture share the one budget. */
+    run->capture.memory = run->replica.memory =
+        (size_t)option_number(invocation, OPTION_MEMORY, DEFAULT_MEMORY) / (2 + run->is_two_way);
+    run->capture.route = run->replica.route = arena_text(&session->arena, site.set.route);
+    if (run->is_captured && run->capture.once && !site.is_new &&
+        !capture_mark_present(&run->capture, site.source.data, site.source.capture, err)) {
+        return false;
     }
+    run->new_tables = new_tables_start(defining, request, &site.source);
+    session_release(defining, site.control);
+    session_adopt(session, site.control);
+    return true;
 }
 
+/* Defining has a session of its own, so that the catalogs which it reads are freed before Apply reads them again. */
 static bool run_sync(struct invocation *invocation, struct error *err)
 {
-    struct sync_request request = sync_request(invocation);
-    const struct arena mark = invocation->session.arena;
-    struct set_site site;
-    if (!check_exits(invocation, err) || !auto_define_sync(&invocation->session, &request, &site, err)) {
+    struct session *session = &invocation->session;
+    const struct sync_request request = sync_request(invocation);
+    if (!check_exits(invocation, err)) {
         return false;
     }
-    if (!session_runs_plans(&invocation->session)) {
-        return true;
+    if (!session_runs_plans(session)) {
+        return auto_define_sync(session, &request, &(struct set_site){0}, err);
     }
-    struct capture_options capture = capture_options(invocation, site.source.data);
-    struct capture_options replica = capture_options(invocation, site.target);
-    bool is_two_way = set_site_has_replicas(&site);
-    /* Apply and each Capture share the one budget. */
-    capture.memory = replica.memory =
-        (size_t)option_number(invocation, OPTION_MEMORY, DEFAULT_MEMORY) / (2 + is_two_way);
-    capture.route = replica.route = site.set.route;
-    bool is_captured = set_is_captured(&site.set) && set_site_reads_log(&site);
-
-    if (is_captured && capture.once && !site.is_new &&
-        !capture_mark_present(&capture, site.source.data, site.source.capture, err)) {
-        return false;
-    }
-    struct new_tables new_tables = new_tables_start(&invocation->session, &request, &site.source);
-    bool is_staged = set_is_staged(&site.set);
-    forget_catalogs(&invocation->session, mark, &site, &capture, &replica);
-    bool ok = run_apply(invocation, site.control, site.set.qualifier, is_captured ? &capture : NULL,
-                        is_two_way ? &replica : NULL, capture.once ? NULL : &new_tables, err);
-    new_tables_free(&new_tables);
-    return ok && (!is_two_way || capture_prune_if_idle(&replica, err)) &&
-           (!is_captured || !is_staged || capture_prune_if_idle(&capture, err));
+    struct session defining = {session->servers, .capture_schema = session->capture_schema};
+    struct sync_run run = {0};
+    bool ok = define_sync(invocation, &defining, &request, &run, err);
+    ok = session_finish(&defining, true, err) && ok &&
+         run_apply(invocation, run.control, run.qualifier, run.is_captured ? &run.capture : NULL,
+                   run.is_two_way ? &run.replica : NULL, run.capture.once ? NULL : &run.new_tables, err);
+    new_tables_free(&run.new_tables);
+    return ok && (!run.is_two_way || capture_prune_if_idle(&run.replica, err)) &&
+           (!run.is_captured || !run.is_staged || capture_prune_if_idle(&run.capture, err));
 }
 
 bool command_sync(struct invocation *invocation, struct error *err)
