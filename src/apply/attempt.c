@@ -30,14 +30,14 @@ enum outcome attempt_open(struct attempt *attempt, const struct definition_key *
 bool attempt_connect(struct attempt *attempt, struct error *err)
 {
     struct context *context = &attempt->context;
-    return context_connect(context, err) && context->route->read_registrations(context, err) &&
+    return context_open_source(context, err) && context->options->sink_type->connect(context, err) && context_take_set(context, err) && context->route->read_registrations(context, err) &&
            source_log_guard_writes(context->db.source, err);
 }
 
 static enum outcome await_resumption(struct attempt *attempt, struct error *err)
 {
     enum outcome outcome = suspension_await_end(&attempt->context, &attempt->reporter.heartbeat, err);
-    attempt->carryover->report.has_announced &= attempt->context.db.target != NULL;
+    attempt->carryover->report.has_announced &= attempt->context.db.checkpoint != NULL;
     return outcome;
 }
 
@@ -62,7 +62,7 @@ static bool make_projection(struct context *context, size_t number, struct error
     struct projection *projection = &context->table_map.projections[number];
     const struct table *source = NULL;
     if (!table_map_find_source(context->db.source, &context->catalog.tables, member, &context->arena, &source, err) ||
-        !projection_make(context->db.source, context->db.target, source, member, &context->arena, projection, err)) {
+        !projection_make(context->db.source, context->db.checkpoint, source, member, &context->arena, projection, err)) {
         return false;
     }
     if (!context->route->has_change_tables && member_is_logged(member) && projection_has_sql(projection)) {
@@ -111,7 +111,7 @@ static enum outcome bind_tables(struct attempt *attempt, struct error *err)
     if (!object_watch_bind(context, err)) {
         return OUTCOME_FAILED;
     }
-    attempt->sink = &sql_sink_new(context, &attempt->carryover->sink)->sink;
+    attempt->sink = context->options->sink_type->create(context, &attempt->carryover->sink);
     if (!attempt->sink->operations->bind(attempt->sink, err)) {
         return OUTCOME_FAILED;
     }
@@ -122,7 +122,7 @@ static enum outcome bind_tables(struct attempt *attempt, struct error *err)
 static enum outcome recover(struct attempt *attempt, struct error *err)
 {
     struct context *context = &attempt->context;
-    if (!recovery_run(context, err) || !SINK_TABLES(attempt->sink, check, err)) {
+    if (!recovery_run(context, attempt->sink, err) || !SINK_TABLES(attempt->sink, check, err)) {
         return OUTCOME_FAILED;
     }
     return context_reads_log(context) ? context->route->find_gaps(context, err) : OUTCOME_CONTINUE;

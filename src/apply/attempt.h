@@ -13,7 +13,9 @@ struct carryover {
     struct cycle cycle;
     struct lock_waits lock_waits;
     struct report_history report;
-    struct sql_sink_carryover sink;
+    union {
+ struct sql_sink_carryover sql;
+ } sink;
     size_t uncopied_columns; /* how many it last warned of */
 };
 

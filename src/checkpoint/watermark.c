@@ -18,7 +18,7 @@ static bool read_stored(const struct watermark_scope *scope, struct arena *arena
     const struct set *set = scope->set;
     struct result row;
     *stored = (struct stored_watermark){.watermark = ""};
-    if (!db_query(scope->target, arena, &row, err,
+    if (!db_query(scope->checkpoint, arena, &row, err,
                   "SELECT generation, source_id, watermark, commitseq, coalesce(token, '') FROM %C WHERE set_id = %S",
                   "spillway_position", set->id)) {
         return false;
@@ -110,7 +110,7 @@ static bool check_and_raise(const struct watermark_scope *scope, bool raises, st
     struct stored_watermark stored;
     const char *raised = NULL;
     /* A reload cannot lose rows here: a feed has no rows to load, and one database is restored as a whole. */
-    if (source->has_only_history || db_same(scope->source, scope->target)) {
+    if (source->has_only_history || db_same(scope->source, scope->checkpoint)) {
         return true;
     }
     bool ok = read_stored(scope, &arena, &stored, err);
@@ -120,7 +120,7 @@ static bool check_and_raise(const struct watermark_scope *scope, bool raises, st
                                           scope->set->source_is_rewound, &arena, &raised, err)
                  : use_control_table(scope, &stored, &arena, raises ? &raised : NULL, err);
     }
-    return ok && (!raises || db_run(scope->target, err, "UPDATE %C SET watermark = %S WHERE set_id = %S",
+    return ok && (!raises || db_run(scope->checkpoint, err, "UPDATE %C SET watermark = %S WHERE set_id = %S",
                                     "spillway_position", raised, scope->set->id));
 }
 

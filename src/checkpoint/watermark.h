@@ -15,7 +15,7 @@ struct watermark_scope {
     const char *source_id;
     struct db *source;
     struct db *capture; /* DB_CAPTURE of the source */
-    struct db *target;
+    struct db *checkpoint; /* has the set's row */
 };
 
 /* Fails with ERROR_REWOUND if the source lacks changes that the target has, unless a full refresh was requested. */

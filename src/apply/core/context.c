@@ -28,32 +28,43 @@ void context_add_member(struct context *context, const struct member *member)
     }
 }
 
-/* ERROR_REWOUND would offer to reload the target, which is no remedy if that is the wrong database. */
-bool context_open_target(struct context *context, struct error *err)
+bool context_open_source(struct context *context, struct error *err)
 {
-    const char *identity = NULL;
-    bool ok = server_open(context->options->servers, context->db.control, context->set->target_server,
-                          DEFAULT_CONTROL_SCHEMA, &context->db.target, &identity, err);
-    err->kind = !ok && err->kind == ERROR_REWOUND ? ERROR_STOP : err->kind;
-    return ok;
+    struct set_connections *db = &context->db;
+    return server_open(context->options->servers, db->control, context->set->source_server, context->set->capture_schema,
+                       &db->source, &db->source_id, err);
 }
 
-/* The lock is held where the rows are written, so a killed predecessor's last commit has ended before it is free. */
+static bool require_no_target_tables(const struct context *context, struct error *err)
+{
+    const struct definition *definition = &context->definition;
+    for (const struct member *member = definition->members; member < definition->members + definition->member_count; member++) {
+        if (member->type->is_ccd || member->type->aggregates || member->type->is_two_way) {
+            return error_set(err, ERROR_STOP, "member %s is of type %s, which needs a database as its target", member->target_name, member->type->name);
+        }
+    }
+    for (size_t i = 0; i < definition->statements.count; i++) {
+        if (definition->statements.items[i].moment != STATEMENT_AT_SOURCE) {
+            return error_set(err, ERROR_STOP, "the set has a statement to run at its target, which is no database");
+        }
+    }
+    return true;
+}
+
+/* The connection that commits the checkpoint holds the lock, so a killed predecessor's last commit ends first. */
 static bool lock_set(struct context *context, struct error *err)
 {
-    struct db *target = context->db.target;
+    struct db *db = context->db.checkpoint;
     bool taken = false;
-    return db_lock(target, set_lock_name(context->set->id, &context->arena), SET_LOCK_TIMEOUT, &taken, err) &&
-           (taken || error_set(err, ERROR_RETRY, "another process is still writing this set to %s", target->label));
+    return db_lock(db, set_lock_name(context->set->id, &context->arena), SET_LOCK_TIMEOUT, &taken, err) &&
+           (taken || error_set(err, ERROR_RETRY, "another process is still writing this set to %s", db->label));
 }
 
-bool context_connect(struct context *context, struct error *err)
+bool context_take_set(struct context *context, struct error *err)
 {
     struct set_connections *db = &context->db;
     bool is_registered = false;
-    if (!server_open(context->options->servers, db->control, context->set->source_server, context->set->capture_schema,
-                     &db->source, &db->source_id, err) ||
-        !context_open_target(context, err) || !db_require_primary(db->source, context->options->once, err) ||
+    if ((db->target == NULL && !require_no_target_tables(context, err)) || !db_require_primary(db->source, context->options->once, err) ||
         !db_open_again(db->source, DB_CAPTURE, &db->capture, err)) {
         return false;
     }
@@ -73,9 +84,15 @@ bool context_connect(struct context *context, struct error *err)
            definition_check(&context->definition, db->control, true, err);
 }
 
+void context_close_checkpoint(struct context *context)
+{
+    db_close(context->db.checkpoint);
+    context->db.checkpoint = context->db.target = NULL;
+}
+
 void context_close(struct context *context)
 {
-    db_close(context->db.target);
+    context_close_checkpoint(context);
     db_close(context->db.capture);
     db_close(context->db.source);
     db_close(context->db.control);
@@ -122,7 +139,7 @@ bool context_mark_present(const struct context *context, struct sequence of_epoc
 struct watermark_scope context_watermark_scope(const struct context *context)
 {
     const struct set_connections *db = &context->db;
-    return (struct watermark_scope){context->set, db->source_id, db->source, db->capture, db->target};
+    return (struct watermark_scope){context->set, db->source_id, db->source, db->capture, db->checkpoint};
 }
 
 bool context_accept_source(struct context *context, struct error *err)

@@ -18,7 +18,8 @@ struct set_connections {
     struct db *control;
     struct db *source;
     struct db *capture; /* DB_CAPTURE of the source */
-    struct db *target;  /* holds the set's lock and its checkpoint; the SQL sink writes its rows there too */
+    struct db *checkpoint; /* holds the set's lock, its checkpoint and its published state; the sink supplies it */
+    struct db *target;     /* the same connection if the sink keeps its rows in tables there; otherwise NULL */
     const char *control_id;
     const char *source_id;
 };
@@ -81,9 +82,11 @@ struct context {
 /* Opens the control server, and reads the definition. The caller then chooses the members. */
 MUST_CHECK bool context_open(struct context *context, const struct definition_key *key, struct error *err);
 void context_add_member(struct context *context, const struct member *member);
-/* Opens the source and the target, checks the watermark, and takes the set's lock unless this is a background load. */
-MUST_CHECK bool context_connect(struct context *context, struct error *err);
-MUST_CHECK bool context_open_target(struct context *context, struct error *err);
+MUST_CHECK bool context_open_source(struct context *context, struct error *err);
+/* Once the sink has connected: checks the watermark, and takes the set's lock unless this is a background load. */
+MUST_CHECK bool context_take_set(struct context *context, struct error *err);
+/* Gives up the set's lock. */
+void context_close_checkpoint(struct context *context);
 void context_close(struct context *context);
 /* Opens the set as a command would, to change its definition. The caller finishes the session in any case. */
 MUST_CHECK bool context_open_session(const struct context *context, struct session *session, struct set_site *site,

@@ -121,7 +121,7 @@ void drain_abandon(struct context *context, struct error *err)
     if (err->kind != ERROR_STOP || !drain_is_under_way(context)) {
         return;
     }
-    context->db.target->driver->sql->rollback(context->db.target);
+    context->db.checkpoint->driver->sql->rollback(context->db.checkpoint);
     for (size_t i = 0; i < context->table_map.count; i++) {
         has_ended |=
             is_draining(context, i) && end_drain(context, &context->members[i], false, &ignored) == OUTCOME_REBIND;

@@ -46,7 +46,7 @@ static bool can_set_go_without(const struct context *context, const struct membe
     bool can = !context->is_bounded && context->set->timing.blocking == 0 && !context->set->fire_triggers &&
                definition->statements.count == 0 && context_source_has_rows(context) && context->table_map.count > 1 &&
                context->lock_waits->tables.count < MOST_POSTPONED_MEMBERS &&
-               context->db.target->driver->locks->probe_table != NULL &&
+               context->db.target != NULL && context->db.target->driver->locks->probe_table != NULL &&
                (member->state == MEMBER_ACTIVE || member->state == MEMBER_CATCHING_UP);
     for (const struct member *other = definition->members; other < definition->members + definition->member_count;
          other++) {

@@ -11,6 +11,9 @@ bool object_watch_start(struct context *context, struct error *err)
     const struct definition *definition = &context->definition;
     *records = (struct object_records){context->db.source, context->db.target, context->set, &context->arena,
                                        .patience = PLAN_BRIEF_PATIENCE};
+    if (records->target == NULL) {
+ return true;
+ }
     return object_records_read(records, definition->members, definition->member_count, err) &&
            (context_is_background(context) ||
             follow_types_loosen(records, &context->catalog.tables, &context->catalog.registrations, err));
@@ -32,8 +35,8 @@ static uint64_t digest_of(const struct context *context, const struct table *sou
             digest = text_hash(source->columns[source->indexes[i].columns[j]].name, digest);
         }
     }
-    for (size_t i = 0; context->db.source->driver == context->db.target->driver && i < table_present_count(source);
-         i++) {
+    bool follows_defaults = context->db.target != NULL && context->db.source->driver == context->db.target->driver;
+    for (size_t i = 0; follows_defaults && i < table_present_count(source); i++) {
         digest = text_hash(source->columns[i].default_sql, digest);
     }
     return digest;
@@ -90,6 +93,9 @@ bool object_watch_bind(struct context *context, struct error *err)
     struct object_watch *watch = &context->objects;
     struct object_records *records = &watch->records;
     struct sequence present = {0};
+    if (records->target == NULL) {
+ return true;
+ }
     attach_projections(context);
     if (context_is_background(context) || context_is_two_way(context)) {
         return true;

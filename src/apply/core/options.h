@@ -9,11 +9,13 @@ enum {
 };
 
 struct new_tables;
+struct sink_type;
 
 struct apply_options {
     const char *url; /* of the control server */
     const char *qualifier;
     const struct servers *servers;
+    const struct sink_type *sink_type;
     struct new_tables *new_tables; /* of a continuous `sync`, which adds them to its set; otherwise NULL */
     bool once;
     size_t memory;

@@ -150,7 +150,7 @@ bool reload_after_lost_log(struct context *context, struct error *err)
         return error_set(err, ERROR_REWOUND, "%s does not continue the changes of %s, and may be a copy of it",
                          scope.source->label, former);
     }
-    scope.target->driver->sql->rollback(scope.target);
+    scope.checkpoint->driver->sql->rollback(scope.checkpoint);
     if (!watermark_check(&scope, err) || !require_no_earlier_restore(context, err)) {
         return false;
     }

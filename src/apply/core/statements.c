@@ -56,6 +56,6 @@ bool statements_run_before_load(struct context *context, struct error *err)
         return true;
     }
     cycle->ran_before = statements_run_at_source(context, err) &&
-                        db_end(db, db_begin(db, DB_WRITE, err) && statements_run(context, STATEMENT_BEFORE, err), err);
+                        (db == NULL || db_end(db, db_begin(db, DB_WRITE, err) && statements_run(context, STATEMENT_BEFORE, err), err));
     return cycle->ran_before;
 }

@@ -61,7 +61,7 @@ static bool collect(struct comparison *comparison, int64_t low, int64_t high, st
 {
     static const struct column columns[] = {{.kind = KIND_INTEGER, .bookkeeping = true},
                                             {.kind = KIND_BLOB, .bookkeeping = true}};
-    struct db *db = comparison->poll->context->db.target;
+    struct db *db = comparison->poll->context->db.checkpoint;
     struct spool_reader reader = {0};
     struct cursor record;
     bool ok = true;
@@ -167,7 +167,7 @@ static bool send_change(struct comparison *comparison, size_t index, struct erro
 /* Rewrites in spillway_view_row all the rows of each key hash that has a change. */
 static bool store(struct comparison *comparison, const bool *is_touched, struct error *err)
 {
-    struct db *db = comparison->poll->context->db.target;
+    struct db *db = comparison->poll->context->db.checkpoint;
     int64_t generation = comparison->projection->member->generation;
     struct sql list = {.db = db};
     bool ok = true;
@@ -232,7 +232,7 @@ bool view_diff_write(const struct poll *poll, const struct transaction *transact
     int64_t parts =
         1 + MEMORY_PER_BYTE * (spool_length(&poll->rows) + poll->previous_bytes) / (int64_t)context->options->memory;
     bool ok = !poll->is_reload ||
-              db_run(context->db.target, err,
+              db_run(context->db.checkpoint, err,
                      "DELETE FROM %C WHERE generation = %l OR generation NOT IN (SELECT generation FROM %C)",
                      "spillway_view_row", projection->member->generation, "spillway_member");
     int64_t passes = parts == 1 || poll->is_reload ? 1 : 2;

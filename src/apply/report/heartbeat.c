@@ -1,5 +1,6 @@
 #include "apply/report/heartbeat.h"
 
+#include "apply/sink/sink.h"
 #include "catalog/tables.h"
 
 #define PUBLISHING_INTERVAL (3 * SECOND)
@@ -129,7 +130,7 @@ static bool choose_interval(struct heartbeat *heartbeat, enum apply_state state,
                 : context->is_bounded                    ? context->set->timing.interval
                                                          : SET_HEARTBEAT_INTERVAL;
     if (published->longest_idle != 0 && state == APPLY_RESTING) {
-        ok = db_open(context->db.target->url, context->set->ccd_schema, DB_CAPTURE, DB_DEFERRED, &capture, err) &&
+        ok = db_open(context->db.checkpoint->url, context->set->ccd_schema, DB_CAPTURE, DB_DEFERRED, &capture, err) &&
              catalog_has(capture, CONTROL_CAPTURE, &published->target_is_source, err);
         *interval = published->target_is_source ? SET_HEARTBEAT_INTERVAL : published->longest_idle;
     }
@@ -143,7 +144,7 @@ static bool publish(struct heartbeat *heartbeat, enum apply_state state, struct 
     heartbeat->published->time = clock_utc();
     heartbeat->is_unpublished = false;
     return choose_interval(heartbeat, state, &freshness.interval, err) &&
-           freshness_write(heartbeat->context->db.target, heartbeat->context->set->id, &freshness, err);
+           freshness_write(heartbeat->context->db.checkpoint, heartbeat->context->set->id, &freshness, err);
 }
 
 static bool has_news(const struct heartbeat *heartbeat, enum apply_state state)
@@ -172,7 +173,7 @@ bool heartbeat_start(struct heartbeat *heartbeat, struct error *err)
     return read_source(heartbeat, err) && heartbeat_publish(heartbeat, heartbeat_state(heartbeat, true), err);
 }
 
-/* A set that fails at its source has not opened its target yet. */
+/* A set that fails at its source has not connected its sink yet. */
 void heartbeat_end(struct heartbeat *heartbeat, enum apply_state state)
 {
     struct context *context = heartbeat->context;
@@ -181,12 +182,12 @@ void heartbeat_end(struct heartbeat *heartbeat, enum apply_state state)
         return;
     }
     int64_t limit = task_limit_waits(PUBLISHING_TIMEOUT);
-    if (context->db.target == NULL && state == APPLY_FAILED) {
+    if (context->db.checkpoint == NULL && state == APPLY_FAILED) {
         heartbeat->published->state = state;
-        (void)!context_open_target(context, &ignored);
+        (void)!context->options->sink_type->connect(context, &ignored);
     }
-    if (context->db.target != NULL) {
-        context->db.target->driver->sql->rollback(context->db.target);
+    if (context->db.checkpoint != NULL) {
+        context->db.checkpoint->driver->sql->rollback(context->db.checkpoint);
         (void)!publish(heartbeat, state, &ignored);
     }
     task_end_limit(limit);

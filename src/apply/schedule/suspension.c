@@ -44,8 +44,7 @@ enum outcome suspension_await_end(struct context *context, struct heartbeat *hea
     log_notice("set %s is suspended; the source keeps its log until `spillway resume %s`", context->set->name,
                source_arguments(context->db.source).text);
     heartbeat_end(heartbeat, APPLY_SUSPENDED);
-    db_close(context->db.target);
-    context->db.target = NULL;
+    context_close_checkpoint(context);
     while (ok && is_suspended) {
         ok = task_sleep(RESUMPTION_POLL, err) && context_check_definition(context, err) &&
              read_suspension(context, &is_suspended, err);

@@ -2,8 +2,9 @@
  * Where a set's rows and changes go. The rest of Apply writes only through this interface, and sql/ implements it for
  * tables in a database. An implementation puts `struct sink` first in a struct of its own.
  *
- * An attempt calls `bind` and `open`. It then either loads tables, or calls `start` and streams transactions: `begin`,
- * any number of writes, and `commit` or `abort`. It always ends with `close`.
+ * An attempt calls its type's `connect` and `create`, and then `bind` and `open`. It then either loads tables, or calls
+ * `start` and streams transactions: `begin`, any number of writes, and `commit` or `abort`. It always ends with
+ * `close`.
  */
 #pragma once
 
@@ -55,17 +56,19 @@ struct sink_load {
     /* The operation is CHANGE_INSERT, or CHANGE_TRUNCATE to tell a history table that all its rows come again. */
     bool (*add)(struct sink_load *load, size_t member, enum operation operation, const struct value *row,
                 struct error *err);
-    /* Now and then: may commit, to let other writers in. If it has, `resume` comes before the next row. */
+    /* Optional. Now and then: may commit, to let other writers in. If it has, `resume` comes before the next row. */
     bool (*yield)(struct sink_load *load, bool *has_yielded, struct error *err);
     bool (*resume)(struct sink_load *load, struct error *err);
     /* Commits if ok. Sets *is_complete when the tables have all their parts, and it has stored their EVENT_LOADED. */
     bool (*end)(struct sink_load *load, bool ok, bool *is_complete, struct error *err);
 
+    /* Only a sink with tables needs the next five. */
+
     /* A refresh calls these two in place of `begin` and `add`. The range is NULL for all rows. */
     bool (*compare)(struct sink_load *load, struct table_load *tables, size_t count, struct row_source *source,
                     const struct key_range *range, struct error *err);
     /* After a failure of either, `begin` may start over. */
-    bool (*mend)(struct sink_load *load, struct error *err);
+    bool (*write_differences)(struct sink_load *load, struct error *err);
 
     /* A load in ranges calls these in place of `end`. Only the rows of `add` need the flush. */
     bool (*flush)(struct sink_load *load, bool ok, struct error *err);
@@ -73,7 +76,7 @@ struct sink_load {
     /* Stores the EVENT_LOADED_IN_RANGES of a table that has all its ranges. */
     bool (*complete)(struct sink_load *load, struct table_load *table, struct error *err);
 
-    /* Rolls back, and adds to the tally the values that it has replaced and the rows that it has mended. */
+    /* Rolls back, and adds to the tally the values that it has replaced and the differences that it has written. */
     void (*close)(struct sink_load *load, struct tally *tally);
 };
 
@@ -82,6 +85,11 @@ struct sink;
 struct sink_operations {
     /* Makes the context's mappings for its projections. */
     bool (*bind)(struct sink *sink, struct error *err);
+    /*
+     * For a sink whose output commits apart from the checkpoint, and just before it; otherwise NULL. Gives the position
+     * of the last commit or load that included the member's present generation, or zero. Comes under the set's lock.
+     */
+    bool (*read_position)(struct sink *sink, size_t member, struct sequence *position, struct error *err);
     /* Comes once the checkpoint is open. Sets the capabilities. */
     bool (*open)(struct sink *sink, struct error *err);
     bool (*open_load)(struct sink *sink, struct load_snapshot *snapshot, struct sink_load **load, struct error *err);
@@ -95,7 +103,7 @@ struct sink_operations {
     bool (*add)(struct sink *sink, size_t member, const struct transaction *transaction, const struct change *change,
                 struct error *err);
     bool (*flush)(struct sink *sink, struct error *err);
-    /* Makes the rows and the checkpoint durable together, and moves the transaction's counts into the tally. */
+    /* Makes the rows durable with or before checkpoint_commit, and moves the transaction's counts into the tally. */
     bool (*commit)(struct sink *sink, const struct position *position, bool ends_cycle, struct tally *tally,
                    struct error *err);
     void (*abort)(struct sink *sink);
@@ -133,6 +141,13 @@ struct sink {
     bool loads_in_background;   /* some of its tables may be loaded while the others take changes */
     bool needs_portable_values; /* it reads the values that it is given, so they cannot be in a binary encoding */
     bool commits_each_batch;    /* for now */
+};
+
+struct sink_type {
+    /* Opens context->db.checkpoint. A sink that has tables there also sets context->db.target. */
+    bool (*connect)(struct context *context, struct error *err);
+    /* Allocates a sink in the context's arena. `carryover` is this type's member of the union in struct carryover. */
+    struct sink *(*create)(struct context *context, void *carryover);
 };
 
 static inline bool sink_is_linked(const struct sink *sink, size_t member)

@@ -33,7 +33,7 @@ const struct compared_table *load_method_compared(struct context *context, size_
     const struct set_connections *db = &context->db;
     const struct compare_context ends = {context->set, .source = db->source, .target = db->target};
     const struct member *defined = &context->members[member];
-    if (!member_can_reload(defined) || defined->type->is_ccd || member_is_two_way(defined)) {
+    if (db->target == NULL || !member_can_reload(defined) || defined->type->is_ccd || member_is_two_way(defined)) {
         return NULL;
     }
     struct compared_table *compared = ARENA_NEW(&context->arena, struct compared_table, 1);
@@ -83,9 +83,9 @@ bool load_method_suits_bundle(const struct fill *fill, size_t member)
     const struct projection *projection = &context->table_map.projections[member];
     const struct mapping *mapping = &context->table_map.mappings[member];
     const struct member *defined = &context->members[member];
-    return fill->sink->loads_in_parallel && context->checkpoint.tables[member].after_load != NULL &&
+    return fill->sink->tables != NULL && fill->sink->loads_in_parallel && context->checkpoint.tables[member].after_load != NULL &&
            context->load_choices[member].extent.bytes <= SMALL_TABLE_BYTES && member_can_reload(defined) &&
-           !defined->type->is_ccd && !context_is_two_way(context) && !context->set->fire_triggers &&
+           !defined->type->is_ccd && !context->set->fire_triggers &&
            !context->set->replace_unfit && !mapping->keys_may_collide && !projection->is_rekeyed &&
            !projection->source->key_is_loose && !mapping->target->has_partitions;
 }

@@ -29,7 +29,7 @@ static bool pace(struct load_worker *worker, struct error *err)
     if (worker->table->is_in_ranges) {
         return task_check(err);
     }
-    return (worker->comparison != NULL || output->yield(output, &has_yielded, err)) &&
+    return (worker->comparison != NULL || output->yield == NULL || output->yield(output, &has_yielded, err)) &&
            load_progress_await_rate(&worker->load->progress, err) && (!has_yielded || output->resume(output, err));
 }
 

@@ -69,7 +69,7 @@ enum outcome manual_load_prepare(const struct fill *fill, struct error *err)
     struct context *context = fill->context;
     const struct set_connections *db = &context->db;
     const struct start_position_context start = {
-        db->control,     context_control_name(context), db->source, db->capture, db->target, context->set,
+        db->control,     context_control_name(context), db->source, db->capture, db->checkpoint, context->set,
         .has_lock = true};
     bool has_changed = false;
     bool ok = !context->route->has_own_log || context_is_background(context) ||

@@ -85,10 +85,28 @@ static bool check_position(struct context *context, struct error *err)
                      reload_set_after_gap(context, "the set's position was reset, as by a change of route", err);
 }
 
-bool recovery_run(struct context *context, struct error *err)
+/*
+ * A kill may have come between the sink's commit and the checkpoint's. The source still has the changes in between, and
+ * the table skips them. Each table is asked, since the set may have gone back for one that was behind.
+ */
+static bool check_sink_position(struct checkpoint *checkpoint, struct sink *sink, size_t member, struct error *err)
+{
+    struct sequence synced = checkpoint->sync_positions[member];
+    struct table_event event = {.kind = EVENT_ADVANCED};
+    if (sink->operations->read_position == NULL || sequence_is_zero(synced)) {
+        return true;
+    }
+    if (!checkpoint_table(checkpoint, member)->is_behind) {
+        synced = sequence_later(synced, checkpoint->position.sequence);
+    }
+    return sink->operations->read_position(sink, member, &event.position, err) &&
+           (!sequence_before(synced, event.position) || checkpoint_record(checkpoint, member, &event, err));
+}
+
+bool recovery_run(struct context *context, struct sink *sink, struct error *err)
 {
     struct checkpoint *checkpoint = &context->checkpoint;
-    checkpoint->db = context->db.target;
+    checkpoint->db = context->db.checkpoint;
     checkpoint->set = context->set;
     checkpoint->members = context->members;
     checkpoint->count = context->table_map.count;
@@ -99,7 +117,7 @@ bool recovery_run(struct context *context, struct error *err)
         context->table_map.mappings[i].overlaps |=
             table_overlaps(checkpoint_table(checkpoint, i), checkpoint->position.sequence) ||
             !sequence_is_zero(checkpoint->ahead);
-        ok = check_generation(context, i, err) && check_definition(context, i, &script, err);
+        ok = check_sink_position(checkpoint, sink, i, err) && check_generation(context, i, err) && check_definition(context, i, &script, err);
     }
     return script_end(&script, ok, err) && check_position(context, err);
 }

@@ -220,7 +220,7 @@ static bool write_part(struct load_worker *worker, const struct load_part *part,
         return copy_part(worker, part, err);
     }
     worker->table = part->tables;
-    if (output->compare(output, part->tables, part->count, &worker->source, NULL, err) && output->mend(output, err)) {
+    if (output->compare(output, part->tables, part->count, &worker->source, NULL, err) && output->write_differences(output, err)) {
         return true;
     }
     if (err->kind != ERROR_CONSTRAINT && err->cause != CAUSE_DUPLICATE_KEY) {

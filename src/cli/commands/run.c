@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "apply/launcher.h"
+#include "apply/sink/sql/sql_sink.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/program.h"
@@ -97,6 +98,7 @@ static bool run_apply(struct invocation *invocation, struct db *control, const c
         .url = arena_text(&session->arena, control->url),
         .qualifier = qualifier,
         .servers = &session->servers,
+        .sink_type = &sql_sink_type,
         .new_tables = new_tables,
         .once = option_given(invocation, OPTION_ONCE),
         .memory = capture != NULL ? capture->memory : (size_t)option_number(invocation, OPTION_MEMORY, DEFAULT_MEMORY),

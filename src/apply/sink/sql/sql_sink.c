@@ -228,15 +228,29 @@ static bool tighten(struct sink *sink, size_t member, struct error *err)
            (awaits || not_null_add(context, member, err));
 }
 
-struct sql_sink *sql_sink_new(struct context *context, struct sql_sink_carryover *carryover)
+static struct sink *create(struct context *context, void *carryover)
 {
     static const struct sink_operations operations = {
-        bind_tables, open_sink, open_load,         start, attach,    begin, write_batch, add_change,
+        bind_tables, NULL, open_sink, open_load,         start, attach,    begin, write_batch, add_change,
         flush,       commit,    abort_transaction, watch, close_sink};
     static const struct sink_table_operations tables = {check_tables,  is_linked,   relates_rows, has_rows,
                                                         empty_table,   empty_range, check_order,  build_key,
                                                         build_indexes, tighten};
     struct sql_sink *sink = ARENA_NEW(&context->arena, struct sql_sink, 1);
     *sink = (struct sql_sink){{&operations, .tables = &tables}, context, .carryover = carryover};
-    return sink;
+    return &sink->sink;
 }
+
+/* ERROR_REWOUND would offer to reload the target, which is no remedy if that is the wrong database. */
+static bool connect_target(struct context *context, struct error *err)
+{
+    struct set_connections *db = &context->db;
+    const char *identity = NULL;
+    bool ok = server_open(context->options->servers, db->control, context->set->target_server, DEFAULT_CONTROL_SCHEMA,
+                          &db->checkpoint, &identity, err);
+    db->target = db->checkpoint;
+    err->kind = !ok && err->kind == ERROR_REWOUND ? ERROR_STOP : err->kind;
+    return ok;
+}
+
+const struct sink_type sql_sink_type = {connect_target, create};

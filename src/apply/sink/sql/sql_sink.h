@@ -27,7 +27,7 @@ struct sql_sink {
     bool has_written;      /* in the open transaction */
 };
 
-/* Allocates the sink in the context's arena. */
-struct sql_sink *sql_sink_new(struct context *context, struct sql_sink_carryover *carryover);
+extern const struct sink_type sql_sink_type;
+
 /* Call between transactions. Fails with ERROR_RESTART if a target table was altered. */
 MUST_CHECK bool sql_sink_watch_tables(struct sql_sink *sink, struct error *err);

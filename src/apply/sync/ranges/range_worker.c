@@ -201,7 +201,7 @@ static bool write_step(struct range_worker *worker, struct error *err)
         struct key_range at_target = worker->step->range;
         at_target.condition = worker->table->target_condition;
         return output->compare(output, table, 1, &worker->worker.source, &at_target, err) &&
-               require_same_source(worker->load, table->member, err) && output->mend(output, err);
+               require_same_source(worker->load, table->member, err) && output->write_differences(output, err);
     }
     bool ok = output->flush(output, output->begin(output, table, 1, err) && read_step(worker, err), err);
     worker->worker.tally.inserted += worker->rows;

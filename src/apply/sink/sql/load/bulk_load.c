@@ -104,7 +104,7 @@ static bool compare(struct sink_load *base, struct table_load *tables, size_t co
     return refresh_compare(load->refresh, source, range, err);
 }
 
-static bool mend(struct sink_load *base, struct error *err)
+static bool write_differences(struct sink_load *base, struct error *err)
 {
     struct bulk_load *load = (struct bulk_load *)base;
     return db_begin(load->db, DB_WRITE, err) && refresh_write(load->refresh, &load->tally, err);
@@ -283,7 +283,7 @@ bool bulk_load_open(const struct context *context, struct load_snapshot *snapsho
     const struct table_map *table_map = &context->table_map;
     struct bulk_load *load = memory_zeroed(sizeof *load);
     *load = (struct bulk_load){
-        {begin, add_row, yield, resume, end, compare, mend, flush, commit_range, complete, close_load},
+        {begin, add_row, yield, resume, end, compare, write_differences, flush, commit_range, complete, close_load},
         context,
         snapshot,
         .nets = memory_zeroed(table_map->count * sizeof *load->nets)};
