@@ -19,7 +19,7 @@ static bool maintain(struct writer *base, struct error *err)
     struct context *context = direction->context;
     return to_replica(direction)->is_open ||
            (sql_sink_watch_tables(direction->sink, err) && context_check_definition(context, err) &&
-            (context->is_bounded || schema_watch_poll(context, err)) &&
+            (context->is_bounded || schema_watch_poll(context, err) != OUTCOME_FAILED) &&
             heartbeat_poll(&direction->reporter->heartbeat, err) &&
             report_progress(direction->reporter, STATUS_RUNNING, err));
 }

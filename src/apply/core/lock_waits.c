@@ -45,8 +45,8 @@ static bool can_set_go_without(const struct context *context, const struct membe
     const struct definition *definition = &context->definition;
     bool can = !context->is_bounded && context->set->timing.blocking == 0 && !context->set->fire_triggers &&
                definition->statements.count == 0 && context_source_has_rows(context) && context->table_map.count > 1 &&
-               context->lock_waits->tables.count < MOST_POSTPONED_MEMBERS &&
-               context->db.target != NULL && context->db.target->driver->locks->probe_table != NULL &&
+               context->lock_waits->tables.count < MOST_POSTPONED_MEMBERS && context->db.target != NULL &&
+               context->db.target->driver->locks->probe_table != NULL &&
                (member->state == MEMBER_ACTIVE || member->state == MEMBER_CATCHING_UP);
     for (const struct member *other = definition->members; other < definition->members + definition->member_count;
          other++) {
@@ -146,23 +146,23 @@ void lock_waits_review(struct context *context)
     waits->next_try_at = 0;
 }
 
-bool lock_waits_poll(struct context *context, struct error *err)
+bool lock_waits_poll(struct context *context)
 {
     struct lock_waits *waits = context->lock_waits;
     const struct definition *definition = &context->definition;
     if (waits->tables.count == 0 || clock_steady() < waits->next_probe_at) {
-        return true;
+        return false;
     }
     for (size_t i = 0; i < definition->member_count; i++) {
         if (member_is_postponed(&waits->tables, &definition->members[i]) &&
             !is_busy(context, &definition->members[i])) {
             waits->tables.count = 0;
             context->made_progress = true;
-            return error_set(err, ERROR_RESTART, "a target table can be altered now");
+            return true;
         }
     }
     waits->next_probe_at = clock_steady() + RETRY_INTERVAL * (int64_t)waits->tables.count;
-    return true;
+    return false;
 }
 
 const char *lock_waits_describe(const struct context *context)

@@ -19,7 +19,7 @@ bool lock_waits_allow_retry(const struct context *context);
 bool lock_waits_leave_out(struct context *context, const struct member *member, const struct error *err);
 /* Once the definition has been read, and before the members are chosen. */
 void lock_waits_review(struct context *context);
-/* Between transactions. Fails with ERROR_RESTART if a table that was left out can be altered now. */
-MUST_CHECK bool lock_waits_poll(struct context *context, struct error *err);
+/* Between transactions. Returns whether a table that was left out can be altered now, which takes a rebind. */
+bool lock_waits_poll(struct context *context);
 /* Says what the set is waiting for; or NULL. */
 const char *lock_waits_describe(const struct context *context);

@@ -38,12 +38,11 @@ enum outcome loose_tables_tighten(struct context *context, struct error *err)
     return OUTCOME_CONTINUE;
 }
 
-bool loose_tables_poll(const struct context *context, struct error *err)
+bool loose_tables_are_due(const struct context *context)
 {
+    bool any = false;
     for (size_t i = 0; i < context->table_map.count; i++) {
-        if (is_due(context, i) && lock_waits_allow_retry(context)) {
-            return error_set(err, ERROR_RESTART, "a target table is due for its new key or types");
-        }
+        any |= is_due(context, i);
     }
-    return true;
+    return any && lock_waits_allow_retry(context);
 }

@@ -6,5 +6,5 @@
 
 /* Once the checkpoint is open. Rebinds if it has altered a table. One that a reader holds stays loose for now. */
 MUST_CHECK enum outcome loose_tables_tighten(struct context *context, struct error *err);
-/* Between transactions. Fails with ERROR_RESTART if it is time to try again. */
-MUST_CHECK bool loose_tables_poll(const struct context *context, struct error *err);
+/* Whether it is time for a rebind, to try again. */
+bool loose_tables_are_due(const struct context *context);

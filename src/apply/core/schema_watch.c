@@ -91,14 +91,17 @@ static bool registrations_are_behind(struct context *context, const struct regis
  * A set that propagates DDL has brought its registrations up to date with its members. Capture may not be running, or
  * may have followed the change since this attempt read them.
  */
-static bool follow_registrations(struct context *context, struct error *err)
+static enum outcome follow_registrations(struct context *context, struct error *err)
 {
     struct registrations present;
-    return !registrations_are_behind(context, &context->catalog.registrations) ||
-           (follow_ddl(context->db.source, context->db.capture, &context->catalog.tables, err) &&
-            registrations_read(context->db.capture, &context->arena, &present, err) &&
-            (registrations_are_behind(context, &present) ||
-             error_set(err, ERROR_RESTART, "the registrations have followed their tables")));
+    if (!registrations_are_behind(context, &context->catalog.registrations)) {
+        return OUTCOME_CONTINUE;
+    }
+    if (!follow_ddl(context->db.source, context->db.capture, &context->catalog.tables, err) ||
+        !registrations_read(context->db.capture, &context->arena, &present, err)) {
+        return OUTCOME_FAILED;
+    }
+    return registrations_are_behind(context, &present) ? OUTCOME_CONTINUE : OUTCOME_REBIND;
 }
 
 static bool propagate(const struct context *context, struct error *err)
@@ -143,7 +146,7 @@ enum outcome schema_watch_start(struct context *context, struct error *err)
                    : outcome_of(require_unchanged(context, err));
     }
     if (context->set->on_ddl == DDL_STOP) {
-        return outcome_of(require_unchanged(context, err) && follow_registrations(context, err));
+        return require_unchanged(context, err) ? follow_registrations(context, err) : OUTCOME_FAILED;
     }
     new_tables_review(context->options->new_tables, context->db.control, definition->members, definition->member_count);
     enum outcome drain = drain_start(context, err);
@@ -152,7 +155,7 @@ enum outcome schema_watch_start(struct context *context, struct error *err)
         return drain;
     }
     if (!has_new_tables(context, tables) && !has_stale_member(context, definition->members, definition->member_count)) {
-        return outcome_of(follow_registrations(context, err));
+        return follow_registrations(context, err);
     }
     context->made_progress = propagate_or_leave_out(context, err);
     return outcome_if(context->made_progress, OUTCOME_REBIND);
@@ -245,15 +248,8 @@ bool schema_watch_check(struct context *context, struct error *err)
     return ok && (!has_changed || error_set(err, ERROR_RESTART, "the source's tables have changed"));
 }
 
-static bool check_dropped_columns(struct context *context, struct error *err)
-{
-    bool has_ended = false;
-    return column_drain_review(context, &has_ended, err) &&
-           (!has_ended || error_set(err, ERROR_RESTART, "a dropped column has had its last values"));
-}
-
 /* The log shows most changes sooner, but not a new table or a dropped NOT NULL. */
-bool schema_watch_poll(struct context *context, struct error *err)
+enum outcome schema_watch_poll(struct context *context, struct error *err)
 {
     static const struct throttle_policy idle = {.factor = 300, .shortest = 2 * SECOND, .ignores_spikes = true};
     static const struct throttle_policy busy = {.factor = 50, .ignores_spikes = true};
@@ -261,11 +257,11 @@ bool schema_watch_poll(struct context *context, struct error *err)
     int64_t start = clock_steady();
     throttle->due_at = throttle->due_at != 0 ? throttle->due_at : start + SECOND / 2;
     if (!throttle_is_due(throttle)) {
-        return true;
+        return OUTCOME_CONTINUE;
     }
-    bool ok = drain_is_complete(context) ? error_set(err, ERROR_RESTART, "a dropped table has had its last changes")
-                                         : schema_watch_check(context, err) && check_dropped_columns(context, err);
+    bool has_drained = drain_is_complete(context);
+    bool ok = has_drained || (schema_watch_check(context, err) && column_drain_review(context, &has_drained, err));
     throttle_record(throttle, context->catalog.has_had_changes ? &busy : &idle, start, clock_steady() - start);
     context->catalog.has_had_changes = false;
-    return ok;
+    return outcome_if(ok, has_drained ? OUTCOME_REBIND : OUTCOME_CONTINUE);
 }

@@ -8,8 +8,8 @@
 MUST_CHECK enum outcome schema_watch_start(struct context *context, struct error *err);
 /* Fails with ERROR_RESTART if the source has changed since. */
 MUST_CHECK bool schema_watch_check(struct context *context, struct error *err);
-/* The same, but only as often as the source can afford. */
-MUST_CHECK bool schema_watch_poll(struct context *context, struct error *err);
+/* The same, but only as often as the source can afford. Asks for a rebind once a drain is complete. */
+MUST_CHECK enum outcome schema_watch_poll(struct context *context, struct error *err);
 /*
  * Once the checkpoint is open: reviews the drains, and in a set that does not propagate DDL gives a gap to a table
  * whose columns only look the same. Rebinds if that has changed a member.

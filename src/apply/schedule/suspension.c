@@ -22,12 +22,11 @@ bool suspension_require_none(struct context *context, struct error *err)
            (!is_suspended || capture_fail_suspended(context->db.capture, err));
 }
 
-bool suspension_watch(struct context *context, struct error *err)
+enum outcome suspension_watch(struct context *context, struct error *err)
 {
     bool is_suspended = false;
-    return !context->route->has_own_log ||
-           (read_suspension(context, &is_suspended, err) &&
-            (!is_suspended || error_set(err, ERROR_RESTART, "its source is suspended")));
+    bool ok = !context->route->has_own_log || read_suspension(context, &is_suspended, err);
+    return outcome_if(ok, is_suspended ? OUTCOME_REBIND : OUTCOME_CONTINUE);
 }
 
 /* The set's lock is given up meanwhile, since commands take its holder for an Apply that answers them. */

@@ -138,6 +138,19 @@ static bool run_polls(struct set_writer *writer, bool must_cycle, struct error *
     return ok && (!must_cycle || commit_cycle_without_changes(writer, err));
 }
 
+/* For a continuous set. */
+static enum outcome watch_tables(struct set_writer *writer, struct error *err)
+{
+    struct context *context = writer->stream.context;
+    enum outcome outcome = schema_watch_poll(context, err);
+    if (outcome != OUTCOME_CONTINUE) {
+        return outcome;
+    }
+    bool needs_rebind = lock_waits_poll(context) || loose_tables_are_due(context);
+    bool ok = needs_rebind || (run_polls(writer, false, err) && object_watch_poll(context, &needs_rebind, err));
+    return outcome_if(ok, needs_rebind ? OUTCOME_REBIND : OUTCOME_CONTINUE);
+}
+
 static bool maintain(struct writer *base, struct error *err)
 {
     struct set_writer *writer = (struct set_writer *)base;
@@ -145,16 +158,17 @@ static bool maintain(struct writer *base, struct error *err)
     struct context *context = stream->context;
     db_close_pool();
     enum outcome outcome = stream->sink->operations->watch(stream->sink, false, err);
-    writer->needs_rebind = outcome == OUTCOME_REBIND || stale_ranges_any_due(context) ||
-                           (stream->background != NULL && job_has_ended(stream->background));
-    return outcome != OUTCOME_FAILED &&
-           (writer->needs_rebind ||
-            (context_check_definition(context, err) && suspension_watch(context, err) &&
-             (writer->is_bounded ||
-              (schema_watch_poll(context, err) && lock_waits_poll(context, err) && loose_tables_poll(context, err) &&
-               run_polls(writer, false, err) && object_watch_poll(context, &writer->needs_rebind, err))) &&
-             report_ccd_tables(stream->reporter, err) && heartbeat_poll(&stream->reporter->heartbeat, err) &&
-             report_progress(stream->reporter, STATUS_RUNNING, err)));
+    if (outcome == OUTCOME_CONTINUE) {
+        outcome = stale_ranges_any_due(context) || (stream->background != NULL && job_has_ended(stream->background))
+                      ? OUTCOME_REBIND
+                  : context_check_definition(context, err) ? suspension_watch(context, err)
+                                                           : OUTCOME_FAILED;
+    }
+    outcome = outcome == OUTCOME_CONTINUE && !writer->is_bounded ? watch_tables(writer, err) : outcome;
+    writer->needs_rebind = outcome == OUTCOME_REBIND;
+    return writer->needs_rebind || (outcome != OUTCOME_FAILED && report_ccd_tables(stream->reporter, err) &&
+                                    heartbeat_poll(&stream->reporter->heartbeat, err) &&
+                                    report_progress(stream->reporter, STATUS_RUNNING, err));
 }
 
 static const struct sequence *starts_during_pause(struct context *context)
