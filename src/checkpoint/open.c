@@ -154,7 +154,8 @@ static bool read_tables(struct checkpoint *checkpoint, struct arena *arena, stru
         if (!member_find_row(&rows, member, &row)) {
             error_set(err, ERROR_STOP, "spillway_member at the target does not show table %s as this set's",
                       member->target_name);
-            return error_hint(err, "drop the member, and add it again with --replace");
+            return error_hint(err, "run `spillway member drop %s %s`, and add the member again with --replace",
+                              member->set_arguments, shell_word(member->target_name).text);
         }
         checkpoint->tables[i] = table_of_row(member, &rows, row);
         if (member->state == MEMBER_MANUALLY_LOADED && !forget_position_before_manual_load(checkpoint, i, err)) {

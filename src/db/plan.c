@@ -179,7 +179,7 @@ static bool try_alone(const struct step *step, struct error *err)
 
 static struct lock_wait start_waiting(const struct plan *plan)
 {
-    return (struct lock_wait){.deadline = plan->patience != 0 ? clock_steady() + plan->patience : 0};
+    return (struct lock_wait){.deadline = plan->lock_timeout != 0 ? clock_steady() + plan->lock_timeout : 0};
 }
 
 static bool run_phase(const struct plan *plan, const struct step *steps, size_t count, enum phase phase,

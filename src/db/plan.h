@@ -32,8 +32,8 @@ struct step {
 };
 
 /* Apply waits only briefly for a lock, and then reports what it is waiting for. */
-#define PLAN_BRIEF_PATIENCE (2 * SECOND)
-#define PLAN_NO_PATIENCE 1
+#define PLAN_BRIEF_LOCK_TIMEOUT (2 * SECOND)
+#define PLAN_SINGLE_TRY 1
 
 /* A zeroed plan is empty. */
 struct plan {
@@ -45,7 +45,7 @@ struct plan {
     /* Logs that earlier steps drop. Until those steps have run, the database still shows the logs. */
     const char **ended_logs;
     size_t ended_log_count;
-    int64_t patience;      /* for how long steps that find a table busy are tried again; 0 for a minute */
+    int64_t lock_timeout;  /* for how long steps that find a table busy are tried again; 0 for a minute */
     bool follows_deferred; /* earlier plans have not run yet, and may create what this plan finds missing */
 };
 

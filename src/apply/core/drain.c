@@ -36,7 +36,7 @@ static bool can_read(const struct context *context, const struct member *member)
     const struct registration *registration =
         registrations_find(&context->catalog.registrations, member->source_schema, member->source_name);
     return !member_has_sql(member) &&
-           (text_equal(context->set->route, ROUTE_DIRECT) ||
+           (!set_is_captured(context->set) ||
             (registration != NULL && text_equal(registration->stored_schema, member->stored_schema)));
 }
 

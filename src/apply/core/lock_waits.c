@@ -29,9 +29,9 @@ bool lock_waits_postpone(struct context *context, const struct error *err)
     return true;
 }
 
-int64_t lock_waits_patience(const struct context *context)
+int64_t lock_waits_timeout(const struct context *context)
 {
-    return context->is_bounded ? PLAN_BRIEF_PATIENCE : PLAN_NO_PATIENCE;
+    return context->is_bounded ? PLAN_BRIEF_LOCK_TIMEOUT : PLAN_SINGLE_TRY;
 }
 
 bool lock_waits_allow_retry(const struct context *context)
@@ -120,7 +120,7 @@ bool lock_waits_leave_out(struct context *context, const struct member *member, 
         return false;
     }
     struct object_records records = {context->db.source, context->db.target, context->set, &context->arena,
-                                     .patience = 0};
+                                     .lock_timeout = 0};
     const struct table *table = NULL;
     struct error ignored;
     bool is_left_out = object_records_read(&records, member, 1, &ignored) && records.items->json != NULL &&

@@ -11,7 +11,7 @@
 /* For DDL that no change needs. Returns whether the failure was a lock that the set can come back to. */
 bool lock_waits_postpone(struct context *context, const struct error *err);
 /* How long such DDL is to keep trying. */
-int64_t lock_waits_patience(const struct context *context);
+int64_t lock_waits_timeout(const struct context *context);
 /* Whether it may be tried now. */
 bool lock_waits_allow_retry(const struct context *context);
 

@@ -10,10 +10,10 @@ bool object_watch_start(struct context *context, struct error *err)
     struct object_records *records = &context->objects.records;
     const struct definition *definition = &context->definition;
     *records = (struct object_records){context->db.source, context->db.target, context->set, &context->arena,
-                                       .patience = PLAN_BRIEF_PATIENCE};
+                                       .lock_timeout = PLAN_BRIEF_LOCK_TIMEOUT};
     if (records->target == NULL) {
- return true;
- }
+        return true;
+    }
     return object_records_read(records, definition->members, definition->member_count, err) &&
            (context_is_background(context) ||
             follow_types_loosen(records, &context->catalog.tables, &context->catalog.registrations, err));
@@ -94,8 +94,8 @@ bool object_watch_bind(struct context *context, struct error *err)
     struct object_records *records = &watch->records;
     struct sequence present = {0};
     if (records->target == NULL) {
- return true;
- }
+        return true;
+    }
     attach_projections(context);
     if (context_is_background(context) || context_is_two_way(context)) {
         return true;
@@ -104,11 +104,11 @@ bool object_watch_bind(struct context *context, struct error *err)
         if (record->projection == NULL) {
             continue;
         }
-        records->patience = PLAN_BRIEF_PATIENCE;
+        records->lock_timeout = PLAN_BRIEF_LOCK_TIMEOUT;
         if (!follow_defaults_loosen(records, record, err)) {
             return false;
         }
-        records->patience = lock_waits_patience(context);
+        records->lock_timeout = lock_waits_timeout(context);
         if (!follow_indexes_loosen(records, record, err) &&
             !(watch->has_indexes_to_drop = lock_waits_postpone(context, err))) {
             return false;
@@ -148,7 +148,7 @@ bool object_watch_poll(struct context *context, bool *has_altered, struct error 
         return true;
     }
     size_t alteration_count = records->alteration_count;
-    records->patience = lock_waits_patience(context);
+    records->lock_timeout = lock_waits_timeout(context);
     watch->is_pending = false;
     for (struct object_record *record = records->items; record < records->items + records->count; record++) {
         if (record->projection != NULL && object_record_may_alter(records, record) && !tighten(context, record, err) &&
@@ -196,7 +196,7 @@ bool object_watch_admit_long_row(struct context *context, size_t member, const s
     }
     db->driver->sql->rollback(db);
     json_object_del(record->json, "due");
-    records->patience = PLAN_BRIEF_PATIENCE;
+    records->lock_timeout = PLAN_BRIEF_LOCK_TIMEOUT;
     return object_record_run(records, record, &plan, err) &&
            error_set(err, ERROR_RESTART, "an index was in the way of a row");
 }

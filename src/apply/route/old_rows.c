@@ -1,5 +1,7 @@
 #include "apply/route/old_rows.h"
 
+#include "apply/route/route.h"
+
 void old_rows_request(struct context *context)
 {
     for (size_t i = 0; i < context->table_map.count; i++) {
@@ -17,7 +19,8 @@ void old_rows_request(struct context *context)
             projection_request_old_rows(&context->table_map.projections[i], context->set, source_table);
         }
         /* Without before images, a row that differs from the source's old one goes unnoticed. */
-        source_table->needs_before |= context->set->on_conflict != CONFLICT_FORCE && set_is_staged(context->set) &&
+        source_table->needs_before |= context->set->on_conflict != CONFLICT_FORCE &&
+                                      context->route->has_change_tables &&
                                       context_registration(context, i)->before_images != IMAGES_OF_KEY;
     }
 }

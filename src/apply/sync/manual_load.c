@@ -20,11 +20,13 @@ enum outcome manual_load_accept_request(struct context *context, struct error *e
 {
     struct db *control = context->db.control;
     struct sql sql = {.db = control};
-    bool ok =
-        !context->route->has_own_log ||
-        (error_set(err, ERROR_STOP, "on the direct route, a manual load cannot be signalled by editing that table"),
-         error_hint(err, "use `spillway load begin CONTROL SET`; to ask for a full refresh instead, set synchtime and "
-                         "lastsuccess to NULL too"));
+    bool ok = !context->route->has_own_log ||
+              (error_set(err, ERROR_STOP,
+                         "on the direct route, a manual load cannot be signalled by editing ibmsnap_subs_set"),
+               error_hint(err,
+                          "use `spillway load begin %s`; to ask for a full refresh instead, set synchtime and "
+                          "lastsuccess to NULL too",
+                          context_set_arguments(context).text));
     for (const struct member *member = context->members; ok && member < context->members + context->table_map.count;
          member++) {
         ok = !member_is_logged(member) || !member_can_reload(member) || add_load_done(context, member, &sql, err);

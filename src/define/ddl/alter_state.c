@@ -27,7 +27,7 @@ static bool finish_plan(struct alter_state *state, bool ok)
 
 bool alter_state_run(struct alter_state *state, struct error *err)
 {
-    state->plan.patience = PLAN_BRIEF_PATIENCE;
+    state->plan.lock_timeout = PLAN_BRIEF_LOCK_TIMEOUT;
     return finish_plan(state, plan_run(&state->plan, err));
 }
 
@@ -36,7 +36,7 @@ bool alter_state_run_on_column(struct alter_state *state, const char *name, cons
 {
     const struct obstructed_column column = {
         state->alteration->site, state->alteration->old, state->member, state->table, name, source};
-    state->plan.patience = PLAN_BRIEF_PATIENCE;
+    state->plan.lock_timeout = PLAN_BRIEF_LOCK_TIMEOUT;
     return finish_plan(state, obstacles_run_plan(&column, &state->plan, err));
 }
 
@@ -80,7 +80,7 @@ bool alter_state_run_rename(struct alter_state *state, const char *column, const
     const struct renaming renaming = {state->table->name, column, new_name};
     struct view_edit *views = NULL;
     size_t count = 0;
-    state->plan.patience = PLAN_BRIEF_PATIENCE;
+    state->plan.lock_timeout = PLAN_BRIEF_LOCK_TIMEOUT;
     bool ok = (driver->list_renamed_views == NULL ||
                driver->list_renamed_views(state->db, &renaming, state->arena, &views, &count, err)) &&
               plan_run(&state->plan, err);

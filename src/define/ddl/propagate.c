@@ -403,7 +403,7 @@ static bool follow_replaced_types(struct session *session, const struct set_site
     }
     SCOPED(object_records_free)
     struct object_records records = {site->source.data, site->target, &site->set, &session->arena,
-                                     .patience = PLAN_BRIEF_PATIENCE};
+                                     .lock_timeout = PLAN_BRIEF_LOCK_TIMEOUT};
     return !keeps_name || (object_records_read(&records, site->members, site->member_count, err) &&
                            follow_types_loosen(&records, &site->source.tables, &site->source.registrations, err));
 }

@@ -42,10 +42,10 @@ bool not_null_find(struct not_null *awaited, struct context *context, bool warns
     return ok;
 }
 
-static bool add_within(struct context *context, size_t member, int64_t patience, struct error *err)
+static bool add_within(struct context *context, size_t member, int64_t lock_timeout, struct error *err)
 {
     struct schema_diff diff = target_tables_diff(context, member);
-    SCOPED(plan_free) struct plan plan = {.patience = patience};
+    SCOPED(plan_free) struct plan plan = {.lock_timeout = lock_timeout};
     bool ok = true;
     schema_diff_compare(&diff, context->set, DIFF_NULLABLE, &context->arena);
     for (size_t i = 0; ok && context->set->on_ddl == DDL_FOLLOW && i < diff.count; i++) {
@@ -62,7 +62,7 @@ bool not_null_add(struct context *context, size_t member, struct error *err)
 /* A cycle may end before the column is filled. Past the mark, a NULL is the target's own, and gets a warning. */
 static bool try_adding(struct context *context, size_t member, bool is_past_mark, struct error *err)
 {
-    bool is_added = add_within(context, member, lock_waits_patience(context), err);
+    bool is_added = add_within(context, member, lock_waits_timeout(context), err);
     if (!is_added && err->kind != ERROR_STOP && err->kind != ERROR_CONSTRAINT) {
         return false;
     }

@@ -141,7 +141,7 @@ bool object_record_run(struct object_records *records, struct object_record *rec
     size_t count = plan->count;
     bool was_stamped = false;
     const char *text = plan_store(records, record, plan);
-    plan->patience = records->patience;
+    plan->lock_timeout = records->lock_timeout;
     bool ok = (count == 0 || is_as_stamped(records, record, &was_stamped, err)) && plan_run(plan, err);
     for (size_t i = 0; ok && i < count; i++) {
         const char *statement = plan->steps[i].text;

@@ -27,7 +27,7 @@ struct object_records {
     struct db *target;
     const struct set *set;
     struct arena *arena;
-    int64_t patience; /* see struct plan */
+    int64_t lock_timeout; /* see struct plan */
 
     struct object_record *items;
     size_t count;

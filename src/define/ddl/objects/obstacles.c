@@ -99,7 +99,8 @@ bool obstacles_run_plan(const struct obstructed_column *column, const struct pla
     SCOPED(arena_free) struct arena arena = {0};
     const struct set_site *site = column->site;
     SCOPED(object_records_free)
-    struct object_records records = {site->source.data, site->target, &site->set, &arena, .patience = plan->patience};
+    struct object_records records = {site->source.data, site->target, &site->set, &arena,
+                                     .lock_timeout = plan->lock_timeout};
     struct result dependents = {0};
     bool ok = object_records_read(&records, column->member, 1, err) &&
               (column->source != NULL || prepare_drop(column, &records, &dependents, err));

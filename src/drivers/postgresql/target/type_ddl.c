@@ -261,7 +261,7 @@ static bool rename_types(struct db *db, struct db *source_db, struct type_versio
     if (ok && plan.count > 0) {
         json_decref(*targets);
         *targets = NULL;
-        plan.patience = PLAN_BRIEF_PATIENCE;
+        plan.lock_timeout = PLAN_BRIEF_LOCK_TIMEOUT;
         ok = plan_run(&plan, err) && pg_read_namesakes(db, versions, targets, err);
     }
     return ok;
