@@ -4,6 +4,7 @@
 #include "apply/schedule/timing.h"
 #include "apply/stream/stream.h"
 #include "apply/sync/manual_load.h"
+#include "apply/sync/stale_snapshot.h"
 #include "apply/sync/table_sync.h"
 #include "apply/two_way.h"
 #include "base/log.h"
@@ -81,6 +82,19 @@ static enum outcome await_cycle(struct worker *worker, struct attempt *attempt, 
                              : await_members(attempt, err);
 }
 
+static enum outcome stream_or_refresh(struct set_stream stream, const struct fill *fill, struct error *err)
+{
+    SCOPED(stale_snapshot_close) struct stale_snapshot stale;
+    if (!stale_snapshot_open(&stale, fill, err)) {
+        return OUTCOME_FAILED;
+    }
+    stream.stop_at = stale.snapshot != NULL ? stale.snapshot->position : (struct sequence){0};
+    enum outcome outcome = set_stream_run(&stream, err);
+    return outcome == OUTCOME_CONTINUE && stale.snapshot != NULL
+               ? outcome_if(stale_snapshot_write(&stale, err), OUTCOME_REBIND)
+               : outcome;
+}
+
 static enum outcome load_or_stream(struct worker *worker, struct attempt *attempt, struct error *err)
 {
     struct context *context = &attempt->context;
@@ -96,8 +110,10 @@ static enum outcome load_or_stream(struct worker *worker, struct attempt *attemp
         return table_sync_load(&fill, err);
     }
     const struct set_stream stream = {context, attempt->sink, &attempt->reporter,
-                                      worker->job.is_pooled ? &worker->turn : NULL, &worker->background.job};
-    return background_load_start(&worker->background, context, err) ? set_stream_run(&stream, err) : OUTCOME_FAILED;
+                                      worker->job.is_pooled ? &worker->turn : NULL,
+                                      .background = &worker->background.job};
+    return background_load_start(&worker->background, context, err) ? stream_or_refresh(stream, &fill, err)
+                                                                    : OUTCOME_FAILED;
 }
 
 /* A continuous set that is pooled comes back for its trail, and for its heartbeat if another set may be reading that.

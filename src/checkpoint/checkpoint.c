@@ -92,7 +92,8 @@ bool checkpoint_record_in(struct script *script, struct checkpoint *checkpoint, 
     SCOPED(arena_free) struct arena arena = {0};
     const char *assignments = row_updates_of_event(checkpoint->db, event, &arena);
     checkpoint_note(checkpoint, member, event);
-    if (event->kind == EVENT_RELOAD || event->kind == EVENT_GAP || event->kind == EVENT_RANGE_RELOAD) {
+    if (event->kind == EVENT_RELOAD || event->kind == EVENT_GAP || event->kind == EVENT_RANGE_GAP ||
+        event->kind == EVENT_RANGE_RELOAD) {
         checkpoint->tables[member].poll_token = NULL;
         assignments = sql_format(checkpoint->db, &arena, "%R, generation = %l, loader = %l", assignments,
                                  checkpoint->members[member].generation, checkpoint->fencing_token);

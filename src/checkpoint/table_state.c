@@ -125,7 +125,8 @@ struct sequence table_stream_start(const struct table_status *status)
 bool table_overlaps(const struct table_status *status, struct sequence set_position)
 {
     bool is_past = !sequence_is_zero(status->overlap_until) && sequence_before(status->overlap_until, set_position);
-    return table_load_is_paused(status) || (status->may_overlap && (status->is_behind || !is_past));
+    return table_load_is_paused(status) || status->stale_ranges != NULL ||
+           (status->may_overlap && (status->is_behind || !is_past));
 }
 
 bool table_ranges_overlap(const struct table_status *status, struct sequence set_position)

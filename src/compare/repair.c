@@ -188,7 +188,7 @@ bool repair_write(struct repair *repair, struct error *err)
 bool repair_confirm(const struct repair *repair, size_t table, struct table_sum wanted, bool *is_equal,
                     struct error *err)
 {
-    const struct snapshot_pair written = {repair->context, .target = repair->db};
+    const struct snapshot_pair written = {repair->context, .target = repair->db, .target_range = repair->range};
     struct table_sum found;
     bool ok = ranges_sum(&written, SIDE_TARGET, repair->compared_tables[table], &found, err);
     *is_equal = found.rows == wanted.rows && found.hash == wanted.hash;

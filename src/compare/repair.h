@@ -17,6 +17,7 @@ struct repair {
     struct spool spools[SIDE_COUNT]; /* the source's rows are to be written, and the target's deleted */
     struct transaction transaction;  /* what the rows' ibmsnap_ columns show; the caller sets it */
     int64_t intent;                  /* the last intent sequence that was given out; likewise */
+    const struct key_range *range;   /* the target's rows that were compared; NULL for all */
     struct db *db;
     struct side_writer writers[SIDE_COUNT];
     struct arena rows; /* of the nets */

@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "capture/staging/filtered_snapshot.h"
+#include "compare/partition_filter.h"
 #include "db/key_range.h"
 #include "mapping/value_fallback.h"
 
@@ -164,9 +165,13 @@ static bool read_target(const struct snapshot_pair *snapshots, struct hasher *ha
     const char *present = hasher->compared->member->type->is_ccd
                               ? "ibmsnap_operation <> 'D'"
                               : key_range_condition(db, table, snapshots->target_range, arena);
-    return db->driver->sql->scan(db,
-                                 filter_sql_query(db, &mapped, &(struct filter_input){.table = table}, present, arena),
-                                 table->columns, table->column_count, mapping->encoding, &hasher->sink, err);
+    const char *query = filter_sql_query(db, &mapped, &(struct filter_input){.table = table}, present, arena);
+    const struct partition_subset *subset =
+        snapshots->target_range != NULL ? snapshots->target_range->partitions : NULL;
+    return subset != NULL
+               ? partition_filter_scan(snapshots->context->source, db, mapping, subset, query, &hasher->sink, err)
+               : db->driver->sql->scan(db, query, table->columns, table->column_count, mapping->encoding, &hasher->sink,
+                                       err);
 }
 
 bool row_hash_read(const struct snapshot_pair *snapshots, enum side side, const struct compared_table *compared,

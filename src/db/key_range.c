@@ -97,8 +97,8 @@ static bool take_key(struct row_sink *sink, const struct value *row, struct erro
     return true;
 }
 
-bool key_range_find_key(struct db *db, const struct key_range *range, int64_t skipped, struct arena *arena,
-                        const struct value **key, struct error *err)
+bool key_range_find_key(struct db *db, const char *relation, const struct key_range *range, int64_t skipped,
+                        struct arena *arena, const struct value **key, struct error *err)
 {
     const struct table *table = range->table;
     enum encoding encoding = db->driver->dialect.own_encoding;
@@ -111,8 +111,9 @@ bool key_range_find_key(struct db *db, const struct key_range *range, int64_t sk
     }
     add_key_columns(&names, table);
     const char *list = sql_finish(&names, &scratch);
-    const char *query = sql_format(db, &scratch, "SELECT %R FROM %O WHERE %R ORDER BY %R LIMIT 1 OFFSET %l", list,
-                                   table, key_range_condition(db, table, range, &scratch), list, skipped);
+    const char *query = sql_format(db, &scratch, "SELECT %R FROM %R WHERE %R ORDER BY %R LIMIT 1 OFFSET %l", list,
+                                   relation != NULL ? relation : sql_format(db, &scratch, "%O", table),
+                                   key_range_condition(db, table, range, &scratch), list, skipped);
     bool ok = db->driver->sql->scan(db, query, columns, table->key_count, encoding, &found.sink, err);
     for (size_t i = 0; found.key != NULL && i < table->key_count; i++) {
         if (columns[i].kind == KIND_INTEGER) {

@@ -6,8 +6,9 @@
 /* A condition on the table, whose key has the columns of the range's. */
 const char *key_range_condition(const struct db *db, const struct table *table, const struct key_range *range,
                                 struct arena *arena);
-/* A range reader's find_key, for a table that this connection can query. */
-MUST_CHECK bool key_range_find_key(struct db *db, const struct key_range *range, int64_t skipped, struct arena *arena,
-                                   const struct value **key, struct error *err);
+/* A range reader's find_key, for a table that this connection can query. `relation` is a FROM item in its place, or
+ * NULL. */
+MUST_CHECK bool key_range_find_key(struct db *db, const char *relation, const struct key_range *range, int64_t skipped,
+                                   struct arena *arena, const struct value **key, struct error *err);
 /* Whether the two tables' keys are known to sort alike, so that a range selects the same keys in both. */
 bool key_range_fits_target(const struct db *source, const struct db *target, const struct mapping *mapping);

@@ -9,7 +9,8 @@ struct key_range {
     const struct table *table;
     const struct value *after;
     const struct value *until;
-    const char *condition; /* SQL that the rows must also meet; or NULL */
+    const char *condition;                     /* SQL that the rows must also meet; or NULL */
+    const struct partition_subset *partitions; /* in which they must lie; or NULL */
 };
 
 /* A source table that a reader is asked to read. A change names its table by the index in the reader's list. */
@@ -65,7 +66,10 @@ enum operation {
      * as less than any value. Equal bounds, which may also be text or an enum's label, stand for that one value.
      */
     CHANGE_RANGE_DELETE = 'P',
-    /* The log cannot tell which rows came or went in such a range, either before this change or soon after. */
+    /*
+     * The log cannot tell which rows came or went in such a range, either before this change or soon after. If it has
+     * no bounds, the driver's find_stale_partitions may narrow it down.
+     */
     CHANGE_RANGE_GAP = 'Q',
     /* The table changed somehow, which is all that a member that aggregates a whole cycle needs to know. */
     CHANGE_TOUCHED = 'N',

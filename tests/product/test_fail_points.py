@@ -24,6 +24,7 @@ TESTED_ELSEWHERE = {
     "alter_target.after_step": "define/ddl/test_ddl_propagation.py",
     "load.after_pause": "apply/sync/test_load_pauses.py",
     "load.after_range": "apply/sync/test_range_loads.py",
+    "stale_snapshot.before_commit": "drivers/postgresql/test_postgresql_partitions.py",
     "log_replay.before_commit": "drivers/feed/test_feed.py",
     "lock_waits.after_leaving_out": "define/ddl/test_target_objects.py",
     "object_record.after_run": "define/ddl/test_target_objects.py",

@@ -58,7 +58,7 @@ bool writer_commit_at(struct writer *writer, struct checkpoint *checkpoint, stru
 }
 
 /* The sequence of a gap may lie ahead of its place. */
-static size_t count_up_to(struct sequence point, const struct batch *batch)
+size_t batch_count_up_to(struct sequence point, const struct batch *batch)
 {
     size_t count = sequence_is_zero(point) ? batch->count : 0;
     while (count < batch->count &&
@@ -72,7 +72,7 @@ static bool write_batch(struct writer *base, const struct batch *batch, struct e
 {
     struct pausing_writer *writer = (struct pausing_writer *)base;
     struct batch rest = *batch;
-    for (size_t count; (count = count_up_to(base->wanted, &rest)) < rest.count;) {
+    for (size_t count; (count = batch_count_up_to(base->wanted, &rest)) < rest.count;) {
         const struct batch first = {.changes = rest.changes, .count = count, .continuation = rest.continuation};
         if (!writer->inner->write(writer->inner, &first, err) ||
             !writer_commit_at(writer->inner, writer->checkpoint, base->wanted, err) || !arrive(writer, err)) {

@@ -10,3 +10,5 @@ struct writer *pausing_writer_wrap(struct context *context, struct writer *inner
 /* Commits what the writer has, which is all the changes up to a point inside a batch. */
 MUST_CHECK bool writer_commit_at(struct writer *writer, struct checkpoint *checkpoint, struct sequence point,
                                  struct error *err);
+/* How many of the batch's changes come before the first that follows the point; all, if the point is zero. */
+size_t batch_count_up_to(struct sequence point, const struct batch *batch);

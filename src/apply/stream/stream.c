@@ -11,6 +11,9 @@
 #include "apply/schedule/suspension.h"
 #include "apply/stream/pausing_writer.h"
 
+/* A snapshot that waits for the stream holds up the source's vacuum. */
+#define LONGEST_APPROACH (10 * SECOND)
+
 struct set_writer {
     struct writer writer;
     struct set_stream stream;
@@ -22,6 +25,8 @@ struct set_writer {
     bool in_cycle;
     bool has_cycled;
     bool needs_rebind;
+    bool has_stopped; /* at the stream's stop_at */
+    int64_t started_at;
     int64_t commit_time; /* of the last change in the open transaction, or 0 */
 };
 
@@ -51,9 +56,8 @@ static void note_aggregate_changes(struct set_writer *writer, const struct batch
     }
 }
 
-static bool write_batch(struct writer *base, const struct batch *batch, struct error *err)
+static bool write_changes(struct set_writer *writer, const struct batch *batch, struct error *err)
 {
-    struct set_writer *writer = (struct set_writer *)base;
     struct sink *sink = writer->stream.sink;
     if (batch->count > 0) {
         writer->commit_time = batch->changes[batch->count - 1].transaction->commit_time;
@@ -64,8 +68,28 @@ static bool write_batch(struct writer *base, const struct batch *batch, struct e
     bool ok = begin(writer, true, err) &&
               sink->operations->write(sink, object_watch_respell(writer->stream.context, batch, &respelled), err);
     arena_free(&respelled);
-    base->awaited = sink->commits_each_batch;
+    writer->writer.awaited = sink->commits_each_batch;
     return ok;
+}
+
+/* Only a failure keeps the pump from committing the rest of its batch. */
+static bool stop(struct set_writer *writer, struct error *err)
+{
+    writer->has_stopped = true;
+    return error_set(err, ERROR_RESTART, "the set has reached a snapshot");
+}
+
+static bool write_batch(struct writer *base, const struct batch *batch, struct error *err)
+{
+    struct set_writer *writer = (struct set_writer *)base;
+    const struct set_stream *stream = &writer->stream;
+    const struct batch first = {.changes = batch->changes,
+                                .count = batch_count_up_to(stream->stop_at, batch),
+                                .continuation = batch->continuation};
+    return first.count == batch->count
+               ? write_changes(writer, batch, err)
+               : write_changes(writer, &first, err) &&
+                     writer_commit_at(base, &stream->context->checkpoint, stream->stop_at, err) && stop(writer, err);
 }
 
 /* In a continuous set, polling takes at most a twentieth of the time. */
@@ -119,8 +143,10 @@ static bool commit(struct writer *base, const struct position *position, struct 
     if (was_cycle) {
         cycle->ran_at_source = cycle->ran_before = false;
     }
+    struct sequence stop_at = writer->stream.stop_at;
     return report_watermark(reporter, false, err) &&
-           (!was_cycle || writer->is_bounded || report_continuous_cycle(reporter, err));
+           (!was_cycle || writer->is_bounded || report_continuous_cycle(reporter, err)) &&
+           (sequence_is_zero(stop_at) || sequence_before(position->sequence, stop_at) || stop(writer, err));
 }
 
 static bool commit_cycle_without_changes(struct set_writer *writer, struct error *err)
@@ -159,7 +185,9 @@ static bool maintain(struct writer *base, struct error *err)
     db_close_pool();
     enum outcome outcome = stream->sink->operations->watch(stream->sink, false, err);
     if (outcome == OUTCOME_CONTINUE) {
-        outcome = stale_ranges_any_due(context) || (stream->background != NULL && job_has_ended(stream->background))
+        bool is_late = !sequence_is_zero(stream->stop_at) && clock_steady() > writer->started_at + LONGEST_APPROACH;
+        outcome = is_late || stale_ranges_any_due(context) ||
+                          (stream->background != NULL && job_has_ended(stream->background))
                       ? OUTCOME_REBIND
                   : context_check_definition(context, err) ? suspension_watch(context, err)
                                                            : OUTCOME_FAILED;
@@ -249,7 +277,8 @@ enum outcome set_stream_run(const struct set_stream *stream, struct error *err)
     struct context *context = stream->context;
     struct table_map *table_map = &context->table_map;
     struct checkpoint *checkpoint = &context->checkpoint;
-    struct set_writer writer = {{write_batch, commit, maintain, .awaited = false}, .stream = *stream};
+    struct set_writer writer = {
+        {write_batch, commit, maintain, .awaited = false}, .stream = *stream, .started_at = clock_steady()};
     for (size_t i = 0; i < table_map->count; i++) {
         if (member_is_polled(&context->members[i])) {
             *ARENA_PUSH(&context->arena, writer.polls, writer.poll_count) =
@@ -286,5 +315,6 @@ enum outcome set_stream_run(const struct set_stream *stream, struct error *err)
     for (size_t i = 0; i < writer.poll_count; i++) {
         poll_free(&writer.polls[i]);
     }
-    return outcome_if(ok, writer.needs_rebind ? OUTCOME_REBIND : OUTCOME_CONTINUE);
+    return writer.has_stopped ? OUTCOME_CONTINUE
+                              : outcome_if(ok, writer.needs_rebind ? OUTCOME_REBIND : OUTCOME_CONTINUE);
 }

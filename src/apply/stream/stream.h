@@ -16,6 +16,7 @@ struct set_stream {
     struct reporter *reporter;
     struct fanout_turn *turn;     /* of a pooled set, which makes one cycle and does not wait; or NULL */
     const struct job *background; /* whose end asks for a rebind; or NULL */
+    struct sequence stop_at;      /* the stream applies no change beyond this, and ends once it is there; or zero */
 };
 
 MUST_CHECK enum outcome set_stream_run(const struct set_stream *stream, struct error *err);

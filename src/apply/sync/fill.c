@@ -1,5 +1,6 @@
 #include "apply/sync/fill.h"
 
+#include "apply/core/stale_ranges.h"
 #include "capture/staging/cd_table.h"
 #include "catalog/stored_schema.h"
 
@@ -24,7 +25,8 @@ bool fill_open_snapshot(struct context *context, size_t shares, struct snapshot_
     for (int is_filtered = 0; is_filtered < 2; is_filtered++) {
         for (size_t i = 0; i < table_map->count; i++) {
             const struct projection *projection = &table_map->projections[i];
-            if (!checkpoint_is_loaded(&context->checkpoint, i) && projection_has_sql(projection) == is_filtered &&
+            if ((!checkpoint_is_loaded(&context->checkpoint, i) || stale_ranges_are_due(context, i)) &&
+                projection_has_sql(projection) == is_filtered &&
                 cd_table_add_source_table(source, projection->source, tables, count)) {
                 tables[count] = is_filtered ? tables[count] : table_map->source_tables[table_map->source_table_of[i]];
                 count++;

@@ -28,6 +28,6 @@ extern const struct fill_strategy range_load_strategy;
 
 /* For rows that show the changes up to `point` and perhaps later ones, which the table then takes a second time. */
 MUST_CHECK bool fill_adopt(const struct fill *fill, size_t member, struct sequence point, struct error *err);
-/* Opens a snapshot of the source tables of all members that are not loaded. */
+/* Opens a snapshot of the source tables of all members that are not loaded, or whose stale ranges are due. */
 MUST_CHECK bool fill_open_snapshot(struct context *context, size_t shares, struct snapshot_request *request,
                                    struct snapshot **snapshot, struct error *err);

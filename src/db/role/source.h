@@ -157,6 +157,13 @@ struct source_driver {
     bool (*log_pending_changes)(struct db *db, const char *log, const struct source_table *source_tables, size_t count,
                                 struct error *err);
     /*
+     * For a log whose CHANGE_RANGE_GAP may have no bounds: finds the rows that such gaps from `since` on concern, and
+     * adds those that meet `ranges`, unless that is NULL. *subset is NULL if they may be any of the table's.
+     */
+    bool (*find_stale_partitions)(struct db *db, const char *log, const struct table *table, struct sequence since,
+                                  const char *ranges, struct arena *arena, const struct partition_subset **subset,
+                                  struct error *err);
+    /*
      * Whether a column that went from one declared type to the other may have other values now, although open_log
      * reports no gap. A copy is then refreshed, and a history table goes on.
      */

@@ -1,7 +1,10 @@
 """What happens to a partition touches only its own rows in the copy."""
 
+import signal
+
 import pytest
 
+from tests.harness.waiting import wait_until
 from tests.paths import DIRECT, MYSQL, POSTGRESQL, QUEUE, SQLITE, STAGED, on
 
 each_target = on((POSTGRESQL, POSTGRESQL, DIRECT), (POSTGRESQL, POSTGRESQL, STAGED), (POSTGRESQL, MYSQL, QUEUE),
@@ -32,6 +35,14 @@ LAYOUTS = [
     ("varchar(9)", "RANGE (k, id)", "FOR VALUES FROM ('o''k, 1)', 0) TO ('o''k, 1)', MAXVALUE)",
      ("FROM ('z', 0) TO ('z', 9)",), ("'o''k, 1)'",), "'z'"),
 ]
+# The further columns, the method, a partition's bounds, and those of the sibling that has row 3.
+KEYED = "k int, note text, PRIMARY KEY (id, k)"
+UNRANGED = {
+    "hashed": (KEYED, "HASH (id)", "FOR VALUES WITH (MODULUS 2, REMAINDER 0)", "FOR VALUES WITH (MODULUS 2, REMAINDER 1)"),
+    "several": (KEYED, "RANGE (k, id)", "DEFAULT", "FOR VALUES FROM (1, 0) TO (1, 6)"),
+    "listed": ("k varchar(9), note text, PRIMARY KEY (k, id)", "LIST (k)", "DEFAULT", "FOR VALUES IN ('1')"),
+    "computed": ("k int, note text", "LIST ((k % 2))", "FOR VALUES IN (0, NULL)", "FOR VALUES IN (1)"),
+}
 SALES = """
     CREATE TABLE sale(id int, day int, note text, PRIMARY KEY (id, day)) PARTITION BY RANGE (day);
     CREATE TABLE sale_1 PARTITION OF sale FOR VALUES FROM (10) TO (20);
@@ -155,18 +166,65 @@ def test_partitions_by_an_enum(pair):
     pair.converge("TRUNCATE t_b", "ALTER TYPE mood RENAME VALUE 'wild' TO 'stormy'")
 
 
+def create_unranged(source, *names):
+    for name in names:
+        columns, method, bounds, sibling = UNRANGED[name]
+        source.execute(f"""
+            CREATE TABLE {name}(id int, {columns}) PARTITION BY {method};
+            CREATE TABLE {name}_a PARTITION OF {name} {bounds}; CREATE TABLE {name}_b PARTITION OF {name} {sibling};
+            INSERT INTO {name}(id, k, note) SELECT g, g % 2, 'a' FROM generate_series(1, 12) g""")
+        assert source.query(f"SELECT count(*) FROM {name}_b WHERE id = 3") == [(1,)] and source.count(f"{name}_a") > 1
+
+
+@each_target
+def test_partitions_that_no_range_stands_for(pair):
+    create_unranged(pair.source, *UNRANGED)
+    options = ("--allow-keyless-partitions", "--on-conflict", "stop")
+    pair.converge(options=options)
+    for script in ("UPDATE {0}_a SET note = 'b'; ALTER TABLE {0} DETACH PARTITION {0}_a",
+                   "ALTER TABLE {0} ATTACH PARTITION {0}_a {1}; UPDATE {0} SET note = 'c' WHERE id > 6",
+                   "DROP TABLE {0}_a; CREATE TABLE {0}_a PARTITION OF {0} {1}"):
+        follow_in_place(pair, UNRANGED, *(script.format(name, layout[2]) for name, layout in UNRANGED.items()),
+                        options=options)
+
+
 @on((POSTGRESQL, POSTGRESQL, DIRECT))
-@pytest.mark.parametrize("definition, first, second", [
-    ("PARTITION BY HASH (day)", "FOR VALUES WITH (MODULUS 2, REMAINDER 0)", "FOR VALUES WITH (MODULUS 2, REMAINDER 1)"),
-    ("PARTITION BY RANGE (day, id)", "DEFAULT", "FOR VALUES FROM (0, 0) TO (2, 2)"),
-], ids=["hash", "default_of_two_columns"])
-def test_a_partition_that_no_range_stands_for_refreshes_its_table(pair, definition, first, second):
-    pair.converge(f"CREATE TABLE t(id int, day int, PRIMARY KEY (id, day)) {definition};"
-                  f"CREATE TABLE t_a PARTITION OF t {first}; CREATE TABLE t_b PARTITION OF t {second};"
-                  "INSERT INTO t SELECT g, g % 5 FROM generate_series(1, 20) g")
-    pair.source.execute("DROP TABLE t_a")
-    assert "table t needs a full refresh" in pair.sync().stderr
-    pair.assert_equal()
+def test_a_default_partition_takes_over_from_one_without_a_range_and_the_others_are_not_read(pair):
+    pair.converge("""CREATE TABLE t(id int, k text, note text, PRIMARY KEY (id, k)) PARTITION BY RANGE (k);
+        CREATE TABLE t_a PARTITION OF t FOR VALUES FROM ('a') TO ('m'); CREATE TABLE t_rest PARTITION OF t DEFAULT;
+        CREATE TABLE t_b PARTITION OF t FOR VALUES FROM ('m') TO ('t');
+        INSERT INTO t VALUES (1, 'b', 'a'), (2, 'z', 'a');
+        INSERT INTO t SELECT g, 'n', 'a' FROM generate_series(3, 12000) g""")
+
+    def count_reads():
+        wait_until(lambda: pair.source.query("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()"
+                                             " AND application_name LIKE 'spillway%'") == [(0,)], "the sessions to end")
+        return pair.source.query("SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 't_b'")
+
+    pair.source.execute("DROP TABLE t_a; INSERT INTO t VALUES (0, 'c', 'a')", "SELECT pg_stat_force_next_flush()")
+    before = count_reads()
+    pair.sync()
+    assert count_reads() == before
+    pair.assert_equal("t")
+
+
+@each_route
+def test_a_table_without_a_key_is_refreshed_under_writes(pair):
+    create_unranged(pair.source, "computed")
+    process = pair.follow("--allow-keyless-partitions", "--table", "computed")
+    pair.target.execute("UPDATE computed SET note = 'edited' WHERE id = 3")
+    pair.source.execute("CREATE TABLE fresh(LIKE computed); ALTER TABLE fresh REPLICA IDENTITY FULL;"
+                        "INSERT INTO fresh VALUES (20, 2, 'new'); ALTER TABLE computed DETACH PARTITION computed_a;"
+                        f"ALTER TABLE computed ATTACH PARTITION fresh {UNRANGED['computed'][2]}")
+
+    def is_refreshed():
+        pair.source.execute("INSERT INTO computed VALUES (30, 0, 'b'), (31, 1, 'b')")
+        return pair.target.query("SELECT count(*) FROM computed WHERE id = 20") == [(1,)]
+
+    process.until(is_refreshed, "the partition's rows")
+    rows = "SELECT id, count(*) FROM computed GROUP BY id ORDER BY id"
+    process.until(lambda: pair.target.query(rows) == pair.source.query(rows), "the later rows")
+    assert pair.target.query("SELECT note FROM computed WHERE id = 3") == [("edited",)]
 
 
 @on((POSTGRESQL, SQLITE, DIRECT))
@@ -193,26 +251,48 @@ def test_history_records_the_ranges_and_goes_on(garden):
         ("I", 11), ("L", 10), ("P", 20), ("L", 30), ("Q", 40), ("D", 31)]
 
 
-@on((POSTGRESQL, POSTGRESQL, DIRECT), (POSTGRESQL, SQLITE, STAGED))
-@pytest.mark.parametrize("remedy", ["incomplete", "refresh"])
-def test_a_complete_history_stops_at_unlogged_rows_and_keeps_its_place(garden, remedy):
+def later_history(garden, table, columns, *scripts):
+    """On the captured routes, the second cycle passes the mark at which the partition's rows are due."""
+    known = garden.target.count(table)
+    garden.cycle(*scripts)
+    garden.cycle()
+    rows = garden.rows(table, f"ibmsnap_operation, {columns}", "ibmsnap_commitseq, ibmsnap_intentseq")
+    assert rows == garden.rows(table, f"ibmsnap_operation, {columns}", "ibmsnap_intentseq")
+    return rows[known:]
+
+
+@on((POSTGRESQL, POSTGRESQL, DIRECT), (POSTGRESQL, SQLITE, STAGED), (POSTGRESQL, MYSQL, QUEUE))
+def test_a_complete_history_gets_an_attached_partitions_rows_and_goes_on(garden):
     garden.source.execute(SALES)
     garden.add("sale", "--type", "ccd", "--condensed", "no")
     garden.cycle()
-    loaded = garden.target.count("sale")
-    garden.capture("INSERT INTO sale VALUES (7, 11, 'b')", ATTACH)
-    garden.capture("DELETE FROM sale WHERE id = 5")
-    for _ in range(2):
-        garden.apply(status=1).assert_explains("partition", "target_complete", "--refresh")
-    if remedy == "refresh":
-        garden.command("member alter", "sale", "--refresh")
-    else:
-        garden.control.control.execute("UPDATE ibmsnap_subs_membr SET target_complete = 'N'")
+    later = later_history(garden, "sale", "day", "INSERT INTO sale VALUES (7, 11, 'b')", ATTACH,
+                          "DELETE FROM sale WHERE id = 5")
+    assert [row for row in later if row[0] in "IUD"] == [("I", 11), ("D", 31), ("I", 30)]
+    assert later[-3:] == [("L", 30), ("P", 40), ("I", 30)]
+    assert later_history(garden, "sale", "day", "DELETE FROM sale WHERE id = 4") == [("D", 30)]
+
+
+@on((POSTGRESQL, POSTGRESQL, DIRECT), (POSTGRESQL, SQLITE, STAGED))
+def test_a_complete_history_follows_hash_partitions(garden):
+    create_unranged(garden.source, "hashed")
+    garden.source.execute("ALTER TABLE hashed DETACH PARTITION hashed_a")
+    garden.add("hashed", "--type", "ccd", "--condensed", "no")
     garden.cycle()
+    later = later_history(garden, "hashed", "id", f"ALTER TABLE hashed ATTACH PARTITION hashed_a {UNRANGED['hashed'][2]}")
+    assert sorted(row for row in later if row[0] not in "LQ") == garden.source.query("SELECT 'I', id FROM hashed_a ORDER BY 2")
+    later = later_history(garden, "hashed", "id", "DELETE FROM hashed WHERE id = 3", "DROP TABLE hashed_a")
+    void = later.index(("T", None))
+    assert ("D", 3) in later[:void]
+    assert sorted(later[void + 1:]) == garden.source.query("SELECT 'I', id FROM hashed ORDER BY 2")
+
+
+@on((POSTGRESQL, POSTGRESQL, DIRECT))
+def test_a_history_gets_a_partitions_rows_once_despite_a_kill(garden):
+    garden.source.execute(SALES)
+    garden.add("sale", "--type", "ccd", "--condensed", "no")
     garden.cycle()
-    later = garden.rows("sale", "ibmsnap_operation, day", "ibmsnap_intentseq")[loaded:]
-    if remedy == "refresh":
-        present = garden.source.query("SELECT 'I', day FROM sale ORDER BY 2")
-        assert sorted(later[later.index(("T", None)) + 1:]) == present
-    else:
-        assert [row for row in later if row[0] in "IUD"] == [("I", 11), ("D", 31)] and ("Q", 40) in later
+    garden.source.execute(ATTACH)
+    garden.program.start("apply", garden.control, "--qualifier", garden.qualifier, "--once",
+                         environment={"SPILLWAY_FAIL_POINT": "stale_snapshot.before_commit"}).wait(-signal.SIGKILL)
+    assert later_history(garden, "sale", "day") == [("L", 30), ("P", 40), ("I", 30), ("I", 31)]

@@ -8,35 +8,48 @@ static bool needs_decoding(const struct db *target, const struct mapping *mappin
 }
 
 /* Times are bounded by whole seconds. In text, a fraction of zeros would sort after the same time without one. */
-static struct value bound_in_model(const struct db *target, const struct mapping *mapping,
-                                   const struct mapped_column *column, const struct value *row, struct arena *arena)
+static struct value bound_in_model(const struct db *target, const struct mapping *mapping, const struct column *column,
+                                   struct value bound, struct arena *arena)
 {
     enum {
         DATE_LENGTH = 10,
         SECONDS_LENGTH = 19
     };
-    struct value bound = row[column->index];
     if (!value_has_data(&bound)) {
         return NULL_VALUE;
     }
     if (needs_decoding(target, mapping)) {
-        bound = target->driver->target->decode_bound(bound, column->source, mapping->encoding, arena);
+        bound = target->driver->target->decode_bound(bound, column, mapping->encoding, arena);
     }
-    size_t length = column->source->form == FORM_DATE ? DATE_LENGTH : SECONDS_LENGTH;
-    bool is_longer = column->source->kind == KIND_TIME && value_has_bytes(&bound) && bound.length > length;
+    size_t length = column->form == FORM_DATE ? DATE_LENGTH : SECONDS_LENGTH;
+    bool is_longer = column->kind == KIND_TIME && value_has_bytes(&bound) && bound.length > length;
     return is_longer ? value_bytes(bound.tag, bound.bytes, length) : bound;
 }
 
-const struct mapped_column *partition_bounds(const struct db *target, const struct mapping *mapping,
-                                             const struct change *change, struct arena *arena,
-                                             struct partition_range *range)
+struct stale_range partition_find_range(const struct db *target, const struct mapping *mapping,
+                                        const struct table *source, const struct change *change, struct arena *arena)
 {
-    for (const struct mapped_column *column = mapping->columns; column < mapping->columns + mapping->column_count;
-         column++) {
-        if (value_has_data(&change->before[column->index]) || value_has_data(&change->after[column->index])) {
-            *range = (struct partition_range){bound_in_model(target, mapping, column, change->before, arena),
-                                              bound_in_model(target, mapping, column, change->after, arena)};
-            return column;
+    for (size_t i = 0; i < source->column_count; i++) {
+        const struct column *column = &source->columns[i];
+        if (value_has_data(&change->before[i]) || value_has_data(&change->after[i])) {
+            return (struct stale_range){column,
+                                        {bound_in_model(target, mapping, column, change->before[i], arena),
+                                         bound_in_model(target, mapping, column, change->after[i], arena)}};
+        }
+    }
+    return (struct stale_range){0};
+}
+
+/* For a plain copy. NULL if the change has no bounds, or the member does not copy their column. */
+static const struct mapped_column *partition_bounds(const struct db *target, const struct mapping *mapping,
+                                                    const struct change *change, struct arena *arena,
+                                                    struct partition_range *bounds)
+{
+    const struct stale_range range = partition_find_range(target, mapping, mapping->source, change, arena);
+    *bounds = range.bounds;
+    for (size_t i = 0; i < mapping->column_count; i++) {
+        if (mapping->columns[i].source == range.column) {
+            return &mapping->columns[i];
         }
     }
     return NULL;

@@ -1,13 +1,12 @@
 /* Applies the changes by which a source tells that a partition's rows came or went. */
 #pragma once
 
-#include "db/partition_range.h"
+#include "apply/core/stale_ranges.h"
 #include "mapping/table_map.h"
 
-/* Gives the change's bounds and their column. NULL if the member does not copy that column. */
-const struct mapped_column *partition_bounds(const struct db *target, const struct mapping *mapping,
-                                             const struct change *change, struct arena *arena,
-                                             struct partition_range *range);
+/* The change's range, in the model encoding. */
+struct stale_range partition_find_range(const struct db *target, const struct mapping *mapping,
+                                        const struct table *source, const struct change *change, struct arena *arena);
 /*
  * Sets *is_exact to whether the bounds of changes[index] select the same rows in the target table as they did at the
  * source. The target has yet to take the changes before it. May read the whole target table.

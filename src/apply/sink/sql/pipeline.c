@@ -66,7 +66,7 @@ static bool transform_change(struct pipeline *pipeline, size_t member, const str
 
 /*
  * A history table records the range. Replaced values may lie in another range than the source's did. A copy that lacks
- * rows for a while needs a key, and no foreign keys.
+ * rows for a while must have no foreign keys.
  */
 static bool can_follow_partition(const struct batch_applier *applier, size_t member, const struct batch *batch,
                                  size_t index, bool *can, struct error *err)
@@ -75,10 +75,15 @@ static bool can_follow_partition(const struct batch_applier *applier, size_t mem
     const struct mapping *mapping = &applier->table_map->mappings[member];
     bool is_gap = batch->changes[index].operation == CHANGE_RANGE_GAP;
     *can = projection->member->type->is_ccd && member_appends(projection->member);
-    return projection->needs_transform || projection_has_sql(projection) || member_is_two_way(projection->member) ||
-           applier->replaces_unfit ||
-           (is_gap && (!mapping->keyed || applier->target->is_linked(applier->target, member))) ||
-           partition_check_bounds(applier->db, mapping, batch->changes, index, can, err);
+    if (projection->needs_transform || projection_has_sql(projection) || member_is_two_way(projection->member) ||
+        applier->replaces_unfit || (is_gap && applier->target->is_linked(applier->target, member))) {
+        return true;
+    }
+    SCOPED(arena_free) struct arena arena = {0};
+    *can =
+        is_gap &&
+        partition_find_range(applier->db, mapping, projection->source, &batch->changes[index], &arena).column == NULL;
+    return *can || partition_check_bounds(applier->db, mapping, batch->changes, index, can, err);
 }
 
 /* Sets *cause if the batch's change cannot be applied to the member. */
@@ -100,7 +105,7 @@ static bool find_gap(const struct batch_applier *applier, size_t member, const s
         bool ok = can_follow_partition(applier, member, batch, index, &can_apply, err);
         *cause = can_apply ? NULL
                  : change->operation == CHANGE_RANGE_GAP
-                     ? "a partition was attached, truncated or rewritten"
+                     ? "a partition came, went or was rewritten"
                      : "a partition was dropped or truncated, and its bounds do not tell its rows in the copy";
         return ok;
     }
@@ -108,26 +113,6 @@ static bool find_gap(const struct batch_applier *applier, size_t member, const s
                 cascade_is_traceable(applier->table_map, applier->sync_positions, member, change);
     *cause = can_apply ? NULL : "a foreign key cascaded to the table, and the source's log does not show to which rows";
     return true;
-}
-
-/*
- * A complete history would lack the range's rows. No gap is recorded, since that would give up the table's position,
- * and with it the changes that the log does have.
- */
-static bool require_no_unlogged_rows(struct context *context, size_t member, struct error *err)
-{
-    const struct member *defined = &context->members[member];
-    if (!defined->complete) {
-        return true;
-    }
-    error_set(err, ERROR_STOP,
-              "a partition of table %s was attached, truncated or rewritten, so history table %s would lack rows",
-              context->table_map.projections[member].source->label, defined->target_name);
-    return error_hint(err,
-                      "to keep every logged change without those rows, set its target_complete to 'N' in "
-                      "ibmsnap_subs_membr; or, for a new load in place of the waiting changes, run `spillway member "
-                      "alter %s --refresh`",
-                      context_member_arguments(context, member).text);
 }
 
 /* Sets *is_new if the member has yet to record the change's range as stale, and records it. */
@@ -140,8 +125,8 @@ static bool note_stale_range(struct pipeline *pipeline, size_t member, const str
     if (change->operation != CHANGE_RANGE_GAP || sequence_is_zero(synced) || !change_follows(change, synced)) {
         return true;
     }
-    if (context->members[member].type->is_ccd) {
-        return require_no_unlogged_rows(context, member, err);
+    if (!context->members[member].complete) {
+        return true;
     }
     /* A table cannot have stale ranges while it is being loaded, so this change waits for the end of the load. */
     const struct table_status *status = checkpoint_table(&context->checkpoint, member);
@@ -150,15 +135,15 @@ static bool note_stale_range(struct pipeline *pipeline, size_t member, const str
         target->driver->sql->rollback(target);
         return fencing_pause_load(&context->checkpoint, member, status->load_progress, (struct sequence){0}, err);
     }
-    struct partition_range range;
-    const struct mapped_column *column =
-        partition_bounds(target, &context->table_map.mappings[member], change, &context->arena, &range);
-    if (stale_ranges_cover(context, member, column, &range, change->transaction->sequence)) {
+    const struct stale_range range =
+        partition_find_range(target, &context->table_map.mappings[member],
+                             context->table_map.projections[member].source, change, &context->arena);
+    if (stale_ranges_cover(context, member, range, change->transaction->sequence)) {
         return true;
     }
     *is_new = true;
     target->driver->sql->rollback(target);
-    return stale_ranges_add(context, member, column, &range, err);
+    return stale_ranges_add(context, member, range, change->transaction->sequence, err);
 }
 
 /*

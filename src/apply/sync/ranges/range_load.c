@@ -4,6 +4,7 @@
 #include "apply/route/route.h"
 #include "apply/sync/load_method.h"
 #include "apply/sync/ranges/load_pause.h"
+#include "apply/sync/stale_snapshot.h"
 #include "base/log.h"
 #include "db/script.h"
 
@@ -20,14 +21,11 @@ static uint64_t identity_of(const struct context *context, size_t member)
     return hash;
 }
 
-static bool read_progress(struct context *context, size_t member, struct range_list *list)
+static bool read_progress(struct context *context, size_t member, const struct key_range *whole,
+                          struct range_list *list)
 {
     const char *progress = checkpoint_table(&context->checkpoint, member)->load_progress;
-    const struct key_range whole = {context->table_map.projections[member].source,
-                                    .condition = stale_ranges_select(context, member).at_source};
-    return progress != NULL &&
-           range_list_decode(progress, &whole, identity_of(context, member), &context->arena, list) &&
-           (whole.condition != NULL || checkpoint_table(&context->checkpoint, member)->stale_ranges == NULL);
+    return progress != NULL && range_list_decode(progress, whole, identity_of(context, member), &context->arena, list);
 }
 
 /* The restore may have come after the set last looked, and before the table had a gap. */
@@ -45,6 +43,7 @@ static bool can_resume(const struct fill *fill, size_t member, bool *can, struct
     struct checkpoint *checkpoint = &context->checkpoint;
     const struct position position = checkpoint->position;
     struct table_extent extent;
+    const struct key_range whole = {.table = context->table_map.projections[member].source};
     struct range_list list;
     bool is_kept = false;
     bool has_rows = false;
@@ -52,7 +51,8 @@ static bool can_resume(const struct fill *fill, size_t member, bool *can, struct
               sink_has_rows(fill->sink, member, &has_rows, err) &&
               context->route->start_at(context, member, checkpoint->tables[member].status.load_start, &is_kept, err);
     checkpoint->position = position;
-    *can = ok && is_kept && has_rows && checkpoint_has_position(checkpoint) && read_progress(context, member, &list) &&
+    *can = ok && is_kept && has_rows && checkpoint_has_position(checkpoint) &&
+           read_progress(context, member, &whole, &list) &&
            (!list.compares || load_method_key_fits_target(context, member) ||
             checkpoint_table(checkpoint, member)->stale_ranges != NULL) &&
            load_method_snapshot_reason(fill, member, &extent) == NULL;
@@ -65,7 +65,9 @@ bool range_load_take_stale(const struct fill *fill, struct error *err)
     struct context *context = fill->context;
     bool ok = true;
     for (size_t i = 0; ok && i < context->checkpoint.count; i++) {
-        if (stale_ranges_are_due(context, i)) {
+        bool needs_snapshot = false;
+        ok = stale_snapshot_takes(fill, i, &needs_snapshot, err);
+        if (ok && stale_ranges_are_due(context, i) && !needs_snapshot) {
             const struct range_list all = range_list_start(context->table_map.projections[i].source,
                                                            identity_of(context, i), true, &context->arena);
             const struct table_event event = {
@@ -185,7 +187,10 @@ static bool add_table(struct range_load *load, size_t member, struct error *err)
     struct range_table *table = &load->tables[load->count++];
     *table = (struct range_table){.load = {member, source->estimated_bytes, .part_count = 1, .is_in_ranges = true}};
     load_progress_expect(&load->load.progress, source->estimated_rows, source->estimated_bytes);
-    if (!read_progress(context, member, &table->ranges)) {
+    if (!stale_ranges_select(context, member, &table->stale, err)) {
+        return false;
+    }
+    if (!read_progress(context, member, &table->stale.at_source, &table->ranges)) {
         return begin_table(load, table, err);
     }
     table->has_begun = true;
@@ -193,7 +198,6 @@ static bool add_table(struct range_load *load, size_t member, struct error *err)
     table->load.start = checkpoint_table(&context->checkpoint, member)->load_start;
     table->load.compared = table->ranges.compares ? load_method_compared(context, member) : NULL;
     table->load.is_one_comparison = table->ranges.compares && !load_method_key_fits_target(context, member);
-    table->target_condition = stale_ranges_select(context, member).at_target;
     load->load.progress.earlier_rows += table->ranges.rows;
     load->load.members[member].rows = table->ranges.rows;
     load->load.members[member].is_refresh = table->ranges.compares;

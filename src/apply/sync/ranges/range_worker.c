@@ -199,7 +199,7 @@ static bool write_step(struct range_worker *worker, struct error *err)
     worker->worker.reads_again = false;
     if (table->compared != NULL) {
         struct key_range at_target = worker->step->range;
-        at_target.condition = worker->table->target_condition;
+        at_target.condition = worker->table->stale.at_target.condition;
         return output->compare(output, table, 1, &worker->worker.source, &at_target, err) &&
                require_same_source(worker->load, table->member, err) && output->write_differences(output, err);
     }

@@ -1,6 +1,7 @@
 /* The threads of a load in ranges. Each cuts a step of about a second off a table's ranges, and commits it. */
 #pragma once
 
+#include "apply/core/stale_ranges.h"
 #include "apply/sync/load_worker.h"
 #include "apply/sync/ranges/range_list.h"
 
@@ -8,9 +9,9 @@
 struct range_table {
     struct table_load load;
     struct range_list ranges;
-    const char *target_condition; /* for the rows that are to be compared, if not all are */
-    size_t workers;               /* that have claimed one of its ranges */
-    bool has_begun;               /* its progress is stored */
+    struct stale_rows stale; /* the rows that are to be compared */
+    size_t workers;          /* that have claimed one of its ranges */
+    bool has_begun;          /* its progress is stored */
     bool is_finishing;
     int64_t step_rows; /* 0 before the first step */
     bool is_dense;     /* its key is an integer with few gaps, so a step's end needs no count of rows */

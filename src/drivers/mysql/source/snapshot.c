@@ -286,7 +286,7 @@ static bool read_range(struct snapshot *snapshot, const struct source_table *sou
 static bool find_key(struct range_reader *reader, const struct key_range *range, int64_t skipped, struct arena *arena,
                      const struct value **key, struct error *err)
 {
-    return key_range_find_key(((struct my_range_reader *)reader)->db, range, skipped, arena, key, err);
+    return key_range_find_key(((struct my_range_reader *)reader)->db, NULL, range, skipped, arena, key, err);
 }
 
 static void close_range_reader(struct snapshot *snapshot)

@@ -133,9 +133,7 @@ static bool check_partition(struct pg_reader *reader, struct batch *batch, struc
                                    pg_partitions_report_ahead(&reporter, source_table, reported, err))) &&
            (is_trusted_partition(reader) ||
             (open_reporter(reader, batch, &reporter, err) &&
-             pg_partitions_report_gap(
-                 &reporter, source_table, decoder->partition_id,
-                 "rows were written to a partition that was being created, or has been detached or dropped", err)));
+             pg_partitions_report_gap(&reporter, source_table, decoder->partition_id, err)));
 }
 
 /* The server sends a Relation message after any DDL on a table, so that is the moment to inspect the catalog. */

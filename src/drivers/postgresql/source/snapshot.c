@@ -5,6 +5,7 @@
 #include "drivers/postgresql/schema/types.h"
 #include "drivers/postgresql/session.h"
 #include "drivers/postgresql/source/catalog/catalog_watch.h"
+#include "drivers/postgresql/source/catalog/stale_partitions.h"
 #include "drivers/postgresql/source/slot.h"
 
 #define READING_SETTINGS                                                                                               \
@@ -62,13 +63,17 @@ static bool scan_part(struct db *db, const struct source_table *source_table, si
     const struct table *table = source_table->table;
     const struct key_range *range = source_table->range;
     SCOPED(arena_free) struct arena arena = {0};
+    const char *relation = sql_format(db, &arena, "%O", table);
+    if (range != NULL && !pg_range_relation(db, range, &arena, &relation, err)) {
+        return false;
+    }
     struct sql select = {.db = db};
     sql_add(&select, "SELECT ");
     for (size_t i = 0; i < table->column_count; i++) {
         const struct column *column = &table->columns[i];
         sql_add(&select, "%,%R", i, column_is_dropped(column) ? "NULL" : sql_format(db, &arena, "%N", column->name));
     }
-    sql_add(&select, " FROM %O WHERE %R", table,
+    sql_add(&select, " FROM %R WHERE %R", relation,
             range != NULL ? key_range_condition(db, range->table, range, &arena) : "true");
     add_range(&select, table, part, part_count);
     const char *whole = sql_finish(&select, &arena);
@@ -201,7 +206,11 @@ static bool find_key(struct range_reader *reader, const struct key_range *range,
                      const struct value **key, struct error *err)
 {
     struct db *db = ((struct pg_snapshot *)reader)->db;
-    return db_end(db, begin_range(db, range->table, err) && key_range_find_key(db, range, skipped, arena, key, err),
+    SCOPED(arena_free) struct arena scratch = {0};
+    const char *relation = NULL;
+    return db_end(db,
+                  begin_range(db, range->table, err) && pg_range_relation(db, range, &scratch, &relation, err) &&
+                      key_range_find_key(db, relation, range, skipped, arena, key, err),
                   err);
 }
 

@@ -4,6 +4,7 @@
 #include "drivers/postgresql/schema/types.h"
 #include "drivers/postgresql/session.h"
 #include "drivers/postgresql/source/catalog/catalog_watch.h"
+#include "drivers/postgresql/source/catalog/stale_partitions.h"
 #include "drivers/postgresql/source/identity_guard.h"
 #include "drivers/postgresql/source/log_reader.h"
 #include "drivers/postgresql/source/pgoutput.h"
@@ -113,6 +114,7 @@ const struct source_driver pg_source_driver = {
     .relocate = pg_timeline_relocate,
     .mark_present = mark_present,
     .log_pending_changes = pg_log_pending_changes,
+    .find_stale_partitions = pg_find_stale_partitions,
     .set_origin = set_origin,
     .open_snapshot = pg_open_snapshot,
     .bytes_sql = pg_bytes_sql,

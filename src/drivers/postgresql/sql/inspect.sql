@@ -71,26 +71,17 @@ WITH RECURSIVE given (log, publication, names) AS (
     UNION ALL
     -- Bounds must be integers, or dates and times in whole seconds. A list may also have text or an enum's labels, and
     -- must not have NULL. partition_ranges.sql works out the default partition's values from its siblings' bounds.
-    SELECT root, concat_ws(' ', 'b', id, root, attnum, first.bounds, CASE WHEN partnatts > 1 THEN 'SHARED' END)
-    FROM part JOIN pg_catalog.pg_partitioned_table ON partrelid = root AND partclass[0] < 16384
+    SELECT root, concat_ws(' ', 'b', id, root, attnum, bounds)
+    FROM part JOIN pg_catalog.pg_partitioned_table ON partrelid = root AND partnatts = 1 AND partclass[0] < 16384
     JOIN pg_catalog.pg_attribute ON attrelid = root AND attnum = partattrs[0]
     JOIN pg_catalog.pg_type t ON t.oid = atttypid
-    -- Of several columns only the first counts. The partition may hold both bounds, and share them with others.
-    CROSS JOIN LATERAL (SELECT CASE WHEN partnatts = 1 THEN part.bounds ELSE (
-        SELECT CASE WHEN value[1] = value[2] THEN concat('FOR VALUES IN (', value[1], ')')
-                    ELSE concat('FOR VALUES FROM (', value[1], ') TO (', value[2], ')',
-                                CASE WHEN value[3] !~ '^M..VALUE$' OR (value[3] = 'MAXVALUE' AND value[2] <> 'MAXVALUE')
-                                     THEN concat(' IN (', value[2], ')') END) END
-        FROM regexp_match(part.bounds, replace('^FOR VALUES FROM \((@)(?:, (?:@))+\) TO \((@), (@)[,)]',
-                                               '@', '(?:''[^'']*'')+|[^'',)]+')) AS value
-        WHERE value IS NOT NULL) END) AS first (bounds)
-    WHERE (attnotnull OR first.bounds !~ '^(FOR VALUES FROM \(MINVALUE|DEFAULT)') AND CASE
-        WHEN first.bounds = 'DEFAULT'
+    WHERE (attnotnull OR bounds !~ '^(FOR VALUES FROM \(MINVALUE|DEFAULT)') AND CASE
+        WHEN bounds = 'DEFAULT'
         THEN CASE partstrat WHEN 'r' THEN atttypid IN (20, 21, 23, 1082, 1114, 1184) ELSE atttypid IN (20, 21, 23) OR typtype = 'e' END
         WHEN atttypid IN (20, 21, 23, 1082, 1114, 1184)
-        THEN first.bounds ~ '^FOR VALUES ((FROM|TO|IN) \(((\d+|''-?\d+''|''\d{4}-\d\d-\d\d( [\d:]{8}(\+00)?)?''|M..VALUE)(, )?)+\) ?)+$'
+        THEN bounds ~ '^FOR VALUES ((FROM|TO|IN) \(((\d+|''-?\d+''|''\d{4}-\d\d-\d\d( [\d:]{8}(\+00)?)?''|M..VALUE)(, )?)+\) ?)+$'
         WHEN atttypid IN (25, 1043) OR typtype = 'e'
-        THEN first.bounds ~ '^FOR VALUES IN \((''([^'']|'''')*''(, )?)+\)$'
+        THEN bounds ~ '^FOR VALUES IN \((''([^'']|'''')*''(, )?)+\)$'
              AND NOT EXISTS (SELECT FROM pg_catalog.pg_collation
                              WHERE oid IN (attcollation, partcollation[0]) AND NOT collisdeterministic) END
 ), compared AS (

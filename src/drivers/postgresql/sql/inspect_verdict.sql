@@ -11,14 +11,22 @@ difference AS (
     FROM compared,
          LATERAL ((SELECT unnest(stored_facts), true EXCEPT SELECT ltrim(unnest(facts), 't'), true) UNION ALL
                   (SELECT unnest(facts), false EXCEPT SELECT unnest(stored_facts), false)) AS found (fact, went),
-         LATERAL (SELECT fact ~ '^[xk] \d+ \d+ \d+$') AS partition (is_of_partition)
+         -- Release 0.1.0 stored a composite type's attributes in the same form.
+         LATERAL (SELECT CASE WHEN fact ~ '^[xk] \d+ \d+ \d+$' THEN NOT EXISTS (
+             SELECT FROM unnest(facts) other WHERE starts_with(other, concat('tx ', split_part(fact, ' ', 2), ' ')))
+             AND (SELECT relkind = 'p' FROM pg_catalog.pg_class c WHERE c.oid = id) ELSE false END) AS partition (is_of_partition)
     WHERE differs AND stored_facts IS NOT NULL
 ), repartitioned AS MATERIALIZED (
-    SELECT place, jsonb_agg(jsonb_build_object('root', id::bigint, 'part', split_part(fact, ' ', 2)::bigint, 'went', went,
-                                               'link', split_part(fact, ' ', 3)::bigint, 'bounds', bounds)) AS changes,
+    -- The last item lists the partitions that have stayed as they were.
+    SELECT place, changes || jsonb_build_object('root', id::bigint, 'kept', ARRAY(
+               SELECT split_part(fact, ' ', 2)::bigint
+               FROM (SELECT unnest(stored_facts) INTERSECT SELECT unnest(facts)) AS kept (fact)
+               WHERE fact ~ '^[xk] \d+ \d+ \d+$')) AS changes,
            pg_catalog.pg_logical_emit_message(true, 'spillway partitions', '') AS message
-    FROM difference JOIN wanted USING (place) WHERE bounds IS NOT NULL AND (went OR kind = 'x')
-    GROUP BY place
+    FROM (SELECT place, jsonb_agg(jsonb_build_object('root', id::bigint, 'part', split_part(fact, ' ', 2)::bigint, 'went', went,
+                                                     'link', split_part(fact, ' ', 3)::bigint, 'bounds', bounds)) AS changes
+          FROM difference JOIN wanted USING (place) WHERE is_of_partition AND (went OR kind = 'x') GROUP BY place) changed
+    JOIN compared USING (place)
 ), confirmed (lsn) AS (
     SELECT confirmed_flush_lsn FROM given, pg_catalog.pg_replication_slots WHERE slot_name = publication
 ), retyped AS (
@@ -74,13 +82,10 @@ difference AS (
             CASE WHEN bool_or(fact ~ '^x [0-9]+$') AND is_widened IS NOT TRUE
                       AND (bool_or(kind = 'p') OR NOT EXISTS (SELECT FROM unnest(facts) kept WHERE kept LIKE 'p %%'))
                  THEN 'the primary key was changed' END,
-            min(CASE WHEN fact ~ '^x [0-9]+$' OR bounds IS NOT NULL THEN NULL
+            min(CASE WHEN fact ~ '^x [0-9]+$' OR is_of_partition THEN NULL
                      WHEN fact ~ '^x [0-9]+ [0-9]+$' THEN 'the table''s publication was altered'
                      WHEN went AND fact ~ '^k [0-9]+ [0-9]+$' THEN 'an enum that the table uses was altered'
-                     WHEN kind = 'x' OR (went AND is_of_partition) THEN CASE
-                         WHEN (SELECT relkind = 'p' FROM pg_catalog.pg_class c WHERE c.oid = id)
-                         THEN 'a partition was attached, detached, dropped or truncated'
-                         ELSE 'a composite type that the table uses was altered' END
+                     WHEN kind = 'x' THEN 'a composite type that the table uses was altered'
                 END),
             CASE WHEN bool_or(kind = 's') AND bool_or(kind = 'a' AND NOT went) AND is_widened IS NOT TRUE
                  THEN 'the table was rewritten, as by ALTER COLUMN ... TYPE ... USING' END)

@@ -1,12 +1,14 @@
 -- The ranges of a log's present partitions, which have no LSN, and of those that have changed. A list gives a range for
--- each of its values. The default partition has what the bounds after the word DEFAULT leave over. Bounds that the
--- column has outdated, as by a renamed label, give a row that says so.
+-- each of its values. The default partition has what the bounds after the word DEFAULT leave over. If no range can
+-- stand for a partition, or the column has outdated its bounds, as by a renamed label, the last column says so.
 WITH watched AS (
-    SELECT * FROM %C WHERE log = %S
+    SELECT * FROM %C WHERE log = %S AND table_name <> ''
 ), known (root, part, lsn, went, bounds) AS (
-    SELECT root, part, lsn, went, bounds
+    -- SHARED marks the bounds that earlier versions stored for the first of several columns.
+    SELECT root, part, lsn, went, CASE WHEN bounds !~ ' SHARED$' THEN bounds END
     FROM watched, jsonb_to_recordset(partition_changes)
         AS change (root bigint, part bigint, lsn pg_lsn, went boolean, bounds text)
+    WHERE part IS NOT NULL
     UNION ALL
     SELECT field[2]::bigint, field[1]::bigint, NULL, false, field[3]
     FROM watched, unnest(facts) fact, regexp_match(fact, '^b (\d+) (\d+) (\d+ FOR .*)') AS field WHERE field IS NOT NULL
@@ -40,6 +42,7 @@ WITH watched AS (
     UNION ALL
     (SELECT id, label, label FROM chosen, unnest(labels) label WHERE is_default EXCEPT SELECT id, lower, upper FROM listed)
 )
-SELECT root, number, lower, upper, went, bounds ~ ' SHARED$', (is_default AND attnotnull IS NOT TRUE) OR lower <> ALL (labels)
+SELECT root, number, lower, upper, went,
+       bounds IS NULL OR (is_default AND attnotnull IS NOT TRUE) OR lower <> ALL (labels)
 FROM chosen LEFT JOIN span USING (id) WHERE span.id IS NOT NULL OR attnotnull IS NOT TRUE
 ORDER BY id, lower

@@ -60,6 +60,7 @@ bool refresh_compare(struct refresh *refresh, struct row_source *source, const s
 {
     struct repair *repair = &refresh->repair;
     struct snapshot_pair sides = {&refresh->context, .target = refresh->context.target, source, range};
+    repair->range = range;
     bool ok = true;
     for (refresh->current = 0; ok && refresh->current < repair->count; refresh->current++) {
         const struct compared_table *compared = repair->compared_tables[refresh->current];

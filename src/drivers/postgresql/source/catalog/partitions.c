@@ -5,8 +5,13 @@
 #include "drivers/postgresql/copy_out.h"
 #include "drivers/postgresql/schema/types.h"
 
+#define GAP_IN_DROPPED_TABLE "a partition came or went, and then the table was dropped"
+
 static const char ranges_sql[] = {
 #include "drivers/postgresql/sql/partition_ranges.sql.inc"
+};
+static const char keep_sql[] = {
+#include "drivers/postgresql/sql/keep_partitions.sql.inc"
 };
 static const char writers_sql[] = {
 #include "drivers/postgresql/sql/partition_writers.sql.inc"
@@ -18,37 +23,39 @@ enum range_column {
     RANGE_FROM,
     RANGE_UNTIL,
     RANGE_LOST_ROWS,
-    RANGE_IS_SHARED, /* with other partitions, whose later changes would miss their rows after a delete */
-    RANGE_IS_OUTDATED
+    RANGE_IS_UNKNOWN
 };
 
 struct reported_range {
     uint32_t source_table;
-    const struct column *column;
-    const char *bounds[2]; /* as literals; NULL for none */
+    const struct column *column; /* NULL if no range stands for the partition */
+    const char *bounds[2];       /* as literals; NULL for none */
 };
 
-/* Returns false if the decoder does not want that row of ranges_sql. An outdated range is a gap in the whole table. */
+/* Returns false if the decoder does not want that row of ranges_sql. */
 static bool take_range(const struct partition_reporter *reporter, const struct result *rows, size_t row,
                        struct reported_range *range)
 {
     struct pgoutput *decoder = reporter->decoder;
     for (uint32_t i = 0; i < decoder->count; i++) {
         const struct table *table = decoder->source_tables[i].table;
-        int column = table->id == result_integer(rows, row, RANGE_TABLE)
-                         ? table_find_number(table, (int)result_integer(rows, row, RANGE_COLUMN_NUMBER))
-                         : -1;
-        /* An enum may have been dropped with its table. */
-        if (column >= 0 &&
-            (result_integer(rows, row, RANGE_IS_OUTDATED) || (table->is_dropped && !table->columns[column].built_in))) {
-            pgoutput_report_gap(decoder, i, decoder->transaction.sequence,
-                                "a partition came or went while the partitioning column or its type was altered",
-                                reporter->batch);
-        } else if (column >= 0) {
-            *range = (struct reported_range){
-                i, &table->columns[column], {result_text(rows, row, RANGE_FROM), result_text(rows, row, RANGE_UNTIL)}};
-            return sequence_before(decoder->gaps[i], decoder->transaction.sequence);
+        if (table->id != result_integer(rows, row, RANGE_TABLE)) {
+            continue;
         }
+        int column = result_integer(rows, row, RANGE_IS_UNKNOWN)
+                         ? -1
+                         : table_find_number(table, (int)result_integer(rows, row, RANGE_COLUMN_NUMBER));
+        /* An enum may have been dropped with its table. */
+        if (table->is_dropped && (column < 0 || !table->columns[column].built_in)) {
+            pgoutput_report_gap(decoder, i, decoder->transaction.sequence, GAP_IN_DROPPED_TABLE, reporter->batch);
+        }
+        *range =
+            column < 0
+                ? (struct reported_range){.source_table = i}
+                : (struct reported_range){i,
+                                          &table->columns[column],
+                                          {result_text(rows, row, RANGE_FROM), result_text(rows, row, RANGE_UNTIL)}};
+        return sequence_before(decoder->gaps[i], decoder->transaction.sequence);
     }
     return false;
 }
@@ -96,25 +103,41 @@ static bool add_change(const struct partition_reporter *reporter, const struct r
     return true;
 }
 
-/* `which` is a condition on the stored changes. */
+/* `which` is a condition on the stored changes. The suspect is a further partition that may have changed, or 0. */
+static bool add_unbounded_gap(const struct partition_reporter *reporter, uint32_t source_table, const char *which,
+                              uint32_t suspect, struct error *err)
+{
+    const struct pgoutput *decoder = reporter->decoder;
+    SCOPED(arena_free) struct arena arena = {0};
+    struct result ignored;
+    return db_query_template(reporter->db, &arena, &ignored, err, keep_sql, reporter->log,
+                             (int64_t)decoder->source_tables[source_table].table->id,
+                             pg_lsn_text(decoder->transaction.sequence.low).text, (int64_t)suspect, "spillway_watch",
+                             which, "spillway_watch") &&
+           add_change(reporter, &(struct reported_range){.source_table = source_table}, CHANGE_RANGE_GAP, err);
+}
+
+static bool report_range(const struct partition_reporter *reporter, const struct reported_range *range, bool deletes,
+                         struct arena *arena, struct error *err)
+{
+    bool is_empty = false;
+    return check_empty(reporter->db, reporter->decoder->source_tables[range->source_table].table, range, arena,
+                       &is_empty, err) &&
+           ((is_empty && !deletes) ||
+            add_change(reporter, range, is_empty ? CHANGE_RANGE_DELETE : CHANGE_RANGE_GAP, err));
+}
+
 static bool report_changes(const struct partition_reporter *reporter, const char *which, bool deletes,
                            struct arena *arena, struct error *err)
 {
-    struct db *db = reporter->db;
     struct result rows;
-    bool ok = db_query_template(db, arena, &rows, err, ranges_sql, "spillway_watch", reporter->log, which);
+    bool ok = db_query_template(reporter->db, arena, &rows, err, ranges_sql, "spillway_watch", reporter->log, which);
     for (size_t i = 0; ok && i < rows.row_count; i++) {
         struct reported_range range;
-        bool is_empty = false;
-        if (take_range(reporter, &rows, i, &range)) {
-            ok = check_empty(db, reporter->decoder->source_tables[range.source_table].table, &range, arena, &is_empty,
-                             err) &&
-                 ((is_empty && !(deletes && result_integer(&rows, i, RANGE_LOST_ROWS))) ||
-                  add_change(reporter, &range,
-                             is_empty && !result_integer(&rows, i, RANGE_IS_SHARED) ? CHANGE_RANGE_DELETE
-                                                                                    : CHANGE_RANGE_GAP,
-                             err));
-        }
+        ok = !take_range(reporter, &rows, i, &range) ||
+             (range.column == NULL
+                  ? add_unbounded_gap(reporter, range.source_table, which, 0, err)
+                  : report_range(reporter, &range, deletes && result_integer(&rows, i, RANGE_LOST_ROWS), arena, err));
     }
     return ok;
 }
@@ -144,20 +167,26 @@ bool pg_partitions_report_ahead(const struct partition_reporter *reporter, uint3
 }
 
 bool pg_partitions_report_gap(const struct partition_reporter *reporter, uint32_t source_table, uint32_t partition,
-                              const char *cause, struct error *err)
+                              struct error *err)
 {
     SCOPED(arena_free) struct arena arena = {0};
+    struct pgoutput *decoder = reporter->decoder;
     struct result rows;
     const char *which = sql_format(reporter->db, &arena, "%R AND part = %l",
                                    is_of_table(reporter, source_table, &arena), (int64_t)partition);
     bool ok = db_query_template(reporter->db, &arena, &rows, err, ranges_sql, "spillway_watch", reporter->log, which);
+    bool is_unbounded = ok && rows.row_count == 0;
     for (size_t i = 0; ok && i < rows.row_count; i++) {
         struct reported_range range;
-        ok = !take_range(reporter, &rows, i, &range) || add_change(reporter, &range, CHANGE_RANGE_GAP, err);
+        if (take_range(reporter, &rows, i, &range)) {
+            is_unbounded |= range.column == NULL;
+            ok = range.column == NULL || add_change(reporter, &range, CHANGE_RANGE_GAP, err);
+        }
     }
-    if (ok && rows.row_count == 0) {
-        pgoutput_report_gap(reporter->decoder, source_table, reporter->decoder->transaction.sequence, cause,
+    if (is_unbounded && decoder->source_tables[source_table].table->is_dropped) {
+        pgoutput_report_gap(decoder, source_table, decoder->transaction.sequence, GAP_IN_DROPPED_TABLE,
                             reporter->batch);
     }
-    return ok;
+    return ok && (!is_unbounded || !sequence_before(decoder->gaps[source_table], decoder->transaction.sequence) ||
+                  add_unbounded_gap(reporter, source_table, "false", partition, err));
 }

@@ -3,6 +3,9 @@
  *
  * An inspection that finds a partition attached, gone or truncated stores that in spillway_watch, and writes a logical
  * message. The message gives the change a fixed place in the log, which is after the change itself.
+ *
+ * Where no range stands for a partition, the change has no bounds, and spillway_watch keeps what stale_partitions.h
+ * needs.
  */
 #pragma once
 
@@ -25,6 +28,6 @@ MUST_CHECK bool pg_partitions_report(const struct partition_reporter *reporter, 
  */
 MUST_CHECK bool pg_partitions_report_ahead(const struct partition_reporter *reporter, uint32_t source_table,
                                            uint64_t after, struct error *err);
-/* Reports a gap in the partition's range; or in the whole table, for that cause, if the range is not known. */
+/* Reports a gap in that partition. */
 MUST_CHECK bool pg_partitions_report_gap(const struct partition_reporter *reporter, uint32_t source_table,
-                                         uint32_t partition, const char *cause, struct error *err);
+                                         uint32_t partition, struct error *err);
