@@ -350,7 +350,7 @@ bool auto_define_met_migration(const struct set_site *site, const struct error *
     const struct schema *known = &site->source.tables;
     struct db *source = site->source.data;
     if (err->kind != ERROR_STOP || known->count == 0) {
-        return false;
+        return err->kind == ERROR_RESTART;
     }
     SCOPED(arena_free) struct arena arena = {0};
     struct schema present;
@@ -360,7 +360,8 @@ bool auto_define_met_migration(const struct set_site *site, const struct error *
     bool ok = db_describe(source, &arena, &present, &ignored);
     for (const struct table *table = known->tables; ok && table < known->tables + known->count; table++) {
         const struct table *now = schema_find(&present, table->schema, table->name);
-        differs |= now == NULL || !text_equal(table_signature(now, &arena), table_signature(table, &arena));
+        differs |= now == NULL || now->id != table->id ||
+                   !text_equal(table_signature(now, &arena), table_signature(table, &arena));
     }
     return differs;
 }

@@ -2,6 +2,7 @@
 
 import itertools
 import signal
+from contextlib import closing
 
 import pytest
 
@@ -273,3 +274,16 @@ def test_a_table_is_replaced_after_a_kill_in_its_rename(pair):
     pair.sync()
     pair.assert_equal("fowl", "tree")
     assert pair.target.count("bird") == 3
+
+
+@postgresql_only
+def test_a_new_table_is_dropped_while_sync_defines_it(pair):
+    pair.converge(BIRDS)
+    pair.source.execute(TREES)
+    with closing(pair.target.connect()) as connection:
+        connection.cursor().execute("BEGIN; LOCK asn.ibmsnap_subs_membr")
+        process = pair.start("--once")
+        process.until(lambda: pair.target.count("pg_locks WHERE NOT granted"), "sync to have read the source's tables")
+        pair.source.execute("DROP TABLE tree")
+    process.wait(0)
+    assert pair.target.table_names() == ["bird"]

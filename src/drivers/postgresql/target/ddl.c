@@ -344,7 +344,7 @@ bool pg_plan_tables(struct db *db, struct db *source_db, struct table_request *r
         column_count += requests[i].source->derived ? 0 : requests[i].source->column_count;
     }
     if (same_engine && column_count != planner.definitions.row_count) {
-        return error_set(err, ERROR_RETRY, "the source's tables changed while they were being read");
+        return error_set(err, ERROR_RESTART, "the source's tables changed while they were being read");
     }
     for (size_t i = 0; i < count; i++) {
         plan_table(&planner, &requests[i], source_db);
