@@ -138,6 +138,17 @@ static enum outcome watch(struct sink *base, bool is_over, struct error *err)
     return can_stop_checking ? OUTCOME_REBIND : not_null_watch(&sink->not_null, sink->context, false, err);
 }
 
+/* A server may have refused a write only because someone had just altered the table. */
+static void blame_altered_table(struct sql_sink *sink, struct error *failure)
+{
+    struct error altered;
+    if (failure->kind == ERROR_STOP && failure->cause != CAUSE_NONE && sink->target->revalidate != NULL) {
+        abort_transaction(&sink->sink);
+        *failure =
+            !sink->target->revalidate(sink->target, &altered) && altered.kind == ERROR_RESTART ? altered : *failure;
+    }
+}
+
 static void close_sink(struct sink *base, struct error *failure)
 {
     struct sql_sink *sink = sql_of(base);
@@ -147,6 +158,9 @@ static void close_sink(struct sink *base, struct error *failure)
     }
     if (sink->target == NULL) {
         return;
+    }
+    if (failure != NULL) {
+        blame_altered_table(sink, failure);
     }
     if (failure != NULL && context_is_two_way(sink->context)) {
         lock_budget_explain_unsplit(sink->context, sink->target, failure);
@@ -231,8 +245,8 @@ static bool tighten(struct sink *sink, size_t member, struct error *err)
 static struct sink *create(struct context *context, void *carryover)
 {
     static const struct sink_operations operations = {
-        bind_tables, NULL, open_sink, open_load,         start, attach,    begin, write_batch, add_change,
-        flush,       commit,    abort_transaction, watch, close_sink};
+        bind_tables, NULL,  open_sink, open_load,         start, attach,    begin, write_batch,
+        add_change,  flush, commit,    abort_transaction, watch, close_sink};
     static const struct sink_table_operations tables = {check_tables,  is_linked,   relates_rows, has_rows,
                                                         empty_table,   empty_range, check_order,  build_key,
                                                         build_indexes, tighten};
