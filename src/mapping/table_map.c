@@ -134,12 +134,17 @@ static bool has_looser_collation(const struct column *from, const struct column 
     return to->loose_equality && !text_equal(from->collation, to->collation);
 }
 
-static bool passes_in_binary(const struct column *from, const struct column *to)
+/* Keys are sent in arrays, which cannot hold arrays. */
+static bool passes_in_binary(const struct mapped_column *column)
 {
-    if (!from->bookkeeping) {
-        return from->type_id == to->type_id && from->binary_version == to->binary_version && !from->generated;
+    const struct column *from = column->source;
+    const struct column *to = column->target;
+    if (from->bookkeeping) {
+        return from->kind == to->kind && to->binary_safe && (from->kind != KIND_INTEGER || to->size == from->size);
     }
-    return from->kind == to->kind && to->binary_safe && (from->kind != KIND_INTEGER || to->size == from->size);
+    return (from->type_id == to->type_id || from->wire_format == WIRE_LABEL) && from->wire_format == to->wire_format &&
+           from->binary_version == to->binary_version && !from->generated &&
+           !(column->is_key && to->wire_format == WIRE_ARRAY);
 }
 
 static enum encoding choose_encoding(const struct db *source_db, const struct db *target_db,
@@ -153,11 +158,11 @@ static enum encoding choose_encoding(const struct db *source_db, const struct db
     bool binary = dialect->has_binary_encoding && !member_is_polled(projection->member) &&
                   !projection_key_may_collide(projection);
     for (size_t i = 0; i < projection->rows->column_count; i++) {
-        binary &= projection->rows->columns[i].binary_safe;
+        binary &= projection->rows->columns[i].binary_safe || projection->rows->columns[i].wire_format != WIRE_OTHER;
     }
     for (const struct mapped_column *column = mapping->columns; column < mapping->columns + mapping->column_count;
          column++) {
-        binary &= passes_in_binary(column->source, column->target);
+        binary &= passes_in_binary(column);
     }
     return binary ? ENCODING_ENGINE_BINARY : dialect->own_encoding;
 }

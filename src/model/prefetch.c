@@ -107,11 +107,18 @@ static bool is_oversize(const struct prefetch *prefetch, const struct queued_bat
     return batch_size(&queued->batch) > 2 * prefetch->budget + OVERSIZE;
 }
 
-/* A split transaction is read at the source's pace, spilling if need be, since it may tie up much at the source. */
+static bool is_inside_transaction(const struct batch *batch)
+{
+    return batch->unfinished &&
+           (batch->count == 0 || sequence_equal(batch->changes[0].transaction->sequence,
+                                                batch->changes[batch->count - 1].transaction->sequence));
+}
+
+/* A large transaction is read at the source's pace, spilling if need be, since it may tie up much at the source. */
 static bool hand_over(struct prefetch *prefetch, struct queued_batch *queued, struct error *err)
 {
     bool oversize = is_oversize(prefetch, queued);
-    bool may_spill = (queued->batch.unfinished || prefetch->reader->bursty) && !oversize && !prefetch->spill_fails;
+    bool may_spill = (is_inside_transaction(&queued->batch) || prefetch->reader->bursty) && !oversize && !prefetch->spill_fails;
     enum room room = ROOM_NONE;
     bool ok = await_room(prefetch, may_spill ? ROOM_ON_DISK : ROOM_IN_MEMORY, &room, err);
     if (ok && room == ROOM_ON_DISK) {

@@ -33,6 +33,13 @@ enum column_form {
     FORM_UUID,
 };
 
+/* Types that are not binary_safe, but whose wire format can still go straight from a source's column to a target's. */
+enum wire_format {
+    WIRE_OTHER,
+    WIRE_LABEL, /* an enum's label, as text */
+    WIRE_ARRAY  /* an array of a binary_safe type */
+};
+
 struct column {
     const char *name;
     const char *type;        /* as declared */
@@ -43,6 +50,7 @@ struct column {
     uint32_t type_id;        /* of the base type, where the engine numbers types */
     enum column_kind kind;
     enum column_form form;
+    enum wire_format wire_format;
     int scale;             /* digits after the point */
     int64_t size;          /* bits of an integer, digits of a decimal, characters of text, or bytes */
     const char *charset;   /* where columns have their own; or NULL */

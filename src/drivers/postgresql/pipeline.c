@@ -1,13 +1,54 @@
 #include "drivers/postgresql/pipeline.h"
 
+#include <endian.h>
 #include <inttypes.h>
 
 #include "drivers/postgresql/copy_in.h"
 #include "drivers/postgresql/failure.h"
+#include "drivers/postgresql/schema/type_traits.h"
 #include "drivers/postgresql/schema/types.h"
 
-void pg_add_unnest(struct sql *sql, const struct mapping *mapping, size_t column, const char *prefix,
-                   size_t *parameters)
+enum {
+    FEWEST_RECORD_COLUMNS = 32
+};
+
+/* One array of records is cheaper than an array for each of many columns. And only a record can carry an array. */
+static bool goes_as_records(const struct mapping *mapping)
+{
+    bool has_array = false;
+    for (size_t i = 0; i < mapping->column_count; i++) {
+        has_array |= mapping->columns[i].target->wire_format == WIRE_ARRAY;
+    }
+    return mapping->encoding == ENCODING_ENGINE_BINARY &&
+           (has_array || (mapping->column_count >= FEWEST_RECORD_COLUMNS && pg_has_plain_row_type(mapping->target)));
+}
+
+/* For each column of the target table, the mapped column that fills it, or NULL. */
+static const struct mapped_column **record_fields(const struct mapping *mapping, struct arena *arena)
+{
+    const struct mapped_column **fields = ARENA_NEW(arena, const struct mapped_column *, mapping->target->column_count);
+    for (const struct mapped_column *column = mapping->columns; column < mapping->columns + mapping->column_count;
+         column++) {
+        fields[column->target - mapping->target->columns] = column;
+    }
+    return fields;
+}
+
+static void add_unnested_records(struct sql *sql, const struct mapping *mapping, bool with_masks)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    const struct mapped_column **fields = record_fields(mapping, &arena);
+    sql_add(sql, " FROM ROWS FROM (pg_catalog.unnest($1::%T[])%R) r (", mapping->target,
+            with_masks ? ", pg_catalog.unnest($2::text[])" : "");
+    for (size_t i = 0; i < mapping->target->column_count; i++) {
+        sql_add(sql, "%,%R%z", i, fields[i] != NULL ? "c" : "unmapped",
+                fields[i] != NULL ? (size_t)(fields[i] - mapping->columns) : i);
+    }
+    sql_add(sql, "%R)", with_masks ? ", absent" : "");
+}
+
+static void add_unnest(struct sql *sql, const struct mapping *mapping, size_t column, const char *prefix,
+                       size_t *parameters)
 {
     const struct column *target = mapping->columns[column].target;
     /* The cast is to the base type: a cast with a length would truncate a value that an assignment refuses. */
@@ -24,15 +65,42 @@ void pg_add_unnest(struct sql *sql, const struct mapping *mapping, size_t column
     }
 }
 
+void pg_add_rows(struct sql *sql, const struct mapping *mapping, enum row_parts parts)
+{
+    bool as_records = parts != ROW_KEY && goes_as_records(mapping);
+    bool with_masks = parts >= ROW_WITH_MASK;
+    size_t parameters = as_records;
+    sql_add(sql, "(SELECT ");
+    for (size_t i = 0; i < mapping->column_count; i++) {
+        if (as_records) {
+            sql_add(sql, "%,c%z", i, i);
+        } else if (parts != ROW_KEY || mapping->columns[i].is_key) {
+            add_unnest(sql, mapping, i, "c", &parameters);
+        }
+    }
+    parameters += with_masks;
+    if (with_masks && as_records) {
+        sql_add(sql, ", absent");
+    } else if (with_masks) {
+        sql_add(sql, ", pg_catalog.unnest($%z::text[]) AS absent", parameters);
+    }
+    for (size_t i = 0; parts == ROW_WITH_OLD_KEY && i < mapping->column_count; i++) {
+        if (mapping->columns[i].is_key) {
+            add_unnest(sql, mapping, i, "old", &parameters);
+        }
+    }
+    if (as_records) {
+        add_unnested_records(sql, mapping, with_masks);
+    }
+    sql_add(sql, ") s");
+}
+
 void pg_add_insertion(struct sql *sql, const struct mapping *mapping)
 {
     sql_add(sql, "INSERT INTO %T (", mapping->target);
     pg_add_column_names(sql, mapping);
-    sql_add(sql, ") OVERRIDING SYSTEM VALUE SELECT * FROM (SELECT ");
-    for (size_t i = 0, parameters = 0; i < mapping->column_count; i++) {
-        pg_add_unnest(sql, mapping, i, "c", &parameters);
-    }
-    sql_add(sql, ") s");
+    sql_add(sql, ") OVERRIDING SYSTEM VALUE SELECT * FROM ");
+    pg_add_rows(sql, mapping, ROW_WHOLE);
 }
 
 static PGconn *connection_of(const struct pg_pipeline *pipeline)
@@ -77,9 +145,35 @@ void pg_pipeline_end_parameter(struct pg_pipeline *pipeline)
     *ARENA_PUSH(&pipeline->arena, pipeline->ends, pipeline->parameter_count) = pipeline->parameters.length;
 }
 
+/* The server does not check the OID of a type that is not built in, so the table's own can stand for its row type's. */
+static void add_records(struct pg_pipeline *pipeline, const struct mapping *mapping, const struct row_list *rows)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    const struct table *table = mapping->target;
+    const struct mapped_column **fields = record_fields(mapping, &arena);
+    struct buffer *out = &pipeline->parameters;
+    pg_array_start(out, table->id, rows->count);
+    for (size_t row = 0; row < rows->count; row++) {
+        size_t start = out->length;
+        buffer_add_u32(out, 0);
+        buffer_add_u32(out, (uint32_t)table->column_count);
+        for (size_t i = 0; i < table->column_count; i++) {
+            buffer_add_u32(out, table->columns[i].type_id);
+            pg_array_add(out, fields[i] != NULL ? &rows->rows[row][fields[i]->index] : &NULL_VALUE);
+        }
+        uint32_t length = htobe32((uint32_t)(out->length - start - sizeof length));
+        memcpy(out->bytes + start, &length, sizeof length);
+    }
+    pg_pipeline_end_parameter(pipeline);
+}
+
 void pg_pipeline_add_columns(struct pg_pipeline *pipeline, const struct mapping *mapping, const struct row_list *rows,
                              bool key_only)
 {
+    if (!key_only && goes_as_records(mapping)) {
+        add_records(pipeline, mapping, rows);
+        return;
+    }
     for (const struct mapped_column *column = mapping->columns; column < mapping->columns + mapping->column_count;
          column++) {
         if (column->is_key || !key_only) {

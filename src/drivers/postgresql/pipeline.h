@@ -1,4 +1,4 @@
-/* Prepared statements that take an array for each column. Any number of them are prepared and run in one round trip. */
+/* Prepared statements that take their rows in arrays. Any number of them are prepared and run in one round trip. */
 #pragma once
 
 #include "drivers/postgresql/query.h"
@@ -28,9 +28,16 @@ struct pg_pipeline {
     size_t parameter_count;
 };
 
-/* Adds the next parameter, a column's array, to a select list under the name of `prefix` and the column's index. */
-void pg_add_unnest(struct sql *sql, const struct mapping *mapping, size_t column, const char *prefix,
-                   size_t *parameters);
+/* What a statement takes for each row. Each after ROW_WHOLE adds parameters to the one before. */
+enum row_parts {
+    ROW_KEY,
+    ROW_WHOLE,
+    ROW_WITH_MASK,   /* `absent`; see pg_absence_mask */
+    ROW_WITH_OLD_KEY /* old0, old1...; for one row only */
+};
+
+/* Adds a subquery `s` that turns the parameters into rows. The mapping's columns are c0, c1... */
+void pg_add_rows(struct sql *sql, const struct mapping *mapping, enum row_parts parts);
 /* An INSERT whose parameters are all the mapping's columns. */
 void pg_add_insertion(struct sql *sql, const struct mapping *mapping);
 

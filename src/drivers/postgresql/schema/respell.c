@@ -167,7 +167,7 @@ bool pg_respell(struct type_versions logged, const json_t *present, const struct
                 struct arena *arena)
 {
     const char *id = user_type_of_column(present, column);
-    if (id == NULL || column->built_in || value->tag != VALUE_TEXT) {
+    if (id == NULL || column->built_in || !value_has_bytes(value)) {
         return true;
     }
     const char *text = arena_copy(arena, value->bytes, value->length);
@@ -177,7 +177,7 @@ bool pg_respell(struct type_versions logged, const json_t *present, const struct
     }
     text = respell(&(struct respelling){logged, present, arena}, id, text);
     if (text != NULL) {
-        *value = value_bytes(VALUE_TEXT, text, strlen(text));
+        *value = value_bytes(value->tag, text, strlen(text));
     }
     return text != NULL;
 }

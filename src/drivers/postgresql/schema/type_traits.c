@@ -9,6 +9,8 @@ enum {
 
 enum {
     TYPE_ID,
+    TYPE_IS_ENUM,
+    TYPE_ELEMENT,
     TYPE_HAS_MONEY,
     TYPE_NAMES_OBJECTS,
     TYPE_EQUALITY
@@ -25,18 +27,40 @@ static bool needs_catalog(const struct table *table, const struct column *column
     return !is_ours && (!column->binary_safe || column->type_id == PG_MONEY_TYPE);
 }
 
+static bool is_domain(const struct column *column)
+{
+    return strchr(column->type, '.') != NULL && !text_starts_with(column->type, column->base_type);
+}
+
+bool pg_has_plain_row_type(const struct table *table)
+{
+    bool is_plain = table->id != 0;
+    for (size_t i = 0; is_plain && i < table->column_count; i++) {
+        is_plain = !is_domain(&table->columns[i]);
+    }
+    return is_plain;
+}
+
+/* A target takes arrays in binary only inside records. */
+static bool is_binary_array(const struct table *table, uint32_t element_type)
+{
+    struct column element = {.type_id = element_type};
+    pg_describe_type(&element, -1);
+    return element.binary_safe && element.form != FORM_DURATION && element_type != PG_MONEY_TYPE &&
+           pg_has_plain_row_type(table);
+}
+
 static void add_session_traits(const struct pg *pg, struct column *column)
 {
     column->unchecked_encoding = text_equal(PQparameterStatus(pg->connection, "server_encoding"), "SQL_ASCII");
     /* The largest finite interval of older servers has the bytes of the infinite one. */
     column->binary_version = column->form == FORM_DURATION && pg->version >= HAS_INFINITE_INTERVALS;
     /* A domain over an enum has no equality, and an application may have given a domain or varchar one of its own. */
-    bool is_domain = strchr(column->type, '.') != NULL && !text_starts_with(column->type, column->base_type);
-    column->compared_as = column->type_id == PG_VARCHAR_TYPE ? "text" : is_domain ? column->base_type : NULL;
+    column->compared_as = column->type_id == PG_VARCHAR_TYPE ? "text" : is_domain(column) ? column->base_type : NULL;
 }
 
-static void add_catalog_traits(const struct pg *pg, const struct result *traits, struct column *column,
-                               struct arena *arena)
+static void add_catalog_traits(const struct pg *pg, const struct result *traits, const struct table *table,
+                               struct column *column, struct arena *arena)
 {
     size_t row = 0;
     while (row < traits->row_count && result_integer(traits, row, TYPE_ID) != column->type_id) {
@@ -45,6 +69,9 @@ static void add_catalog_traits(const struct pg *pg, const struct result *traits,
     if (row == traits->row_count) {
         return;
     }
+    column->wire_format = result_integer(traits, row, TYPE_IS_ENUM)                                     ? WIRE_LABEL
+                          : is_binary_array(table, (uint32_t)result_integer(traits, row, TYPE_ELEMENT)) ? WIRE_ARRAY
+                                                                                                        : WIRE_OTHER;
     column->equality = result_text(traits, row, TYPE_EQUALITY);
     column->names_objects = result_integer(traits, row, TYPE_NAMES_OBJECTS);
     /* The object may be gone by the time that Capture stages its name. */
@@ -72,7 +99,7 @@ bool pg_add_type_traits(struct db *db, const struct table *tables, size_t count,
     for (const struct table *table = tables; ok && table < tables + count; table++) {
         for (size_t i = 0; i < table->column_count; i++) {
             if (needs_catalog(table, &table->columns[i])) {
-                add_catalog_traits(pg_of(db), &traits, &table->columns[i], arena);
+                add_catalog_traits(pg_of(db), &traits, table, &table->columns[i], arena);
             }
         }
     }

@@ -13,14 +13,18 @@
 struct chunk_history {
     uint64_t restart;
     uint64_t start;         /* of the latest chunk */
-    int64_t messages;       /* in the latest chunk */
+    int64_t messages;       /* in the latest chunk, or streamed since the last choice */
+    int64_t bytes;          /* of those */
     int64_t messages_again; /* between the restart point and the latest chunk */
+    bool had_large_messages;
+    bool ended_in_transaction; /* which was being streamed */
 };
 
 struct chunk {
     uint64_t end; /* 0 if streaming is cheaper */
     int64_t most_messages;
     bool seems_last;
+    bool streams_transactions; /* by protocol 2 */
 };
 
 /* `is_continuous` says that reading goes on past log_end. */

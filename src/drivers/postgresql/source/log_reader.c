@@ -196,7 +196,7 @@ static bool choose_mode(struct pg_reader *reader, struct batch *batch, struct er
     reader->checked_position = position;
     reader->next_backlog_check = clock_steady() + BACKLOG_CHECK_INTERVAL;
     /* Reading ahead lets the server start on the next chunk. After the last chunk that would be wasted. */
-    reader->reader.bursty = !chunk.seems_last || stream->is_continuous;
+    reader->reader.bursty = chunk.end != 0 && (!chunk.seems_last || stream->is_continuous);
     bool switching = idle || chunk.end != 0;
     bool must_inspect = switching ? (chunk.end != 0 ? chunk.end : log_end) > reader->inspected_lsn
                                   : throttle_is_due(&reader->inspections);
@@ -218,7 +218,7 @@ static bool read_log(struct reader *base, struct batch *batch, bool *drained, st
         if (!slot_stream_next(&reader->stream, decoder->position, &message, err)) {
             return false;
         }
-        decoder->message_lasts = message.data.remaining >= WORTH_ADOPTING;
+        decoder->message_lasts = message.data.remaining >= WORTH_ADOPTING && reader->stream.held != NULL;
         if (decoder->message_lasts) {
             arena_adopt(&batch->arena, reader->stream.held, message.data.remaining);
             reader->stream.held = NULL;
@@ -339,6 +339,7 @@ bool pg_open_log(struct db *db, const struct log_request *request, struct reader
                                      .disconnect = disconnect};
     reader->request = *request;
     reader->request.name = arena_text(&reader->arena, request->name);
+    reader->stream.streamed = NO_STREAMED_TRANSACTION;
     reader->stream.slot = pg_slot_name(db, request->name, &reader->arena);
     reader->stream.copy = arena_format(&reader->arena, "spillway_ahead_%s", text_random(16).text);
     reader->stream.binary =

@@ -1,4 +1,5 @@
-/* Decodes version 1 of the pgoutput protocol into batches. It does no I/O. */
+/* Decodes version 1 of the pgoutput protocol into batches. It does no I/O. For version 2, see streamed_transaction.h.
+ */
 #pragma once
 
 #include "drivers/postgresql/source/catalog/column_history.h"

@@ -76,6 +76,7 @@ static bool start_stream(struct slot_stream *stream, uint64_t position, struct e
         return slot_stream_classify_loss(err);
     }
     stream->state = SLOT_STREAMING;
+    stream->avoids_protocol_2 = false;
     return confirm_on_stream(stream, err);
 }
 
@@ -126,11 +127,20 @@ static bool start_chunk(struct slot_stream *stream, struct chunk chunk, struct e
     SCOPED(sql_free) struct sql sql = {.db = stream->sql};
     sql_add(&sql,
             PG_AS_LOGIN_ROLE PG_EMPTY_SEARCH_PATH
-            "COPY (SELECT data FROM pg_catalog.pg_logical_slot_get_binary_changes(%S, %S, %l, 'proto_version', '1',"
+            "COPY (SELECT data FROM pg_catalog.pg_logical_slot_get_binary_changes(%S, %S, %l, 'proto_version', %R,"
             " 'publication_names', %S, 'messages', 'true', 'binary', %S)) TO STDOUT (FORMAT binary)",
-            stream->copy, pg_lsn_text(chunk.end).text, chunk.most_messages, stream->slot,
+            stream->copy, pg_lsn_text(chunk.end).text, chunk.most_messages,
+            chunk.streams_transactions && !stream->avoids_protocol_2 ? "'2', 'streaming', 'on'" : "'1'", stream->slot,
             stream->binary ? "true" : "false");
     return pg_send(stream->sql, sql_text(&sql), err);
+}
+
+/* An error in the session may have dropped the copy already. */
+static bool drop_copy(struct slot_stream *stream, struct error *err)
+{
+    bool had_copy = stream->has_copy;
+    stream->has_copy = false;
+    return !had_copy || db_run(stream->sql, err, PG_DROP_SLOT, stream->copy);
 }
 
 bool slot_stream_start(struct slot_stream *stream, uint64_t position, struct chunk chunk, struct error *err)
@@ -146,12 +156,13 @@ bool slot_stream_start(struct slot_stream *stream, uint64_t position, struct chu
     if (chunk.end != 0) {
         return start_chunk(stream, chunk, err);
     }
-    /* An error in the session has dropped the copy already. */
-    if (stream->has_copy && !db_run(stream->sql, err, PG_DROP_SLOT, stream->copy)) {
-        return false;
-    }
-    stream->has_copy = false;
-    return start_stream(stream, position, err);
+    return drop_copy(stream, err) && start_stream(stream, position, err);
+}
+
+static void count_message(struct slot_stream *stream, struct cursor message)
+{
+    stream->history.messages++;
+    stream->history.bytes += (int64_t)message.remaining;
 }
 
 static bool next_of_stream(struct slot_stream *stream, uint64_t position, struct slot_message *message,
@@ -167,6 +178,7 @@ static bool next_of_stream(struct slot_stream *stream, uint64_t position, struct
     struct cursor in = cursor_over(stream->held, (size_t)length);
     if (cursor_u8(&in) == 'w') {
         cursor_bytes(&in, 3 * sizeof(uint64_t)); /* two LSNs and a time */
+        count_message(stream, in);
         message->data = in;
         return true;
     }
@@ -177,8 +189,23 @@ static bool next_of_stream(struct slot_stream *stream, uint64_t position, struct
            send_status(stream, message->reached > position ? message->reached : position, 0, err);
 }
 
+/* A chunk that reached its limit of messages ends at its last commit. A new copy of the slot repeats an unusable one.
+ */
+static bool end_chunk(struct slot_stream *stream, struct slot_message *message, struct error *err)
+{
+    bool is_unusable = stream->streamed.is_unusable;
+    bool is_whole = stream->history.messages < stream->chunk.most_messages;
+    stream->state = SLOT_IDLE;
+    stream->history.ended_in_transaction = stream->streamed.xid != 0;
+    stream->avoids_protocol_2 |= is_unusable || (is_whole && stream->history.ended_in_transaction);
+    message->reached = is_whole && !is_unusable ? stream->chunk.end : 0;
+    streamed_transaction_reset(&stream->streamed);
+    return !is_unusable || drop_copy(stream, err);
+}
+
 static bool next_of_chunk(struct slot_stream *stream, struct slot_message *message, struct error *err)
 {
+    struct streamed_transaction *streamed = &stream->streamed;
     bool first = stream->state == SLOT_DECODING;
     if (first && PQisBusy(pg_of(stream->sql)->connection)) {
         return true;
@@ -188,15 +215,17 @@ static bool next_of_chunk(struct slot_stream *stream, struct slot_message *messa
     for (int length = 0; ok; first = false) {
         PQfreemem(stream->held);
         stream->held = NULL;
-        ok = pg_copy_next(stream->sql, true, &stream->held, &length, err);
-        if (!ok) {
+        if (!streamed->is_unusable && !streamed_transaction_replay(streamed, &message->data, err)) {
+            return false;
+        }
+        if (message->data.at != NULL) {
+            return true;
+        }
+        if (!pg_copy_next(stream->sql, true, &stream->held, &length, err)) {
             break;
         }
         if (length < 0) {
-            stream->state = SLOT_IDLE;
-            /* A chunk that reached its limit of messages ends at its last commit. */
-            message->reached = stream->history.messages < stream->chunk.most_messages ? stream->chunk.end : 0;
-            return true;
+            return end_chunk(stream, message, err);
         }
         struct cursor in = cursor_over(stream->held, (size_t)length);
         if (first) {
@@ -204,9 +233,11 @@ static bool next_of_chunk(struct slot_stream *stream, struct slot_message *messa
         }
         if (cursor_u16(&in) != UINT16_MAX) {
             cursor_u32(&in); /* the length of the one column */
-            stream->history.messages++;
-            message->data = in;
-            return true;
+            count_message(stream, in);
+            if (!streamed->is_unusable && !streamed_transaction_take(streamed, in)) {
+                message->data = in;
+                return true;
+            }
         }
     }
     return (first && give_up_chunks(stream, err)) || slot_stream_classify_loss(err);
@@ -250,6 +281,7 @@ bool slot_stream_keep_alive(struct slot_stream *stream, struct error *err)
 void slot_stream_close(struct slot_stream *stream)
 {
     PQfreemem(stream->held);
+    streamed_transaction_reset(&stream->streamed);
     db_close(stream->replication);
     db_close(stream->sql);
 }

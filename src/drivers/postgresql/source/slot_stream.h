@@ -7,6 +7,7 @@
 
 #include "drivers/postgresql/query.h"
 #include "drivers/postgresql/source/chunk_size.h"
+#include "drivers/postgresql/source/streamed_transaction.h"
 
 enum slot_stream_state {
     SLOT_IDLE,
@@ -27,10 +28,12 @@ struct slot_stream {
     enum slot_stream_state state;
     struct chunk chunk;
     struct chunk_history history;
+    struct streamed_transaction streamed;
+    bool avoids_protocol_2; /* for the rest of this backlog */
     uint64_t acknowledged;
     uint64_t confirmed; /* how much of `acknowledged` the slot has been sent */
     int64_t confirmed_at;
-    char *held;
+    char *held; /* the last message, unless that was replayed */
 };
 
 /* At most one of the two is set. Neither is, if nothing has arrived. */

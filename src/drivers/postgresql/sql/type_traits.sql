@@ -1,4 +1,5 @@
--- For each type: whether money is in it, whether one of the reg* types is, and the equality of its default B-tree.
+-- For each type: whether it is an enum, its element, whether money is in it, whether one of the reg* types is, and the
+-- equality of its default B-tree.
 WITH RECURSIVE part (root, id) AS (
     SELECT id, id FROM unnest(ARRAY[%R]::oid[]) AS id
     UNION
@@ -13,7 +14,7 @@ WITH RECURSIVE part (root, id) AS (
            bool_or(typnamespace = 'pg_catalog'::regnamespace::oid AND typname ~ '^reg') AS names_objects
     FROM part JOIN pg_type t ON t.oid = id GROUP BY root
 )
-SELECT root, has_money, names_objects,
+SELECT root, typtype = 'e', CASE WHEN starts_with(typname, '_') THEN typelem::bigint END, has_money, names_objects,
        coalesce((SELECT format('OPERATOR(%%s.%%s)', oprnamespace::regnamespace, oprname)
                  FROM pg_opclass JOIN pg_am am ON am.oid = opcmethod AND amname = 'btree'
                  JOIN pg_amop ON (amopfamily, amoplefttype, amoprighttype, amopstrategy) = (opcfamily, root, root, 3)

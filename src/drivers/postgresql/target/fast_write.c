@@ -23,27 +23,6 @@ bool pg_has_huge_value(const struct mapping *mapping, const struct row_list *row
     return false;
 }
 
-static void add_rows(struct sql *sql, const struct mapping *mapping, enum fast_statement kind)
-{
-    size_t parameters = 0;
-    bool by_old_key = kind == FAST_ROW_UPDATE || kind == FAST_ROW_MOVE;
-    sql_add(sql, "(SELECT ");
-    for (size_t i = 0; i < mapping->column_count; i++) {
-        if (kind != FAST_DELETE || mapping->columns[i].is_key) {
-            pg_add_unnest(sql, mapping, i, "c", &parameters);
-        }
-    }
-    if (kind == FAST_PARTIAL_UPDATE || by_old_key) {
-        sql_add(sql, ", pg_catalog.unnest($%z::text[]) AS absent", ++parameters);
-    }
-    for (size_t i = 0; by_old_key && i < mapping->column_count; i++) {
-        if (mapping->columns[i].is_key) {
-            pg_add_unnest(sql, mapping, i, "old", &parameters);
-        }
-    }
-    sql_add(sql, ") s");
-}
-
 /*
  * The planner may estimate one row for a table that is small, or was when last analysed, and then compare each real row
  * with each of ours. An equality that allows no merge join forces the index look-up, and costs 5% more.
@@ -73,7 +52,10 @@ static void add_update(struct sql *sql, const struct mapping *mapping, enum fast
         sql_add(sql, "SELECT FROM %O t, ", table);
     }
     sql_free(&assignments);
-    add_rows(sql, mapping, kind);
+    pg_add_rows(sql, mapping,
+                kind == FAST_UPDATE       ? ROW_WHOLE
+                : kind == FAST_ROW_UPDATE ? ROW_WITH_OLD_KEY
+                                          : ROW_WITH_MASK);
     sql_add(sql, " WHERE ");
     add_lookup(sql, mapping, kind == FAST_ROW_UPDATE ? "s.old" : "s.c");
     pg_add_identity_match(sql, mapping);
@@ -83,14 +65,14 @@ static void add_statement(struct sql *sql, const struct mapping *mapping, enum f
 {
     if (kind == FAST_DELETE) {
         sql_add(sql, "DELETE FROM %O t USING ", mapping->target);
-        add_rows(sql, mapping, kind);
+        pg_add_rows(sql, mapping, ROW_KEY);
         sql_add(sql, " WHERE ");
         add_lookup(sql, mapping, "s.c");
     } else if (kind == FAST_INSERT) {
         pg_add_insertion(sql, mapping);
     } else if (kind == FAST_ROW_MOVE) {
         sql_add(sql, "WITH s AS (SELECT * FROM ");
-        add_rows(sql, mapping, kind);
+        pg_add_rows(sql, mapping, ROW_WITH_OLD_KEY);
         sql_add(sql, "), t AS (DELETE FROM %O t USING s WHERE ", mapping->target);
         add_lookup(sql, mapping, "s.old");
         sql_add(sql, " RETURNING t.*) ");
