@@ -34,7 +34,7 @@ bool fencing_store_load(const struct checkpoint *checkpoint, struct db *db, cons
     struct sql any = {.db = db};
     const char *id = checkpoint->set->id;
     for (size_t i = 0; i < count; i++) {
-        const struct table_event *event = records[i].event;
+        const struct table_event *event = records[i].is_incomplete ? NULL : &records[i].event;
         bool is_in_ranges = event != NULL && event->kind != EVENT_LOADED && event->kind != EVENT_ADOPTED;
         const char *which =
             arena_format(&arena, "%s%s", member_condition(db, &checkpoint->members[records[i].member], &arena),
@@ -57,6 +57,6 @@ bool fencing_pause_load(const struct checkpoint *checkpoint, size_t member, cons
     const struct table_event paused = {EVENT_LOAD_PAUSED, .overlap_until = until, .progress = progress};
     return db_end(db,
                   db_begin(db, DB_WRITE, err) &&
-                      fencing_store_load(checkpoint, db, &(struct load_record){member, &paused}, 1, err),
+                      fencing_store_load(checkpoint, db, &(struct load_record){member, .event = paused}, 1, err),
                   err);
 }

@@ -16,7 +16,8 @@ enum {
 /* What a load's transaction has done to a table. */
 struct load_record {
     size_t member;
-    const struct table_event *event; /* NULL if it leaves the table incomplete, with no progress to resume from */
+    struct table_event event;
+    bool is_incomplete; /* it leaves no progress to resume from, so the event does not count */
 };
 
 /* Lets agents and a background load commit, until the checkpoint is next opened. */

@@ -59,7 +59,7 @@ static bool end_load(struct sink_load *load, bool ok, bool *is_complete, struct 
     struct memory_sink *sink = memory_of(load);
     const struct checkpoint *checkpoint = &sink->context->checkpoint;
     const struct table_event event = table_load_event(sink->table, sink->snapshot);
-    const struct load_record record = {sink->table->member, &event};
+    const struct load_record record = {sink->table->member, .event = event};
     if (ok) {
         make_durable(sink, event.position);
     }

@@ -148,13 +148,12 @@ static bool store_records(struct bulk_load *load, const struct load_record *reco
 
 static bool store_tables(struct bulk_load *load, bool are_complete, struct error *err)
 {
-    struct table_event events[MOST_LOAD_RECORDS];
     struct load_record records[MOST_LOAD_RECORDS];
     bool ok = true;
     for (size_t i = 0; ok && i < load->count; i++) {
+        const struct table_load *table = &load->tables[i];
         size_t slot = i % MOST_LOAD_RECORDS;
-        events[slot] = table_load_event(&load->tables[i], load->snapshot);
-        records[slot] = (struct load_record){load->tables[i].member, are_complete ? &events[slot] : NULL};
+        records[slot] = (struct load_record){table->member, table_load_event(table, load->snapshot), !are_complete};
         ok = (slot + 1 < MOST_LOAD_RECORDS && i + 1 < load->count) || store_records(load, records, slot + 1, err);
     }
     return ok;
@@ -253,7 +252,8 @@ static bool commit_range(struct sink_load *base, const char *progress, struct er
 {
     struct bulk_load *load = (struct bulk_load *)base;
     const struct table_event event = {EVENT_RANGE_LOADED, .progress = progress};
-    return db_end(load->db, store_records(load, &(struct load_record){load->tables->member, &event}, 1, err), err);
+    return db_end(load->db, store_records(load, &(struct load_record){load->tables->member, .event = event}, 1, err),
+                  err);
 }
 
 static bool complete(struct sink_load *base, struct table_load *table, struct error *err)
