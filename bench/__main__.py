@@ -9,8 +9,8 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterator
 
-from . import (console, distance, distribution, endurance, growth, mariadb, members, migrations, replicas, sqlite,
-               steady, throughput, verify, workloads)
+from . import (across_engines, console, distance, distribution, endurance, growth, mariadb, members, migrations,
+               replicas, sqlite, steady, throughput, verify, workloads)
 from .figures import Figure, format_number, summarise
 from .rig import Rig
 from .throughput import rate_of
@@ -48,6 +48,8 @@ BENCHMARKS: dict[str, Callable[[Rig], Iterator[Figure]]] = {
     "source-cost": throughput.source_cost,
     "staging": steady.staging,
     "jobs": throughput.jobs,
+    "load-from-mariadb": across_engines.from_mariadb,
+    "load-from-sqlite": across_engines.from_sqlite,
     "sqlite-in": sqlite.into_sqlite,
     "sqlite-out": sqlite.out_of_sqlite,
     "sqlite-triggers": sqlite.trigger_cost,

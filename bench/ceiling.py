@@ -17,8 +17,8 @@ from .meters import seconds_taken
 from .replicators import Replicator, schema_of
 
 CEILING = "ceiling"
-DECODE = ("COPY (SELECT data FROM pg_logical_slot_get_binary_changes('ceiling', NULL, NULL, 'proto_version', '1',"
-          " 'publication_names', 'ceiling', 'binary', 'true')) TO '/dev/null' (FORMAT binary)")
+DECODE = ("COPY (SELECT data FROM pg_logical_slot_get_binary_changes('ceiling', NULL, NULL, 'proto_version', '2',"
+          " 'streaming', 'on', 'publication_names', 'ceiling', 'binary', 'true')) TO '/dev/null' (FORMAT binary)")
 
 
 @dataclass(frozen=True)
