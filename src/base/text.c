@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -183,9 +184,32 @@ struct short_text text_of_integer(int64_t number)
     return out;
 }
 
+/* Most reals in tables have few decimals, which printf and strtod are slow to find out. */
+static bool spell_short_real(double number, struct short_text *out)
+{
+    enum {
+        MILLION = 1000000
+    };
+    double millionths = round(number * MILLION);
+    if (!(fabs(number) >= 1e-4 && fabs(number) < 1e9 && millionths / MILLION == number)) {
+        return false;
+    }
+    int64_t rest = (int64_t)fabs(millionths);
+    char *at = stpcpy(stpcpy(out->text, number < 0 ? "-" : ""), text_of_integer(rest / MILLION).text);
+    at = stpcpy(at, rest % MILLION != 0 ? "." : "");
+    for (rest %= MILLION; rest != 0; rest = rest * 10 % MILLION) {
+        *at++ = (char)('0' + rest * 10 / MILLION);
+    }
+    *at = '\0';
+    return true;
+}
+
 struct short_text text_of_real(double number)
 {
     struct short_text out;
+    if (spell_short_real(number, &out)) {
+        return out;
+    }
     for (int digits = 15; digits <= 17; digits++) {
         (void)snprintf(out.text, sizeof out.text, "%.*g", digits, number);
         if (strtod(out.text, NULL) == number) {

@@ -1,5 +1,7 @@
 #include "cmocka_headers.h"
 
+#include <stdio.h>
+
 #include "base/error.h"
 #include "base/text.h"
 
@@ -43,6 +45,14 @@ static void reals_get_the_digits_that_they_need(void **state)
     assert_string_equal(text_of_real(0.99).text, "0.99");
     assert_string_equal(text_of_real(0.1 + 0.2).text, "0.30000000000000004");
     assert_string_equal(text_of_real(-0.0).text, "-0");
+    for (int64_t digits = 1; digits < INT64_C(1000000000000000); digits += digits / 50 + 1) {
+        for (int64_t unit = -1; unit >= -1000000000; unit *= 10) {
+            char printed[32];
+            (void)snprintf(printed, sizeof printed, "%.15g", (double)digits / (double)unit);
+            assert_string_equal(text_of_real((double)digits / (double)unit).text, printed);
+            assert_string_equal(text_of_real((double)digits / (double)-unit).text, printed + 1);
+        }
+    }
 }
 
 static void times_are_read_back(void **state)
