@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import select
 import shlex
 import signal
 import subprocess
@@ -20,7 +21,8 @@ SANITIZER_STATUS = 86
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
 # Recording each allocation's stack takes a tenth of a short run. Two frames are the fewest with which leaks are still
 # found; to see where the memory in a report came from, run the test again with ASAN_OPTIONS=malloc_context_size=20.
-ASAN_OPTIONS = "detect_stack_use_after_return=1:malloc_context_size=2"
+# The frames of returned calls are reused after 64 kB of each size, since fresh ones cost page faults.
+ASAN_OPTIONS = "detect_stack_use_after_return=1:malloc_context_size=2:max_uar_stack_size_log=16"
 Argument = str | Path | Database
 
 
@@ -63,10 +65,13 @@ class Process:
 
     def wait(self, *statuses: int) -> Process:
         """Waits for the end, which must come with one of the statuses; 0 if none is given."""
-        try:
-            self._child.wait(PATIENCE_SECONDS)
-        except subprocess.TimeoutExpired:
-            raise AssertionError(f"the program did not end:\n{self}") from None
+        if self.status is None:
+            # With a timeout, Popen.wait polls, and would notice the end up to 50 ms late.
+            with open(os.pidfd_open(self.pid), "rb", buffering=0) as end:
+                poller = select.poll()
+                poller.register(end, select.POLLIN)
+                assert poller.poll(PATIENCE_SECONDS * 1000), f"the program did not end:\n{self}"
+            self._child.wait()
         statuses = statuses or (0,)
         assert self.status in statuses, f"expected a status in {statuses}:\n{self}"
         return self
