@@ -287,3 +287,13 @@ def test_a_new_table_is_dropped_while_sync_defines_it(pair):
         pair.source.execute("DROP TABLE tree")
     process.wait(0)
     assert pair.target.table_names() == ["bird"]
+
+
+@from_postgresql
+def test_a_partitioned_table_takes_the_name_of_one_that_is_dropped(pair):
+    pair.source.execute(BIRDS, TREES, "CREATE TABLE nest(id integer PRIMARY KEY) PARTITION BY RANGE (id)",
+                        "CREATE TABLE nest_low PARTITION OF nest FOR VALUES FROM (0) TO (9)")
+    process = pair.follow()
+    pair.source.execute("INSERT INTO nest VALUES (1); DROP TABLE bird; ALTER TABLE nest RENAME TO bird")
+    process.until(lambda: pair.target.query("SELECT * FROM bird") == [(1,)], "the table's new rows")
+    process.stop()

@@ -14,7 +14,9 @@ WITH RECURSIVE given (log, publication, names) AS (
     SELECT place, names[place][1] AS table_schema, names[place][2] AS table_name,
            coalesce((SELECT oid FROM pg_catalog.pg_class WHERE oid = names[place][3]::oid),
                     (SELECT c.oid FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
-                     WHERE nspname = names[place][1]::name AND relname = names[place][2]::name)) AS id
+                     WHERE nspname = names[place][1]::name AND relname = names[place][2]::name
+                       -- Another of these tables may have taken a dropped one's name, and must not count twice.
+                       AND c.oid::text <> ALL (names[:][3:3]))) AS id
     -- With a constant count the planner knows how many rows to expect, and so how large to make its hash tables.
     FROM given, pg_catalog.generate_series(1, %l) AS place
 ), part (root, id, link, bounds) AS (
