@@ -110,10 +110,9 @@ static void read_column(const struct result *rows, size_t i, struct arena *arena
     }
 }
 
-static bool is_column_of(const struct result *columns, size_t row, const struct member *member)
+static bool is_row_of(const struct result *rows, size_t row, const struct member *member)
 {
-    return text_equal(result_text(columns, row, 1), member->target_name) &&
-           text_equal(result_text(columns, row, 0), member->target_schema);
+    return member_has_target(member, result_text(rows, row, 0), result_text(rows, row, 1));
 }
 
 /* Columns are matched to members here, since an SQL join without statistics takes quadratic time. */
@@ -141,10 +140,10 @@ bool members_read(struct db *control, const struct set *set, struct arena *arena
         read_member(&rows, i, set, arena, member);
         member->set_arguments = arguments;
         size_t row = next;
-        while (row < columns.row_count && !is_column_of(&columns, row, member)) {
+        while (row < columns.row_count && !is_row_of(&columns, row, member)) {
             row++;
         }
-        for (; row < columns.row_count && is_column_of(&columns, row, member); next = ++row) {
+        for (; row < columns.row_count && is_row_of(&columns, row, member); next = ++row) {
             read_column(&columns, row, arena, member);
         }
     }
@@ -254,10 +253,8 @@ const char *member_pruncntl_sql(const struct db *capture, const struct set *set,
 const struct member *members_find_partner(const struct member *members, size_t count, const struct member *member)
 {
     for (const struct member *other = members; other < members + count; other++) {
-        if (text_equal(other->source_name, member->target_name) &&
-            text_equal(other->target_name, member->source_name) &&
-            text_equal(other->source_schema, member->target_schema) &&
-            text_equal(other->target_schema, member->source_schema)) {
+        if (member_has_source(other, member->target_schema, member->target_name) &&
+            member_has_target(other, member->source_schema, member->source_name)) {
             return other;
         }
     }
@@ -267,8 +264,7 @@ const struct member *members_find_partner(const struct member *members, size_t c
 bool member_find_row(const struct result *rows, const struct member *member, size_t *row)
 {
     for (size_t tried = 0; tried < rows->row_count; tried++, *row = (*row + 1) % rows->row_count) {
-        if (text_equal(result_text(rows, *row, 1), member->target_name) &&
-            text_equal(result_text(rows, *row, 0), member->target_schema)) {
+        if (is_row_of(rows, *row, member)) {
             return true;
         }
     }

@@ -110,6 +110,11 @@ static inline bool member_has_source(const struct member *member, const char *sc
     return text_equal(member->source_name, name) && text_equal(member->source_schema, schema);
 }
 
+static inline bool member_has_target(const struct member *member, const char *schema, const char *name)
+{
+    return text_equal(member->target_name, name) && text_equal(member->target_schema, schema);
+}
+
 /* The CONTROL, SET and TABLE of a command in a hint, quoted for the shell. */
 const char *member_hint_arguments(const struct db *target, const struct member *member, struct arena *arena);
 /* A table's name for a hint. "main" stands for no schema, on the engines that have none. */

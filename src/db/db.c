@@ -396,9 +396,7 @@ const char *db_initial_literal(const struct db *db, const struct db *source_db, 
         return sql_format(db, arena, "(CAST(%R AS REAL))", sql_finish(&literal, arena));
     }
     if (value.tag == VALUE_BLOB && as->kind == KIND_BLOB) {
-        buffer_add_text(&literal.text, db->driver->dialect.blob_opening);
-        buffer_add_hex(&literal.text, value.bytes, value.length);
-        buffer_add_text(&literal.text, db->driver->dialect.blob_closing);
+        sql_add_blob(&literal, value.bytes, value.length);
     } else {
         db->driver->target->add_value(&literal, &value, as);
     }

@@ -15,13 +15,10 @@ static bool is_numeral(const char *text)
 /* MySQL would compare a decimal with a string as two reals. */
 static void add_literal(struct sql *sql, const struct column *column, const struct value *value, struct arena *arena)
 {
-    const struct dialect *dialect = &sql->db->driver->dialect;
     if (!value_has_bytes(value)) {
         sql_add(sql, "%l", value->integer);
     } else if (value->tag == VALUE_BLOB) {
-        struct buffer hex = {0};
-        buffer_add_hex(&hex, value->bytes, value->length);
-        sql_add(sql, "%R%R%R", dialect->blob_opening, buffer_finish(&hex, arena), dialect->blob_closing);
+        sql_add_blob(sql, value->bytes, value->length);
     } else {
         const char *text = arena_copy(arena, value->bytes, value->length);
         if (column->kind == KIND_DECIMAL && is_numeral(text)) {

@@ -113,17 +113,16 @@ static bool check_loaded(struct aligned_snapshots *aligned, const struct member 
                          struct error *err)
 {
     const struct compare_context *context = aligned->snapshots.context;
-    int64_t found = 0;
-    bool ok = db_number(context->target, &found, err,
-                        "SELECT count(*) FROM %C m JOIN %C p ON p.set_id = m.set_id WHERE m.set_id = %S AND %R AND "
-                        "m.generation = %l AND p.generation = %l AND %R",
-                        "spillway_member", "spillway_position", context->set->id,
-                        member_condition(context->target, member, &aligned->arena), member->generation,
-                        context->set->generation,
-                        member_is_polled(member)     ? "polled IS NOT NULL"
-                        : context->source_is_rewound ? "(cut IS NOT NULL OR gap <> 0)"
-                                                     : "cut IS NOT NULL AND behind = 0 AND token IS NOT NULL");
-    *is_loaded = found > 0 && member->state != MEMBER_WAITING && member->state != MEMBER_MANUALLY_LOADED;
+    bool ok = db_flag(context->target, is_loaded, err,
+                      "SELECT count(*) FROM %C m JOIN %C p ON p.set_id = m.set_id WHERE m.set_id = %S AND %R AND "
+                      "m.generation = %l AND p.generation = %l AND %R",
+                      "spillway_member", "spillway_position", context->set->id,
+                      member_condition(context->target, member, &aligned->arena), member->generation,
+                      context->set->generation,
+                      member_is_polled(member)     ? "polled IS NOT NULL"
+                      : context->source_is_rewound ? "(cut IS NOT NULL OR gap <> 0)"
+                                                   : "cut IS NOT NULL AND behind = 0 AND token IS NOT NULL");
+    *is_loaded &= member->state != MEMBER_WAITING && member->state != MEMBER_MANUALLY_LOADED;
     return ok;
 }
 
@@ -255,7 +254,7 @@ void aligned_snapshots_close(struct aligned_snapshots *aligned)
 bool aligned_snapshots_await_catch_up(const struct compare_context *context, const struct member *members, size_t count,
                                       bool *has_caught_up, struct error *err)
 {
-    struct aligned_snapshots aligned = {.snapshots.context = context};
+    SCOPED(aligned_snapshots_close) struct aligned_snapshots aligned = {.snapshots.context = context};
     struct sequence present;
     struct pause_point row = {PAUSE_NONE};
     bool any_reads_log = false;
@@ -267,6 +266,5 @@ bool aligned_snapshots_await_catch_up(const struct compare_context *context, con
                (mark_present(context, aligned.position, &present, err) && advance_to(&aligned, present, err) &&
                 pause_point_read(context->target, context->set->id, &row, err)));
     *has_caught_up = row.state == PAUSE_ARRIVED && aligned.caveat == NULL;
-    aligned_snapshots_close(&aligned);
     return ok;
 }

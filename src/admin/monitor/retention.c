@@ -45,8 +45,8 @@ static const struct member *member_of_row(const struct result *readers, size_t r
 {
     for (size_t i = 0; i < direction->member_count; i++) {
         const struct member *member = &direction->members[i];
-        if (text_equal(member->target_name, result_text(readers, row, READER_TABLE)) &&
-            text_equal(member->target_schema, result_text(readers, row, READER_SCHEMA))) {
+        if (member_has_target(member, result_text(readers, row, READER_SCHEMA),
+                              result_text(readers, row, READER_TABLE))) {
             return member->state == MEMBER_ACTIVE ? member : NULL;
         }
     }

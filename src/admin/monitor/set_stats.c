@@ -263,8 +263,7 @@ static json_t *member_load_of(const struct source_stats *source, const struct se
 {
     const struct result *loads = &source->member_loads;
     for (size_t i = 0; source->failure == NULL && i < loads->row_count; i++) {
-        if (text_equal(result_text(loads, i, 0), member->target_schema) &&
-            text_equal(result_text(loads, i, 1), member->target_name) &&
+        if (member_has_target(member, result_text(loads, i, 0), result_text(loads, i, 1)) &&
             text_equal(result_text(loads, i, 2), set->id)) {
             return json_pack("{s:I, s:o, s:b}", "rows", (json_int_t)result_integer(loads, i, 3), "percent",
                              value_has_data(result_value(loads, i, 4)) ? json_integer(result_integer(loads, i, 4))

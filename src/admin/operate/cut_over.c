@@ -159,8 +159,7 @@ static bool is_copied(const struct set_lookup *lookup, const struct table *table
     for (size_t i = 0; i < lookup->count; i++) {
         for (size_t j = 0; j < lookup->sets[i].member_count; j++) {
             const struct member *member = &lookup->sets[i].members[j];
-            found |= constraint_copy_applies(member) && text_equal(member->source_name, table->name) &&
-                     text_equal(member->source_schema, table->schema);
+            found |= constraint_copy_applies(member) && member_has_source(member, table->schema, table->name);
         }
     }
     return found;

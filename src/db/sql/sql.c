@@ -59,6 +59,13 @@ static void add_string(struct sql *sql, const char *text)
     buffer_add_byte(&sql->text, '\'');
 }
 
+void sql_add_blob(struct sql *sql, const void *bytes, size_t length)
+{
+    buffer_add_text(&sql->text, sql->db->driver->dialect.blob_opening);
+    buffer_add_hex(&sql->text, bytes, length);
+    buffer_add_text(&sql->text, sql->db->driver->dialect.blob_closing);
+}
+
 static void add_sequence(struct sql *sql, const struct sequence *sequence)
 {
     if (sequence == NULL) {
@@ -67,9 +74,7 @@ static void add_sequence(struct sql *sql, const struct sequence *sequence)
     }
     char bytes[SEQUENCE_SIZE];
     sequence_to_bytes(*sequence, bytes);
-    buffer_add_text(&sql->text, sql->db->driver->dialect.blob_opening);
-    buffer_add_hex(&sql->text, bytes, sizeof bytes);
-    buffer_add_text(&sql->text, sql->db->driver->dialect.blob_closing);
+    sql_add_blob(sql, bytes, sizeof bytes);
 }
 
 void sql_add_arguments(struct sql *sql, const char *format, va_list arguments)

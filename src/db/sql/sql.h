@@ -36,6 +36,8 @@ void sql_add_arguments(struct sql *sql, const char *format, va_list arguments);
 void sql_add_template(struct sql *sql, const char *format, ...);
 #define sql_add(sql, ...) sql_add_template((sql), "" __VA_ARGS__)
 
+void sql_add_blob(struct sql *sql, const void *bytes, size_t length);
+
 static inline const char *sql_text(struct sql *sql)
 {
     return buffer_text(&sql->text);

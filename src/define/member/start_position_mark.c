@@ -176,13 +176,12 @@ bool start_position_check_overlap(const struct member *member, struct error *err
 bool start_position_read_handshake(struct db *capture, const struct set *set, const struct member *member,
                                    struct sequence *point, struct error *err)
 {
-    struct arena arena = {0};
+    SCOPED(arena_free) struct arena arena = {0};
     struct result row = {0};
     bool ok = db_query(capture, &arena, &row, err, "SELECT synchpoint FROM %C WHERE set_id = %S AND %R",
                        "ibmsnap_pruncntl", set->id, member_condition(capture, member, &arena));
     *point = ok && row.row_count > 0 ? result_sequence(&row, 0, 0) : (struct sequence){0};
     *point = sequence_before(*point, first_real_sequence) ? member->load_point : *point;
-    arena_free(&arena);
     if (ok && sequence_is_zero(*point)) {
         error_set(err, ERROR_STOP,
                   "Capture has not answered the hand-shake for target table %s, so it is unknown from where its "

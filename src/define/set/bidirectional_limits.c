@@ -44,8 +44,7 @@ bool bidirectional_limits_check_members(const struct member *member, const struc
                                         struct error *err)
 {
     for (const struct member *other = others; other < others + count; other++) {
-        if (text_equal(other->target_name, member->target_name) &&
-            text_equal(other->target_schema, member->target_schema) &&
+        if (member_has_target(other, member->target_schema, member->target_name) &&
             member_is_two_way(other) == member_is_two_way(member)) {
             continue;
         }

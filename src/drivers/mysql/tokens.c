@@ -21,6 +21,11 @@ struct token token_next(struct cursor *in)
     }
 }
 
+struct token token_peek(struct cursor in)
+{
+    return token_next(&in);
+}
+
 bool token_skip(struct cursor *in, const char *word)
 {
     struct cursor ahead = *in;

@@ -14,6 +14,7 @@
 bool token_comes(const struct cursor *in, const char *text);
 /* Text in double quotes comes as TOKEN_NAME, since under ANSI_QUOTES it is one. */
 struct token token_next(struct cursor *in);
+struct token token_peek(struct cursor in);
 /* Takes the next token if it is that word or symbol. */
 bool token_skip(struct cursor *in, const char *word);
 /* Moves past the word's next occurrence, or to the end. Returns the token at which it stopped. */

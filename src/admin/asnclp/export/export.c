@@ -196,7 +196,7 @@ static bool is_target_of(const struct set_site *site, const struct db *db, const
 {
     bool is = false;
     for (size_t i = 0; db_same(site->target, db) && i < site->member_count; i++) {
-        is |= text_equal(site->members[i].target_schema, schema) && text_equal(site->members[i].target_name, name);
+        is |= member_has_target(&site->members[i], schema, name);
     }
     return is;
 }

@@ -201,8 +201,7 @@ static bool member_is_internal(const struct set_site *site, const struct member 
     const struct registration *registration =
         registrations_find(&site->source.registrations, member->source_schema, member->source_name);
     return registration != NULL && db_same(site->source.data, site->target) &&
-           text_equal(registration->ccd_schema, member->target_schema) &&
-           text_equal(registration->ccd_table, member->target_name);
+           member_has_target(member, registration->ccd_schema, registration->ccd_table);
 }
 
 static void print_type(struct buffer *out, const struct set_site *site, const struct member *member)
@@ -334,7 +333,7 @@ void print_member(struct buffer *out, const struct set_site *site, const struct 
     print_opening(out, "CREATE MEMBER IN", &site->set);
     buffer_add_text(out, " SOURCE ");
     print_table(out, source->data, table->schema, table->name);
-    if (!text_equal(usual.schema, member->target_schema) || !text_equal(usual.name, member->target_name)) {
+    if (!member_has_target(member, usual.schema, usual.name)) {
         buffer_add_text(out, " TARGET NAME ");
         print_table(out, site->target, member->target_schema, member->target_name);
     }

@@ -3,14 +3,12 @@
 #include <ctype.h>
 #include <strings.h>
 
-#define PUSH_TEXT(grammar, list) *ARENA_PUSH((grammar)->arena, (list).items, (list).count)
-
 static void parse_column_names(struct grammar *grammar, struct text_list *names)
 {
     struct scanner *in = &grammar->in;
     scanner_need(in, "(");
     do {
-        PUSH_TEXT(grammar, *names) = grammar_column(grammar);
+        text_list_add(names, grammar_column(grammar), grammar->arena);
         (void)scanner_take_quietly(in, "+|-|ASC|DESC");
     } while (grammar_list_continues(grammar, names->count));
     scanner_need(in, ")");
@@ -194,10 +192,10 @@ static bool take_member_clause(struct grammar *grammar, struct member_task *memb
     } else if (grammar_take_once(grammar, "TYPE")) {
         parse_type(grammar, spec);
     } else if (scanner_take(in, "WHERE")) {
-        PUSH_TEXT(grammar, spec->conditions) = scanner_quoted(in, "a predicate in quotes");
+        text_list_add(&spec->conditions, scanner_quoted(in, "a predicate in quotes"), grammar->arena);
     } else if (scanner_take(in, "SEARCH CONDITION")) {
-        PUSH_TEXT(grammar, spec->conditions) =
-            plain_condition(scanner_quoted(in, "a predicate in quotes"), grammar->arena);
+        const char *condition = scanner_quoted(in, "a predicate in quotes");
+        text_list_add(&spec->conditions, plain_condition(condition, grammar->arena), grammar->arena);
     } else if (grammar_take_once(grammar, "CHANGES WHERE")) {
         spec->change_predicate = scanner_quoted(in, "a predicate in quotes");
     } else if (spec->listed_count + member->excluded.count == 0 && scanner_take(in, "COLS|TRGCOLS")) {

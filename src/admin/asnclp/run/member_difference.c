@@ -73,14 +73,12 @@ struct member_difference member_difference_find(const struct member *member, con
                                                 bool is_at_source, struct arena *arena)
 {
     const struct member *wanted = &asked->member;
-    if (!text_equal(member->source_schema, wanted->source_schema) ||
-        !text_equal(member->source_name, wanted->source_name)) {
+    if (!member_has_source(member, wanted->source_schema, wanted->source_name)) {
         return (struct member_difference){arena_format(arena, "with the source table %s", member->source_name),
                                           .needs_drop = true};
     }
     const struct registration *registration = &asked->edit->new;
-    bool is_internal = is_at_source && text_equal(registration->ccd_schema, member->target_schema) &&
-                       text_equal(registration->ccd_table, member->target_name);
+    bool is_internal = is_at_source && member_has_target(member, registration->ccd_schema, registration->ccd_table);
     if (asked->spec->is_internal != is_internal) {
         return (struct member_difference){is_internal ? "and is internal" : "and is not internal", .needs_drop = true};
     }

@@ -131,9 +131,8 @@ static struct value initial_of(const struct alteration *alteration, const struct
 static bool add_column(struct alteration *alteration, struct cursor in, bool is_optional)
 {
     const char *name = take_name(alteration, &in);
-    struct cursor ahead = in;
     /* PRIMARY KEY, VECTOR INDEX, PERIOD FOR and SYSTEM VERSIONING look like a name and a type. */
-    if (TOKEN_IS_ANY(token_next(&ahead), "KEY", "INDEX", "FOR", "VERSIONING")) {
+    if (TOKEN_IS_ANY(token_peek(in), "KEY", "INDEX", "FOR", "VERSIONING")) {
         return false;
     }
     if (is_optional && schema_version_find(&alteration->former, name) != NULL) {
@@ -163,8 +162,7 @@ static bool add_constraint(struct cursor in)
 
 static bool add(struct alteration *alteration, struct cursor in)
 {
-    struct cursor ahead = in;
-    if (TOKEN_IS_ANY(token_next(&ahead), "CONSTRAINT", "FOREIGN")) {
+    if (TOKEN_IS_ANY(token_peek(in), "CONSTRAINT", "FOREIGN")) {
         return add_constraint(in);
     }
     (void)token_skip(&in, "COLUMN");

@@ -209,8 +209,7 @@ static void take_index(struct creation *creation, struct cursor item, const char
     if (!token_skip(&rest, "KEY")) {
         return;
     }
-    struct cursor ahead = rest;
-    const char *name = token_name(token_next(&ahead), creation->arena);
+    const char *name = token_name(token_peek(rest), creation->arena);
     const char *parts = without_period(creation, is_primary ? NULL : name, token_take_list(&rest, creation->arena));
     struct cursor first_part = cursor_over(parts, strlen(parts));
     token_find(&first_part, "(");
@@ -250,8 +249,7 @@ static bool define_like_source(struct creation *creation, struct db *source, str
     token_find(&in, "(");
     const char *counter = NULL;
     for (bool more = true; more;) {
-        struct cursor ahead = in;
-        struct token first = token_next(&ahead);
+        struct token first = token_peek(in);
         struct token end = token_end_of_item(&in);
         struct cursor item = cursor_over(first.start, (size_t)(end.start - first.start));
         while (item.remaining > 0 && item.at[item.remaining - 1] == '\n') {
@@ -440,9 +438,7 @@ static const char *with_collation(const struct db *db, const char *definition, c
     if (token_comes(&in, "(")) {
         (void)token_take_list(&in, arena);
     }
-    struct cursor ahead = in;
-    struct token next = token_next(&ahead);
-    return column->collation == NULL || TOKEN_IS_ANY(next, "CHARACTER", "COLLATE", "COMPRESSED")
+    return column->collation == NULL || TOKEN_IS_ANY(token_peek(in), "CHARACTER", "COLLATE", "COMPRESSED")
                ? definition
                : sql_format(db, arena, "%R CHARACTER SET %N COLLATE %N%R",
                             arena_copy(arena, definition, (size_t)(in.at - definition)), column->charset,

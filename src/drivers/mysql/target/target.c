@@ -193,8 +193,8 @@ static bool defer_row(struct my_target *target, struct my_table *table, const st
         add_match(&sql, table->mapping, row, false);
     }
     my_of(target->db)->must_close = true;
-    bool ok = sql.text.length == 0 || my_run(target->db, &sql, err);
-    return ok && update_or_insert(target, table, table->deferred_table, row, row, found, err);
+    return (sql.text.length == 0 || my_run(target->db, &sql, err)) &&
+           update_or_insert(target, table, table->deferred_table, row, row, found, err);
 }
 
 static bool write_singly(struct my_target *target, struct my_table *table, struct row_list rows, bool should_exist,

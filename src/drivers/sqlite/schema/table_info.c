@@ -210,9 +210,8 @@ bool sqlite_table_info_read(struct sqlite_db *connection, struct objects objects
     } else {
         info->table.kind = object_is(table, "view") ? TABLE_VIEW : TABLE_VIRTUAL;
     }
-    struct arena scratch = {0};
+    SCOPED(arena_free) struct arena scratch = {0};
     bool ok = read_columns(db, &scratch, arena, info, err);
-    arena_free(&scratch);
     if (!ok || !object_is_stored_table(table)) {
         return ok;
     }
