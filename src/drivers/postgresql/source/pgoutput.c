@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/log.h"
 #include "drivers/postgresql/schema/types.h"
 
 static int compare_relations(const void *a, const void *b)
@@ -90,12 +91,21 @@ static void read_columns(struct pgoutput_relation *relation, struct cursor *in)
 static bool match_columns(const struct pgoutput *decoder, struct pgoutput_relation *relation)
 {
     const struct table *table = decoder->source_tables[relation->source_table].table;
-    if (relation->is_matched) {
+    if (relation->is_matched && (relation->guessed_for == 0 || relation->guessed_for == decoder->transaction.id)) {
         return relation->usable;
     }
-    bool usable = column_history_match(&relation->history, table, decoder->transaction.sequence.low,
-                                       (uint32_t)decoder->transaction.id, relation->columns, relation->column_count) &&
-                  (relation->is_full || table_is_keyed(table));
+    enum column_match match =
+        column_history_match(&relation->history, table, decoder->transaction.sequence.low,
+                             (uint32_t)decoder->transaction.id, relation->columns, relation->column_count);
+    bool usable = match != MATCH_NONE && (relation->is_full || table_is_keyed(table));
+    relation->guessed_for = match == MATCH_GUESSED ? decoder->transaction.id : 0;
+    if (match == MATCH_GUESSED && table->has_history_member && !relation->has_warned_of_guess) {
+        relation->has_warned_of_guess = true;
+        log_warning(
+            "a column of table %s was dropped and added again, and the log does not tell the two apart; history "
+            "tables get each waiting value in the one that its transaction's id suggests",
+            table->label);
+    }
     memset(relation->is_sent, false, table->column_count);
     for (const struct logged_column *sent = relation->columns;
          usable && sent < relation->columns + relation->column_count; sent++) {

@@ -23,6 +23,8 @@ struct pgoutput_relation {
     size_t column_count;
     bool is_full; /* the replica identity */
     bool is_matched;
+    uint64_t guessed_for; /* the transaction for which the match was guessed, and only holds; or 0 */
+    bool has_warned_of_guess;
     bool usable;               /* the columns and replica identity are those that the source table expects */
     bool *is_sent;             /* for each column of the table */
     bool lacks_columns;        /* some were added later */

@@ -17,6 +17,12 @@ static const char missing_values_sql[] = {
 static const char stored_values_sql[] = {
 #include "drivers/postgresql/sql/stored_values.sql.inc"
 };
+static const char readded_sql[] = {
+#include "drivers/postgresql/sql/readded_columns.sql.inc"
+};
+static const char rewrites_sql[] = {
+#include "drivers/postgresql/sql/rewrites.sql.inc"
+};
 static const char past_columns_sql[] = {
 #include "drivers/postgresql/sql/past_columns.sql.inc"
 };
@@ -80,7 +86,7 @@ bool pg_catalog_inspect(struct db *db, const char *log, const struct source_tabl
     }
     ok = ok && (!differs || pg_query_catalog(db, arena, result, err, inspect_sql, log, slot, list, (int64_t)count,
                                              "spillway_watch", "spillway_watch",
-                                             sql_format_template(db, arena, verdict_sql, "spillway_watch",
+                                             sql_format_template(db, arena, verdict_sql, "spillway_watch", readded_sql,
                                                                  missing_values_sql, "spillway_watch")));
     return ok || (sqlstate_matches(err, "42P10") ? fail_in_restore(db, LACKS_KEY, err)
                                                  : error_wrap(err, "looking for changes in the source's catalog"));
@@ -146,10 +152,13 @@ bool pg_catalog_read_history(struct db *db, const char *log, const struct source
                                        ARENA_NEW(arena, struct value, table->column_count)};
     for (size_t i = 0; i < rows.row_count; i++) {
         int column = table_find_number(table, (int)result_integer(&rows, i, NUMBER));
-        history->columns[i] = (struct past_column){
-            column >= 0 ? (size_t)column : DROPPED_COLUMN,   result_text(&rows, i, FORMER_NAME),
-            (uint32_t)result_integer(&rows, i, FORMER_TYPE), (uint32_t)result_integer(&rows, i, TYPE),
-            (uint32_t)result_integer(&rows, i, ALTERED_BY),  result_integer(&rows, i, IS_UNALTERED)};
+        history->columns[i] = (struct past_column){column >= 0 ? (size_t)column : DROPPED_COLUMN,
+                                                   result_text(&rows, i, FORMER_NAME),
+                                                   (uint32_t)result_integer(&rows, i, FORMER_TYPE),
+                                                   (uint32_t)result_integer(&rows, i, TYPE),
+                                                   (uint32_t)result_integer(&rows, i, ALTERED_BY),
+                                                   result_integer(&rows, i, IS_UNALTERED),
+                                                   table_has_rewrite(table, -(int)result_integer(&rows, i, NUMBER))};
     }
     return encode_initial_values(db, source_table, arena, history->initial, err);
 }
@@ -171,11 +180,7 @@ static struct table *table_of_row(const struct schema *tables, const struct resu
 static bool read_rewrites(struct db *db, struct schema *tables, struct arena *arena, struct error *err)
 {
     struct result rows;
-    bool ok = pg_query_catalog(db, arena, &rows, err,
-                               "SELECT split_part(fact, ' ', 2)::bigint, key::int, value FROM %C, "
-                               "jsonb_each_text(rewrites), unnest(facts) fact"
-                               " WHERE starts_with(fact, 's ') ORDER BY 3, 2",
-                               "spillway_watch");
+    bool ok = pg_query_catalog(db, arena, &rows, err, rewrites_sql, "spillway_watch", readded_sql);
     for (size_t i = 0; ok && i < rows.row_count; i++) {
         struct table *table = table_of_row(tables, &rows, i);
         if (table != NULL) {
