@@ -104,9 +104,12 @@ bool loose_columns_tighten(struct alter_state *state, struct error *err)
             continue;
         }
         const struct schema_difference difference = {DIFFERS_TYPE, i, &diff.table->columns[place]};
-        bool is_retyped = state->db->driver->target->is_own_type(difference.present, source, same_engine,
-                                                                 table_key_includes(&projection->layout, i)) &&
-                          (!same_engine || text_equal(difference.present->collation, source->collation));
+        bool is_retyped =
+            state->db->driver->target->is_own_type(difference.present, source, same_engine,
+                                                   table_key_includes(&projection->layout, i)) &&
+            (!same_engine ||
+             (text_equal(difference.present->collation, source->collation) &&
+              (projection_model(projection)->derived || text_equal(difference.present->type, source->type))));
         if (!is_retyped && !alter_state_fix(state, &diff, &difference, NULL, CONVERT_FREELY, err) &&
             !(alter_was_rejected_for_rows(err) && discard_values(state, &diff, &difference, err))) {
             return false;

@@ -117,9 +117,23 @@ def test_a_domain_is_replaced_by_a_type_that_its_values_do_not_convert_to(pair):
         DROP DOMAIN old_depth, old_mood""", "INSERT INTO sea VALUES (3, 9, 'calm')")
     pair.replay("UPDATE sea SET depth = depth + 1; UPDATE bay SET depth = 7")
     assert pair.target.query("SELECT DISTINCT pg_typeof(depth)::text, pg_typeof(mood)::text, pg_typeof(depths)::text"
-                             " FROM sea JOIN gulf USING (id)") == [("integer", "mood", "depth[]")]
+                             " FROM sea JOIN gulf USING (id)") == [("depth", "mood", "depth[]")]
     assert pair.target.column("SELECT mood FROM mine") == [1] and pair.target.count("depths") == 3
     assert pair.target.count("pg_type WHERE typname LIKE 'spillway_replaced%'") == 1
+
+
+@on(*((POSTGRESQL, POSTGRESQL, route) for route in ("direct", STAGED, "queue")), per_run=1)
+def test_a_column_follows_its_source_to_another_domain(pair):
+    pair.converge("""CREATE DOMAIN depth AS integer CHECK (VALUE < 10); CREATE DOMAIN label AS text;
+        CREATE TABLE sea(id integer PRIMARY KEY, wider depth, stricter depth, code label);
+        INSERT INTO sea VALUES (1, 1, 1, 'red'), (2, 2, NULL, NULL)""")
+    pair.converge("""CREATE DOMAIN fathoms AS bigint; CREATE DOMAIN deep AS integer NOT NULL CHECK (VALUE >= 10);
+        CREATE DOMAIN code AS text NOT NULL CHECK (VALUE = upper(VALUE));
+        ALTER TABLE sea ALTER wider TYPE fathoms, ALTER stricter TYPE deep USING 10 + id,
+            ALTER code TYPE code USING upper(coalesce(code, 'none'))""", "INSERT INTO sea VALUES (3, 99, 99, 'DEAD')")
+    assert pair.target.query("SELECT DISTINCT pg_typeof(wider)::text, pg_typeof(stricter)::text, pg_typeof(code)::text"
+                             " FROM sea") == [("fathoms", "deep", "code")]
+    pair.replay("UPDATE sea SET stricter = stricter + 1")
 
 
 @postgresql_only

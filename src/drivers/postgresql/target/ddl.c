@@ -279,6 +279,11 @@ static const char *after_load(struct planner *planner, const struct table_reques
     return sql_finish(&sql, planner->arena);
 }
 
+static const char *collated(const char *type, const struct column *source, struct arena *arena)
+{
+    return source->collation != NULL ? arena_format(arena, "%s COLLATE %s", type, source->collation) : type;
+}
+
 const char *pg_target_type(struct db *db, const struct db *source_db, const struct column *source, struct arena *arena)
 {
     if (source_db->driver == db->driver) {
@@ -286,7 +291,7 @@ const char *pg_target_type(struct db *db, const struct db *source_db, const stru
         const char *type = text_starts_with(source->type, source->base_type) || strchr(source->type, '.') == NULL
                                ? source->type
                                : source->base_type;
-        return source->collation != NULL ? arena_format(arena, "%s COLLATE %s", type, source->collation) : type;
+        return collated(type, source, arena);
     }
     return pg_type_for(source, arena);
 }
@@ -461,8 +466,12 @@ bool pg_plan_column(struct db *db, struct db *source_db, const struct column_req
         plan_sql(plan, db, "ALTER TABLE %T ALTER COLUMN %N DROP NOT NULL", request->table, present->name);
     }
     if (request->retypes) {
-        const char *type =
-            request->conversion == CONVERT_TO_TEXT ? "text" : pg_target_type(db, source_db, column, planner.arena);
+        /* A domain may forbid NULL, so a column that loses its values gets it later. */
+        bool is_like_source =
+            source_db->driver == db->driver && !request->source->derived && request->conversion != CONVERT_TO_NULL;
+        const char *type = request->conversion == CONVERT_TO_TEXT ? "text"
+                           : is_like_source                       ? collated(column->type, column, planner.arena)
+                                            : pg_target_type(db, source_db, column, planner.arena);
         struct result views;
         if (!pg_plan_drop_views(
                 db, sql_format(db, planner.arena, "VALUES (%l::oid, %d)", (int64_t)request->table->id, present->number),
