@@ -162,9 +162,11 @@ static bool read_target(const struct snapshot_pair *snapshots, struct hasher *ha
     for (size_t i = hasher->compared->first_generated; i < hasher->compared->column_count; i++) {
         mapped.wanted[hasher->compared->columns[i].mapped->target - table->columns] = true;
     }
-    const char *present = hasher->compared->member->type->is_ccd
-                              ? "ibmsnap_operation <> 'D'"
-                              : key_range_condition(db, table, snapshots->target_range, arena);
+    const char *present =
+        hasher->compared->member->type->is_ccd
+            ? "ibmsnap_operation <> 'D'"
+            : key_range_condition(db, hasher->compared->as_keyed != NULL ? hasher->compared->as_keyed : table,
+                                  snapshots->target_range, arena);
     const char *query = filter_sql_query(db, &mapped, &(struct filter_input){.table = table}, present, arena);
     const struct partition_subset *subset =
         snapshots->target_range != NULL ? snapshots->target_range->partitions : NULL;

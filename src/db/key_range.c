@@ -131,15 +131,16 @@ static bool sorts_alike(const struct column *source, const struct column *target
            (source->kind != KIND_TEXT || (source->charset != NULL && text_equal(source->collation, target->collation)));
 }
 
-bool key_range_fits_target(const struct db *source, const struct db *target, const struct mapping *mapping)
+bool key_range_fits_target(const struct db *source, const struct db *target, const struct mapping *mapping,
+                           const struct table *table)
 {
-    const struct table *table = mapping->target;
     size_t alike = 0;
     for (size_t place = 0; place < table->key_count && table->key_count == mapping->source->key_count; place++) {
         for (const struct mapped_column *column = mapping->columns; column < mapping->columns + mapping->column_count;
              column++) {
             alike += column->index == mapping->source->key[place] &&
-                     column->target == &table->columns[table->key[place]] && (column->target->not_null || place == 0) &&
+                     column->target == &mapping->target->columns[table->key[place]] &&
+                     (table->columns[table->key[place]].not_null || place == 0) &&
                      sorts_alike(column->source, column->target, source->driver == target->driver);
         }
     }

@@ -10,5 +10,7 @@ const char *key_range_condition(const struct db *db, const struct table *table, 
  * NULL. */
 MUST_CHECK bool key_range_find_key(struct db *db, const char *relation, const struct key_range *range, int64_t skipped,
                                    struct arena *arena, const struct value **key, struct error *err);
-/* Whether the two tables' keys are known to sort alike, so that a range selects the same keys in both. */
-bool key_range_fits_target(const struct db *source, const struct db *target, const struct mapping *mapping);
+/* Whether the two tables' keys are known to sort alike, so that a range selects the same keys in both. `table` is the
+ * mapping's target, perhaps with another key. */
+bool key_range_fits_target(const struct db *source, const struct db *target, const struct mapping *mapping,
+                           const struct table *table);

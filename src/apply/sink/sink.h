@@ -28,6 +28,7 @@ struct table_load {
     atomic_int_fast64_t written;           /* how many those were */
     bool is_in_ranges;                     /* the fields below are for such a load; see struct table_event */
     bool is_one_comparison;                /* the key may sort otherwise at the target, so all ranges commit together */
+    bool fills_key;                        /* the refresh only gives rows their new key; see define/ddl/loose_key.h */
     bool upserts;                          /* the table may have some of the keys that are to come */
     struct sequence start;
     struct sequence overlap_until;

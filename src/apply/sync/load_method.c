@@ -28,7 +28,7 @@ bool load_method_measure(const struct context *context, size_t member, int64_t e
 }
 
 /* The readers of a CCD table, and the other direction of a two-way set, rely on a load that writes every row. */
-const struct compared_table *load_method_compared(struct context *context, size_t member)
+static const struct compared_table *make_compared(struct context *context, size_t member, bool keeps_key)
 {
     const struct set_connections *db = &context->db;
     const struct compare_context ends = {context->set, .source = db->source, .target = db->target};
@@ -39,28 +39,48 @@ const struct compared_table *load_method_compared(struct context *context, size_
     struct compared_table *compared = ARENA_NEW(&context->arena, struct compared_table, 1);
     *compared = (struct compared_table){defined, .projection = context->table_map.projections[member],
                                         .mapping = context->table_map.mappings[member]};
-    if (context->checkpoint.tables[member].looseness.awaits_key &&
-        !loose_key_match_rows(&compared->mapping, &context->arena)) {
-        return NULL;
+    if (load_method_awaits_key(context, member)) {
+        compared->as_keyed = loose_key_as_keyed(&compared->mapping, &context->arena);
+        if (!loose_key_match_rows(&compared->mapping, keeps_key, &context->arena)) {
+            return NULL;
+        }
     }
     compared_table_prepare(&ends, context_registration(context, member), &context->arena, compared);
     return compared->skip_reason == NULL && compared->skipped_column_count == 0 ? compared : NULL;
 }
 
+const struct compared_table *load_method_compared(struct context *context, size_t member)
+{
+    return make_compared(context, member, false);
+}
+
+const struct compared_table *load_method_compared_in_ranges(struct context *context, size_t member)
+{
+    return make_compared(context, member, true);
+}
+
 /* A table that still lacks its key has only what an interrupted load left. */
+bool load_method_find_old_rows(const struct fill *fill, size_t member, bool *found, struct error *err)
+{
+    *found = false;
+    return fill->context->checkpoint.tables[member].after_load != NULL || sink_has_rows(fill->sink, member, found, err);
+}
+
 bool load_method_find_refresh(const struct fill *fill, size_t member, const struct compared_table **compared,
                               struct error *err)
 {
     bool has_rows = false;
-    bool ok = fill->context->checkpoint.tables[member].after_load != NULL ||
-              sink_has_rows(fill->sink, member, &has_rows, err);
+    bool ok = load_method_find_old_rows(fill, member, &has_rows, err);
     *compared = has_rows ? load_method_compared(fill->context, member) : NULL;
     return ok;
 }
 
-bool load_method_key_fits_target(const struct context *context, size_t member)
+bool load_method_key_fits_target(struct context *context, size_t member)
 {
-    return key_range_fits_target(context->db.source, context->db.target, &context->table_map.mappings[member]);
+    const struct mapping *mapping = &context->table_map.mappings[member];
+    const struct table *table =
+        load_method_awaits_key(context, member) ? loose_key_as_keyed(mapping, &context->arena) : mapping->target;
+    return table != NULL && key_range_fits_target(context->db.source, context->db.target, mapping, table);
 }
 
 bool load_method_is_tied_by_cascades(const struct table_map *table_map, size_t member)
@@ -83,11 +103,12 @@ bool load_method_suits_bundle(const struct fill *fill, size_t member)
     const struct projection *projection = &context->table_map.projections[member];
     const struct mapping *mapping = &context->table_map.mappings[member];
     const struct member *defined = &context->members[member];
-    return fill->sink->tables != NULL && fill->sink->loads_in_parallel && context->checkpoint.tables[member].after_load != NULL &&
+    return fill->sink->tables != NULL && fill->sink->loads_in_parallel &&
+           context->checkpoint.tables[member].after_load != NULL &&
            context->load_choices[member].extent.bytes <= SMALL_TABLE_BYTES && member_can_reload(defined) &&
-           !defined->type->is_ccd && !context->set->fire_triggers &&
-           !context->set->replace_unfit && !mapping->keys_may_collide && !projection->is_rekeyed &&
-           !projection->source->key_is_loose && !mapping->target->has_partitions;
+           !defined->type->is_ccd && !context->set->fire_triggers && !context->set->replace_unfit &&
+           !mapping->keys_may_collide && !projection->is_rekeyed && !projection->source->key_is_loose &&
+           !mapping->target->has_partitions;
 }
 
 /* Ranges stand at different points in time, and then take some changes a second time. */
@@ -101,10 +122,10 @@ const char *load_method_snapshot_reason(const struct fill *fill, size_t member, 
     if (context_is_two_way(context)) {
         return "it is replicated both ways";
     }
-    if (context->checkpoint.tables[member].looseness.awaits_key) {
-        return "its old rows do not fit its new key";
+    if (load_method_awaits_key(context, member) && loose_key_as_keyed(mapping, &context->arena) == NULL) {
+        return "ranges of its new key cannot find its old rows";
     }
-    if (load_method_compared(context, member) == NULL) {
+    if (load_method_compared_in_ranges(context, member) == NULL) {
         return "its target holds more than the source's present rows";
     }
     if (sink_is_linked(fill->sink, member) || load_method_is_tied_by_cascades(&context->table_map, member)) {

@@ -19,7 +19,7 @@ bool stale_snapshot_takes(const struct fill *fill, size_t member, bool *takes, s
     struct context *context = fill->context;
     struct table_extent extent;
     *takes = false;
-    if (!stale_ranges_are_due(context, member) || context->checkpoint.tables[member].looseness.awaits_key) {
+    if (!stale_ranges_are_due(context, member) || load_method_awaits_key(context, member)) {
         return true;
     }
     bool ok = load_method_measure(context, member, 0, &extent, err);

@@ -119,6 +119,12 @@ static void condense_update(struct condenser *condenser, uint32_t member, const 
     slot->exists = true;
 }
 
+/* A table that was refreshed in ranges may have the row already, and no key yet that would show it. */
+static bool must_upsert(const struct mapping *mapping)
+{
+    return mapping->lacks_rows && mapping->keyed && mapping->target->key_count == 0;
+}
+
 static void add_to_net(const struct slot *slot, const struct mapping *mapping, struct net *net, struct arena *arena)
 {
     if (slot->counted) {
@@ -126,7 +132,10 @@ static void add_to_net(const struct slot *slot, const struct mapping *mapping, s
             row_list_add(slot->surplus > 0 ? &net->inserted : &net->removed, slot->row, arena);
         }
     } else if (slot->existed || slot->exists || mapping->overlaps) {
-        row_list_add(!slot->exists ? &net->deleted : slot->existed ? &net->updated : &net->inserted, slot->row, arena);
+        row_list_add(!slot->exists                           ? &net->deleted
+                     : slot->existed || must_upsert(mapping) ? &net->updated
+                                                             : &net->inserted,
+                     slot->row, arena);
     }
 }
 
@@ -198,8 +207,9 @@ static size_t summarize(const struct change *changes, size_t count, const struct
         for (size_t member = table_map->writers.first[changes[i].source_table]; member < table_map->count;
              member = table_map->writers.next[member]) {
             summaries[member].row_count += (changes[i].before != NULL) + (changes[i].after != NULL);
-            summaries[member].needs_slots |=
-                changes[i].operation != CHANGE_INSERT || table_map->mappings[member].repeats_inserts;
+            summaries[member].needs_slots |= changes[i].operation != CHANGE_INSERT ||
+                                             table_map->mappings[member].repeats_inserts ||
+                                             must_upsert(&table_map->mappings[member]);
             if (changes[i].operation == CHANGE_TRUNCATE && change_follows(&changes[i], sync_positions[member])) {
                 summaries[member] = (struct member_summary){.start = i + 1};
             }

@@ -191,7 +191,8 @@ static bool relates_rows(const struct sink *sink, size_t member)
     const struct target *target = sql_of(sink)->target;
     const struct table *table = context->table_map.mappings[member].target;
     if (target->rows_stand_alone != NULL && context->checkpoint.tables[member].after_load == NULL) {
-        return !target->rows_stand_alone(target, member);
+        return context->checkpoint.tables[member].looseness.awaits_key ? target->relates_rows(target, member)
+                                                                       : !target->rows_stand_alone(target, member);
     }
     bool found = false;
     for (size_t i = 0; i < table->index_count; i++) {

@@ -16,7 +16,7 @@ enum {
 
 /*
  * A set's statements would run around each part of the load. Each part first waits for the source's open transactions,
- * which may be long.
+ * which may be long. A table cannot take changes while its old rows lack its key.
  */
 bool load_pause_is_due(const struct range_load *load)
 {
@@ -24,7 +24,11 @@ bool load_pause_is_due(const struct range_load *load)
     const struct load_progress *progress = &load->load.progress;
     bool is_early = progress->rate_limit > 0 && progress->rows >= progress->earlier_rows;
     int64_t worked = clock_steady() - progress->started;
-    return context->route->has_own_log && context->definition.statements.count == 0 &&
+    bool awaits_key = false;
+    for (size_t i = 0; i < load->count; i++) {
+        awaits_key |= load_method_awaits_key(context, load->tables[i].load.member);
+    }
+    return !awaits_key && context->route->has_own_log && context->definition.statements.count == 0 &&
            worked >= WORK_FOR_EACH_WAIT * load->waited &&
            worked >= (is_early ? SHORTEST_PAUSE_INTERVAL : PAUSE_INTERVAL);
 }

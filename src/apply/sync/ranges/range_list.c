@@ -1,5 +1,10 @@
 #include "apply/sync/ranges/range_list.h"
 
+enum {
+    COMPARES = 1,
+    FILLS_KEY = 2
+};
+
 struct range_list range_list_start(const struct table *table, uint64_t identity, bool compares, struct arena *arena)
 {
     struct pending_range *whole = ARENA_NEW(arena, struct pending_range, 1);
@@ -38,7 +43,7 @@ const char *range_list_encode(const struct range_list *list, struct arena *arena
     SCOPED(buffer_free) struct buffer bytes = {0};
     struct buffer hex = {0};
     buffer_add_u64(&bytes, list->identity);
-    buffer_add_byte(&bytes, list->compares);
+    buffer_add_byte(&bytes, (list->compares ? COMPARES : 0) | (list->fills_key ? FILLS_KEY : 0));
     buffer_add_byte(&bytes, list->has_paused);
     buffer_add_u64(&bytes, (uint64_t)list->rows);
     buffer_add_u64(&bytes, (uint64_t)list->written);
@@ -69,7 +74,9 @@ bool range_list_decode(const char *text, const struct key_range *whole, uint64_t
     const struct value bytes = value_from_hex(text, length, arena);
     struct cursor in = cursor_over(bytes.bytes, bytes.length);
     *list = (struct range_list){.identity = cursor_u64(&in)};
-    list->compares = cursor_u8(&in) != 0;
+    int method = cursor_u8(&in);
+    list->compares = method & COMPARES;
+    list->fills_key = method & FILLS_KEY;
     list->has_paused = cursor_u8(&in) != 0;
     list->rows = (int64_t)cursor_u64(&in);
     list->written = (int64_t)cursor_u64(&in);

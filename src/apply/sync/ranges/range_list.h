@@ -12,6 +12,7 @@ struct pending_range {
 struct range_list {
     uint64_t identity; /* of the tables and the key that the ranges are meant for */
     bool compares;     /* the target had rows when the load began */
+    bool fills_key;    /* see struct table_load; all ranges then come a second time */
     bool has_paused;   /* the table has taken changes, which may have added rows to any range */
     int64_t rows;      /* in the ranges that are done */
     int64_t written;   /* of those rows, by a refresh */

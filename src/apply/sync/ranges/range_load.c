@@ -7,6 +7,7 @@
 #include "apply/sync/stale_snapshot.h"
 #include "base/log.h"
 #include "db/script.h"
+#include "define/ddl/loose_key.h"
 
 /* The ranges mean something only for these two tables, and while the key sorts as it did. */
 static uint64_t identity_of(const struct context *context, size_t member)
@@ -45,6 +46,7 @@ static bool can_resume(const struct fill *fill, size_t member, bool *can, struct
     struct table_extent extent;
     const struct key_range whole = {.table = context->table_map.projections[member].source};
     struct range_list list;
+    bool is_partial = checkpoint_table(checkpoint, member)->stale_ranges != NULL;
     bool is_kept = false;
     bool has_rows = false;
     bool ok = require_unrestored(context, member, err) && load_method_measure(context, member, 0, &extent, err) &&
@@ -53,8 +55,9 @@ static bool can_resume(const struct fill *fill, size_t member, bool *can, struct
     checkpoint->position = position;
     *can = ok && is_kept && has_rows && checkpoint_has_position(checkpoint) &&
            read_progress(context, member, &whole, &list) &&
-           (!list.compares || load_method_key_fits_target(context, member) ||
-            checkpoint_table(checkpoint, member)->stale_ranges != NULL) &&
+           (load_method_awaits_key(context, member)
+                ? !is_partial
+                : is_partial || !list.compares || load_method_key_fits_target(context, member)) &&
            load_method_snapshot_reason(fill, member, &extent) == NULL;
     return ok;
 }
@@ -157,6 +160,27 @@ static bool take_start(struct range_load *load, struct error *err)
     return true;
 }
 
+static void choose_comparison(struct context *context, struct range_table *table)
+{
+    struct table_load *load = &table->load;
+    load->fills_key = table->ranges.fills_key;
+    load->compared =
+        !table->ranges.compares
+            ? NULL
+            : (load->fills_key ? load_method_compared : load_method_compared_in_ranges)(context, load->member);
+    table->key_fits_target = load_method_key_fits_target(context, load->member);
+    load->is_one_comparison = table->ranges.compares && !table->key_fits_target && !load->fills_key;
+    if (load->compared == NULL || load->compared->as_keyed == NULL) {
+        return;
+    }
+    const struct table *keyed = load->compared->as_keyed;
+    struct sql has_key = {.db = context->db.target};
+    for (size_t i = 0; i < keyed->key_count; i++) {
+        sql_add(&has_key, "%&%N IS NOT NULL", i, keyed->columns[keyed->key[i]].name);
+    }
+    table->stale.at_target.condition = sql_finish(&has_key, &context->arena);
+}
+
 static bool begin_table(struct range_load *load, struct range_table *table, struct error *err)
 {
     const struct fill *fill = load->load.fill;
@@ -164,12 +188,14 @@ static bool begin_table(struct range_load *load, struct range_table *table, stru
     size_t member = table->load.member;
     bool has_rows = false;
     table->load.start = load->load.snapshot.transaction.sequence;
-    if (!load_method_find_refresh(fill, member, &table->load.compared, err)) {
+    if (!load_method_find_old_rows(fill, member, &has_rows, err)) {
         return false;
     }
     table->ranges = range_list_start(context->table_map.projections[member].source, identity_of(context, member),
-                                     table->load.compared != NULL, &load->arena);
-    table->load.is_one_comparison = table->load.compared != NULL && !load_method_key_fits_target(context, member);
+                                     has_rows, &load->arena);
+    table->ranges.fills_key = has_rows && load_method_awaits_key(context, member) &&
+                              loose_key_needs_filling(&context->table_map.mappings[member], &load->arena);
+    choose_comparison(context, table);
     if (table->load.is_one_comparison) {
         log_notice("set %s: the refresh of table %s cannot resume, because its key may sort otherwise at the target",
                    context->set->name, context->table_map.projections[member].source->label);
@@ -196,8 +222,7 @@ static bool add_table(struct range_load *load, size_t member, struct error *err)
     table->has_begun = true;
     table->load.written = table->ranges.written;
     table->load.start = checkpoint_table(&context->checkpoint, member)->load_start;
-    table->load.compared = table->ranges.compares ? load_method_compared(context, member) : NULL;
-    table->load.is_one_comparison = table->ranges.compares && !load_method_key_fits_target(context, member);
+    choose_comparison(context, table);
     load->load.progress.earlier_rows += table->ranges.rows;
     load->load.members[member].rows = table->ranges.rows;
     load->load.members[member].is_refresh = table->ranges.compares;
@@ -226,7 +251,7 @@ static enum outcome load_tables(const struct fill *fill, const bool *taken, stru
         ok = !taken[i] || add_table(&load, i, err);
     }
     ok = ok && range_workers_run(&load, err);
-    ok = ok && (load_is_complete(&load.load) || load_pause_begin(&load, err));
+    ok = ok && (load_is_complete(&load.load) || !load.is_pausing || load_pause_begin(&load, err));
     arena_free(&load.arena);
     return outcome_of(load_end(&load.load, ok, err));
 }

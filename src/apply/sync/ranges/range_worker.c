@@ -200,6 +200,9 @@ static bool write_step(struct range_worker *worker, struct error *err)
     if (table->compared != NULL) {
         struct key_range at_target = worker->step->range;
         at_target.condition = worker->table->stale.at_target.condition;
+        if (table->fills_key && !worker->table->key_fits_target) {
+            at_target = (struct key_range){.condition = "1 = 0"};
+        }
         return output->compare(output, table, 1, &worker->worker.source, &at_target, err) &&
                require_same_source(worker->load, table->member, err) && output->write_differences(output, err);
     }
@@ -223,7 +226,14 @@ static bool commit_step(struct range_worker *worker, int64_t started, struct err
     table->ranges.written = table->load.written;
     table->workers--;
     table->has_begun = true;
-    bool ok = output->commit_range(output, range_list_encode(&table->ranges, &arena), err);
+    struct range_list left = table->ranges;
+    /* The next attempt compares the ranges. */
+    if (left.fills_key && left.first == NULL) {
+        left = range_list_start(worker->step->range.table, left.identity, true, &arena);
+        left.written = table->ranges.written;
+        table->is_finishing = true;
+    }
+    bool ok = output->commit_range(output, range_list_encode(&left, &arena), err);
     load->is_in_doubt = !ok;
     load->load.fill->context->made_progress |= ok;
     learn_from_step(worker, &worker->step->range, clock_steady() - started);
@@ -262,6 +272,18 @@ static bool take_step(struct range_worker *worker, struct error *err)
            (!shares_target(load) || task_sleep(SHARED_STEP_PAUSE, err));
 }
 
+static bool delete_rows_without_key(const struct range_worker *worker, struct error *err)
+{
+    const struct fill *fill = worker->load->load.fill;
+    const struct table_load *table = &worker->table->load;
+    SCOPED(arena_free) struct arena arena = {0};
+    return table->compared == NULL || table->compared->as_keyed == NULL ||
+           SINK_TABLES(fill->sink, empty_range, table->member,
+                       (&(struct key_range){
+                           .condition = arena_format(&arena, "NOT (%s)", worker->table->stale.at_target.condition)}),
+                       err);
+}
+
 static bool finish_table(struct range_worker *worker, struct error *err)
 {
     struct range_load *load = worker->load;
@@ -270,7 +292,8 @@ static bool finish_table(struct range_worker *worker, struct error *err)
     table->rows = worker->table->ranges.rows;
     table->is_behind = sequence_before(table->start, context->checkpoint.position.sequence);
     pthread_mutex_lock(&load->load.lock);
-    bool ok = context_mark_present(context, table->start, &table->overlap_until, err);
+    bool ok =
+        delete_rows_without_key(worker, err) && context_mark_present(context, table->start, &table->overlap_until, err);
     pthread_mutex_unlock(&load->load.lock);
     if (!ok || !worker->worker.output->complete(worker->worker.output, table, err)) {
         return false;

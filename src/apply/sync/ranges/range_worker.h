@@ -13,6 +13,7 @@ struct range_table {
     size_t workers;          /* that have claimed one of its ranges */
     bool has_begun;          /* its progress is stored */
     bool is_finishing;
+    bool key_fits_target;
     int64_t step_rows; /* 0 before the first step */
     bool is_dense;     /* its key is an integer with few gaps, so a step's end needs no count of rows */
 };

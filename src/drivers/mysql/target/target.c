@@ -381,6 +381,11 @@ static bool update_in_place(struct target *base, size_t mapping, const struct va
     return ok;
 }
 
+static bool relates_rows(const struct target *base, size_t mapping)
+{
+    return ((const struct my_target *)base)->tables[mapping].traits.has_other_unique_index;
+}
+
 static bool rows_stand_alone(const struct target *base, size_t mapping)
 {
     const struct my_traits *traits = &((const struct my_target *)base)->tables[mapping].traits;
@@ -453,6 +458,7 @@ static bool open_target(struct db *db, const struct mapping *mappings, size_t co
                                             .update = update_in_place,
                                             .is_linked = is_linked,
                                             .rows_stand_alone = rows_stand_alone,
+                                            .relates_rows = relates_rows,
                                             .forget_partial = forget_partial,
                                             .revalidate = revalidate,
                                             .lock_tables = lock_tables,

@@ -227,6 +227,16 @@ bool pg_plan_index(struct db *db, const struct table *table, struct index *index
     return true;
 }
 
+bool pg_choose_name(struct db *db, const char *schema, const char **name, struct arena *arena, struct error *err)
+{
+    struct planner planner = {.db = db, .arena = arena};
+    if (!read_names(&planner, err)) {
+        return false;
+    }
+    *name = choose_name(&planner, schema, *name);
+    return true;
+}
+
 bool pg_plan_dependencies(struct db *db, struct db *source_db, const struct table *source, struct plan *plan,
                           struct error *err)
 {

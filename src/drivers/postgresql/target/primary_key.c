@@ -4,6 +4,7 @@
 
 #include "db/plan.h"
 #include "drivers/postgresql/query.h"
+#include "drivers/postgresql/target/ddl.h"
 
 static const char key_objects_sql[] = {
 #include "drivers/postgresql/sql/key_objects.sql.inc"
@@ -52,6 +53,13 @@ bool pg_plan_key_swap(struct db *db, const struct table *table, const struct ind
     if (state.row_count == 0) {
         return error_set(err, ERROR_RESTART, "target table %s was replaced", table->label);
     }
+    const char *key_name = result_text(&state, 0, 1);
+    if (key_name == NULL) {
+        key_name = arena_format(&plan->arena, "%s_pkey", table->name);
+        if (!pg_choose_name(db, table->schema, &key_name, &plan->arena, err)) {
+            return false;
+        }
+    }
     SCOPED(sql_free) struct sql columns = {.db = db};
     SCOPED(sql_free) struct sql not_null = {.db = db};
     for (size_t i = 0; i < key->column_count; i++) {
@@ -71,9 +79,7 @@ bool pg_plan_key_swap(struct db *db, const struct table *table, const struct ind
     if (has_check) {
         plan_alone(plan, db, "ALTER TABLE %T VALIDATE CONSTRAINT %N", table, name);
     }
-    const char *key_name = result_text(&state, 0, 1);
-    plan_sql(plan, db, "ALTER TABLE %T ADD CONSTRAINT %N PRIMARY KEY USING INDEX %N", table,
-             key_name != NULL ? key_name : arena_format(&plan->arena, "%s_pkey", name), name);
+    plan_sql(plan, db, "ALTER TABLE %T ADD CONSTRAINT %N PRIMARY KEY USING INDEX %N", table, key_name, name);
     if (has_check) {
         plan_sql(plan, db, "ALTER TABLE %T DROP CONSTRAINT %N", table, name);
     }

@@ -153,6 +153,11 @@ static bool is_linked(const struct target *base, size_t mapping)
     return ((const struct pg_target *)base)->tables[mapping].linked;
 }
 
+static bool relates_rows(const struct target *base, size_t mapping)
+{
+    return ((const struct pg_target *)base)->tables[mapping].constrained;
+}
+
 static bool rows_stand_alone(const struct target *base, size_t mapping)
 {
     const struct pg_table *table = &((const struct pg_target *)base)->tables[mapping];
@@ -253,6 +258,7 @@ static bool open_target(struct db *db, const struct mapping *mappings, size_t co
                                                 .update = update_row,
                                                 .is_linked = is_linked,
                                                 .rows_stand_alone = rows_stand_alone,
+                                                .relates_rows = relates_rows,
                                                 .cascades_updates = cascades_updates,
                                                 .count_locks = count_locks,
                                                 .forget_partial = forget_partial,

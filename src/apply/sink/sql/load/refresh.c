@@ -28,6 +28,12 @@ static bool add_difference(struct row_difference_visitor *visitor, const struct 
     struct tally *tally = &refresh->differences[refresh->current].tally;
     int64_t wanted = difference->counts[SIDE_SOURCE];
     int64_t found = difference->counts[SIDE_TARGET];
+    if (refresh->tables[refresh->current].fills_key) {
+        const struct row_difference upsert = {{difference->rows[SIDE_SOURCE]}, {1, 1}, true};
+        bool is_matched = difference->is_keyed && wanted == 1;
+        tally->updated += is_matched;
+        return !is_matched || repair_add(&refresh->repair, refresh->current, &upsert, err);
+    }
     if (wanted == 1 && found == 1) {
         tally->updated++;
     } else {
@@ -66,7 +72,8 @@ bool refresh_compare(struct refresh *refresh, struct row_source *source, const s
         const struct compared_table *compared = repair->compared_tables[refresh->current];
         struct table_differences *differences = &refresh->differences[refresh->current];
         const struct table_load *table = &refresh->tables[refresh->current];
-        sides.spools_rows = table->is_in_ranges ? !table->is_one_comparison
+        /* A second read could find a key in another row, and only a table that has its key would refuse that. */
+        sides.spools_rows = table->is_in_ranges ? !table->is_one_comparison || compared->as_keyed != NULL
                                                 : compared->projection.source->estimated_bytes <= LARGEST_TO_SPOOL;
         differences->tally = (struct tally){0};
         ok = ranges_compare(&sides, compared, &refresh->visitor, &differences->comparison, err);
