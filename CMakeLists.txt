@@ -94,13 +94,6 @@ if(SPILLWAY_WITH_NATS)
     target_link_libraries(spillway_core PUBLIC PkgConfig::NATS)
 endif()
 
-if(CMAKE_EXE_LINKER_FLAGS MATCHES "-static-libasan")
-    target_sources(spillway_core INTERFACE tests/harness/cheap_sanitizer.c)
-    set_source_files_properties(tests/harness/cheap_sanitizer.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
-    target_link_options(spillway_core INTERFACE LINKER:--wrap=__asan_register_globals,--wrap=__asan_unregister_globals
-                        LINKER:--wrap=_ZN11__sanitizer12ReadProcMapsEPNS_16ProcSelfMapsBuffE)
-endif()
-
 add_executable(spillway src/main.c)
 target_link_libraries(spillway PRIVATE spillway_core)
 include(cmake/install.cmake)

@@ -21,8 +21,7 @@ SANITIZER_STATUS = 86
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
 # Recording each allocation's stack takes a tenth of a short run. Two frames are the fewest with which leaks are still
 # found; to see where the memory in a report came from, run the test again with ASAN_OPTIONS=malloc_context_size=20.
-# The frames of returned calls are reused after 64 kB of each size, since fresh ones cost page faults.
-ASAN_OPTIONS = "detect_stack_use_after_return=1:malloc_context_size=2:max_uar_stack_size_log=16"
+ASAN_OPTIONS = "detect_stack_use_after_return=1:malloc_context_size=2"
 Argument = str | Path | Database
 
 
