@@ -85,3 +85,23 @@ def test_a_target_gains_a_column_while_its_rows_go_as_records(pair):
         connection.cursor().execute("ALTER TABLE sale ADD own integer; COMMIT")
     process.until(lambda: pair.target.value("SELECT tags::text FROM sale") == "{b}", "the update")
     process.stop()
+
+
+@postgresql_only
+@pytest.mark.parametrize("own", ["aclitem", "stage_needed"], ids=["no binary input", "domain"])
+def test_a_column_of_the_target_cannot_be_in_a_record(pair, own):
+    pair.converge("CREATE TYPE stage AS ENUM ('new'); CREATE TABLE sale(id int PRIMARY KEY, stage stage, tags text[])")
+    pair.target.execute("CREATE DOMAIN stage_needed AS stage NOT NULL DEFAULT 'new'", f"ALTER TABLE sale ADD own {own}")
+    for script in ("INSERT INTO sale VALUES (1, 'new', '{a}')", "UPDATE sale SET id = 2"):
+        pair.source.execute(script)
+        pair.sync("--structure", "compatible")
+    assert pair.target.column("SELECT id || tags::text FROM sale") == ["2{a}"]
+
+
+@within_postgresql
+def test_a_partition_of_an_enum_is_attached(pair):
+    pair.converge("CREATE TYPE stage AS ENUM ('new', 'paid')",
+                  "CREATE TABLE sale(id integer, stage stage, PRIMARY KEY (id, stage)) PARTITION BY LIST (stage)",
+                  "CREATE TABLE new_sale PARTITION OF sale FOR VALUES IN ('new'); INSERT INTO sale VALUES (1, 'new')")
+    pair.converge("CREATE TABLE paid_sale(LIKE sale); INSERT INTO paid_sale VALUES (2, 'paid')",
+                  "ALTER TABLE sale ATTACH PARTITION paid_sale FOR VALUES IN ('paid')")

@@ -29,25 +29,35 @@ static bool needs_catalog(const struct table *table, const struct column *column
 
 static bool is_domain(const struct column *column)
 {
-    return strchr(column->type, '.') != NULL && !text_starts_with(column->type, column->base_type);
+    size_t length = strlen(column->base_type);
+    return strchr(column->type, '.') != NULL && (!text_starts_with(column->type, column->base_type) ||
+                                                 (column->type[length] != '\0' && column->type[length] != '('));
 }
 
 bool pg_has_plain_row_type(const struct table *table)
 {
     bool is_plain = table->id != 0;
     for (size_t i = 0; is_plain && i < table->column_count; i++) {
-        is_plain = !is_domain(&table->columns[i]);
+        const struct column *column = &table->columns[i];
+        is_plain = (column->binary_safe || column->wire_format != WIRE_OTHER) && !is_domain(column);
     }
     return is_plain;
 }
 
-/* A target takes arrays in binary only inside records. */
-static bool is_binary_array(const struct table *table, uint32_t element_type)
+static bool is_binary_array(uint32_t element_type)
 {
     struct column element = {.type_id = element_type};
     pg_describe_type(&element, -1);
-    return element.binary_safe && element.form != FORM_DURATION && element_type != PG_MONEY_TYPE &&
-           pg_has_plain_row_type(table);
+    return element.binary_safe && element.form != FORM_DURATION && element_type != PG_MONEY_TYPE;
+}
+
+/* A target takes arrays in binary only inside records. */
+static void limit_binary_arrays(const struct table *table)
+{
+    bool is_plain = pg_has_plain_row_type(table);
+    for (struct column *column = table->columns; column < table->columns + table->column_count; column++) {
+        column->wire_format = column->wire_format == WIRE_ARRAY && !is_plain ? WIRE_OTHER : column->wire_format;
+    }
 }
 
 static void add_session_traits(const struct pg *pg, struct column *column)
@@ -59,8 +69,8 @@ static void add_session_traits(const struct pg *pg, struct column *column)
     column->compared_as = column->type_id == PG_VARCHAR_TYPE ? "text" : is_domain(column) ? column->base_type : NULL;
 }
 
-static void add_catalog_traits(const struct pg *pg, const struct result *traits, const struct table *table,
-                               struct column *column, struct arena *arena)
+static void add_catalog_traits(const struct pg *pg, const struct result *traits, struct column *column,
+                               struct arena *arena)
 {
     size_t row = 0;
     while (row < traits->row_count && result_integer(traits, row, TYPE_ID) != column->type_id) {
@@ -69,9 +79,9 @@ static void add_catalog_traits(const struct pg *pg, const struct result *traits,
     if (row == traits->row_count) {
         return;
     }
-    column->wire_format = result_integer(traits, row, TYPE_IS_ENUM)                                     ? WIRE_LABEL
-                          : is_binary_array(table, (uint32_t)result_integer(traits, row, TYPE_ELEMENT)) ? WIRE_ARRAY
-                                                                                                        : WIRE_OTHER;
+    column->wire_format = result_integer(traits, row, TYPE_IS_ENUM)                              ? WIRE_LABEL
+                          : is_binary_array((uint32_t)result_integer(traits, row, TYPE_ELEMENT)) ? WIRE_ARRAY
+                                                                                                 : WIRE_OTHER;
     column->equality = result_text(traits, row, TYPE_EQUALITY);
     column->names_objects = result_integer(traits, row, TYPE_NAMES_OBJECTS);
     /* The object may be gone by the time that Capture stages its name. */
@@ -99,9 +109,10 @@ bool pg_add_type_traits(struct db *db, const struct table *tables, size_t count,
     for (const struct table *table = tables; ok && table < tables + count; table++) {
         for (size_t i = 0; i < table->column_count; i++) {
             if (needs_catalog(table, &table->columns[i])) {
-                add_catalog_traits(pg_of(db), &traits, table, &table->columns[i], arena);
+                add_catalog_traits(pg_of(db), &traits, &table->columns[i], arena);
             }
         }
+        limit_binary_arrays(table);
     }
     return ok;
 }

@@ -200,7 +200,7 @@ struct value pg_encode(struct value value, enum column_kind kind, enum encoding 
 struct value pg_decode_bound(struct value bound, const struct column *column, enum encoding encoding,
                              struct arena *arena)
 {
-    if (encoding != ENCODING_ENGINE_BINARY || column->kind == KIND_TEXT) {
+    if (encoding != ENCODING_ENGINE_BINARY || column->kind == KIND_TEXT || column->wire_format == WIRE_LABEL) {
         return pg_value_from_text(column->kind, bound.bytes, bound.length, arena);
     }
     uint64_t bits = (signed char)bound.bytes[0] < 0 ? UINT64_MAX : 0;

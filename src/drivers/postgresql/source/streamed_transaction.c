@@ -23,11 +23,15 @@ static bool start_block(struct streamed_transaction *streamed, struct cursor *in
 static bool keep(struct streamed_transaction *streamed, char kind, struct cursor *in)
 {
     struct error ignored;
+    streamed->has_changes |= kind != 'O';
     return (kind == 'O' || cursor_u32(in) == streamed->xid) &&
            spool_add(&streamed->messages, &kind, sizeof kind, in->at, in->remaining, &ignored);
 }
 
-/* After its xid, a Stream Commit has the fields of a Commit. */
+/*
+ * After its xid, a Stream Commit has the fields of a Commit. Protocol 1 omits an empty transaction, so a position that
+ * named such a commit could not be found again after a restart.
+ */
 static bool commit(struct streamed_transaction *streamed, struct cursor *in)
 {
     uint32_t xid = cursor_u32(in);
@@ -39,7 +43,7 @@ static bool commit(struct streamed_transaction *streamed, struct cursor *in)
     cursor_u64(in); /* the end of the commit record */
     buffer_add_u64(&streamed->begin, cursor_u64(in));
     buffer_add_u32(&streamed->begin, xid);
-    streamed->phase = REPLAY_BEGIN;
+    streamed->phase = streamed->has_changes ? REPLAY_BEGIN : REPLAY_END;
     return xid == streamed->xid;
 }
 

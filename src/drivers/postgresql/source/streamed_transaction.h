@@ -11,6 +11,7 @@
 struct streamed_transaction {
     uint32_t xid; /* 0 if none is open */
     bool is_in_block;
+    bool has_changes;
     /*
      * The messages cannot be used, and protocol 1 must decode them again. That is so for two streamed transactions at
      * once, for rows of subtransactions, whose rollbacks we would have to rely on, and if the spool cannot be written.
