@@ -179,8 +179,11 @@ bool attempt_subscribe(struct attempt *attempt, struct error *err)
 {
     struct context *context = &attempt->context;
     old_rows_request(context);
-    return context->table_map.source_table_count == 0 ||
-           (context->route->join(context, err) && old_rows_review(context, err));
+    bool ok = context->table_map.source_table_count == 0 ||
+              (context->route->join(context, err) && old_rows_review(context, err));
+    db_remember(context->db.source, false);
+    db_remember(context->db.capture, false);
+    return ok;
 }
 
 enum outcome attempt_end_cycle(struct attempt *attempt, struct error *err)

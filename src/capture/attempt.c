@@ -26,15 +26,9 @@ bool capture_attempt_add_dropped_tables(struct capture_attempt *attempt, struct 
 }
 
 /* A CD table has its registration's dropped columns, even if their history members take another route. */
-static bool add_dropped_columns(struct capture_attempt *attempt, const struct registrations *registrations,
-                                struct error *err)
+static void add_dropped_columns(struct capture_attempt *attempt, const struct registrations *registrations,
+                                struct result histories)
 {
-    struct result histories;
-    if (!db_query(attempt->db, &attempt->arena, &histories, err,
-                  "SELECT DISTINCT source_owner, source_table FROM %C WHERE route = %S AND %R", "ibmsnap_pruncntl",
-                  attempt->options->route, history_members_condition(attempt->db, &attempt->arena))) {
-        return false;
-    }
     for (const struct registration *item = registrations->items; item < registrations->items + registrations->count;
          item++) {
         struct table *table = dropped_columns_append_in(&attempt->schema, item, &attempt->arena);
@@ -43,17 +37,23 @@ static bool add_dropped_columns(struct capture_attempt *attempt, const struct re
                                          text_equal(result_text(&histories, i, 0), item->schema);
         }
     }
-    return true;
 }
 
 bool capture_attempt_read_registrations(struct capture_attempt *attempt, struct registrations *registrations,
                                         struct error *err)
 {
     attempt->digest_sql = registrations_digest_sql(attempt->db, &attempt->arena);
-    if (!db_number(attempt->db, &attempt->digest, err, "SELECT %R", attempt->digest_sql) ||
-        !registrations_read(attempt->db, &attempt->arena, registrations, err)) {
+    const char *queries[] = {arena_format(&attempt->arena, "SELECT %s", attempt->digest_sql),
+                             sql_format(attempt->db, &attempt->arena,
+                                        "SELECT DISTINCT source_owner, source_table FROM %C WHERE route = %S AND %R",
+                                        "ibmsnap_pruncntl", attempt->options->route,
+                                        history_members_condition(attempt->db, &attempt->arena))};
+    struct result results[COUNT_OF(queries)];
+    if (!registrations_read_after(attempt->db, queries, COUNT_OF(queries), &attempt->arena, results, registrations,
+                                  err)) {
         return false;
     }
+    attempt->digest = result_number(&results[0]);
     for (const struct registration *item = registrations->items; item < registrations->items + registrations->count;
          item++) {
         const struct table *table = schema_find(&attempt->schema, item->schema, item->name);
@@ -65,7 +65,8 @@ bool capture_attempt_read_registrations(struct capture_attempt *attempt, struct 
     }
     attempt->source_tables = ARENA_NEW(&attempt->arena, struct source_table, registrations->count);
     attempt->registrations = ARENA_NEW(&attempt->arena, const struct registration *, registrations->count);
-    return add_dropped_columns(attempt, registrations, err);
+    add_dropped_columns(attempt, registrations, results[1]);
+    return true;
 }
 
 bool capture_attempt_check_requests(struct capture_attempt *attempt, const char *first, const char *more,

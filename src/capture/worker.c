@@ -89,6 +89,19 @@ static bool await_resumption(struct worker *worker, struct capture_settings *set
     return ok && capture_trace(worker->db, "RESUME", "capturing goes on", err);
 }
 
+/* Starting the log takes a lock, and so a connection of its own. */
+static bool find_restart_point(struct capture_attempt *attempt, const char *cold_cause, struct error *err)
+{
+    const char *route = attempt->options->route;
+    struct restart_point *restart = &attempt->restart;
+    if (cold_cause == NULL && !restart_point_read(attempt->db, route, restart, err)) {
+        return false;
+    }
+    return sequence_is_zero(restart->position.sequence)
+               ? capture_start_log(attempt->data, route, cold_cause, restart, err)
+               : capture_check_log(attempt->data, route, restart, err);
+}
+
 static bool prepare(struct worker *worker, struct capture_attempt *attempt, struct error *err)
 {
     struct capture_options *options = worker->options;
@@ -98,11 +111,14 @@ static bool prepare(struct worker *worker, struct capture_attempt *attempt, stru
     int64_t digest = 0;
     attempt->db = worker->db;
     if (!await_resumption(worker, &attempt->settings, err) ||
-        !db_open_again(attempt->db, DB_DATA, &attempt->data, err) ||
-        !db_number(attempt->db, &digest, err, "SELECT sum(generation + revision) FROM %C", "ibmsnap_register") ||
+        !db_open_again(attempt->db, DB_DATA, &attempt->data, err)) {
+        return false;
+    }
+    db_remember(attempt->data, true);
+    if (!db_number(attempt->db, &digest, err, "SELECT sum(generation + revision) FROM %C", "ibmsnap_register") ||
         !db_describe_source(attempt->data, true, &attempt->arena, &attempt->schema, err) ||
         !source_log_guard_writes(attempt->data, err) || !source_log_watch(attempt->data, log, NULL, 0, err) ||
-        !capture_start_log(attempt->data, options->route, options->cold ? cold_cause : NULL, &attempt->restart, err)) {
+        !find_restart_point(attempt, options->cold ? cold_cause : NULL, err)) {
         return false;
     }
     options->cold = false;
@@ -134,6 +150,7 @@ static bool follow_log(struct worker *worker, struct capture_attempt *attempt, s
                                   .compare_interval = attempt->settings.compare_interval};
     struct reader *reader = NULL;
     attempt->started = clock_utc();
+    db_remember(attempt->data, false);
     if ((options->once && !mark_end(attempt->data, &request, err)) ||
         !source->open_log(attempt->data, &request, &reader, err)) {
         return false;

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "db/script.h"
 #include "db/sql/fragment.h"
 #include "db/value/value_json.h"
 
@@ -120,18 +121,18 @@ bool members_read(struct db *control, const struct set *set, struct arena *arena
                   size_t *count, struct error *err)
 {
     const char *condition = set_condition(control, set, arena);
-    struct result rows;
-    struct result columns;
-    bool ok = db_begin(control, DB_READ, err) &&
-              db_query(control, arena, &rows, err, "SELECT " MEMBER_COLUMNS " FROM %C WHERE %R ORDER BY 1, 2",
-                       "ibmsnap_subs_membr", condition) &&
-              db_query(control, arena, &columns, err,
-                       "SELECT target_owner, target_table, target_name, expression, col_type, is_key"
-                       " FROM %C WHERE %R ORDER BY 1, 2, colno, 3",
-                       "ibmsnap_subs_cols", condition);
-    if (!db_end(control, ok, err) || !ok) {
+    const char *queries[] = {sql_format(control, arena, "SELECT " MEMBER_COLUMNS " FROM %C WHERE %R ORDER BY 1, 2",
+                                        "ibmsnap_subs_membr", condition),
+                             sql_format(control, arena,
+                                        "SELECT target_owner, target_table, target_name, expression, col_type, is_key"
+                                        " FROM %C WHERE %R ORDER BY 1, 2, colno, 3",
+                                        "ibmsnap_subs_cols", condition)};
+    struct result results[COUNT_OF(queries)] = {0};
+    if (!script_read(control, queries, COUNT_OF(queries), arena, results, err)) {
         return false;
     }
+    const struct result rows = results[0];
+    const struct result columns = results[1];
     const char *arguments = arena_text(arena, set_arguments(control, set).text);
     *count = rows.row_count;
     *members = ARENA_NEW(arena, struct member, *count);

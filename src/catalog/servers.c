@@ -274,10 +274,8 @@ static const char *choose_url(const struct servers *servers, const char *name, c
 
 static bool identify(struct db *db, const char **identity, struct error *err)
 {
-    db_set_planning(db, true);
-    bool ok = catalog_require_format(db, err) && catalog_read_identity(db, &db->arena, identity, err);
-    db_set_planning(db, false);
-    return ok;
+    db_remember(db, true);
+    return catalog_require_format(db, err) && catalog_read_identity(db, &db->arena, identity, err);
 }
 
 bool server_open(const struct servers *servers, struct db *control, const char *name, const char *schema,

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "catalog/routes.h"
+#include "db/script.h"
 
 const char *const conflict_level_names[] = {"none", "standard", "enhanced", NULL};
 const struct sequence first_real_sequence = {.high = UINT64_C(1) << 32};
@@ -55,12 +56,27 @@ static void read_registration(const struct result *rows, size_t i, struct arena 
 
 bool registrations_read(struct db *capture, struct arena *arena, struct registrations *registrations, struct error *err)
 {
-    struct result rows;
-    if (!db_query(capture, arena, &rows, err,
-                  "SELECT " REGISTRATION_COLUMNS " FROM %C WHERE global_record = 'N' ORDER BY 1, 2",
-                  "ibmsnap_register")) {
+    return registrations_read_after(capture, NULL, 0, arena, NULL, registrations, err);
+}
+
+bool registrations_read_after(struct db *capture, const char *const *queries, size_t count, struct arena *arena,
+                              struct result *results, struct registrations *registrations, struct error *err)
+{
+    const char **all = ARENA_NEW(arena, const char *, count + 1);
+    struct result *answers = ARENA_NEW(arena, struct result, count + 1);
+    for (size_t i = 0; i < count; i++) {
+        all[i] = queries[i];
+    }
+    all[count] =
+        sql_format(capture, arena, "SELECT " REGISTRATION_COLUMNS " FROM %C WHERE global_record = 'N' ORDER BY 1, 2",
+                   "ibmsnap_register");
+    if (!script_query(capture, all, count + 1, arena, answers, err)) {
         return false;
     }
+    for (size_t i = 0; i < count; i++) {
+        results[i] = answers[i];
+    }
+    const struct result rows = answers[count];
     *registrations = (struct registrations){ARENA_NEW(arena, struct registration, rows.row_count), rows.row_count,
                                             name_index_make(CASE_MATTERS, rows.row_count, arena)};
     for (size_t i = 0; i < rows.row_count; i++) {

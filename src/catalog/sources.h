@@ -75,6 +75,10 @@ struct registrations {
 
 MUST_CHECK bool registrations_read(struct db *capture, struct arena *arena, struct registrations *registrations,
                                    struct error *err);
+/* The same, with other queries first in the round trip, as for script_query. */
+MUST_CHECK bool registrations_read_after(struct db *capture, const char *const *queries, size_t count,
+                                         struct arena *arena, struct result *results,
+                                         struct registrations *registrations, struct error *err);
 const struct registration *registrations_find(const struct registrations *registrations, const char *schema,
                                               const char *name);
 /* The condition that picks the table's rows in Capture's control tables. */

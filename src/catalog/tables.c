@@ -2,7 +2,9 @@
 
 #include "catalog/declarations.h"
 #include "db/migration.h"
+#include "db/script.h"
 
+#define IDENTITY_SQL "SELECT format_version, server_id FROM %C ORDER BY 1 DESC"
 #define RANGE_INDEX "INDEX spillway_order (%R)"
 
 /* A group's last table is created last and dropped first, so its presence shows that the group is complete. */
@@ -17,10 +19,12 @@ static const char *last_table_of(enum control_group group)
 
 static bool has_group(struct db *db, enum control_group group, bool *found, struct error *err)
 {
-    *found = db->found_groups & 1U << group;
-    bool ok = *found || db->driver->introspection->has_control_table(db, last_table_of(group), found, err);
-    db->found_groups |= ok && *found && db->is_planning ? 1U << group : 0;
-    return ok;
+    return db_has_control_table(db, last_table_of(group), found, err);
+}
+
+static const char *identity_in(const struct result *rows)
+{
+    return rows->row_count > 0 && !text_equal(result_text(rows, 0, 1), "") ? result_text(rows, 0, 1) : NULL;
 }
 
 static bool read_version(struct db *db, int64_t *version, struct error *err)
@@ -174,19 +178,30 @@ static bool plan_format_2(struct db *db, struct plan *plan, struct error *err)
     return !is_source || plan_clearing_watermarks(db, plan, err);
 }
 
-/* Additions are made in order, so a group that has its last addition has them all. */
-static bool lacks_additions(struct db *db, enum control_group group, bool *lacks, struct error *err)
+/* Additions are made in order, so a group that has its last addition has them all. NULL if there is none to check. */
+static bool additions_sql(struct db *db, enum control_group group, struct arena *arena, const char **query,
+                          struct error *err)
 {
     const struct control_addition *last = NULL;
     bool found = false;
     for (const struct control_addition *added = added_in_format_2; added->table != NULL; added++) {
         last = declared_table(added->table)->group == group ? added : last;
     }
-    if (last != NULL && !has_group(db, group, &found, err)) {
+    bool ok = last == NULL || db_had_control_table(db, last_table_of(group), &found, err);
+    *query = found ? sql_format(db, arena, "SELECT %R FROM %C WHERE 0 = 1", last->column != NULL ? last->column : "1",
+                                last->table)
+                   : NULL;
+    return ok;
+}
+
+static bool lacks_additions(struct db *db, enum control_group group, bool *lacks, struct error *err)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    const char *query = NULL;
+    if (!additions_sql(db, group, &arena, &query, err)) {
         return false;
     }
-    if (!found ||
-        db_run(db, err, "SELECT %R FROM %C WHERE 0 = 1", last->column != NULL ? last->column : "1", last->table)) {
+    if (query == NULL || db_run(db, err, "%R", query)) {
         return true;
     }
     *lacks = err->cause != CAUSE_NO_PRIVILEGE;
@@ -204,11 +219,31 @@ static bool read_oldest_version(struct db *db, int64_t *version, struct error *e
     return ok;
 }
 
+/* Settles the usual case in one round trip, which also gives the identity. */
+static bool has_latest_format(struct db *db)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    const char *queries[CONTROL_TARGET + 1] = {[CONTROL_IDENTITY] =
+                                                   sql_format(db, &arena, IDENTITY_SQL, "spillway_identity")};
+    struct result results[COUNT_OF(queries)];
+    const struct result *identity = &results[CONTROL_IDENTITY];
+    struct error ignored;
+    bool found = false;
+    bool ok = db->remembers && has_group(db, CONTROL_IDENTITY, &found, &ignored) && found;
+    for (int group = CONTROL_CAPTURE; ok && group <= CONTROL_TARGET; group++) {
+        ok = additions_sql(db, (enum control_group)group, &arena, &queries[group], &ignored);
+    }
+    ok = ok && script_query(db, queries, COUNT_OF(queries), &arena, results, &ignored) &&
+         result_number(identity) == migration_latest_version(&control_format);
+    db->found_identity = ok ? arena_text(&db->arena, identity_in(identity)) : NULL;
+    return ok;
+}
+
 bool catalog_require_format(struct db *db, struct error *err)
 {
     struct format format = control_format;
     format.read_version = read_oldest_version;
-    return migration_require(&format, db, err);
+    return has_latest_format(db) || migration_require(&format, db, err);
 }
 
 static void plan_group(struct db *db, enum control_group group, struct plan *plan)
@@ -350,11 +385,10 @@ bool catalog_peek_identity(struct db *db, struct arena *arena, const char **iden
     bool found = false;
     struct result result = {0};
     if (!has_group(db, CONTROL_IDENTITY, &found, err) ||
-        (found && !db_query(db, arena, &result, err, "SELECT format_version, server_id FROM %C ORDER BY 1 DESC",
-                            "spillway_identity"))) {
+        (found && !db_query(db, arena, &result, err, IDENTITY_SQL, "spillway_identity"))) {
         return error_wrap(err, "reading the control tables of %s", db->label);
     }
-    *identity = result.row_count > 0 && !text_equal(result_text(&result, 0, 1), "") ? result_text(&result, 0, 1) : NULL;
+    *identity = identity_in(&result);
     int64_t version = result.row_count > 0 ? result_integer(&result, 0, 0) : migration_latest_version(&control_format);
     *is_older = version > 0 && version < migration_latest_version(&control_format);
     return *is_older || version == migration_latest_version(&control_format) ||
@@ -370,7 +404,7 @@ bool catalog_read_identity(struct db *db, struct arena *arena, const char **iden
     bool is_older = false;
     bool ok = catalog_peek_identity(db, arena, identity, &is_older, err) &&
               (!is_older || migration_require(&control_format, db, err));
-    db->found_identity = ok && db->is_planning && *identity != NULL ? arena_text(&db->arena, *identity) : NULL;
+    db->found_identity = ok && db->remembers && *identity != NULL ? arena_text(&db->arena, *identity) : NULL;
     return ok;
 }
 

@@ -74,6 +74,7 @@ static void destroy(struct db *db)
 {
     if (db != NULL) {
         db->driver->close(db);
+        buffer_free(&db->found_tables);
         arena_free(&db->arena);
         free(db);
     }
@@ -185,7 +186,7 @@ bool db_open_again(const struct db *db, enum db_part part, struct db **again, st
 void db_close(struct db *db)
 {
     if (db != NULL && db->driver->is_reusable != NULL && db->driver->is_reusable(db)) {
-        db_set_planning(db, false);
+        db_remember(db, false);
         pthread_mutex_lock(&pool_lock);
         for (size_t i = 0; db != NULL && i < COUNT_OF(pool); i++) {
             struct db *older = pool[i];
@@ -195,6 +196,63 @@ void db_close(struct db *db)
         pthread_mutex_unlock(&pool_lock);
     }
     destroy(db);
+}
+
+void db_remember_like(struct db *db, struct db *first)
+{
+    db_remember(db, first->remembers);
+    if (db_same(db, first) && text_equal(db->control_schema, first->control_schema)) {
+        buffer_add(&db->found_tables, buffer_text(&first->found_tables), first->found_tables.length);
+        db->found_identity = arena_text(&db->arena, first->found_identity);
+    }
+}
+
+static bool list_control_tables(struct db *db, struct error *err)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    struct result names;
+    if (!db_query(db, &arena, &names, err, "%R", db->driver->introspection->control_tables_sql(db, &arena))) {
+        return false;
+    }
+    buffer_clear(&db->found_tables);
+    buffer_add_byte(&db->found_tables, '\n');
+    for (size_t i = 0; i < names.row_count; i++) {
+        buffer_add_format(&db->found_tables, "%s\n", result_text(&names, i, 0));
+    }
+    return true;
+}
+
+static const char *listing_of(const struct db *db, const char *name, struct arena *arena)
+{
+    return arena_format(arena, "\n%s\n", control_schema_table(db, name, arena));
+}
+
+static bool was_listed(struct db *db, const char *name)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    return strstr(buffer_text(&db->found_tables), listing_of(db, name, &arena)) != NULL;
+}
+
+bool db_has_control_table(struct db *db, const char *name, bool *found, struct error *err)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    bool ok = true;
+    *found = was_listed(db, name);
+    if (!*found && db->remembers && db->driver->introspection->control_tables_sql != NULL) {
+        ok = list_control_tables(db, err);
+        *found = was_listed(db, name);
+    } else if (!*found) {
+        ok = db->driver->introspection->has_control_table(db, name, found, err);
+        buffer_add_text(&db->found_tables, ok && *found && db->remembers ? listing_of(db, name, &arena) : "");
+    }
+    return ok;
+}
+
+bool db_had_control_table(struct db *db, const char *name, bool *found, struct error *err)
+{
+    *found = was_listed(db, name);
+    return (db->found_tables.length > 0 && db->driver->introspection->control_tables_sql != NULL) ||
+           db_has_control_table(db, name, found, err);
 }
 
 const char *db_control_type(const struct db *db, enum column_kind kind, bool is_short)
@@ -213,6 +271,11 @@ int64_t result_integer(const struct result *result, size_t row, size_t column)
 {
     const struct value *value = result_value(result, row, column);
     return value->tag == VALUE_INTEGER ? value->integer : 0;
+}
+
+int64_t result_number(const struct result *result)
+{
+    return result->row_count > 0 ? result_integer(result, 0, 0) : 0;
 }
 
 bool result_real(const struct result *result, size_t row, size_t column, double *number)
@@ -254,7 +317,7 @@ static bool first_number(struct db *db, int64_t *number, struct error *err, cons
     SCOPED(arena_free) struct arena arena = {0};
     struct result result = {0};
     bool ok = execute(db, &arena, &result, err, format, arguments);
-    *number = ok && result.row_count > 0 ? result_integer(&result, 0, 0) : 0;
+    *number = ok ? result_number(&result) : 0;
     return ok;
 }
 
@@ -285,7 +348,12 @@ bool db_begin(struct db *db, enum db_transaction kind, struct error *err)
 
 bool db_end(struct db *db, bool ok, struct error *err)
 {
-    if (ok && db->driver->sql->commit(db, "", err)) {
+    return db_end_with(db, ok, "", err);
+}
+
+bool db_end_with(struct db *db, bool ok, const char *last_sql, struct error *err)
+{
+    if (ok && db->driver->sql->commit(db, last_sql, err)) {
         return true;
     }
     db->driver->sql->rollback(db);
@@ -324,7 +392,7 @@ static bool poll_lock(lock_probe *probe, bool wanted, struct db *db, const char 
 
 bool db_lock(struct db *db, const char *name, int64_t timeout, bool *taken, struct error *err)
 {
-    db_set_planning(db, db->is_planning);
+    db_remember(db, db->remembers);
     return poll_lock(db->driver->locks->try_lock, true, db, name, timeout, taken, err);
 }
 

@@ -22,9 +22,9 @@ struct db {
     size_t lock_budget;       /* how many of the server's shared locks one transaction may take; 0 for no limit */
     size_t largest_statement; /* in bytes, with all that is sent together with it; 0 for no limit */
     int64_t opened_at;        /* by the steady clock */
-    /* Until it runs a plan or takes a lock, a command does not ask again for what it has found in the catalog. */
-    bool is_planning;
-    unsigned found_groups;      /* a bit for each group of control tables */
+    /* While a command plans or an attempt starts, it does not ask again for what it has found, except after a lock. */
+    bool remembers;
+    struct buffer found_tables; /* the names of control tables, each on a line of its own */
     const char *found_identity; /* or NULL */
     const char *origin_set_id;  /* the set whose Apply marks its writes here with set_origin; or NULL */
 };
@@ -56,12 +56,18 @@ void db_close_pool(void);
 MUST_CHECK bool db_require_same_server(const struct db *db, struct db **other, struct error *err);
 
 /* Also forgets what was found. */
-static inline void db_set_planning(struct db *db, bool is_planning)
+static inline void db_remember(struct db *db, bool remembers)
 {
-    db->is_planning = is_planning;
-    db->found_groups = 0;
+    db->remembers = remembers;
+    buffer_clear(&db->found_tables);
     db->found_identity = NULL;
 }
+
+/* Makes a second connection remember as the first does, and what that has found if both reach the same tables. */
+void db_remember_like(struct db *db, struct db *first);
+MUST_CHECK bool db_has_control_table(struct db *db, const char *name, bool *found, struct error *err);
+/* The same, but what was missing when the connection began to remember may be taken to be missing still. */
+MUST_CHECK bool db_had_control_table(struct db *db, const char *name, bool *found, struct error *err);
 
 static inline bool db_same(const struct db *a, const struct db *b)
 {
@@ -109,6 +115,8 @@ static inline const struct value *result_value(const struct result *result, size
 const char *result_text(const struct result *result, size_t row, size_t column);
 /* 0 unless the value is an integer. */
 int64_t result_integer(const struct result *result, size_t row, size_t column);
+/* The first value of the first row, or 0. */
+int64_t result_number(const struct result *result);
 /* False unless the value is a number, or the text of one. */
 bool result_real(const struct result *result, size_t row, size_t column, double *number);
 struct sequence result_sequence(const struct result *result, size_t row, size_t column);
@@ -128,6 +136,8 @@ MUST_CHECK bool db_flag_template(struct db *db, bool *flag, struct error *err, c
 MUST_CHECK bool db_begin(struct db *db, enum db_transaction kind, struct error *err);
 /* Commits if ok, and otherwise rolls back and keeps the error. */
 MUST_CHECK bool db_end(struct db *db, bool ok, struct error *err);
+/* The same, with statements that travel with the commit. */
+MUST_CHECK bool db_end_with(struct db *db, bool ok, const char *last_sql, struct error *err);
 
 /* Turns CAUSE_OUT_OF_LOCKS into ERROR_STOP if a transaction that cannot shrink is over the budget. Always false. */
 bool db_stop_if_out_of_locks(const struct db *db, size_t locks, size_t tables, struct error *err);

@@ -44,46 +44,85 @@ bool script_end(struct script *script, bool ok, struct error *err)
     return ok;
 }
 
-/* Sends as many probes as fit, from *next on, and moves that past them. */
-static bool probe_together(struct db *db, struct probe *probes, size_t count, size_t *next, struct error *err)
+/* Sends as many queries as fit, from *next on, and moves that past them. */
+static bool query_together(struct db *db, const char *const *queries, size_t count, size_t *next, const char *last_sql,
+                           struct arena *arena, struct result *results, struct error *err)
 {
-    /* Where locks are limited, statements that travel together would share a transaction, and keep their locks. */
-    bool commits = db->lock_budget > 0;
-    SCOPED(arena_free) struct arena arena = {0};
-    SCOPED(sql_free) struct sql sql = {.db = db};
-    int64_t **numbers = NULL;
+    SCOPED(buffer_free) struct buffer text = {0};
+    size_t first = *next;
     size_t asked = 0;
-    for (; *next < count && sql.text.length < script_most_bytes(db); ++*next) {
-        if (probes[*next].query != NULL) {
-            sql_add(&sql, "%R%R;%R", commits ? "BEGIN;" : "", probes[*next].query, commits ? "COMMIT;" : "");
-            *ARENA_PUSH(&arena, numbers, asked) = &probes[*next].number;
+    for (; *next < count && text.length < script_most_bytes(db); ++*next) {
+        if (queries[*next] != NULL) {
+            script_append(&text, queries[*next]);
+            asked++;
         }
     }
-    bool ok = asked == 0 || db->driver->sql->query_numbers(db, sql_text(&sql), numbers, asked, err);
-    if (!ok) {
-        db->driver->sql->rollback(db);
+    if (*next == count && last_sql != NULL) {
+        script_append(&text, last_sql);
+    }
+    struct result *answers = ARENA_NEW(arena, struct result, asked);
+    bool ok = asked == 0 || db->driver->sql->query_together(db, buffer_text(&text), arena, answers, asked, err);
+    for (size_t i = first; i < *next; i++) {
+        results[i] = queries[i] != NULL ? *answers++ : (struct result){0};
     }
     return ok;
+}
+
+static bool query_all(struct db *db, const char *const *queries, size_t count, const char *last_sql,
+                      struct arena *arena, struct result *results, struct error *err)
+{
+    bool ok = true;
+    for (size_t next = 0; ok && next < count;) {
+        if (db->driver->sql->query_together != NULL) {
+            ok = query_together(db, queries, count, &next, last_sql, arena, results, err);
+        } else {
+            results[next] = (struct result){0};
+            ok = queries[next] == NULL || db_query(db, arena, &results[next], err, "%R", queries[next]);
+            next++;
+        }
+    }
+    return ok;
+}
+
+bool script_query(struct db *db, const char *const *queries, size_t count, struct arena *arena, struct result *results,
+                  struct error *err)
+{
+    return query_all(db, queries, count, NULL, arena, results, err);
+}
+
+bool script_read(struct db *db, const char *const *queries, size_t count, struct arena *arena, struct result *results,
+                 struct error *err)
+{
+    return db_end(db, db_begin(db, DB_READ, err) && query_all(db, queries, count, "COMMIT", arena, results, err), err);
 }
 
 bool script_probe(struct db *db, struct probe *probes, size_t count, struct error *err)
 {
-    bool ok = true;
-    for (size_t next = 0; ok && next < count;) {
-        if (db->driver->sql->query_numbers != NULL) {
-            ok = probe_together(db, probes, count, &next, err);
-        } else {
-            struct probe *probe = &probes[next++];
-            ok = probe->query == NULL || db_number(db, &probe->number, err, "%R", probe->query);
-        }
+    SCOPED(arena_free) struct arena arena = {0};
+    const char **queries = ARENA_NEW(&arena, const char *, count);
+    struct result *results = ARENA_NEW(&arena, struct result, count);
+    /* Where locks are limited, statements that travel together would share a transaction, and keep their locks. */
+    for (size_t i = 0; i < count; i++) {
+        queries[i] = probes[i].query != NULL && db->lock_budget > 0
+                         ? arena_format(&arena, "BEGIN;%s;COMMIT", probes[i].query)
+                         : probes[i].query;
     }
-    return ok;
+    if (!script_query(db, queries, count, &arena, results, err)) {
+        if (db->lock_budget > 0) {
+            db->driver->sql->rollback(db);
+        }
+        return false;
+    }
+    for (size_t i = 0; i < count; i++) {
+        probes[i].number = result_number(&results[i]);
+    }
+    return true;
 }
 
-bool script_scan(struct db *db, const struct scan_request *requests, size_t count, struct error *err)
+bool script_scan(struct db *db, const struct scan_request *requests, size_t count, bool are_last, struct error *err)
 {
     if (db->driver->sql->scan_together != NULL) {
-        return db->driver->sql->scan_together(db, requests, count, err);
+        return db->driver->sql->scan_together(db, requests, count, are_last ? "COMMIT" : "", err);
     }
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {

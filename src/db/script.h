@@ -22,14 +22,22 @@ MUST_CHECK bool script_add_template(struct script *script, struct error *err, co
 /* Runs the remaining statements if ok, and frees the script. */
 MUST_CHECK bool script_end(struct script *script, bool ok, struct error *err);
 
+/* Runs the queries in order. Each text has one statement that gives rows, or is NULL for an empty result. */
+MUST_CHECK bool script_query(struct db *db, const char *const *queries, size_t count, struct arena *arena,
+                             struct result *results, struct error *err);
+/* The same in a transaction of their own, which has one snapshot. */
+MUST_CHECK bool script_read(struct db *db, const char *const *queries, size_t count, struct arena *arena,
+                            struct result *results, struct error *err);
+
 /* A SELECT of a number. */
 struct probe {
     const char *query; /* NULL skips the probe */
     int64_t number;    /* 0, and then what db_number would give */
 };
 
-/* Outside a transaction. Each probe holds its locks only while it runs. */
+/* Where locks are limited, outside a transaction: each probe then holds its locks only while it runs. */
 MUST_CHECK bool script_probe(struct db *db, struct probe *probes, size_t count, struct error *err);
 
-/* Runs the scans in order. */
-MUST_CHECK bool script_scan(struct db *db, const struct scan_request *requests, size_t count, struct error *err);
+/* Runs the scans in order. If only db_end follows, `are_last` lets the commit travel with them. */
+MUST_CHECK bool script_scan(struct db *db, const struct scan_request *requests, size_t count, bool are_last,
+                            struct error *err);

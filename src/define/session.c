@@ -32,7 +32,7 @@ void session_release(struct session *session, const struct db *db)
 {
     for (size_t i = 0; i < session->connection_count; i++) {
         if (db != NULL && session->connections[i] == db) {
-            db_set_planning(session->connections[i], false);
+            db_remember(session->connections[i], false);
             session->connections[i] = NULL;
         }
     }
@@ -53,7 +53,7 @@ bool session_open_in_schema(struct session *session, const char *argument, const
         return false;
     }
     session_adopt(session, *db);
-    db_set_planning(*db, true);
+    db_remember(*db, true);
     if (!session_begin_reading(session, *db, err) || !catalog_read_identity(*db, &session->arena, &identity, err)) {
         return false;
     }
@@ -179,7 +179,7 @@ bool session_execute(struct session *session, struct error *err)
         /* A plan may drop control tables, by any of the connections to their database. */
         for (size_t i = 0; session->plan.count > 0 && i < session->connection_count; i++) {
             if (session->connections[i] != NULL) {
-                db_set_planning(session->connections[i], false);
+                db_remember(session->connections[i], false);
             }
         }
         ok = revisions_run_plan(revised, &session->plan, err);

@@ -68,6 +68,7 @@ bool context_take_set(struct context *context, struct error *err)
         !db_open_again(db->source, DB_CAPTURE, &db->capture, err)) {
         return false;
     }
+    db_remember_like(db->capture, db->source);
     const struct watermark_scope scope = context_watermark_scope(context);
     if (!watermark_check(&scope, err) || !catalog_has(db->capture, CONTROL_CAPTURE, &is_registered, err)) {
         return false;

@@ -46,12 +46,33 @@ static bool take_row(struct row_sink *rows, const struct value *row, struct erro
                                        : output->add(output, worker->table->member, CHANGE_INSERT, row, err));
 }
 
+static struct source_table source_table_of(const struct context *context, size_t member)
+{
+    return context->table_map.source_tables[context->table_map.source_table_of[member]];
+}
+
+/* Under a limit on the rate, the source would keep a table's lock while its rows wait. */
+void load_worker_expect(struct load_worker *worker, const struct table_load *tables, size_t count, struct arena *arena)
+{
+    const struct context *context = worker->load->fill->context;
+    struct source_table *expected = ARENA_NEW(arena, struct source_table, count);
+    bool can_expect = worker->snapshot->expect != NULL && context->options->load_rate == 0;
+    for (size_t i = 0; i < count; i++) {
+        expected[i] = source_table_of(context, tables[i].member);
+        can_expect &= expected[i].filter == NULL && !expected[i].table->untransactional &&
+                      context->members[tables[i].member].complete;
+    }
+    if (can_expect) {
+        worker->snapshot->expect(worker->snapshot, expected, count);
+    }
+}
+
 bool load_worker_read(struct load_worker *worker, size_t part, const struct key_range *range, struct error *err)
 {
     const struct context *context = worker->load->fill->context;
     const struct table_load *table = worker->table;
     const struct projection *projection = &context->table_map.projections[table->member];
-    struct source_table wanted = context->table_map.source_tables[context->table_map.source_table_of[table->member]];
+    struct source_table wanted = source_table_of(context, table->member);
     const struct source_table *requested = worker->load->request.source_tables;
     struct snapshot *snapshot = worker->snapshot;
     while (requested->table != projection->source) {

@@ -70,3 +70,5 @@ static inline struct load_worker *load_worker_of(struct row_source *source)
 {
     return (struct load_worker *)((char *)source - offsetof(struct load_worker, source));
 }
+/* Tells the snapshot, where that helps, that load_worker_read is about to read each of these small tables. */
+void load_worker_expect(struct load_worker *worker, const struct table_load *tables, size_t count, struct arena *arena);

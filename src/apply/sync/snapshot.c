@@ -14,7 +14,9 @@
 enum {
     SMALLEST_PART = 32 << 20,
     SMALLEST_BUNDLE = 8,
-    LARGEST_BUNDLE = 32
+    USUAL_BUNDLE = 32,
+    LARGEST_BUNDLE = 256,
+    MOST_BUNDLE_BYTES = 8 << 20
 };
 
 /*
@@ -131,11 +133,14 @@ static int compare_parts(const void *a, const void *b)
 }
 
 /* How many tables from `first` on are loaded together. All workers' bundles share the target's locks. */
-static size_t count_bundle(const struct fill *fill, const struct table_load *first, const struct table_load *end)
+static size_t count_bundle(const struct fill *fill, const struct table_load *first, const struct table_load *end,
+                           size_t most)
 {
     const struct context *context = fill->context;
     size_t count = 0;
-    for (size_t relations = 0; first + count < end && count < LARGEST_BUNDLE; count++) {
+    int64_t bytes = 0;
+    for (size_t relations = 0; first + count < end && count < most && bytes < MOST_BUNDLE_BYTES; count++) {
+        bytes += context->load_choices[first[count].member].extent.bytes;
         relations += 1 + context->table_map.projections[first[count].member].source->index_count;
         if (first[count].bytes >= SMALLEST_PART || !load_method_suits_bundle(fill, first[count].member) ||
             !plan_has_locks_for(context->db.target, relations * context->options->jobs)) {
@@ -150,8 +155,11 @@ static bool list_parts(struct snapshot_load *load, size_t most_parts, struct err
 {
     struct context *context = load->load.fill->context;
     struct table_load *linked = load->tables + load->count - load->linked_count;
+    /* Each worker gets a share of the tables, unless that makes too small a bundle. */
+    size_t share = (load->count + context->options->jobs - 1) / context->options->jobs;
+    share = share < USUAL_BUNDLE ? USUAL_BUNDLE : share < LARGEST_BUNDLE ? share : LARGEST_BUNDLE;
     for (struct table_load *table = load->tables; table < linked; table += load->parts[load->part_count - 1].count) {
-        size_t count = count_bundle(load->load.fill, table, linked);
+        size_t count = count_bundle(load->load.fill, table, linked, share);
         size_t parts = (size_t)table->bytes / SMALLEST_PART;
         if (parts > 1 && most_parts > 1 && context->checkpoint.tables[table->member].after_load != NULL &&
             !projection_has_sql(&context->table_map.projections[table->member])) {
@@ -252,6 +260,8 @@ static bool load_part(struct load_worker *worker, const struct load_part *part, 
 /* A bundle that the target refuses is loaded table by table, which keeps those that fit and names the one at fault. */
 static bool load_bundle(struct load_worker *worker, const struct load_part *bundle, struct error *err)
 {
+    SCOPED(arena_free) struct arena arena = {0};
+    load_worker_expect(worker, bundle->tables, bundle->count, &arena);
     bool is_complete = false;
     bool is_read = copy_part(worker, bundle, err);
     const struct table_load *last = worker->table > bundle->tables ? worker->table - 1 : bundle->tables;

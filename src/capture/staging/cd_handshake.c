@@ -63,10 +63,12 @@ static bool answer_all(struct db *capture, const struct schema *schema, struct s
 {
     struct registrations registrations;
     struct result asking;
-    if (!registrations_read(capture, arena, &registrations, err) ||
-        !db_query(capture, arena, &asking, err,
-                  "SELECT DISTINCT source_owner, source_table FROM %C WHERE synchpoint < %P AND route = 'staged'",
-                  "ibmsnap_pruncntl", &first_real_sequence)) {
+    const char *query =
+        sql_format(capture, arena,
+                   "UPDATE %C SET state = state WHERE global_record = 'Y';"
+                   " SELECT DISTINCT source_owner, source_table FROM %C WHERE synchpoint < %P AND route = 'staged'",
+                   "ibmsnap_register", "ibmsnap_pruncntl", &first_real_sequence);
+    if (!registrations_read_after(capture, &query, 1, arena, &asking, &registrations, err)) {
         return false;
     }
     bool *asked = ARENA_NEW(arena, bool, registrations.count);
@@ -95,9 +97,6 @@ static bool answer_all(struct db *capture, const struct schema *schema, struct s
 bool cd_handshake_answer(struct db *capture, const struct schema *schema, struct sequence position, struct error *err)
 {
     SCOPED(arena_free) struct arena arena = {0};
-    bool ok = db_begin(capture, DB_WRITE, err) &&
-              db_run(capture, err, "UPDATE %C SET state = state WHERE global_record = 'Y';%R", "ibmsnap_register",
-                     capture->driver->locks->notify_sql) &&
-              answer_all(capture, schema, position, &arena, err);
-    return db_end(capture, ok, err);
+    bool ok = db_begin(capture, DB_WRITE, err) && answer_all(capture, schema, position, &arena, err);
+    return db_end_with(capture, ok, capture->driver->locks->notify_sql, err);
 }

@@ -6,6 +6,7 @@
 #include "capture/source_log.h"
 #include "capture/staging/cd_rows.h"
 #include "catalog/dropped_columns.h"
+#include "db/script.h"
 
 enum {
     MOST_SEGMENTS = 2000
@@ -144,7 +145,7 @@ static bool gather(struct cd_reader *reader, const struct result *segments, size
             cd_rows_expect(&cd_rows, &source->query, source->expected_rows);
         }
     }
-    if (!cd_rows_read(&cd_rows, reader->db, err)) {
+    if (!cd_rows_read(&cd_rows, reader->db, !reader->needs_ids, err)) {
         return false;
     }
     struct sequence last = result_sequence(segments, count - 1, SEGMENT_COMMITSEQ);
@@ -232,16 +233,23 @@ static bool report_gaps(struct cd_reader *reader, struct batch *batch, struct ar
     return true;
 }
 
-/* Gives the point up to which all CD tables are complete. */
-static bool read_state(struct cd_reader *reader, struct sequence *captured, struct batch *batch, struct arena *scratch,
-                       struct error *err)
+/* Gives the point up to which all CD tables are complete, and the next segments. */
+static bool read_state(struct cd_reader *reader, struct sequence *captured, struct result *segments,
+                       struct batch *batch, struct arena *scratch, struct error *err)
 {
-    struct result state;
-    if (!db_query(reader->db, scratch, &state, err,
-                  "SELECT commitseq, history, %R, (SELECT count(*) FROM %C WHERE %R) FROM %C", reader->digest_sql,
-                  "ibmsnap_register", gap_condition(reader, scratch), "ibmsnap_restart")) {
+    const char *queries[] = {
+        sql_format(reader->db, scratch, "SELECT commitseq, history, %R, (SELECT count(*) FROM %C WHERE %R) FROM %C",
+                   reader->digest_sql, "ibmsnap_register", gap_condition(reader, scratch), "ibmsnap_restart"),
+        sql_format(reader->db, scratch,
+                   "SELECT commitseq, first_intentseq, last_intentseq, unfinished, bytes, contents, logmarker, origins"
+                   " FROM %C WHERE commitseq > %P AND first_intentseq > %l ORDER BY 1, 2 LIMIT %d",
+                   "spillway_segment", &reader->position.sequence, reader->last_intent, MOST_SEGMENTS)};
+    struct result results[COUNT_OF(queries)];
+    if (!script_query(reader->db, queries, COUNT_OF(queries), scratch, results, err)) {
         return false;
     }
+    const struct result state = results[0];
+    *segments = results[1];
     if (state.row_count != 1 || !text_equal(result_text(&state, 0, 1), reader->position.token) ||
         (sequence_before(result_sequence(&state, 0, 0), reader->position.sequence) &&
          !sequence_equal(reader->position.sequence, reader->snapshot))) {
@@ -261,7 +269,7 @@ static bool read_staged(struct cd_reader *reader, struct batch *batch, bool *dra
     struct sequence captured = {0};
     struct result segments = {0};
     size_t before = batch->count;
-    if (!read_state(reader, &captured, batch, scratch, err)) {
+    if (!read_state(reader, &captured, &segments, batch, scratch, err)) {
         return false;
     }
     if (batch->count > before) {
@@ -270,14 +278,7 @@ static bool read_staged(struct cd_reader *reader, struct batch *batch, bool *dra
     }
     /* Nothing can be committed until Capture has passed every sync position, so nothing is read until then. */
     bool ready = !sequence_before(captured, reader->latest_sync_position);
-    if (ready && sequence_before(reader->position.sequence, captured) &&
-        !db_query(
-            reader->db, scratch, &segments, err,
-            "SELECT commitseq, first_intentseq, last_intentseq, unfinished, bytes, contents, logmarker, origins FROM %C"
-            " WHERE commitseq > %P AND first_intentseq > %l ORDER BY 1, 2 LIMIT %d",
-            "spillway_segment", &reader->position.sequence, reader->last_intent, MOST_SEGMENTS)) {
-        return false;
-    }
+    segments.row_count = ready && sequence_before(reader->position.sequence, captured) ? segments.row_count : 0;
     bool reaches_bound = trim_at_bound(reader, &segments);
     size_t count = choose_segments(reader, &segments, batch);
     bool was_unfinished = reader->unfinished;
@@ -327,10 +328,12 @@ static void close_reader(struct reader *base)
 static bool read_registrations(struct cd_reader *reader, struct error *err)
 {
     struct registrations registrations;
-    if (!db_number(reader->db, &reader->digest, err, "SELECT %R", reader->digest_sql) ||
-        !registrations_read(reader->db, &reader->arena, &registrations, err)) {
+    const char *query = arena_format(&reader->arena, "SELECT %s", reader->digest_sql);
+    struct result digest;
+    if (!registrations_read_after(reader->db, &query, 1, &reader->arena, &digest, &registrations, err)) {
         return false;
     }
+    reader->digest = result_number(&digest);
     bool timed = false;
     for (const struct source_table *source_table = reader->source_tables;
          source_table < reader->source_tables + reader->count; source_table++) {

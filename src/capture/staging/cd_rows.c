@@ -223,7 +223,7 @@ static bool read_alone(struct cd_scan *scan, struct db *capture, const char *ran
     const struct source_table *source_table = query->source_table;
     struct scan_request request = request_for(scan, query->after, query->column_count, range);
     struct result counts = {0};
-    bool ok = script_scan(capture, &request, 1, err) &&
+    bool ok = script_scan(capture, &request, 1, false, err) &&
               ((!query->filters && query->before == NULL) ||
                db_query(capture, scan->cd_rows->scratch, &counts, err,
                         "SELECT count(*), count(CASE WHEN ibmsnap_operation = 'U' THEN 1 END) FROM %T WHERE %R",
@@ -232,7 +232,7 @@ static bool read_alone(struct cd_scan *scan, struct db *capture, const char *ran
     if (ok && query->before != NULL && result_integer(&counts, 0, 1) > 0) {
         scan->sink.take = take_before;
         request = request_for(scan, query->before, CD_FIRST_COLUMN + source_table->table->column_count, range);
-        ok = script_scan(capture, &request, 1, err);
+        ok = script_scan(capture, &request, 1, false, err);
     }
     if (!ok && source_table->filter != NULL && err->kind == ERROR_STOP) {
         error_hint(err, "if the member's predicate or an expression fails on some rows, correct it; `spillway member "
@@ -242,7 +242,7 @@ static bool read_alone(struct cd_scan *scan, struct db *capture, const char *ran
     return ok;
 }
 
-bool cd_rows_read(struct cd_rows *cd_rows, struct db *capture, struct error *err)
+bool cd_rows_read(struct cd_rows *cd_rows, struct db *capture, bool is_last, struct error *err)
 {
     const char *range =
         sql_format(capture, cd_rows->scratch, "ibmsnap_intentseq BETWEEN %l AND %l", cd_rows->first, cd_rows->last);
@@ -258,7 +258,7 @@ bool cd_rows_read(struct cd_rows *cd_rows, struct db *capture, struct error *err
                 request_for(scan, scan->query->after, scan->query->column_count, range);
         }
     }
-    ok = ok && script_scan(capture, plain, plain_count, err);
+    ok = ok && script_scan(capture, plain, plain_count, is_last, err);
     for (size_t i = 0; ok && i < cd_rows->scan_count; i++) {
         const struct cd_scan *scan = &cd_rows->scans[i];
         ok = scan->rows == scan->expected_rows ||

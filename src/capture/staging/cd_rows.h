@@ -35,8 +35,8 @@ struct cd_query cd_query_make(const struct db *capture, const struct cd_layout *
 struct cd_rows cd_rows_start(int64_t first, int64_t last, struct batch *batch, struct arena *scratch);
 /* Adds a CD table to those that are to be read. */
 void cd_rows_expect(struct cd_rows *cd_rows, const struct cd_query *query, int64_t rows);
-/* Fails with ERROR_GAP unless each CD table has exactly the expected rows in the range. */
-MUST_CHECK bool cd_rows_read(struct cd_rows *cd_rows, struct db *capture, struct error *err);
+/* Fails with ERROR_GAP unless each CD table has exactly the expected rows in the range. See script_scan for is_last. */
+MUST_CHECK bool cd_rows_read(struct cd_rows *cd_rows, struct db *capture, bool is_last, struct error *err);
 
 /* Drops the changes in this range of intent sequences. */
 void cd_rows_skip(struct cd_rows *cd_rows, int64_t first, int64_t last);

@@ -32,14 +32,9 @@ struct pruning {
     size_t prunable_count;
 };
 
-static bool raise_bound(struct pruning *pruning, const char *query, struct error *err)
+static struct sequence first_sequence(const struct result *rows)
 {
-    struct result row;
-    if (!db_query(pruning->db, &pruning->arena, &row, err, "%R", query)) {
-        return false;
-    }
-    pruning->bound = row.row_count > 0 ? sequence_later(pruning->bound, result_sequence(&row, 0, 0)) : pruning->bound;
-    return true;
+    return rows->row_count > 0 ? result_sequence(rows, 0, 0) : (struct sequence){0};
 }
 
 /*
@@ -48,40 +43,45 @@ static bool raise_bound(struct pruning *pruning, const char *query, struct error
  */
 static bool find_bound(struct pruning *pruning, struct error *err)
 {
+    enum {
+        APPLIED,
+        BYTES,
+        BOUND
+    };
     struct db *db = pruning->db;
     struct arena *arena = &pruning->arena;
     const struct capture_settings *settings = &pruning->settings;
-    struct result slowest;
-    int64_t bytes = 0;
-    if (!db_query(db, arena, &slowest, err,
-                  "SELECT synchpoint FROM %C WHERE route = 'staged' AND synchpoint IS NOT NULL"
-                  " UNION ALL SELECT commitseq FROM %C ORDER BY 1 LIMIT 1",
-                  "ibmsnap_pruncntl", "ibmsnap_restart") ||
-        !db_number(db, &bytes, err, "SELECT sum(bytes) FROM %C", "spillway_segment")) {
-        return false;
-    }
-    pruning->applied = slowest.row_count > 0 ? result_sequence(&slowest, 0, 0) : (struct sequence){0};
     int64_t now = clock_utc();
+    const char *applied = sql_format(db, arena,
+                                     "SELECT synchpoint FROM %C WHERE route = 'staged' AND synchpoint IS NOT NULL"
+                                     " UNION ALL SELECT commitseq FROM %C ORDER BY 1 LIMIT 1",
+                                     "ibmsnap_pruncntl", "ibmsnap_restart");
     const char *sent = sql_format(
         db, arena, "NOT EXISTS (SELECT 1 FROM %C p WHERE p.target_structure = %d AND p.synchpoint < commitseq)",
         "ibmsnap_pruncntl", STRUCTURE_MASTER);
     const char *kept =
         settings->keep_applied > 0 ? sql_format(db, arena, " AND logmarker <= %W", now - settings->keep_applied) : "";
-    return raise_bound(
-               pruning,
-               sql_format(db, arena,
-                          "SELECT commitseq FROM %C WHERE unfinished = 0 AND ((commitseq <= %P%R) OR logmarker < %W)"
-                          " AND %R ORDER BY 1 DESC LIMIT 1",
-                          "spillway_segment", &pruning->applied, kept, now - settings->retention, sent),
-               err) &&
-           (bytes <= settings->retention_bytes ||
-            raise_bound(
-                pruning,
-                sql_format(db, arena,
-                           "SELECT commitseq FROM (SELECT commitseq, sum(bytes) OVER (ORDER BY first_intentseq DESC)"
-                           " AS later FROM %C) sized WHERE later > %l AND %R ORDER BY 1 DESC LIMIT 1",
-                           "spillway_segment", settings->retention_bytes, sent),
-                err));
+    const char *queries[] = {
+        [APPLIED] = applied,
+        [BYTES] = sql_format(db, arena, "SELECT sum(bytes) FROM %C", "spillway_segment"),
+        [BOUND] =
+            sql_format(db, arena,
+                       "SELECT commitseq FROM %C WHERE unfinished = 0 AND ((commitseq <= (%R)%R) OR logmarker < %W)"
+                       " AND %R ORDER BY 1 DESC LIMIT 1",
+                       "spillway_segment", applied, kept, now - settings->retention, sent)};
+    struct result results[COUNT_OF(queries)];
+    struct result excess = {0};
+    if (!script_read(db, queries, COUNT_OF(queries), arena, results, err) ||
+        (result_number(&results[BYTES]) > settings->retention_bytes &&
+         !db_query(db, arena, &excess, err,
+                   "SELECT commitseq FROM (SELECT commitseq, sum(bytes) OVER (ORDER BY first_intentseq DESC)"
+                   " AS later FROM %C) sized WHERE later > %l AND %R ORDER BY 1 DESC LIMIT 1",
+                   "spillway_segment", settings->retention_bytes, sent))) {
+        return false;
+    }
+    pruning->applied = first_sequence(&results[APPLIED]);
+    pruning->bound = sequence_later(first_sequence(&results[BOUND]), first_sequence(&excess));
+    return true;
 }
 
 static bool find_affected(struct pruning *pruning, struct error *err)

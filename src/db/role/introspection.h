@@ -12,4 +12,6 @@ struct introspection_driver {
     bool (*describe_results)(struct db *db, const char *const *expressions, size_t count, const char *from,
                              struct arena *arena, struct column *columns, struct error *err);
     bool (*has_control_table)(struct db *db, const char *name, bool *found, struct error *err);
+    /* Optional, for a server: a query for the names of the control tables, which may give other names too. */
+    const char *(*control_tables_sql)(const struct db *db, struct arena *arena);
 };

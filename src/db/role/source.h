@@ -44,6 +44,11 @@ struct snapshot {
     /* Reads one of part_count disjoint parts of the table. Without `share`, part_count is 1. */
     bool (*read)(struct snapshot *snapshot, const struct source_table *source_table, size_t part, size_t part_count,
                  struct row_sink *sink, struct error *err);
+    /*
+     * Says that these small tables are read next, whole and in this order, so that one round trip can ask for many. A
+     * table's rows may then be found wrong as late as by the last read. The array lasts until then. May be NULL.
+     */
+    void (*expect)(struct snapshot *snapshot, const struct source_table *source_tables, size_t count);
     void (*close)(struct snapshot *snapshot);
     /* Frees this thread's locks while the others read on. May be NULL. */
     void (*end_reading)(struct snapshot *snapshot);

@@ -34,13 +34,18 @@ struct scan_request {
     struct row_sink *sink;
 };
 
+static inline struct scan_request source_table_scan(const struct source_table *source_table, const char *select,
+                                                    struct row_sink *sink)
+{
+    const struct table *table = source_table->table;
+    return (struct scan_request){select, table->columns, table->column_count, source_table->encoding, sink};
+}
+
 struct sql_driver {
     /* Runs statements. Unless `result` is NULL, it receives the rows of the last one. */
     bool (*execute)(struct db *db, const char *sql, struct arena *arena, struct result *result, struct error *err);
-    /* For a server: runs statements, and stores the first value, or 0, of each one that is a query. */
-    bool (*query_numbers)(struct db *db, const char *sql, int64_t *const *numbers, size_t count, struct error *err);
     bool (*begin)(struct db *db, enum db_transaction kind, struct error *err);
-    /* First runs last_sql, which may be empty, in the same round trip. */
+    /* First runs last_sql, which may be empty, in the same round trip. Sends nothing if a script has committed. */
     bool (*commit)(struct db *db, const char *last_sql, struct error *err);
     /* Harmless outside a transaction. */
     void (*rollback)(struct db *db);
@@ -55,6 +60,11 @@ struct sql_driver {
 
     /* Optional, for a server: the same for many tables in one round trip. See db/inserter.h and db/script.h. */
 
-    bool (*scan_together)(struct db *db, const struct scan_request *requests, size_t count, struct error *err);
+    /* Runs statements, of which exactly `count` are queries. */
+    bool (*query_together)(struct db *db, const char *sql, struct arena *arena, struct result *results, size_t count,
+                           struct error *err);
+    /* Then runs last_sql, which may be empty. */
+    bool (*scan_together)(struct db *db, const struct scan_request *requests, size_t count, const char *last_sql,
+                          struct error *err);
     bool (*insert_together)(struct db *db, const struct insertion *insertions, size_t count, struct error *err);
 };

@@ -14,7 +14,7 @@ static bool read_control_tables(struct session *session, struct db *data, struct
         return false;
     }
     session_adopt(session, site->capture);
-    db_set_planning(site->capture, data->is_planning);
+    db_remember_like(site->capture, data);
     if ((!db_same(data, site->capture) && !session_begin_reading(session, site->capture, err)) ||
         !catalog_read_identity(data, &session->arena, &site->identity, err) ||
         !catalog_read_identity(site->capture, &session->arena, &capture_identity, err) ||

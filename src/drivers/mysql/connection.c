@@ -3,6 +3,7 @@
 #include <errmsg.h>
 #include <mysqld_error.h>
 #include <strings.h>
+#include <sys/socket.h>
 
 #include "base/task.h"
 #include "db/sqlstate.h"
@@ -142,7 +143,7 @@ bool my_is_reusable(struct db *db)
     const struct my *my = my_of(db);
     struct pollfd input = {.fd = mysql_get_socket(my->handle), .events = POLLIN};
     return !my->must_close && !my->in_transaction && !my->must_roll_back && !liveness_is_suspect(my) && input.fd >= 0 &&
-           poll(&input, 1, 0) == 0;
+           !mysql_more_results(my->handle) && poll(&input, 1, 0) == 0;
 }
 
 /* The server refuses an empty statement, also between two semicolons. */
@@ -158,6 +159,12 @@ bool my_send(struct db *db, const char *sql, size_t length, struct error *err)
 {
     struct my *my = my_of(db);
     SCOPED(buffer_free) struct buffer joined = {0};
+    /* A reader has given up a packet's queries halfway, and the server may be waiting to send the rest. */
+    if (mysql_more_results(my->handle) && !my->is_lost) {
+        (void)shutdown(mysql_get_socket(my->handle), SHUT_RDWR);
+        my->must_close = true;
+        return error_set(err, ERROR_RETRY, "an unfinished read has ended the connection to %s", db->label);
+    }
     if (!role_guard(db, cursor_over(sql, length), err)) {
         return false;
     }
@@ -270,16 +277,16 @@ bool my_execute(struct db *db, const char *sql, struct arena *arena, struct resu
     return privilege != NULL && grants_advise(db, privilege, err);
 }
 
-bool my_query_numbers(struct db *db, const char *sql, int64_t *const *numbers, size_t count, struct error *err)
+bool my_query_together(struct db *db, const char *sql, struct arena *arena, struct result *results, size_t count,
+                       struct error *err)
 {
-    SCOPED(arena_free) struct arena arena = {0};
     bool ok = my_send(db, sql, strlen(sql), err);
     size_t answered = 0;
     for (bool has_more = true; ok && has_more;) {
         struct result rows = {0};
-        ok = my_take_result(db, &arena, &rows, err) && my_next_result(db, &has_more, err);
+        ok = my_take_result(db, arena, &rows, err) && my_next_result(db, &has_more, err);
         if (rows.column_count > 0 && answered < count) {
-            *numbers[answered++] = rows.row_count > 0 ? result_integer(&rows, 0, 0) : 0;
+            results[answered++] = rows;
         }
     }
     return ok;
@@ -290,6 +297,7 @@ bool my_begin(struct db *db, enum db_transaction kind, struct error *err)
     (void)err;
     my_rollback(db);
     my_of(db)->in_transaction = true;
+    my_of(db)->only_reads = kind == DB_READ;
     my_of(db)->pending_begin = kind == DB_READ ? "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;"
                                                  "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY;"
                                                : "BEGIN;";
@@ -314,12 +322,19 @@ static bool unlock_tables(struct db *db, struct error *err)
     return !my->locks_tables;
 }
 
+static bool has_committed(struct db *db)
+{
+    const struct my *my = my_of(db);
+    return my->only_reads && my->pending_begin == NULL && !my->is_lost &&
+           !(my->handle->server_status & SERVER_STATUS_IN_TRANS);
+}
+
 bool my_commit(struct db *db, const char *last_sql, struct error *err)
 {
     SCOPED(sql_free) struct sql sql = {.db = db};
     buffer_add(&sql.text, last_sql, trimmed_length(last_sql, strlen(last_sql)));
     sql_add(&sql, "%RCOMMIT", sql.text.length > 0 ? ";" : "");
-    bool ok = my_run(db, &sql, err);
+    bool ok = (last_sql[0] == '\0' && has_committed(db)) || my_run(db, &sql, err);
     my_of(db)->in_transaction = !ok;
     return ok && unlock_tables(db, err);
 }

@@ -28,6 +28,7 @@ struct my {
     uint32_t server_id;
     bool must_close; /* not to be reused: the session holds locks or changed settings, or a result is half read */
     bool in_transaction;
+    bool only_reads; /* in the latest transaction */
     bool must_roll_back;
     bool locks_tables;         /* until the transaction ends */
     const char *pending_begin; /* is sent together with the transaction's first statement */
@@ -68,8 +69,8 @@ MUST_CHECK bool my_next_result(struct db *db, bool *has_more, struct error *err)
 MUST_CHECK bool my_run(struct db *db, struct sql *sql, struct error *err);
 MUST_CHECK bool my_execute(struct db *db, const char *sql, struct arena *arena, struct result *result,
                            struct error *err);
-MUST_CHECK bool my_query_numbers(struct db *db, const char *sql, int64_t *const *numbers, size_t count,
-                                 struct error *err);
+MUST_CHECK bool my_query_together(struct db *db, const char *sql, struct arena *arena, struct result *results,
+                                  size_t count, struct error *err);
 MUST_CHECK bool my_begin(struct db *db, enum db_transaction kind, struct error *err);
 MUST_CHECK bool my_commit(struct db *db, const char *last_sql, struct error *err);
 void my_rollback(struct db *db);

@@ -101,6 +101,13 @@ static bool has_control_table(struct db *db, const char *name, bool *found, stru
                    control_schema_table(db, name, &arena));
 }
 
+static const char *control_tables_sql(const struct db *db, struct arena *arena)
+{
+    return sql_format(db, arena,
+                      "SELECT table_name FROM information_schema.tables WHERE table_schema = database()"
+                      " AND table_name REGEXP '(ibmsnap|spillway)_(?!cd_)'");
+}
+
 /* A DELETE is logged row by row, and so costs the server and every reader as much as the inserts did. */
 static bool truncate_if_all_goes(struct db *db, const char *control_table, const char *condition, struct error *err)
 {
@@ -160,12 +167,14 @@ static bool plan_cleanup(struct db *db, const char *const *control_tables, struc
 
 static const struct sql_driver sql_role = {
     .execute = my_execute,
-    .query_numbers = my_query_numbers,
     .begin = my_begin,
     .commit = my_commit,
     .rollback = my_rollback,
     .scan = my_scan,
     .open_loader = my_open_loader,
+    .query_together = my_query_together,
+    .scan_together = my_scan_together,
+    .insert_together = my_insert_together,
 };
 
 /* A second is the shortest wait that MySQL allows. */
@@ -213,6 +222,7 @@ static const struct introspection_driver introspection_role = {
     .describe = my_describe,
     .describe_results = my_describe_results,
     .has_control_table = has_control_table,
+    .control_tables_sql = control_tables_sql,
 };
 
 static const struct storage_driver storage_role = {

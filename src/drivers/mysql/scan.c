@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "base/task.h"
+#include "db/script.h"
 #include "drivers/mysql/charset.h"
 #include "drivers/mysql/connection.h"
 #include "drivers/mysql/schema/types.h"
@@ -73,14 +74,10 @@ static bool take_rows(struct db *db, MYSQL_RES *rows, const struct column *colum
     return ok && (mysql_errno(my_of(db)->handle) == 0 || my_fail(db, err));
 }
 
-bool my_scan(struct db *db, const char *select, const struct column *columns, size_t count, enum encoding encoding,
-             struct row_sink *sink, struct error *err)
+bool my_receive_scan(struct db *db, const struct scan_request *request, bool is_first, struct error *err)
 {
     MYSQL *handle = my_of(db)->handle;
-    if (!my_send(db, select, strlen(select), err)) {
-        return false;
-    }
-    while (mysql_field_count(handle) == 0) {
+    for (bool is_next = is_first; !is_next || mysql_field_count(handle) == 0; is_next = true) {
         if (mysql_next_result(handle) != 0) {
             return my_fail(db, err);
         }
@@ -89,7 +86,7 @@ bool my_scan(struct db *db, const char *select, const struct column *columns, si
     if (rows == NULL) {
         return my_fail(db, err);
     }
-    bool ok = take_rows(db, rows, columns, count, encoding, sink, err);
+    bool ok = take_rows(db, rows, request->columns, request->column_count, request->encoding, request->sink, err);
     /* mysql_free_result would otherwise read all the remaining rows. */
     if (!ok && !mysql_eof(rows)) {
         my_of(db)->must_close = true;
@@ -97,4 +94,35 @@ bool my_scan(struct db *db, const char *select, const struct column *columns, si
     }
     mysql_free_result(rows);
     return ok;
+}
+
+bool my_scan_together(struct db *db, const struct scan_request *requests, size_t count, const char *last_sql,
+                      struct error *err)
+{
+    bool ok = true;
+    for (size_t sent = 0; ok && sent < count;) {
+        SCOPED(buffer_free) struct buffer text = {0};
+        size_t first = sent;
+        while (sent < count && text.length < script_most_bytes(db)) {
+            script_append(&text, requests[sent++].select);
+        }
+        bool has_last = sent == count && last_sql[0] != '\0';
+        if (has_last) {
+            script_append(&text, last_sql);
+        }
+        ok = my_send(db, text.bytes, text.length, err);
+        for (size_t i = first; ok && i < sent; i++) {
+            ok = my_receive_scan(db, &requests[i], i == first, err);
+        }
+        for (bool has_more = has_last; ok && has_more;) {
+            ok = my_next_result(db, &has_more, err);
+        }
+    }
+    return ok;
+}
+
+bool my_scan(struct db *db, const char *select, const struct column *columns, size_t count, enum encoding encoding,
+             struct row_sink *sink, struct error *err)
+{
+    return my_scan_together(db, &(struct scan_request){select, columns, count, encoding, sink}, 1, "", err);
 }

@@ -102,6 +102,14 @@ bool pg_collect(struct db *db, PGresult **last, struct error *err)
     return ok;
 }
 
+bool pg_fail_in_packet(struct db *db, const PGresult *result, struct error *err)
+{
+    struct error later;
+    pg_fail(db, result, err);
+    (void)!pg_collect(db, NULL, &later);
+    return false;
+}
+
 void pg_defer(struct db *db, const char *statement)
 {
     struct pg *pg = pg_of(db);

@@ -50,6 +50,9 @@ MUST_CHECK bool pg_next_result(struct db *db, PGresult **result, struct error *e
 /* Reads results up to the last, or up to the start of a COPY. If `last` is given, the caller PQclears it. */
 MUST_CHECK bool pg_collect(struct db *db, PGresult **last, struct error *err);
 
+/* Classifies a failed result, and reads what is left of its packet's results. Always false. */
+bool pg_fail_in_packet(struct db *db, const PGresult *result, struct error *err);
+
 /* Queues one statement, a string literal, to be sent with the next query. */
 void pg_defer(struct db *db, const char *statement);
 MUST_CHECK bool pg_send(struct db *db, const char *sql, struct error *err);

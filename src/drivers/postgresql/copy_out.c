@@ -5,7 +5,7 @@
 #include "db/script.h"
 #include "drivers/postgresql/schema/types.h"
 
-bool pg_copy_next(struct db *db, bool block, char **message, int *length, struct error *err)
+static bool next_message(struct db *db, bool block, char **message, int *length, struct error *err)
 {
     PGconn *connection = pg_of(db)->connection;
     *length = PQgetCopyData(connection, message, 1);
@@ -15,10 +15,12 @@ bool pg_copy_next(struct db *db, bool block, char **message, int *length, struct
         }
         *length = PQgetCopyData(connection, message, 1);
     }
-    if (*length < -1) {
-        return pg_fail(db, NULL, err);
-    }
-    return *length >= 0 || pg_collect(db, NULL, err);
+    return *length >= -1 || pg_fail(db, NULL, err);
+}
+
+bool pg_copy_next(struct db *db, bool block, char **message, int *length, struct error *err)
+{
+    return next_message(db, block, message, length, err) && (*length >= 0 || pg_collect(db, NULL, err));
 }
 
 void pg_copy_skip_header(struct cursor *message)
@@ -146,8 +148,7 @@ static const char *heap_warm_up(struct pg *pg, size_t column_count, enum encodin
     return is_due ? "SELECT pg_catalog.octet_length(pg_catalog.repeat('    ', 1000000)); " : "";
 }
 
-/* Returns whether the scan leaves the search path empty. */
-static bool add_scan(struct sql *sql, struct pg *pg, const struct scan_request *request)
+bool pg_add_scan(struct sql *sql, struct pg *pg, const struct scan_request *request)
 {
     /*
      * CD tables have no statistics, so the planner would read them whole for each range. One transaction may read
@@ -167,8 +168,17 @@ static bool add_scan(struct sql *sql, struct pg *pg, const struct scan_request *
     return spells_names;
 }
 
-/* Reads up to the start of the next COPY, if there is one. */
-static bool receive_scan(struct db *db, const struct scan_request *request, struct error *err)
+/* A COPY that fails midway says so only here. */
+static bool end_copy(struct db *db, struct error *err)
+{
+    PGresult *result = NULL;
+    bool ok = pg_next_result(db, &result, err) &&
+              (PQresultStatus(result) == PGRES_COMMAND_OK || pg_fail_in_packet(db, result, err));
+    PQclear(result);
+    return ok;
+}
+
+bool pg_receive_scan(struct db *db, const struct scan_request *request, struct error *err)
 {
     struct row_sink *sink = request->sink;
     struct scan scan = {request->columns,
@@ -176,11 +186,11 @@ static bool receive_scan(struct db *db, const struct scan_request *request, stru
                         request->encoding,
                         memory_zeroed(request->column_count * sizeof(struct value)),
                         {0}};
-    bool ok = true;
+    bool ok = pg_receive(db, NULL, NULL, err);
     for (bool first = true; ok; first = false) {
         char *message = NULL;
         int length = 0;
-        ok = pg_copy_next(db, true, &message, &length, err);
+        ok = next_message(db, true, &message, &length, err);
         if (!ok || length < 0) {
             break;
         }
@@ -196,24 +206,25 @@ static bool receive_scan(struct db *db, const struct scan_request *request, stru
         }
     }
     free(scan.row);
-    return ok;
+    return ok && end_copy(db, err);
 }
 
-bool pg_scan_together(struct db *db, const struct scan_request *requests, size_t count, struct error *err)
+bool pg_scan_together(struct db *db, const struct scan_request *requests, size_t count, const char *last_sql,
+                      struct error *err)
 {
     bool ok = true;
     for (size_t sent = 0, received = 0; ok && sent < count;) {
-        struct sql sql = {.db = db};
+        SCOPED(sql_free) struct sql sql = {.db = db};
         bool clears_path = false;
         while (sent < count && !clears_path && sql.text.length < script_most_bytes(db)) {
-            clears_path = add_scan(&sql, pg_of(db), &requests[sent++]);
+            clears_path = pg_add_scan(&sql, pg_of(db), &requests[sent++]);
         }
-        ok = db_run(db, err, "%R", sql_text(&sql));
-        sql_free(&sql);
+        sql_add(&sql, "%R", sent == count ? last_sql : "");
+        ok = pg_send(db, sql_text(&sql), err);
         while (ok && received < sent) {
-            ok = receive_scan(db, &requests[received++], err);
+            ok = pg_receive_scan(db, &requests[received++], err);
         }
-        ok = ok && (!clears_path || pg_restore_search_path(db, err));
+        ok = ok && pg_receive(db, NULL, NULL, err) && (!clears_path || pg_restore_search_path(db, err));
     }
     return ok;
 }
@@ -221,7 +232,7 @@ bool pg_scan_together(struct db *db, const struct scan_request *requests, size_t
 bool pg_scan(struct db *db, const char *select, const struct column *columns, size_t count, enum encoding encoding,
              struct row_sink *sink, struct error *err)
 {
-    return pg_scan_together(db, &(struct scan_request){select, columns, count, encoding, sink}, 1, err);
+    return pg_scan_together(db, &(struct scan_request){select, columns, count, encoding, sink}, 1, "", err);
 }
 
 struct value_sink {

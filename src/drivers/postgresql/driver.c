@@ -111,6 +111,15 @@ static bool has_control_table(struct db *db, const char *name, bool *found, stru
                    db->control_schema, name);
 }
 
+static const char *control_tables_sql(const struct db *db, struct arena *arena)
+{
+    return sql_format(db, arena,
+                      "SELECT relname FROM pg_catalog.pg_class"
+                      " WHERE relnamespace = pg_catalog.to_regnamespace(pg_catalog.quote_ident(%S)) AND relkind <> 'i'"
+                      " AND relname ~ '^(ibmsnap|spillway)_(?!cd_)[a-z0-9_]+$'",
+                      db->control_schema);
+}
+
 static bool plan_cleanup(struct db *db, const char *const *control_tables, struct plan *plan, struct error *err)
 {
     (void)control_tables;
@@ -128,11 +137,11 @@ static const char *const prefixes[] = {"postgresql://", "postgres://", NULL};
 
 static const struct sql_driver sql_role = {
     .execute = pg_execute,
-    .query_numbers = pg_query_numbers,
     .begin = pg_begin,
     .commit = pg_commit,
     .rollback = pg_rollback,
     .scan = pg_scan,
+    .query_together = pg_query_together,
     .scan_together = pg_scan_together,
     .open_loader = pg_open_loader,
     .insert_together = pg_insert_together,
@@ -152,6 +161,7 @@ static const struct introspection_driver introspection_role = {
     .describe = pg_describe,
     .describe_results = pg_describe_results,
     .has_control_table = has_control_table,
+    .control_tables_sql = control_tables_sql,
 };
 
 static const struct storage_driver storage_role = {

@@ -1,5 +1,6 @@
 #include "drivers/postgresql/query.h"
 
+#include "db/script.h"
 #include "drivers/postgresql/primary.h"
 #include "drivers/postgresql/schema/types.h"
 
@@ -48,21 +49,29 @@ bool pg_execute(struct db *db, const char *sql, struct arena *arena, struct resu
     return pg_send(db, sql, err) && pg_receive(db, arena, result, err);
 }
 
-bool pg_query_numbers(struct db *db, const char *sql, int64_t *const *numbers, size_t count, struct error *err)
+bool pg_receive_rows(struct db *db, struct arena *arena, struct result *rows, struct error *err)
 {
-    bool ok = pg_send(db, sql, err);
-    for (size_t answered = 0; ok && answered < count;) {
+    bool ok = true;
+    for (bool has_rows = false; ok && !has_rows;) {
         PGresult *result = NULL;
         ok = pg_next_result(db, &result, err);
-        ExecStatusType status = PQresultStatus(result);
-        if (status == PGRES_TUPLES_OK) {
-            *numbers[answered++] = PQntuples(result) > 0 ? strtoll(PQgetvalue(result, 0, 0), NULL, 10) : 0;
-        } else if (ok && status != PGRES_COMMAND_OK) {
-            struct error later;
-            ok = pg_fail(db, result, err);
-            (void)!pg_collect(db, NULL, &later);
+        has_rows = PQresultStatus(result) == PGRES_TUPLES_OK;
+        if (has_rows) {
+            copy_result(result, arena, rows);
+        } else if (ok && PQresultStatus(result) != PGRES_COMMAND_OK) {
+            ok = pg_fail_in_packet(db, result, err);
         }
         PQclear(result);
+    }
+    return ok;
+}
+
+bool pg_query_together(struct db *db, const char *sql, struct arena *arena, struct result *results, size_t count,
+                       struct error *err)
+{
+    bool ok = pg_send(db, sql, err);
+    for (size_t i = 0; ok && i < count; i++) {
+        ok = pg_receive_rows(db, arena, &results[i], err);
     }
     return ok && pg_receive(db, NULL, NULL, err);
 }
@@ -73,18 +82,33 @@ bool pg_restore_search_path(struct db *db, struct error *err)
            db_run(db, err, "SELECT pg_catalog.set_config('search_path', %S, true)", pg_of(db)->search_path);
 }
 
+/* In a transaction the planner's setting would outlast the query. */
+static const char *catalog_settings(struct db *db)
+{
+    return pg_transaction_is_fresh(db) && pg_of(db)->deferred_count == 0 ? PG_EMPTY_SEARCH_PATH PG_NO_MERGE_JOINS
+                                                                         : PG_EMPTY_SEARCH_PATH;
+}
+
 bool pg_query_catalog(struct db *db, struct arena *arena, struct result *result, struct error *err, const char *format,
                       ...)
 {
     SCOPED(sql_free) struct sql sql = {.db = db};
     va_list arguments;
     va_start(arguments, format);
-    /* In a transaction the planner's setting would outlast the query. */
-    bool is_alone = pg_transaction_is_fresh(db) && pg_of(db)->deferred_count == 0;
-    sql_add(&sql, PG_EMPTY_SEARCH_PATH "%R", is_alone ? PG_NO_MERGE_JOINS : "");
+    sql_add(&sql, "%R", catalog_settings(db));
     sql_add_arguments(&sql, format, arguments);
     va_end(arguments);
     return pg_execute(db, sql_text(&sql), arena, result, err) && pg_restore_search_path(db, err);
+}
+
+bool pg_query_catalog_together(struct db *db, const char *const *queries, size_t count, struct arena *arena,
+                               struct result *results, struct error *err)
+{
+    const char **guarded = ARENA_NEW(arena, const char *, count);
+    for (size_t i = 0; i < count; i++) {
+        guarded[i] = queries[i] != NULL ? arena_format(arena, "%s%s", catalog_settings(db), queries[i]) : NULL;
+    }
+    return script_query(db, guarded, count, arena, results, err) && pg_restore_search_path(db, err);
 }
 
 bool pg_begin(struct db *db, enum db_transaction kind, struct error *err)
@@ -111,7 +135,8 @@ bool pg_commit(struct db *db, const char *last_sql, struct error *err)
     if (PQtransactionStatus(pg_of(db)->connection) == PQTRANS_INERROR) {
         return error_set(err, ERROR_RETRY, "the transaction at %s had failed before its commit", db->label);
     }
-    return db_run(db, err, "%R;COMMIT", last_sql);
+    bool has_ended = last_sql[0] == '\0' && pg_transaction_is_fresh(db) && pg_of(db)->deferred_count == 0;
+    return has_ended || db_run(db, err, "%R;COMMIT", last_sql);
 }
 
 void pg_rollback(struct db *db)

@@ -17,6 +17,9 @@ MUST_CHECK bool pg_execute(struct db *db, const char *sql, struct arena *arena, 
 /* Like db_query_template, but no function or operator of the application's or an extension's can change its meaning. */
 MUST_CHECK bool pg_query_catalog(struct db *db, struct arena *arena, struct result *result, struct error *err,
                                  const char *format, ...);
+/* The same for the arguments of script_query. */
+MUST_CHECK bool pg_query_catalog_together(struct db *db, const char *const *queries, size_t count, struct arena *arena,
+                                          struct result *results, struct error *err);
 /* Undoes PG_EMPTY_SEARCH_PATH for the rest of the transaction. */
 MUST_CHECK bool pg_restore_search_path(struct db *db, struct error *err);
 MUST_CHECK bool pg_begin(struct db *db, enum db_transaction kind, struct error *err);
@@ -24,5 +27,7 @@ MUST_CHECK bool pg_commit(struct db *db, const char *last_sql, struct error *err
 void pg_rollback(struct db *db);
 /* Whether a transaction was begun and nothing has run in it yet. */
 bool pg_transaction_is_fresh(struct db *db);
-MUST_CHECK bool pg_query_numbers(struct db *db, const char *sql, int64_t *const *numbers, size_t count,
-                                 struct error *err);
+/* Reads up to the end of the next statement that gives rows. */
+MUST_CHECK bool pg_receive_rows(struct db *db, struct arena *arena, struct result *rows, struct error *err);
+MUST_CHECK bool pg_query_together(struct db *db, const char *sql, struct arena *arena, struct result *results,
+                                  size_t count, struct error *err);

@@ -125,41 +125,35 @@ static bool connect_as(struct db *db, const char *replication, struct error *err
     return PQsetnonblocking(pg->connection, 1) == 0 || pg_fail(db, NULL, err);
 }
 
-enum {
-    DEFAULT_PROCESS,
-    DEFAULT_SEARCH_PATH,
-    DEFAULT_MONEY
-};
-
 /* Changes nothing that outlasts the query, since the session may yet turn out to be a pooler's. */
-static bool read_defaults(struct db *db, struct result *defaults, struct error *err)
+static bool read_process_id(struct db *db, int64_t *id, struct error *err)
 {
-    return db_query(db, &db->arena, defaults, err,
-                    "SET LOCAL statement_timeout = 0; SELECT pg_catalog.pg_backend_pid(),"
-                    " pg_catalog.current_setting('search_path'), '1'::pg_catalog.money");
+    return db_number(db, id, err, "SET LOCAL statement_timeout = 0; SELECT pg_catalog.pg_backend_pid()");
 }
 
 /*
  * A pooler announces a process ID other than the server's, but so does a proxy that gives each client its own server
  * process. Only behind a pooler does the process outlive the connection, or change between two queries.
  */
-static bool rule_out_pooler(struct db *db, const char *replication, struct result *defaults, struct error *err)
+static bool rule_out_pooler(struct db *db, const char *replication, int64_t *own, struct error *err)
 {
-    int64_t former = result_integer(defaults, 0, DEFAULT_PROCESS);
+    if (!read_process_id(db, own, err)) {
+        return false;
+    }
+    int64_t former = *own;
     if (former == PQbackendPID(pg_of(db)->connection)) {
         return true;
     }
-    if (!connect_as(db, replication, err) || !read_defaults(db, defaults, err)) {
+    if (!connect_as(db, replication, err) || !read_process_id(db, own, err)) {
         return false;
     }
-    int64_t own = result_integer(defaults, 0, DEFAULT_PROCESS);
-    for (int64_t deadline = clock_steady() + PROCESS_EXIT_TIMEOUT; own != former && clock_steady() < deadline;) {
+    for (int64_t deadline = clock_steady() + PROCESS_EXIT_TIMEOUT; *own != former && clock_steady() < deadline;) {
         struct result seen;
         if (!pg_query_catalog(db, &db->arena, &seen, err,
                               "SELECT pg_backend_pid(), EXISTS (SELECT FROM pg_stat_get_activity(%d))", (int)former)) {
             return false;
         }
-        if (result_integer(&seen, 0, 0) != own) {
+        if (result_integer(&seen, 0, 0) != *own) {
             break;
         }
         if (!result_integer(&seen, 0, 1)) {
@@ -175,13 +169,35 @@ static bool rule_out_pooler(struct db *db, const char *replication, struct resul
 /* The server must notice when we die, since the next run waits for our locks. A server on Windows refuses this. */
 #define CONNECTION_CHECKS "SET client_connection_check_interval = 500;"
 
-static bool set_up_session(struct db *db, const char *search_path, struct result *session, struct error *err)
+/* Fails with a division by zero, and sets nothing, unless the server's process has this ID. */
+static bool set_up_session(struct db *db, const char *replication, int64_t process, struct result *session,
+                           struct error *err)
 {
-    const char *settings = db->driver->dialect.client.settings;
+    const char *settings = arena_format(&db->arena, "%s%s", db->driver->dialect.client.settings,
+                                        text_equal(replication, "0") ? "" : replication_session_sql);
     const char *with_checks = arena_format(&db->arena, "%s" CONNECTION_CHECKS, settings);
-    return db_query_template(db, &db->arena, session, err, session_sql, with_checks, search_path) ||
+    pg_of(db)->process_id = (int)process;
+    return db_query_template(db, &db->arena, session, err, session_sql, process, with_checks) ||
            (sqlstate_matches(err, "22023") &&
-            db_query_template(db, &db->arena, session, err, session_sql, settings, search_path));
+            db_query_template(db, &db->arena, session, err, session_sql, process, settings));
+}
+
+/* A URL that has led straight to a server will most likely do so again, which saves a round trip. */
+static bool start_session(struct db *db, const char *replication, struct result *session, struct error *err)
+{
+    static _Atomic uint64_t direct_urls[64];
+    uint64_t hash = text_hash(db->url, 0);
+    _Atomic uint64_t *known = &direct_urls[hash % COUNT_OF(direct_urls)];
+    int64_t process = PQbackendPID(pg_of(db)->connection);
+    if (*known == hash) {
+        bool ok = set_up_session(db, replication, process, session, err);
+        if (ok || !sqlstate_matches(err, "22012")) {
+            return ok;
+        }
+    }
+    bool ok = rule_out_pooler(db, replication, &process, err) && set_up_session(db, replication, process, session, err);
+    *known = ok && process == PQbackendPID(pg_of(db)->connection) ? hash : 0;
+    return ok;
 }
 
 static bool connect_to_primary(struct db *db, const char *replication, struct error *err)
@@ -202,21 +218,18 @@ static bool open_session(struct db *db, const char *replication, struct error *e
         DATABASE_ID,
         FINGERPRINT,
         SEARCH_PATH,
+        CURRENCY,
         CURRENCY_SCALE,
         SHARED_LOCKS
     };
     struct pg *pg = pg_of(db);
-    struct result defaults;
     struct result session;
-    if (!connect_to_primary(db, replication, err) || !read_defaults(db, &defaults, err) ||
-        !rule_out_pooler(db, replication, &defaults, err) ||
-        !set_up_session(db, result_text(&defaults, 0, DEFAULT_SEARCH_PATH), &session, err)) {
+    if (!connect_to_primary(db, replication, err) || !start_session(db, replication, &session, err)) {
         return false;
     }
     pg->was_writable = !pg_is_read_only(pg);
     pg->database_id = (uint32_t)result_integer(&session, 0, DATABASE_ID);
-    pg->process_id = (int)result_integer(&defaults, 0, DEFAULT_PROCESS);
-    pg->currency = result_text(&defaults, 0, DEFAULT_MONEY);
+    pg->currency = result_text(&session, 0, CURRENCY);
     pg->currency_scale = (int)result_integer(&session, 0, CURRENCY_SCALE);
     pg->search_path = result_text(&session, 0, SEARCH_PATH);
     /* The other half is left to the application. */
@@ -239,8 +252,7 @@ bool pg_open_replication(const struct db *like, struct db **db, struct error *er
     opened->url = arena_text(&opened->arena, like->url);
     opened->label = arena_text(&opened->arena, like->label);
     opened->control_schema = arena_text(&opened->arena, like->control_schema);
-    if (!open_session(opened, "database", err) ||
-        !db_query_template(opened, NULL, NULL, err, replication_session_sql)) {
+    if (!open_session(opened, "database", err)) {
         db_close(opened);
         return false;
     }

@@ -4,6 +4,7 @@
 
 #include "base/format/json.h"
 #include "db/plan.h"
+#include "db/script.h"
 #include "drivers/mysql/connection.h"
 #include "drivers/mysql/role.h"
 
@@ -23,8 +24,8 @@ void history_store_plan_tables(struct db *db, struct plan *plan)
 
 bool history_store_exists(struct db *db, bool *exists, struct error *err)
 {
-    bool (*has_table)(struct db *, const char *, bool *, struct error *) = db->driver->introspection->has_control_table;
-    return has_table(db, CHECKPOINT_TABLE, exists, err) && (!*exists || has_table(db, VERSION_TABLE, exists, err));
+    return db_has_control_table(db, CHECKPOINT_TABLE, exists, err) &&
+           (!*exists || db_has_control_table(db, VERSION_TABLE, exists, err));
 }
 
 bool history_store_is_writable(struct db *db)
@@ -223,20 +224,19 @@ bool history_store_load(struct db *db, bool only_heads, struct schema_history *h
 }
 
 /* Stored versions never change, so only those that were pruned or added are written. */
-static bool save_table(struct db *db, const struct table_history *table, struct arena *arena, struct error *err)
+static bool save_table(struct script *script, const struct table_history *table, int64_t last, struct arena *arena,
+                       struct error *err)
 {
-    int64_t last = 0;
     int64_t id = table->id;
-    bool ok = db_run(db, err, "DELETE FROM %C WHERE table_id = %l AND place < %l", VERSION_TABLE, id,
-                     (int64_t)table->versions[0].place) &&
-              db_number(db, &last, err, "SELECT max(place) FROM %C WHERE table_id = %l", VERSION_TABLE, id);
+    bool ok = script_add(script, err, "DELETE FROM %C WHERE table_id = %l AND place < %l", VERSION_TABLE, id,
+                         (int64_t)table->versions[0].place);
     for (const struct schema_version *version = table->versions; ok && version < table->versions + table->count;
          version++) {
         ok = (int64_t)version->place < last ||
-             db_run(db, err,
-                    "REPLACE INTO %C (table_id, place, table_name, effect, definition) VALUES (%l, %l, %S, %d, %S)",
-                    VERSION_TABLE, id, (int64_t)version->place, version->name, (int)version->effect,
-                    encode_definition(version, arena));
+             script_add(script, err,
+                        "REPLACE INTO %C (table_id, place, table_name, effect, definition) VALUES (%l, %l, %S, %d, %S)",
+                        VERSION_TABLE, id, (int64_t)version->place, version->name, (int)version->effect,
+                        encode_definition(version, arena));
     }
     return ok;
 }
@@ -250,10 +250,19 @@ static bool save_tables(struct db *db, const struct schema_history *history, str
     }
     bool ok = db_run(db, err, "DELETE FROM %C WHERE table_id NOT IN (0%R) OR %R", VERSION_TABLE,
                      sql_finish(&kept, &arena), history->is_restarted ? "true" : "false");
-    for (size_t i = 0; ok && i < history->count; i++) {
-        ok = !history->tables[i].is_unsaved || save_table(db, &history->tables[i], &arena, err);
+    struct probe *lasts = ARENA_NEW(&arena, struct probe, history->count);
+    for (size_t i = 0; i < history->count; i++) {
+        if (history->tables[i].is_unsaved) {
+            lasts[i].query = sql_format(db, &arena, "SELECT max(place) FROM %C WHERE table_id = %l", VERSION_TABLE,
+                                        (int64_t)history->tables[i].id);
+        }
     }
-    return ok;
+    ok = ok && script_probe(db, lasts, history->count, err);
+    struct script script = {.db = db};
+    for (size_t i = 0; ok && i < history->count; i++) {
+        ok = !history->tables[i].is_unsaved || save_table(&script, &history->tables[i], lasts[i].number, &arena, err);
+    }
+    return script_end(&script, ok, err);
 }
 
 bool history_store_save(struct db *db, struct schema_history *history, struct error *err)

@@ -38,7 +38,7 @@ bool history_find_watched(struct db *db, const struct history_request *request, 
 {
     struct result registered = {0};
     bool has_register = false;
-    if (!db->driver->introspection->has_control_table(db, "ibmsnap_register", &has_register, err) ||
+    if (!db_has_control_table(db, "ibmsnap_register", &has_register, err) ||
         (has_register && !db_query(db, arena, &registered, err,
                                    "SELECT source_table FROM %C WHERE source_structure = 1 AND refresh_only = 'N'",
                                    "ibmsnap_register"))) {

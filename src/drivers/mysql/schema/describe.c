@@ -1,5 +1,6 @@
 #include "drivers/mysql/schema/describe.h"
 
+#include "db/script.h"
 #include "drivers/mysql/connection.h"
 #include "drivers/mysql/schema/types.h"
 
@@ -214,48 +215,45 @@ static void take_reference_part(const struct result *rows, size_t row, const str
 
 typedef void row_taker(const struct result *rows, size_t row, struct table *table, struct arena *arena);
 
-static bool take_each(struct db *db, const char *query, row_taker *take, struct arena *arena, struct schema *schema,
-                      struct error *err)
+static void take_each(const struct result *rows, row_taker *take, struct arena *arena, struct schema *schema)
 {
-    struct result rows;
-    if (!db_query_template(db, arena, &rows, err, query)) {
-        return false;
-    }
-    for (size_t row = 0; row < rows.row_count; row++) {
-        struct table *table = table_named(schema, result_text(&rows, row, 0));
+    for (size_t row = 0; row < rows->row_count; row++) {
+        struct table *table = table_named(schema, result_text(rows, row, 0));
         if (table != NULL) {
-            take(&rows, row, table, arena);
+            take(rows, row, table, arena);
         }
     }
-    return true;
-}
-
-static bool describe_references(struct db *db, struct arena *arena, struct schema *schema, struct error *err)
-{
-    struct result parts;
-    if (!take_each(db, actions_sql, take_action, arena, schema, err) ||
-        !db_query_template(db, arena, &parts, err, references_sql)) {
-        return false;
-    }
-    for (size_t row = 0; row < parts.row_count; row++) {
-        struct table *table = table_named(schema, result_text(&parts, row, 0));
-        if (table != NULL) {
-            take_reference_part(&parts, row, schema, table, arena);
-        }
-    }
-    return true;
 }
 
 bool my_describe(struct db *db, struct arena *arena, struct schema *schema, struct error *err)
 {
-    struct result tables;
-    if (!db_query_template(db, arena, &tables, err, tables_sql)) {
+    enum {
+        TABLES,
+        COLUMNS,
+        INDEXES,
+        ACTIONS,
+        REFERENCES
+    };
+    const char *queries[] = {tables_sql, columns_sql, indexes_sql, actions_sql, references_sql};
+    struct result results[COUNT_OF(queries)] = {0};
+    size_t count = my_of(db)->logs_cascades ? ACTIONS : COUNT_OF(queries);
+    for (size_t i = 0; i < count; i++) {
+        queries[i] = sql_format_template(db, arena, queries[i]);
+    }
+    if (!script_query(db, queries, count, arena, results, err)) {
         return false;
     }
-    take_tables(db, &tables, arena, schema);
-    return take_each(db, columns_sql, take_column, arena, schema, err) &&
-           take_each(db, indexes_sql, take_index_part, arena, schema, err) &&
-           (my_of(db)->logs_cascades || describe_references(db, arena, schema, err));
+    take_tables(db, &results[TABLES], arena, schema);
+    take_each(&results[COLUMNS], take_column, arena, schema);
+    take_each(&results[INDEXES], take_index_part, arena, schema);
+    take_each(&results[ACTIONS], take_action, arena, schema);
+    for (size_t row = 0; row < results[REFERENCES].row_count; row++) {
+        struct table *table = table_named(schema, result_text(&results[REFERENCES], row, 0));
+        if (table != NULL) {
+            take_reference_part(&results[REFERENCES], row, schema, table, arena);
+        }
+    }
+    return true;
 }
 
 bool my_show_table(struct db *db, const char *name, struct arena *arena, struct cursor *definition, struct error *err)

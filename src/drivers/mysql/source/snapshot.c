@@ -1,6 +1,7 @@
 #include "drivers/mysql/source/snapshot.h"
 
 #include "db/key_range.h"
+#include "db/script.h"
 #include "drivers/mysql/connection.h"
 #include "drivers/mysql/scan.h"
 #include "drivers/mysql/source/consistent_snapshot.h"
@@ -24,6 +25,10 @@ struct my_snapshot {
     struct snapshot snapshot;
     struct shared_snapshot *common; /* the first snapshot owns it */
     size_t number;
+    const struct source_table *expected;
+    size_t expected_count;
+    size_t asked_count; /* of those, in the latest packet */
+    size_t read_count;  /* of those */
 };
 
 struct my_range_reader {
@@ -57,25 +62,29 @@ static bool copy_row(struct row_sink *sink, const struct value *row, struct erro
 
 /* MySQL's own catalog is part of a snapshot, although a query's names mean what they do now. The other
  * connection comes from the pool. */
-static bool require_columns(struct db *db, const struct table *table, struct error *err)
+static bool require_columns(struct db *db, const struct source_table *source_tables, size_t count, struct error *err)
 {
     SCOPED(db_close_at) struct db *other = NULL;
-    return my_of(db)->is_mariadb ? my_require_columns(db, table, err)
-                                 : db_open_again(db, DB_DATA, &other, err) && my_require_columns(other, table, err);
+    return my_of(db)->is_mariadb ? my_require_columns(db, source_tables, count, err)
+                                 : db_open_again(db, DB_DATA, &other, err) && my_require_columns(other, source_tables, count, err);
+}
+
+static void add_select(struct sql *sql, const struct table *table, const char *condition)
+{
+    for (size_t i = 0; i < table->column_count; i++) {
+        sql_add(sql, "%R", i == 0 ? "SELECT " : ", ");
+        my_add_selection(sql, &table->columns[i]);
+    }
+    sql_add(sql, " FROM %T WHERE %R;", table, condition);
 }
 
 static bool scan_table(struct db *db, const struct source_table *source_table, const char *condition,
                        struct row_sink *sink, struct error *err)
 {
-    const struct table *table = source_table->table;
     SCOPED(sql_free) struct sql select = {.db = db};
-    for (size_t i = 0; i < table->column_count; i++) {
-        sql_add(&select, "%R", i == 0 ? "SELECT " : ", ");
-        my_add_selection(&select, &table->columns[i]);
-    }
-    sql_add(&select, " FROM %T WHERE %R", table, condition);
-    return my_scan(db, sql_text(&select), table->columns, table->column_count, source_table->encoding, sink, err) &&
-           require_columns(db, table, err);
+    add_select(&select, source_table->table, condition);
+    const struct scan_request request = source_table_scan(source_table, sql_text(&select), sink);
+    return my_scan_together(db, &request, 1, "", err) && require_columns(db, source_table, 1, err);
 }
 
 static bool read_copy(const struct spool *copy, size_t width, struct row_sink *sink, struct error *err)
@@ -117,10 +126,49 @@ static const char *range_of(const struct shared_snapshot *common, const struct s
                       part + 1 == part_count ? "true" : sql_format(db, arena, "%N < %l", key, to));
 }
 
+static void expect_tables(struct snapshot *base, const struct source_table *source_tables, size_t count)
+{
+    struct my_snapshot *snapshot = (struct my_snapshot *)base;
+    snapshot->expected = source_tables;
+    snapshot->expected_count = count;
+    snapshot->asked_count = snapshot->read_count = 0;
+}
+
+static bool ask_for_expected(struct my_snapshot *snapshot, struct db *db, const char *condition, struct error *err)
+{
+    SCOPED(sql_free) struct sql sql = {.db = db};
+    while (snapshot->asked_count < snapshot->expected_count && sql.text.length < script_most_bytes(db)) {
+        add_select(&sql, snapshot->expected[snapshot->asked_count++].table, condition);
+    }
+    return my_send(db, sql.text.bytes, sql.text.length, err);
+}
+
+/*
+ * The columns of a packet's tables are checked while the metadata locks still last. Rolling back to the savepoint
+ * releases those; but see let_locks_go in consistent_snapshot.c.
+ */
+static bool scan_expected(struct my_snapshot *snapshot, const char *condition, struct row_sink *sink, struct error *err)
+{
+    struct db *db = snapshot->common->consistent.connections[snapshot->number];
+    const struct source_table *asked = snapshot->expected;
+    bool is_first = snapshot->read_count == 0;
+    const struct scan_request request = source_table_scan(&asked[snapshot->read_count++], NULL, sink);
+    if ((is_first && !ask_for_expected(snapshot, db, condition, err)) ||
+        !my_receive_scan(db, &request, is_first, err)) {
+        return false;
+    }
+    size_t count = snapshot->asked_count;
+    if (snapshot->read_count < count) {
+        return true;
+    }
+    expect_tables(&snapshot->snapshot, asked + count, snapshot->expected_count - count);
+    return require_columns(db, asked, count, err) && db_run(db, err, "ROLLBACK TO reading");
+}
+
 static bool read_part(struct snapshot *base, const struct source_table *source_table, size_t part, size_t part_count,
                       struct row_sink *sink, struct error *err)
 {
-    const struct my_snapshot *snapshot = (struct my_snapshot *)base;
+    struct my_snapshot *snapshot = (struct my_snapshot *)base;
     const struct shared_snapshot *common = snapshot->common;
     size_t number = number_of(common, source_table);
     if (source_table->table->untransactional) {
@@ -129,10 +177,13 @@ static bool read_part(struct snapshot *base, const struct source_table *source_t
     struct db *db = common->consistent.connections[snapshot->number];
     SCOPED(arena_free) struct arena arena = {0};
     struct fixup_sink filter = {{.take = pass_unreplaced}, &common->consistent.fixups[number], sink};
-    /* Rolling back to the savepoint releases the metadata lock; but see let_locks_go in consistent_snapshot.c. */
-    bool ok =
-        scan_table(db, source_table, range_of(common, source_table, part, part_count, db, &arena), &filter.sink, err) &&
-        db_run(db, err, "ROLLBACK TO reading");
+    if (snapshot->expected_count == 0) {
+        expect_tables(base, source_table, 1);
+    }
+    if (snapshot->expected[snapshot->read_count].table != source_table->table) {
+        abort();
+    }
+    bool ok = scan_expected(snapshot, range_of(common, source_table, part, part_count, db, &arena), &filter.sink, err);
     for (size_t i = 0; ok && part == 0 && i < filter.fixup->count; i++) {
         ok = filter.fixup->rows[i].row == NULL || sink->take(sink, filter.fixup->rows[i].row, err);
     }
@@ -218,7 +269,8 @@ bool my_open_snapshot(struct db *db, const struct snapshot_request *request, str
     common->spans = memory_zeroed(request->source_table_count * sizeof *common->spans);
     struct my_snapshot *snapshot = memory_zeroed(sizeof *snapshot);
     *snapshot = (struct my_snapshot){
-        .snapshot = {.read = read_part, .end_reading = end_reading, .close = close_snapshot}, .common = common};
+        .snapshot = {.read = read_part, .expect = expect_tables, .end_reading = end_reading, .close = close_snapshot},
+        .common = common};
     if (!take_snapshots(common, db, err)) {
         close_snapshot(&snapshot->snapshot);
         return false;

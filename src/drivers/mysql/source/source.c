@@ -35,8 +35,7 @@ static bool plan_watch(struct db *db, const char *log, const struct source_table
     (void)source_tables;
     (void)count;
     bool found = false;
-    if (!db->driver->introspection->has_control_table(db, MARK_TABLE, &found, err) ||
-        (found && !history_store_exists(db, &found, err))) {
+    if (!db_has_control_table(db, MARK_TABLE, &found, err) || (found && !history_store_exists(db, &found, err))) {
         return false;
     }
     if (!found) {
@@ -179,7 +178,7 @@ static bool list_logs(struct db *db, struct arena *arena, struct log_state **log
     struct binlog_files files;
     bool is_source = false;
     *count = 0;
-    if (!db->driver->introspection->has_control_table(db, "ibmsnap_trace", &is_source, err) ||
+    if (!db_has_control_table(db, "ibmsnap_trace", &is_source, err) ||
         (is_source &&
          !db_query(db, arena, &rows, err,
                    "SELECT concat('set_', set_id), min(synchpoint), max(synchpoint) FROM %C"

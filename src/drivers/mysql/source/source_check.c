@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "db/diagnostics.h"
+#include "db/script.h"
 #include "db/sqlstate.h"
 #include "drivers/mysql/binlog/binlog_filter.h"
 #include "drivers/mysql/binlog/dump.h"
@@ -254,19 +255,28 @@ bool my_check_source(struct db *db, const struct source_table *source_tables, si
                         diagnostics, err);
 }
 
-bool my_require_columns(struct db *db, const struct table *table, struct error *err)
+bool my_require_columns(struct db *db, const struct source_table *source_tables, size_t count, struct error *err)
 {
     SCOPED(arena_free) struct arena arena = {0};
-    struct result names = {0};
-    bool ok =
-        table->id == 0 || db_query(db, &arena, &names, err,
-                                   "SELECT column_name FROM information_schema.columns"
-                                   " WHERE table_schema = database() AND table_name = %S ORDER BY ordinal_position",
-                                   table->name);
-    bool same = names.row_count == table_present_count(table);
-    for (size_t i = 0; same && i < names.row_count; i++) {
-        same = text_equal(result_text(&names, i, 0), table->columns[i].name);
+    const char **queries = ARENA_NEW(&arena, const char *, count);
+    struct result *names = ARENA_NEW(&arena, struct result, count);
+    for (size_t i = 0; i < count; i++) {
+        if (source_tables[i].table->id != 0) {
+            queries[i] = sql_format(db, &arena,
+                                    "SELECT column_name FROM information_schema.columns"
+                                    " WHERE table_schema = database() AND table_name = %S ORDER BY ordinal_position",
+                                    source_tables[i].table->name);
+        }
     }
-    return ok && (same || table->id == 0 ||
-                  error_set(err, ERROR_RESTART, "the columns of table %s have changed", table->label));
+    bool ok = script_query(db, queries, count, &arena, names, err);
+    for (size_t i = 0; ok && i < count; i++) {
+        const struct table *table = source_tables[i].table;
+        bool same = names[i].row_count == table_present_count(table);
+        for (size_t j = 0; same && j < names[i].row_count; j++) {
+            same = text_equal(result_text(&names[i], j, 0), table->columns[j].name);
+        }
+        ok = same || table->id == 0 ||
+             error_set(err, ERROR_RESTART, "the columns of table %s have changed", table->label);
+    }
+    return ok;
 }

@@ -1,5 +1,6 @@
 #include "drivers/mysql/target/insert.h"
 
+#include "db/script.h"
 #include "drivers/mysql/charset.h"
 #include "drivers/mysql/schema/types.h"
 #include "drivers/mysql/target/values.h"
@@ -236,15 +237,38 @@ struct my_loader {
     struct row_list rows;
 };
 
-static bool write_out(struct my_loader *loader, struct row_list rows, struct error *err)
+static bool write_out(struct db *db, const struct mapping *mapping, struct row_list rows, struct error *err)
 {
-    return rows.count == 0 ||
-           (my_check_rows(loader->mapping, rows, err) && my_insert_in_bulk(loader->db, loader->mapping, rows, err));
+    return rows.count == 0 || (my_check_rows(mapping, rows, err) && my_insert_in_bulk(db, mapping, rows, err));
+}
+
+/* Escaping may double a table's bytes, and they join a batch that is nearly full. */
+static bool suits_batch(const struct db *db, const struct insertion *insertion)
+{
+    return my_count_bytes(insertion->mapping, insertion->rows) < script_most_bytes(db) / 8;
+}
+
+bool my_insert_together(struct db *db, const struct insertion *insertions, size_t count, struct error *err)
+{
+    bool ok = true;
+    for (size_t first = 0, end = 0; ok && first < count; first = end) {
+        write_batch_begin(db);
+        for (; ok && end < count && !write_batch_is_full(db) && suits_batch(db, &insertions[end]); end++) {
+            ok = write_out(db, insertions[end].mapping, insertions[end].rows, err);
+        }
+        bool is_written = ok && end > first + 1 && my_of(db)->in_transaction;
+        end += end == first;
+        ok = write_batch_end(db, &is_written, err) && ok;
+        for (size_t i = first; ok && !is_written && i < end; i++) {
+            ok = write_out(db, insertions[i].mapping, insertions[i].rows, err);
+        }
+    }
+    return ok;
 }
 
 static bool flush(struct my_loader *loader, struct error *err)
 {
-    bool ok = write_out(loader, loader->rows, err);
+    bool ok = write_out(loader->db, loader->mapping, loader->rows, err);
     loader->rows = (struct row_list){0};
     arena_free(&loader->arena);
     return ok;
@@ -254,7 +278,7 @@ static bool load_row(struct row_sink *sink, const struct value *row, struct erro
 {
     struct my_loader *loader = (struct my_loader *)sink;
     if (row_bytes(loader->mapping, row) > SLICE_BYTES) {
-        return flush(loader, err) && write_out(loader, (struct row_list){&row, 1}, err);
+        return flush(loader, err) && write_out(loader->db, loader->mapping, (struct row_list){&row, 1}, err);
     }
     row_list_add(&loader->rows, row_copy(row, loader->mapping->source->column_count, &loader->arena), &loader->arena);
     return loader->arena.used < SLICE_BYTES || flush(loader, err);

@@ -20,3 +20,4 @@ MUST_CHECK bool my_insert_in_bulk(struct db *db, const struct mapping *mapping, 
 MUST_CHECK bool my_write_rows(struct db *db, const struct mapping *mapping, struct sql *sql, struct row_list rows,
                               struct my_outcome expected, struct error *err);
 MUST_CHECK bool my_open_loader(struct db *db, const struct mapping *mapping, struct loader **loader, struct error *err);
+MUST_CHECK bool my_insert_together(struct db *db, const struct insertion *insertions, size_t count, struct error *err);

@@ -1,5 +1,6 @@
 #include "drivers/postgresql/schema/describe.h"
 
+#include "db/script.h"
 #include "db/sqlstate.h"
 #include "drivers/postgresql/query.h"
 #include "drivers/postgresql/schema/generation.h"
@@ -109,15 +110,34 @@ static bool seek(const struct result *result, size_t *row, const struct table *t
     return *row < result->row_count && result_integer(result, *row, 0) == table->id;
 }
 
-/* Planning the query for the environment of generated columns takes longer than all the rest, and few have any. */
-static bool query_columns(struct db *db, struct arena *arena, struct result *columns, struct error *err)
+enum {
+    TABLES,
+    COLUMNS,
+    INDEXES,
+    RESULT_COUNT
+};
+
+/* With no search path, every name in the engine's SQL text comes qualified. */
+static bool query_catalog(struct db *db, const char *environment_sql, struct arena *arena, struct result *results,
+                          struct error *err)
 {
-    if (!db_query_template(db, arena, columns, err, columns_sql, "NULL::text")) {
+    SCOPED(arena_free) struct arena texts = {0};
+    const char *queries[] = {[TABLES] = sql_format(db, &texts, PG_EMPTY_SEARCH_PATH PG_NO_MERGE_JOINS "%R",
+                                                   sql_format_template(db, &texts, tables_sql, AWAITS_INDEXES_COMMENT)),
+                             [COLUMNS] = sql_format_template(db, &texts, columns_sql, environment_sql),
+                             [INDEXES] = sql_format_template(db, &texts, indexes_sql)};
+    return script_read(db, queries, RESULT_COUNT, arena, results, err);
+}
+
+/* Planning the query for the environment of generated columns takes longer than all the rest, and few have any. */
+static bool query_tables(struct db *db, struct arena *arena, struct result *results, struct error *err)
+{
+    if (!query_catalog(db, "NULL::text", arena, results, err)) {
         return false;
     }
-    for (size_t row = 0; row < columns->row_count; row++) {
-        if (read_column(columns, row).generated) {
-            return db_query_template(db, arena, columns, err, columns_sql, pg_generation_environment_sql(db, arena));
+    for (size_t row = 0; row < results[COLUMNS].row_count; row++) {
+        if (read_column(&results[COLUMNS], row).generated) {
+            return query_catalog(db, pg_generation_environment_sql(db, arena), arena, results, err);
         }
     }
     return true;
@@ -125,16 +145,13 @@ static bool query_columns(struct db *db, struct arena *arena, struct result *col
 
 static bool describe_tables(struct db *db, struct arena *arena, struct schema *schema, struct error *err)
 {
-    struct result tables;
-    struct result columns;
-    struct result indexes;
-    /* With no search path, every name in the engine's SQL text comes qualified. */
-    bool ok = db_begin(db, DB_READ, err) && db_run(db, err, PG_EMPTY_SEARCH_PATH PG_NO_MERGE_JOINS) &&
-              db_query_template(db, arena, &tables, err, tables_sql, AWAITS_INDEXES_COMMENT) &&
-              query_columns(db, arena, &columns, err) && db_query_template(db, arena, &indexes, err, indexes_sql);
-    if (!db_end(db, ok, err) || !ok) {
+    struct result results[RESULT_COUNT];
+    if (!query_tables(db, arena, results, err)) {
         return false;
     }
+    const struct result tables = results[TABLES];
+    const struct result columns = results[COLUMNS];
+    const struct result indexes = results[INDEXES];
     schema->count = tables.row_count;
     schema->tables = ARENA_NEW(arena, struct table, schema->count);
     for (size_t i = 0, column = 0, index = 0; i < schema->count; i++) {

@@ -1,6 +1,7 @@
 #include "drivers/postgresql/source/snapshot.h"
 
 #include "db/key_range.h"
+#include "db/script.h"
 #include "drivers/postgresql/copy_out.h"
 #include "drivers/postgresql/schema/types.h"
 #include "drivers/postgresql/session.h"
@@ -17,6 +18,9 @@ struct pg_snapshot {
     struct range_reader reader;
     struct db *db;
     const char *name;
+    const struct source_table *expected; /* the next table to be read */
+    size_t expected_count;
+    size_t asked_count; /* of those */
 };
 
 static const char storage_sql[] = {
@@ -46,49 +50,94 @@ static void add_range(struct sql *select, const struct table *table, size_t part
     }
 }
 
-/* Takes the table's lock, and fails unless the open transaction's snapshot shows its rows. */
-static bool lock_table(struct db *db, const struct table *table, struct error *err)
+/* Takes the table's lock, and asks whether the open transaction's snapshot shows its rows. */
+static void add_lock(struct sql *sql, const struct table *table)
 {
     SCOPED(arena_free) struct arena arena = {0};
+    sql_add(sql, "%R;",
+            sql_format_template(sql->db, &arena, storage_sql, table, sql_format(sql->db, &arena, "%T", table),
+                                (int64_t)table->id));
+}
+
+static bool receive_lock(struct db *db, struct error *err)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    struct result none;
     struct result storage;
-    return db_query_template(db, &arena, &storage, err, storage_sql, table, sql_format(db, &arena, "%T", table),
-                             (int64_t)table->id) &&
+    return pg_receive_rows(db, &arena, &none, err) && pg_receive_rows(db, &arena, &storage, err) &&
            (result_integer(&storage, 0, 0) ||
             error_set(err, ERROR_RETRY, "the table was truncated, rewritten or altered after the load began"));
 }
 
-static bool scan_part(struct db *db, const struct source_table *source_table, size_t part, size_t part_count,
-                      struct row_sink *sink, struct error *err)
+static bool lock_table(struct db *db, const struct table *table, struct error *err)
+{
+    SCOPED(sql_free) struct sql sql = {.db = db};
+    add_lock(&sql, table);
+    return pg_send(db, sql_text(&sql), err) && receive_lock(db, err) && pg_receive(db, NULL, NULL, err);
+}
+
+static const char *select_part(struct db *db, const struct source_table *source_table, const char *relation, size_t part, size_t part_count, struct arena *arena)
 {
     const struct table *table = source_table->table;
     const struct key_range *range = source_table->range;
-    SCOPED(arena_free) struct arena arena = {0};
-    const char *relation = sql_format(db, &arena, "%O", table);
-    if (range != NULL && !pg_range_relation(db, range, &arena, &relation, err)) {
-        return false;
+    if (source_table->query != NULL) {
+        return source_table->query;
     }
     struct sql select = {.db = db};
     sql_add(&select, "SELECT ");
     for (size_t i = 0; i < table->column_count; i++) {
         const struct column *column = &table->columns[i];
-        sql_add(&select, "%,%R", i, column_is_dropped(column) ? "NULL" : sql_format(db, &arena, "%N", column->name));
+        sql_add(&select, "%,%R", i, column_is_dropped(column) ? "NULL" : sql_format(db, arena, "%N", column->name));
     }
     sql_add(&select, " FROM %R WHERE %R", relation,
-            range != NULL ? key_range_condition(db, range->table, range, &arena) : "true");
+            range != NULL ? key_range_condition(db, range->table, range, arena) : "true");
     add_range(&select, table, part, part_count);
-    const char *whole = sql_finish(&select, &arena);
-    return pg_scan(db, source_table->query != NULL ? source_table->query : whole, table->columns, table->column_count,
-                   source_table->encoding, sink, err);
+    return sql_finish(&select, arena);
 }
 
 /* Rolling back to the savepoint releases the lock, so that only the table being read blocks DDL. */
-static bool read_part(struct snapshot *snapshot, const struct source_table *source_table, size_t part,
-                      size_t part_count, struct row_sink *sink, struct error *err)
+static bool ask_for_expected(struct pg_snapshot *snapshot, size_t part, size_t part_count, struct error *err)
 {
-    struct db *db = ((struct pg_snapshot *)snapshot)->db;
-    pg_defer(db, "SAVEPOINT reading");
-    return lock_table(db, source_table->table, err) && scan_part(db, source_table, part, part_count, sink, err) &&
-           db_run(db, err, "ROLLBACK TO reading; RELEASE reading");
+    struct db *db = snapshot->db;
+    SCOPED(arena_free) struct arena arena = {0};
+    SCOPED(sql_free) struct sql sql = {.db = db};
+    while (snapshot->asked_count < snapshot->expected_count && sql.text.length < script_most_bytes(db)) {
+        const struct source_table *next = &snapshot->expected[snapshot->asked_count++];
+        const char *relation = sql_format(db, &arena, "%O", next->table);
+ const struct scan_request request = source_table_scan(next, select_part(db, next, relation, part, part_count, &arena), NULL);
+        sql_add(&sql, "SAVEPOINT reading;");
+        add_lock(&sql, next->table);
+        (void)pg_add_scan(&sql, pg_of(db), &request);
+        sql_add(&sql, "ROLLBACK TO reading; RELEASE reading;");
+    }
+    return pg_send(db, sql_text(&sql), err);
+}
+
+static void expect_tables(struct snapshot *base, const struct source_table *source_tables, size_t count)
+{
+    struct pg_snapshot *snapshot = (struct pg_snapshot *)base;
+    snapshot->expected = source_tables;
+    snapshot->expected_count = count;
+}
+
+static bool read_part(struct snapshot *base, const struct source_table *source_table, size_t part, size_t part_count,
+                      struct row_sink *sink, struct error *err)
+{
+    struct pg_snapshot *snapshot = (struct pg_snapshot *)base;
+    struct db *db = snapshot->db;
+    if (snapshot->expected_count == 0) {
+        expect_tables(base, source_table, 1);
+    }
+    if (snapshot->expected->table != source_table->table) {
+        abort();
+    }
+    if (snapshot->asked_count == 0 && !ask_for_expected(snapshot, part, part_count, err)) {
+        return false;
+    }
+    const struct scan_request request = source_table_scan(source_table, NULL, sink);
+    expect_tables(base, snapshot->expected + 1, snapshot->expected_count - 1);
+    return receive_lock(db, err) && pg_receive_scan(db, &request, err) &&
+           (--snapshot->asked_count > 0 || pg_receive(db, NULL, NULL, err));
 }
 
 static bool share_snapshot(struct snapshot *snapshot, struct snapshot **shared, struct error *err);
@@ -109,10 +158,10 @@ static bool import(struct db *like, const char *name, struct sequence position, 
         return false;
     }
     struct pg_snapshot *opened = memory_zeroed(sizeof *opened);
-    *opened = (struct pg_snapshot){
-        {.snapshot = {position, share_snapshot, read_part, close_snapshot, .runs_queries = true, .is_ahead = true}},
-        db,
-        result_text(&exported, 0, 0)};
+    *opened = (struct pg_snapshot){{.snapshot = {position, share_snapshot, read_part, expect_tables, close_snapshot,
+                                                 .runs_queries = true, .is_ahead = true}},
+                                   db,
+                                   .name = result_text(&exported, 0, 0)};
     *snapshot = &opened->reader.snapshot;
     return true;
 }
@@ -190,6 +239,15 @@ static bool begin_range(struct db *db, const struct table *table, struct error *
            lock_table(db, table, err);
 }
 
+static bool scan_range(struct db *db, const struct source_table *source_table, size_t part, size_t part_count, struct row_sink *sink, struct error *err)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    const struct table *table = source_table->table;
+    const char *relation = NULL;
+    return pg_range_relation(db, source_table->range, &arena, &relation, err) &&
+           pg_scan(db, select_part(db, source_table, relation, part, part_count, &arena), table->columns, table->column_count, source_table->encoding, sink, err);
+}
+
 /* The commit of a message flushes the log, so that a crash cannot undo an asynchronous commit that was read. */
 static bool read_range(struct snapshot *snapshot, const struct source_table *source_table, size_t part,
                        size_t part_count, struct row_sink *sink, struct error *err)
@@ -197,8 +255,7 @@ static bool read_range(struct snapshot *snapshot, const struct source_table *sou
     struct db *db = ((struct pg_snapshot *)snapshot)->db;
     const struct source_table stored = {.table = source_table->range->table};
     struct sequence ignored;
-    return db_end(db, begin_range(db, stored.table, err) && scan_part(db, source_table, part, part_count, sink, err),
-                  err) &&
+    return db_end(db, begin_range(db, stored.table, err) && scan_range(db, source_table, part, part_count, sink, err), err) &&
            db_check_source_tables(db, &stored, 1, err) && db->driver->source->mark_present(db, 0, &ignored, err);
 }
 

@@ -1,5 +1,6 @@
 #include "drivers/postgresql/target/fast_write.h"
 
+#include "db/script.h"
 #include "drivers/postgresql/copy_in.h"
 #include "drivers/postgresql/pipeline.h"
 #include "drivers/postgresql/schema/types.h"
@@ -194,29 +195,47 @@ static bool inserts_by_copy(const struct pg_table *table, const struct net *net)
  * TRUNCATE blocks readers and shows older snapshots an empty table, so it is used only to replicate the source's own
  * TRUNCATE of a large table.
  */
-static bool clear_table(struct pg_target *target, const struct pg_table *table, const struct net *net,
+static bool clear_table(struct script *script, const struct pg_table *table, const struct net *net, int64_t bytes,
                         struct error *err)
 {
     enum {
         LARGEST_TO_DELETE = 32 << 20
     };
+    bool truncates = bytes > LARGEST_TO_DELETE && table->truncatable && !table->referenced && !net->reloaded;
+    return bytes == 0 ||
+           script_add(script, err, "%R %O", truncates ? "TRUNCATE" : "DELETE FROM", table->mapping->target);
+}
+
+static bool clear_tables(struct pg_target *target, const struct net *nets, const bool *chosen, struct error *err)
+{
     struct db *db = target->db;
     SCOPED(arena_free) struct arena arena = {0};
-    const struct table *cleared = table->mapping->target;
-    const char *name = sql_format(db, &arena, "%T", cleared);
-    struct result size;
-    bool ok = db_query(
-        db, &arena, &size, err,
-        "SELECT greatest(pg_catalog.pg_relation_size(%S), pg_catalog.sum(pg_catalog.pg_relation_size(relid)))::bigint"
-        " FROM pg_catalog.pg_partition_tree(%S)",
-        name, name);
-    int64_t bytes = ok ? result_integer(&size, 0, 0) : 0;
-    if (ok && bytes > LARGEST_TO_DELETE && table->truncatable && !table->referenced && !net->reloaded) {
-        ok = db_run(db, err, "TRUNCATE %O", cleared);
-    } else if (ok && bytes > 0) {
-        ok = db_run(db, err, "DELETE FROM %O", cleared);
+    const char **queries = NULL;
+    size_t count = 0;
+    const char *label = NULL;
+    for (size_t i = 0; i < target->count; i++) {
+        if (chosen[i] && nets[i].cleared) {
+            const char *name = sql_format(db, &arena, "%T", target->tables[i].mapping->target);
+            label = count == 0 ? target->tables[i].mapping->target->label : label;
+            *ARENA_PUSH(&arena, queries, count) = sql_format(
+                db, &arena,
+                "SELECT greatest(pg_catalog.pg_relation_size(%S), pg_catalog.sum(pg_catalog.pg_relation_size(relid)))"
+                "::bigint FROM pg_catalog.pg_partition_tree(%S)",
+                name, name);
+        }
     }
-    return ok || error_wrap(err, "emptying target table %s", cleared->label);
+    if (count == 0) {
+        return true;
+    }
+    struct result *sizes = ARENA_NEW(&arena, struct result, count);
+    struct script script = {.db = db};
+    bool ok = script_query(db, queries, count, &arena, sizes, err);
+    for (size_t i = 0; ok && i < target->count; i++) {
+        ok = !chosen[i] || !nets[i].cleared ||
+             clear_table(&script, &target->tables[i], &nets[i], result_number(sizes++), err);
+    }
+    return script_end(&script, ok, err) ||
+           error_wrap(err, "emptying target table %s%s", label, count > 1 ? " and others" : "");
 }
 
 static bool copy_rows(struct pg_target *target, const struct pg_table *table, const struct row_list *rows,
@@ -241,13 +260,12 @@ static bool send_net(struct pg_pipeline *pipeline, const struct pg_target *targe
 
 bool pg_fast_write(struct pg_target *target, const struct net *nets, const bool *chosen, bool *exact, struct error *err)
 {
-    bool ok = true;
+    bool ok = clear_tables(target, nets, chosen, err);
     bool any_statement = false;
     for (size_t i = 0; ok && i < target->count; i++) {
         if (chosen[i]) {
             any_statement |= nets[i].deleted.count + nets[i].updated.count > 0 ||
                              (nets[i].inserted.count > 0 && !inserts_by_copy(&target->tables[i], &nets[i]));
-            ok = !nets[i].cleared || clear_table(target, &target->tables[i], &nets[i], err);
         }
     }
     *exact = true;

@@ -29,7 +29,7 @@ static const char past_columns_sql[] = {
 
 bool pg_has_own_tables(struct db *db, bool *found, struct error *err)
 {
-    return db->driver->introspection->has_control_table(db, "spillway_watch", found, err);
+    return db_has_control_table(db, "spillway_watch", found, err);
 }
 
 const char *pg_source_table_ids(const struct source_table *source_tables, size_t count, struct arena *arena)
@@ -177,18 +177,15 @@ static struct table *table_of_row(const struct schema *tables, const struct resu
     return bsearch(&id, tables->tables, tables->count, sizeof *tables->tables, compare_table_ids);
 }
 
-static bool read_rewrites(struct db *db, struct schema *tables, struct arena *arena, struct error *err)
+static void take_rewrites(const struct result *rows, struct schema *tables, struct arena *arena)
 {
-    struct result rows;
-    bool ok = pg_query_catalog(db, arena, &rows, err, rewrites_sql, "spillway_watch", readded_sql);
-    for (size_t i = 0; ok && i < rows.row_count; i++) {
-        struct table *table = table_of_row(tables, &rows, i);
+    for (size_t i = 0; i < rows->row_count; i++) {
+        struct table *table = table_of_row(tables, rows, i);
         if (table != NULL) {
             *ARENA_PUSH(arena, table->rewrites, table->rewrite_count) =
-                (struct rewrite){(int)result_integer(&rows, i, 1), result_text(&rows, i, 2)};
+                (struct rewrite){(int)result_integer(rows, i, 1), result_text(rows, i, 2)};
         }
     }
-    return ok;
 }
 
 /*
@@ -199,18 +196,21 @@ bool pg_identify_columns(struct db *db, struct schema *tables, bool may_write, s
 {
     (void)may_write;
     bool is_watched = false;
-    struct result rows;
     if (!pg_has_own_tables(db, &is_watched, err)) {
         return false;
     }
     const char *stored = is_watched ? sql_format(db, arena, "(%R) UNION ALL ",
                                                  sql_format_template(db, arena, stored_values_sql, "spillway_watch"))
                                     : "";
-    if (!pg_query_catalog(db, arena, &rows, err,
-                          "%RSELECT id::bigint, attnum, value, 2 FROM (%R) missing ORDER BY 4, 3, 2", stored,
-                          missing_values_sql)) {
+    const char *queries[] = {
+        sql_format(db, arena, "%RSELECT id::bigint, attnum, value, 2 FROM (%R) missing ORDER BY 4, 3, 2", stored,
+                   missing_values_sql),
+        is_watched ? sql_format_template(db, arena, rewrites_sql, "spillway_watch", readded_sql) : NULL};
+    struct result results[COUNT_OF(queries)];
+    if (!pg_query_catalog_together(db, queries, COUNT_OF(queries), arena, results, err)) {
         return false;
     }
+    const struct result rows = results[0];
     for (struct table *table = tables->tables; table < tables->tables + tables->count; table++) {
         for (struct column *column = table->columns; column < table->columns + table->column_count; column++) {
             column->initial = (struct value){.tag = column->generated ? VALUE_ABSENT : VALUE_NULL};
@@ -226,7 +226,8 @@ bool pg_identify_columns(struct db *db, struct schema *tables, bool may_write, s
                                                                     : value_bytes(VALUE_TEXT, text, strlen(text));
         }
     }
-    return !is_watched || read_rewrites(db, tables, arena, err);
+    take_rewrites(&results[1], tables, arena);
+    return true;
 }
 
 /* These are the widenings for which inspect.sql excuses a rewrite. */
