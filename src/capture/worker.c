@@ -110,8 +110,9 @@ static bool prepare(struct worker *worker, struct capture_attempt *attempt, stru
         capture_needs_cold_start(&worker->lost_log) ? worker->lost_log.message : "--cold was given";
     int64_t digest = 0;
     attempt->db = worker->db;
+    attempt->data = db_is_apart(worker->db) ? NULL : worker->db;
     if (!await_resumption(worker, &attempt->settings, err) ||
-        !db_open_again(attempt->db, DB_DATA, &attempt->data, err)) {
+        (attempt->data == NULL && !db_open_again(attempt->db, DB_DATA, &attempt->data, err))) {
         return false;
     }
     db_remember(attempt->data, true);
@@ -234,7 +235,9 @@ static bool run_attempt(void *argument, struct error *err)
         err->kind = ERROR_RESTART;
     }
     worker->change_count += attempt.change_count;
-    db_close(attempt.data);
+    if (attempt.data != worker->db) {
+        db_close(attempt.data);
+    }
     arena_free(&attempt.arena);
     bool has_failed = !ok && (err->kind == ERROR_STOP || err->kind == ERROR_CONSTRAINT) && attempt.db != NULL;
     if (has_failed || (!ok && err->kind == ERROR_CANCELLED && worker->db != NULL)) {

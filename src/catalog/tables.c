@@ -48,8 +48,7 @@ static const struct format control_format = {"control tables", migrations, read_
 
 bool catalog_has(struct db *db, enum control_group group, bool *found, struct error *err)
 {
-    bool is_apart = !text_equal(db->location, db->label);
-    return (group != CONTROL_CAPTURE || !is_apart || migration_require(&control_format, db, err)) &&
+    return (group != CONTROL_CAPTURE || !db_is_apart(db) || migration_require(&control_format, db, err)) &&
            has_group(db, group, found, err);
 }
 

@@ -51,6 +51,12 @@ static bool survived_failover(const struct watermark_scope *scope, const struct 
     return true;
 }
 
+static bool read_at_source(const struct watermark_scope *scope, int64_t *value, struct error *err)
+{
+    return db_number(scope->capture, value, err, "SELECT watermark FROM %C WHERE set_id = %S", "spillway_watermark",
+                     scope->set->id);
+}
+
 static bool store_at_source(const struct watermark_scope *scope, int64_t value, bool has_row, struct error *err)
 {
     return has_row ? db_run(scope->capture, err, "UPDATE %C SET watermark = %l WHERE set_id = %S AND watermark < %l",
@@ -79,11 +85,11 @@ static bool use_control_table(const struct watermark_scope *scope, const struct 
 {
     int64_t expected = strtoll(stored->watermark, NULL, 10);
     int64_t found = 0;
-    bool has_tables = false;
     bool survived = false;
-    if (!catalog_has(scope->capture, CONTROL_CAPTURE, &has_tables, err) ||
-        (has_tables && !db_number(scope->capture, &found, err, "SELECT watermark FROM %C WHERE set_id = %S",
-                                  "spillway_watermark", scope->set->id)) ||
+    /* A running set has seen the tables, and asks for them only if they fail it. */
+    bool has_tables = raised != NULL && read_at_source(scope, &found, err);
+    if ((!has_tables && (!catalog_has(scope->capture, CONTROL_CAPTURE, &has_tables, err) ||
+                         (has_tables && !read_at_source(scope, &found, err)))) ||
         (found < expected && has_tables && !survived_failover(scope, stored, &survived, err))) {
         return false;
     }

@@ -69,6 +69,12 @@ MUST_CHECK bool db_has_control_table(struct db *db, const char *name, bool *foun
 /* The same, but what was missing when the connection began to remember may be taken to be missing still. */
 MUST_CHECK bool db_had_control_table(struct db *db, const char *name, bool *found, struct error *err);
 
+/* Whether the driver keeps this part away from the database's own tables. */
+static inline bool db_is_apart(const struct db *db)
+{
+    return strcmp(db->location, db->label) != 0;
+}
+
 static inline bool db_same(const struct db *a, const struct db *b)
 {
     return strcmp(a->fingerprint, b->fingerprint) == 0;

@@ -25,7 +25,7 @@ void old_rows_request(struct context *context)
     }
 }
 
-static bool record_need(struct context *context, bool wanted, struct error *err)
+static void add_need(struct sql *sql, struct context *context, bool wanted)
 {
     SCOPED(sql_free) struct sql generations = {.db = context->db.capture};
     for (size_t i = 0; i < context->table_map.count; i++) {
@@ -35,22 +35,26 @@ static bool record_need(struct context *context, bool wanted, struct error *err)
             sql_add(&generations, "%,%l", generations.text.length, context->members[i].generation);
         }
     }
-    return generations.text.length == 0 ||
-           db_run(
-               context->db.capture, err,
-               "UPDATE %C SET old_rows = %d WHERE set_id = %S AND generation IN (%R) AND coalesce(old_rows, -1) <> %d",
-               "ibmsnap_pruncntl", wanted, context->set->id, sql_text(&generations), wanted);
+    if (generations.text.length > 0) {
+        sql_add(
+            sql,
+            "UPDATE %C SET old_rows = %d WHERE set_id = %S AND generation IN (%R) AND coalesce(old_rows, -1) <> %d;",
+            "ibmsnap_pruncntl", wanted, context->set->id, sql_text(&generations), wanted);
+    }
 }
 
-/* A member counts as needing old rows until its Apply has recorded otherwise. */
+/* First records this set's needs. A member counts as needing old rows until its Apply has recorded otherwise. */
 static bool find_wanted_tables(struct context *context, bool *wanted, struct error *err)
 {
     const struct schema *tables = &context->catalog.tables;
     struct result names;
-    if (!db_query(
-            context->db.capture, &context->arena, &names, err,
-            "SELECT DISTINCT source_owner, source_table FROM %C WHERE coalesce(old_rows, 1) <> 0 AND route <> 'polled'",
-            "ibmsnap_pruncntl")) {
+    SCOPED(sql_free) struct sql needs = {.db = context->db.capture};
+    add_need(&needs, context, true);
+    add_need(&needs, context, false);
+    if (!db_query(context->db.capture, &context->arena, &names, err,
+                  "%RSELECT DISTINCT source_owner, source_table FROM %C WHERE coalesce(old_rows, 1) <> 0 AND route <> "
+                  "'polled'",
+                  sql_text(&needs), "ibmsnap_pruncntl")) {
         return false;
     }
     for (size_t i = 0; i < names.row_count; i++) {
@@ -69,8 +73,7 @@ bool old_rows_review(struct context *context, struct error *err)
         return true;
     }
     bool *wanted = ARENA_NEW(&context->arena, bool, context->catalog.tables.count);
-    if (!record_need(context, true, err) || !record_need(context, false, err) ||
-        !find_wanted_tables(context, wanted, err)) {
+    if (!find_wanted_tables(context, wanted, err)) {
         return false;
     }
     struct source_table *source_tables = ARENA_NEW(&context->arena, struct source_table, table_map->source_table_count);

@@ -98,9 +98,11 @@ static bool open_reader(struct context *context, struct read_goal *goal, struct 
     if (context->is_bounded && sequence_before(goal->until, checkpoint_latest_sync(&context->checkpoint))) {
         return true;
     }
-    struct cd_request request = {context->table_map.source_tables, context->table_map.source_table_count,
+    struct cd_request request = {context->table_map.source_tables,
+                                 context->table_map.source_table_count,
                                  context->checkpoint.position,
                                  cycle->end_of_period != 0 || blocking > 0 ? goal->until : (struct sequence){0},
+                                 .until = context->is_bounded ? goal->until : (struct sequence){0},
                                  .starts_at_snapshot = context_is_background(context)};
     struct db *own = NULL;
     return db_open_again(context->db.source, DB_CAPTURE, &own, err) && cd_reader_open(own, &request, reader, err);

@@ -58,6 +58,7 @@ void load_worker_expect(struct load_worker *worker, const struct table_load *tab
     struct source_table *expected = ARENA_NEW(arena, struct source_table, count);
     bool can_expect = worker->snapshot->expect != NULL && context->options->load_rate == 0;
     for (size_t i = 0; i < count; i++) {
+        worker->load->members[tables[i].member].is_bundled = true;
         expected[i] = source_table_of(context, tables[i].member);
         can_expect &= expected[i].filter == NULL && !expected[i].table->untransactional &&
                       context->members[tables[i].member].complete;
@@ -121,14 +122,16 @@ static bool run_worker(void *argument, struct error *err)
     return ok;
 }
 
-/* Leaves out a table that was done between two reports, so that thousands of small ones cost nothing. */
+/* Leaves out a table that is in a bundle or was done between two reports, so that thousands of small ones cost nothing.
+ */
 static void report_member(struct load *load, size_t member)
 {
     struct member_progress *progress = &load->members[member];
     int64_t expected = load->fill->context->table_map.projections[member].source->estimated_rows;
     bool is_done = progress->is_done;
     int64_t rows = progress->rows;
-    if (is_done ? progress->reported_rows == 0 || progress->is_reported_done : rows == progress->reported_rows) {
+    if (progress->is_bundled ||
+        (is_done ? progress->reported_rows == 0 || progress->is_reported_done : rows == progress->reported_rows)) {
         return;
     }
     int percent = is_done ? 100 : expected <= 0 ? -1 : rows < expected ? (int)(100 * rows / expected) : 99;

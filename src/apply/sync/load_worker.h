@@ -10,6 +10,7 @@ struct member_progress {
     atomic_int_fast64_t rows;
     atomic_bool is_refresh;
     atomic_bool is_done;
+    atomic_bool is_bundled;
     int64_t reported_rows;
     bool is_reported_done;
 };

@@ -2,6 +2,7 @@
 #include "capture/staging/cd_reader.h"
 
 #include "base/clock.h"
+#include "base/task.h"
 #include "capture/follow_ddl.h"
 #include "capture/source_log.h"
 #include "capture/staging/cd_rows.h"
@@ -42,6 +43,8 @@ struct cd_reader {
     struct sequence start;
     struct sequence snapshot; /* a start that Capture may not have reached; or zero */
     struct sequence bound;
+    struct sequence until;
+    bool is_finished;
     struct sequence latest_sync_position;
     uint64_t origin;
     bool needs_ids;
@@ -306,16 +309,21 @@ static bool read_staged(struct cd_reader *reader, struct batch *batch, bool *dra
 static bool read_changes(struct reader *base, struct batch *batch, bool *drained, struct error *err)
 {
     struct cd_reader *reader = (struct cd_reader *)base;
-    struct arena scratch = {0};
-    bool ok = db_begin(reader->db, DB_READ, err) && read_staged(reader, batch, drained, &scratch, err);
-    arena_free(&scratch);
-    return db_end(reader->db, ok, err);
+    SCOPED(arena_free) struct arena scratch = {0};
+    *drained = reader->is_finished;
+    bool ok = reader->is_finished ||
+              db_end(reader->db,
+                     db_begin(reader->db, DB_READ, err) && read_staged(reader, batch, drained, &scratch, err), err);
+    reader->is_finished = *drained && !reader->unfinished && !sequence_is_zero(reader->until) &&
+                          !sequence_before(reader->position.sequence, reader->until);
+    return ok;
 }
 
 static bool wait_for_capture(struct reader *base, int wakeup, struct error *err)
 {
-    struct db *db = ((struct cd_reader *)base)->db;
-    return db->driver->locks->await_commit(db, wakeup, 2 * SECOND, err);
+    const struct cd_reader *reader = (struct cd_reader *)base;
+    return reader->is_finished ? task_wait(&(struct pollfd){.fd = wakeup, .events = POLLIN}, 1, FOREVER, err)
+                               : reader->db->driver->locks->await_commit(reader->db, wakeup, 2 * SECOND, err);
 }
 
 static void close_reader(struct reader *base)
@@ -371,6 +379,7 @@ bool cd_reader_open(struct db *capture, const struct cd_request *request, struct
                            .position = request->from,
                            .start = request->from.sequence,
                            .snapshot = request->starts_at_snapshot ? request->from.sequence : (struct sequence){0},
+                           .until = request->until,
                            .origin = request->origin,
                            .bound = sequence_is_zero(request->bound) ? LAST_SEQUENCE : request->bound};
     reader->sources = ARENA_NEW(&reader->arena, struct staged_source, reader->count);

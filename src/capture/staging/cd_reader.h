@@ -11,6 +11,7 @@ struct cd_request {
     size_t source_table_count;
     struct position from;
     struct sequence bound;   /* nothing after this is read; zero for no bound */
+    struct sequence until;   /* once this is reached, nothing more is wanted; or zero */
     uint64_t origin;         /* transactions of this origin are skipped; or 0 */
     bool starts_at_snapshot; /* Capture may not have reached `from` yet */
 };

@@ -84,8 +84,26 @@ static bool find_bound(struct pruning *pruning, struct error *err)
     return true;
 }
 
+struct generation_place {
+    int64_t generation;
+    size_t place;
+};
+
+static int compare_generations(const void *a, const void *b)
+{
+    int64_t left = *(const int64_t *)a;
+    int64_t right = *(const int64_t *)b;
+    return (left > right) - (left < right);
+}
+
 static bool find_affected(struct pruning *pruning, struct error *err)
 {
+    size_t count = pruning->registrations.count;
+    struct generation_place *places = ARENA_NEW(&pruning->arena, struct generation_place, count);
+    for (size_t i = 0; i < count; i++) {
+        places[i] = (struct generation_place){pruning->registrations.items[i].generation, i};
+    }
+    qsort(places, count, sizeof *places, compare_generations);
     struct result page = {.row_count = PAGE};
     bool ok = true;
     for (int64_t after = 0; ok && page.row_count == PAGE;) {
@@ -98,11 +116,12 @@ static bool find_affected(struct pruning *pruning, struct error *err)
         for (size_t row = 0; ok && row < page.row_count; row++) {
             const char *contents = result_text(&page, row, 1);
             after = result_integer(&page, row, 0);
+            int64_t time = text_parse_time(result_text(&page, row, 2));
             for (int64_t generation, rows; segment_next_pair(&contents, &generation, &rows);) {
-                for (size_t i = 0; i < pruning->registrations.count; i++) {
-                    if (pruning->registrations.items[i].generation == generation) {
-                        pruning->affected[i] = text_parse_time(result_text(&page, row, 2));
-                    }
+                const struct generation_place *found =
+                    bsearch(&generation, places, count, sizeof *places, compare_generations);
+                if (found != NULL) {
+                    pruning->affected[found->place] = time;
                 }
             }
         }
@@ -114,7 +133,8 @@ static bool find_affected(struct pruning *pruning, struct error *err)
 static bool forget_segments(struct pruning *pruning, struct error *err)
 {
     struct db *db = pruning->db;
-    struct sql updates = {.db = db};
+    SCOPED(sql_free) struct sql updates = {.db = db};
+    sql_add(&updates, "UPDATE %C SET state = state WHERE global_record = 'Y';", "ibmsnap_register");
     for (size_t i = 0; i < pruning->registrations.count; i++) {
         if (pruning->affected[i]) {
             sql_add(&updates,
@@ -129,16 +149,13 @@ static bool forget_segments(struct pruning *pruning, struct error *err)
     bool forced = sequence_before(pruning->applied, pruning->bound);
     const char *warning =
         "changes that a member had not applied were past the retention limits and were pruned; it will be refreshed";
-    bool ok = db_begin(db, DB_WRITE, err) &&
-              db_run(db, err,
-                     "UPDATE %C SET state = state WHERE global_record = 'Y'; %R DELETE FROM %C WHERE commitseq <= %P",
-                     "ibmsnap_register", sql_text(&updates), "spillway_segment", &pruning->bound) &&
-              (!forced || capture_trace(db, "PRUNE", warning, err));
-    sql_free(&updates);
+    sql_add(&updates, "DELETE FROM %C WHERE commitseq <= %P;%R", "spillway_segment", &pruning->bound,
+            forced ? capture_trace_sql(db, "PRUNE", warning, &pruning->arena) : "");
+    bool ok = db_end_with(db, db_begin(db, DB_WRITE, err), sql_text(&updates), err);
     if (ok && forced) {
         log_warning("Capture: %s", warning);
     }
-    return db_end(db, ok, err);
+    return ok;
 }
 
 /* Keeps only the prunable rows that exist. */
@@ -200,13 +217,15 @@ static bool delete_rows(struct pruning *pruning, bool all_tables, struct error *
     struct db *db = pruning->db;
     struct arena *arena = &pruning->arena;
     struct result limits;
+    const char *old_traces = all_tables ? sql_format(db, arena, "DELETE FROM %C WHERE trace_time < %W;",
+                                                     "ibmsnap_trace", clock_utc() - TRACE_AGE)
+                                        : "";
     if (!db_query(db, arena, &limits, err,
-                  "SELECT coalesce((SELECT min(first_intentseq) - 1 FROM %C), intentseq) FROM %C", "spillway_segment",
-                  "ibmsnap_restart")) {
+                  "%RSELECT coalesce((SELECT min(first_intentseq) - 1 FROM %C), intentseq) FROM %C", old_traces,
+                  "spillway_segment", "ibmsnap_restart")) {
         return false;
     }
-    const char *condition =
-        sql_format(db, arena, "ibmsnap_intentseq <= %l", limits.row_count > 0 ? result_integer(&limits, 0, 0) : 0);
+    const char *condition = sql_format(db, arena, "ibmsnap_intentseq <= %l", result_number(&limits));
     for (size_t i = 0; i < pruning->registrations.count; i++) {
         const char *table = pruning->registrations.items[i].cd_table;
         if (table != NULL && (all_tables || pruning->affected[i])) {
@@ -222,8 +241,7 @@ static bool delete_rows(struct pruning *pruning, bool all_tables, struct error *
                      sql_format(db, arena, "ibmsnap_commitseq <= %P AND ibmsnap_rej_code IS NULL", &pruning->bound));
         add_prunable(pruning, "spillway_segment", sql_format(db, arena, "commitseq <= %P", &pruning->bound));
     }
-    return prune_all(pruning, err) && (!all_tables || db_run(db, err, "DELETE FROM %C WHERE trace_time < %W",
-                                                             "ibmsnap_trace", clock_utc() - TRACE_AGE));
+    return prune_all(pruning, err);
 }
 
 bool capture_prune(struct db *capture, bool all_tables, struct error *err)

@@ -264,6 +264,9 @@ static bool connect_target(struct context *context, struct error *err)
     bool ok = server_open(context->options->servers, db->control, context->set->target_server, DEFAULT_CONTROL_SCHEMA,
                           &db->checkpoint, &identity, err);
     db->target = db->checkpoint;
+    if (ok) {
+        db_remember(db->target, false);
+    }
     err->kind = !ok && err->kind == ERROR_REWOUND ? ERROR_STOP : err->kind;
     return ok;
 }

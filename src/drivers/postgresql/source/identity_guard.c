@@ -42,15 +42,14 @@ bool pg_guard_writes(struct db *db, struct error *err)
     return ok || error_wrap(err, "checking the replica identities at %s", db->label);
 }
 
-static bool read_function(struct db *db, struct arena *arena, struct result *row, struct error *err)
+const char *pg_guard_trigger_sql(const struct db *db, struct arena *arena)
 {
-    return pg_query_catalog(
-        db, arena, row, err,
-        "SELECT rolsuper, prosrc, EXISTS (SELECT FROM pg_catalog.pg_event_trigger WHERE evtfoid = p.oid)"
-        " FROM pg_catalog.pg_roles LEFT JOIN (pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n"
-        " ON n.oid = pronamespace) ON (nspname, proname) = (%S, '" FUNCTION_NAME "')"
-        " WHERE rolname = current_user",
-        db->control_schema);
+    return sql_format(db, arena,
+                      "SELECT rolsuper, prosrc, EXISTS (SELECT FROM pg_catalog.pg_event_trigger WHERE evtfoid = p.oid)"
+                      " FROM pg_catalog.pg_roles LEFT JOIN (pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n"
+                      " ON n.oid = pronamespace) ON (nspname, proname) = (%S, '" FUNCTION_NAME "')"
+                      " WHERE rolname = current_user",
+                      db->control_schema);
 }
 
 enum {
@@ -59,18 +58,14 @@ enum {
     HAS_TRIGGER
 };
 
-bool pg_plan_guard_trigger(struct db *db, struct plan *plan, struct error *err)
+bool pg_plan_guard_trigger(struct db *db, const struct result *found, struct plan *plan, struct error *err)
 {
     struct arena *arena = &plan->arena;
-    struct result found;
-    if (!read_function(db, arena, &found, err)) {
-        return false;
-    }
     const char *body = sql_format_template(db, arena, function_sql, sql_format(db, arena, "%C", "spillway_watch"),
                                            sql_format(db, arena, "%C", "spillway_former_identity"),
                                            repairs_query(db, "altered", arena));
-    if (!result_integer(&found, 0, IS_SUPERUSER) ||
-        (result_integer(&found, 0, HAS_TRIGGER) && text_equal(result_text(&found, 0, BODY), body))) {
+    if (!result_integer(found, 0, IS_SUPERUSER) ||
+        (result_integer(found, 0, HAS_TRIGGER) && text_equal(result_text(found, 0, BODY), body))) {
         return true;
     }
     /* The function is dropped rather than replaced, so that it cannot keep another owner. */
@@ -94,7 +89,7 @@ bool pg_plan_guard_trigger(struct db *db, struct plan *plan, struct error *err)
 bool pg_plan_guard_removal(struct db *db, struct plan *plan, struct error *err)
 {
     struct result found;
-    if (!read_function(db, &plan->arena, &found, err)) {
+    if (!pg_query_catalog(db, &plan->arena, &found, err, "%R", pg_guard_trigger_sql(db, &plan->arena))) {
         return false;
     }
     const char *drop = sql_format(db, &plan->arena, "DROP FUNCTION IF EXISTS %C CASCADE", FUNCTION_NAME);

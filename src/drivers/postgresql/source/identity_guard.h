@@ -10,5 +10,7 @@
 
 MUST_CHECK bool pg_guard_writes(struct db *db, struct error *err);
 /* Plans nothing if the event trigger exists, or the role may not create it. */
-MUST_CHECK bool pg_plan_guard_trigger(struct db *db, struct plan *plan, struct error *err);
+MUST_CHECK bool pg_plan_guard_trigger(struct db *db, const struct result *found, struct plan *plan, struct error *err);
+/* The catalog query that gives `found`. */
+const char *pg_guard_trigger_sql(const struct db *db, struct arena *arena);
 MUST_CHECK bool pg_plan_guard_removal(struct db *db, struct plan *plan, struct error *err);

@@ -280,7 +280,8 @@ static bool await_slot(struct pg_reader *reader, struct result *slot, struct err
 {
     for (int64_t deadline = clock_steady() + SLOT_TIMEOUT;;) {
         if (!db_query(reader->stream.sql, &reader->arena, slot, err,
-                      "SELECT active_pid, confirmed_flush_lsn, wal_status = 'lost'"
+                      "SELECT active_pid, confirmed_flush_lsn, wal_status = 'lost',"
+                      " (extract(epoch FROM pg_catalog.pg_postmaster_start_time()) * 1000000)::int8"
                       " FROM pg_catalog.pg_replication_slots WHERE slot_name = %S",
                       reader->stream.slot)) {
             return false;
@@ -318,12 +319,13 @@ static bool check_continuity(struct pg_reader *reader, struct error *err)
     }
     reader->stream.confirmed = pg_parse_lsn(result_text(&slot, 0, 1));
     reader->stream.acknowledged = from->sequence.low;
+    reader->server_start = result_integer(&slot, 0, 3);
     if (reader->stream.confirmed > from->sequence.low) {
         return error_set(err, ERROR_GAP, "replication slot %s starts at %s, after the stored position %s", name,
                          pg_lsn_text(reader->stream.confirmed).text, pg_lsn_text(from->sequence.low).text);
     }
     return pg_timeline_check_commit(reader->stream.sql, name, reader->stream.confirmed, from->token,
-                                    &reader->server_start, err) ||
+                                    reader->server_start, err) ||
            slot_stream_classify_loss(err);
 }
 
@@ -351,6 +353,7 @@ bool pg_open_log(struct db *db, const struct log_request *request, struct reader
         close_reader(&reader->reader);
         return false;
     }
+    db_remember(reader->stream.sql, true);
     *opened = &reader->reader;
     return true;
 }

@@ -31,34 +31,26 @@ void pg_plan_own_tables(struct db *db, struct plan *plan)
              "spillway_watch");
 }
 
-/* A table that is new to the log need not wait, since no dump has it in the publication. */
-static bool require_restored_tables(struct db *db, const char *log, const char *name, struct arena *arena,
-                                    struct error *err)
+/* Tables that a restore may have yet to publish. One that is new to the log is none, since no dump has it in the
+ * publication. */
+static const char *unpublished_sql(const struct db *db, const char *log, const char *name, struct arena *arena)
 {
-    struct result unpublished;
-    return pg_query_catalog(db, arena, &unpublished, err,
-                            "SELECT c.oid FROM %C w JOIN pg_namespace n ON nspname = table_schema"
-                            " JOIN pg_class c ON relnamespace = n.oid AND relname = table_name WHERE w.log = %S"
-                            " EXCEPT SELECT prrelid FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid "
-                            "WHERE pubname = %S",
-                            "spillway_watch", log, name) &&
-           (unpublished.row_count == 0 || pg_require_restored(db, arena, err));
+    return sql_format(db, arena,
+                      "SELECT c.oid FROM %C w JOIN pg_namespace n ON nspname = table_schema"
+                      " JOIN pg_class c ON relnamespace = n.oid AND relname = table_name WHERE w.log = %S"
+                      " EXCEPT SELECT prrelid FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid "
+                      "WHERE pubname = %S",
+                      "spillway_watch", log, name);
 }
 
-static bool plan_publication(struct db *db, const char *log, const char *name, struct plan *plan, struct error *err)
+static bool plan_publication(struct db *db, const char *log, const char *name, int64_t state, struct plan *plan,
+                             struct error *err)
 {
     enum {
         MISSING,
         ALTERED,
         RIGHT
     };
-    int64_t state = MISSING;
-    if (!db_number(db, &state, err,
-                   "SELECT 1 + (" PUBLISHES_ALL ")::int"
-                   " FROM pg_catalog.pg_publication WHERE pubname = %S",
-                   name)) {
-        return false;
-    }
     if (state != RIGHT) {
         if (!pg_require_restored(db, &plan->arena, err)) {
             return false;
@@ -142,6 +134,11 @@ static void plan_additions(struct db *db, const char *name, const struct pg_part
 bool pg_plan_watch(struct db *db, const char *log, const struct source_table *source_tables, size_t count,
                    struct plan *plan, struct error *err)
 {
+    enum {
+        STATE,
+        UNPUBLISHED,
+        GUARD
+    };
     const char *name = pg_slot_name(db, log, &plan->arena);
     struct pg_partition_tree *trees = NULL;
     bool has_tables = false;
@@ -151,20 +148,27 @@ bool pg_plan_watch(struct db *db, const char *log, const struct source_table *so
     if (!has_tables) {
         pg_plan_own_tables(db, plan);
     }
-    if (!plan_publication(db, log, name, plan, err)) {
+    const char *queries[] = {
+        [STATE] = sql_format(db, &plan->arena,
+                             "SELECT 1 + (" PUBLISHES_ALL ")::int FROM pg_publication WHERE pubname = %S", name),
+        [UNPUBLISHED] = has_tables && count > 0 ? unpublished_sql(db, log, name, &plan->arena) : NULL,
+        [GUARD] = count > 0 ? pg_guard_trigger_sql(db, &plan->arena) : NULL};
+    struct result found[COUNT_OF(queries)];
+    if (!pg_query_catalog_together(db, queries, COUNT_OF(queries), &plan->arena, found, err) ||
+        !plan_publication(db, log, name, result_number(&found[STATE]), plan, err)) {
         return false;
     }
     if (count == 0) {
         return true;
     }
-    if ((has_tables && !require_restored_tables(db, log, name, &plan->arena, err)) ||
+    if ((found[UNPUBLISHED].row_count > 0 && !pg_require_restored(db, &plan->arena, err)) ||
         !pg_identity_read_trees(db, name, source_tables, count, &plan->arena, &trees, err)) {
         return false;
     }
     /* The identity comes first: publishing a table that has none would make the application's updates fail. */
     pg_identity_plan_full(db, trees, count, plan);
     plan_additions(db, name, trees, count, plan);
-    return pg_plan_guard_trigger(db, plan, err);
+    return pg_plan_guard_trigger(db, &found[GUARD], plan, err);
 }
 
 /* An SQL list of this log and of the logs that the plan drops, by their names or by their publications' names. */

@@ -91,18 +91,14 @@ void pg_timeline_note_commit(char token[TOKEN_SIZE], struct pg_commit commit)
 }
 
 bool pg_timeline_check_commit(struct db *db, const char *slot, uint64_t confirmed, const char *token,
-                              int64_t *server_start, struct error *err)
+                              int64_t server_start, struct error *err)
 {
     char *rest = NULL;
     struct pg_commit commit = {.end = strtoull(token + strcspn(token, " "), &rest, 10)};
     commit.time = strtoll(rest, &rest, 10);
     commit.server_start = strtoll(rest, NULL, 10);
     int64_t found = 0;
-    if (!db_number(db, server_start, err,
-                   "SELECT (extract(epoch FROM pg_catalog.pg_postmaster_start_time()) * 1000000)::int8")) {
-        return false;
-    }
-    if (commit.end <= confirmed || commit.server_start == *server_start) {
+    if (commit.end <= confirmed || commit.server_start == server_start) {
         return true;
     }
     /* A Commit message is 'C', a byte of flags, two LSNs, and the time. */

@@ -27,6 +27,6 @@ void pg_timeline_note_commit(char token[TOKEN_SIZE], struct pg_commit commit);
  * again. Fails with ERROR_REWOUND if the commit is missing. Also gives the server's present start time.
  */
 MUST_CHECK bool pg_timeline_check_commit(struct db *db, const char *slot, uint64_t confirmed, const char *token,
-                                         int64_t *server_start, struct error *err);
+                                         int64_t server_start, struct error *err);
 /* Moves the position to a promoted standby, if that has the slot and had received the WAL up to the position. */
 MUST_CHECK bool pg_timeline_relocate(struct db *db, struct position *position, struct error *err);
