@@ -17,13 +17,27 @@ KINDS = {
     "loads": rb"SET cut = \S+, loaded_at = [Ex]|^.{5}ALTER TABLE",
     "handshake": rb"SET state = 'A'|ibmsnap_pruncntl. SET synchpoint",
     "probes": rb"SELECT 1 FROM \S*(t\d+|spillway_cd_\w+)\W",
-    "sizes": rb"pg_table_size|\) counted",
+    "sizes": rb"pg_table_size|pg_relation_size|\) counted",
+    "snapshots": rb"(SAVEPOINT|ROLLBACK TO) reading|FROM `t\d+` WHERE true|SELECT column_name",
+    "schema history": rb"spillway_table_version` (WHERE|\()",
+    "progress": rb"SET member_rows",
     "pruning": rb"(LOCK|TRUNCATE|DELETE FROM) \S*spillway_cd_",
     "writes": rb'(INSERT INTO|UPDATE|DELETE FROM) (`t\d+`|(ONLY )?"public"."t\d+")',
-    "staging": rb'(COPY|INSERT INTO) "asn"."spillway_cd_',
-    "reading of CD tables": rb"COPY \(SELECT ibmsnap_commitseq",
+    "staging": rb'(COPY|INSERT INTO) ("asn"."|`)spillway_cd_',
+    "reading of CD tables": rb"SELECT ibmsnap_commitseq, ibmsnap_intentseq",
 }
 LATER_KINDS = ("probes", "pruning", "writes", "staging", "reading of CD tables")
+
+# These come more often on a slow machine.
+POLLS = (rb"^d.{4}r|SELECT commitseq(, history| FROM)|^.{5}(;?COMMIT|SELECT \(SELECT sum\(revision)|retention_limit"
+         rb"|The stream waits|keep the application's updates|Slaves_running|SHOW MASTER STATUS")
+
+
+class Rewriter(Relay):
+    """Spoils the query that loads table t5."""
+
+    def rewrite(self, piece):
+        return re.sub(rb'(t5["`]) WHERE true', rb"\1 WHERE nope", piece)
 
 
 def create_tables(pair, count):
@@ -48,6 +62,7 @@ def count_round_trips(near, far_end, table_count):
         later = relay.requests[len(first):]
     near.assert_equal(tables[0], tables[-1])
     assert near.loads() == loads
+    assert sum(not re.search(POLLS, request, re.DOTALL) for request in later) < 100
     return {kind: sum(bool(re.search(pattern, request))
                       for request in (later if kind in LATER_KINDS else first))
             for kind, pattern in KINDS.items()}
@@ -110,3 +125,13 @@ def test_a_refused_group_of_small_tables_keeps_those_that_fit(new_pair, engine):
     pair.target.execute("DELETE FROM t5", "ALTER TABLE t5 ADD CONSTRAINT small CHECK (id < 3)")
     pair.assert_stops("loading table t5", "small")
     assert pair.target.control.count("spillway_member WHERE cut IS NOT NULL") == 5
+
+
+@pytest.mark.parametrize("engine", [POSTGRESQL, MYSQL])
+def test_a_table_that_cannot_be_read_among_others_is_named(new_pair, engine):
+    pair = new_pair(engine, POSTGRESQL, DIRECT)
+    create_tables(pair, 10)
+    pair.start("--once", environment={"SPILLWAY_FAIL_POINT": "load.before_finish"}).wait(-signal.SIGKILL)
+    with Rewriter(pair.source.server.port) as relay:
+        Pair(pair.program, relay.before(pair.source), pair.target, DIRECT).assert_stops("loading table t5", "nope")
+    pair.converge()

@@ -24,7 +24,7 @@ struct pg_commit {
 void pg_timeline_note_commit(char token[TOKEN_SIZE], struct pg_commit commit);
 /*
  * If the server has restarted, and the idle slot has not confirmed the token's commit, decodes the WAL up to there
- * again. Fails with ERROR_REWOUND if the commit is missing. Also gives the server's present start time.
+ * again. Fails with ERROR_REWOUND if the commit is missing.
  */
 MUST_CHECK bool pg_timeline_check_commit(struct db *db, const char *slot, uint64_t confirmed, const char *token,
                                          int64_t server_start, struct error *err);
