@@ -62,18 +62,18 @@ def count_round_trips(near, far_end, table_count):
         later = relay.requests[len(first):]
     near.assert_equal(tables[0], tables[-1])
     assert near.loads() == loads
-    assert sum(not re.search(POLLS, request, re.DOTALL) for request in later) < 100
-    return {kind: sum(bool(re.search(pattern, request))
-                      for request in (later if kind in LATER_KINDS else first))
-            for kind, pattern in KINDS.items()}
+    counts = {kind: sum(bool(re.search(pattern, request)) for request in (later if kind in LATER_KINDS else first))
+              for kind, pattern in KINDS.items()}
+    return counts | {"all later": sum(not re.search(POLLS, request, re.DOTALL) for request in later)}
 
 
-@pytest.mark.parametrize("path, far_end", [
-    ((SQLITE, POSTGRESQL, DIRECT), "target"), ((SQLITE, MYSQL, DIRECT), "target"),
-    ((POSTGRESQL, SQLITE, STAGED), "source"), ((MYSQL, SQLITE, STAGED), "source")])
-def test_round_trips_do_not_grow_with_the_tables(new_pair, path, far_end):
+@pytest.mark.parametrize("path, far_end, limit", [
+    ((SQLITE, POSTGRESQL, DIRECT), "target", 100), ((SQLITE, MYSQL, DIRECT), "target", 100),
+    ((POSTGRESQL, POSTGRESQL, STAGED), "source", 100), ((MYSQL, POSTGRESQL, STAGED), "source", 120)])
+def test_round_trips_do_not_grow_with_the_tables(new_pair, path, far_end, limit):
     few, many = (count_round_trips(new_pair(*path), far_end, count) for count in (FEW, MANY))
     assert few["definitions"] and few["probes"]
+    assert many["all later"] < limit
     assert not {kind: (few[kind], many[kind]) for kind in KINDS if many[kind] > few[kind] + SLACK}
 
 
