@@ -68,3 +68,6 @@ def distance(rig: Rig) -> Iterator[Figure]:
     for route in rig.routes:
         with rig.databases() as (source, target):
             yield from run(rig, f"{route} source", source, target, route, rig.source_server.port, source)
+        with mysql.Server() as server, rig.database(rig.target_server) as target:
+            other = server.create_database()
+            yield from run(rig, f"{route} MariaDB source", other, target, route, server.port, other)
