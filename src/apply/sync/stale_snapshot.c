@@ -42,10 +42,13 @@ bool stale_snapshot_open(struct stale_snapshot *stale, const struct fill *fill, 
         any |= stale->taken[i];
     }
     struct snapshot *snapshot = NULL;
-    bool ok = !any || fill_open_snapshot(context, 0, &stale->load.request, &snapshot, err);
-    stale->snapshot = ok ? snapshot : NULL;
+    if (!any || !fill_open_snapshot(context, 0, &stale->load.request, &snapshot, err)) {
+        return !any;
+    }
+    stale->snapshot = snapshot;
+    bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
-        ok = !stale->taken[i] || stale_ranges_extend(context, i, stale->snapshot->position, err);
+        ok = !stale->taken[i] || stale_ranges_extend(context, i, snapshot->position, err);
     }
     return ok;
 }

@@ -38,7 +38,8 @@ LAYOUTS = [
 # The further columns, the method, a partition's bounds, and those of the sibling that has row 3.
 KEYED = "k int, note text, PRIMARY KEY (id, k)"
 UNRANGED = {
-    "hashed": (KEYED, "HASH (id)", "FOR VALUES WITH (MODULUS 2, REMAINDER 0)", "FOR VALUES WITH (MODULUS 2, REMAINDER 1)"),
+    "hashed": (KEYED, "HASH (id)", "FOR VALUES WITH (MODULUS 2, REMAINDER 0)",
+               "FOR VALUES WITH (MODULUS 2, REMAINDER 1)"),
     "several": (KEYED, "RANGE (k, id)", "DEFAULT", "FOR VALUES FROM (1, 0) TO (1, 6)"),
     "listed": ("k varchar(9), note text, PRIMARY KEY (k, id)", "LIST (k)", "DEFAULT", "FOR VALUES IN ('1')"),
     "computed": ("k int, note text", "LIST ((k % 2))", "FOR VALUES IN (0, NULL)", "FOR VALUES IN (1)"),
@@ -208,6 +209,15 @@ def test_a_default_partition_takes_over_from_one_without_a_range_and_the_others_
     pair.assert_equal("t")
 
 
+@on((POSTGRESQL, POSTGRESQL, DIRECT))
+def test_partitions_with_and_without_a_range_change_together(pair):
+    create_unranged(pair.source, "listed")
+    pair.converge("CREATE TABLE listed_c PARTITION OF listed FOR VALUES IN ('c'); INSERT INTO listed VALUES (1, 'c')")
+    follow_in_place(pair, ["listed"], "TRUNCATE listed_a, listed_c; INSERT INTO listed VALUES (2, 'c'), (2, 'd')",
+                    "CREATE TABLE listed_e(LIKE listed); INSERT INTO listed_e VALUES (1, 'e');"
+                    "ALTER TABLE listed ATTACH PARTITION listed_e FOR VALUES IN ('e')")
+
+
 @each_route
 def test_a_table_without_a_key_is_refreshed_under_writes(pair):
     create_unranged(pair.source, "computed")
@@ -279,8 +289,9 @@ def test_a_complete_history_follows_hash_partitions(garden):
     garden.source.execute("ALTER TABLE hashed DETACH PARTITION hashed_a")
     garden.add("hashed", "--type", "ccd", "--condensed", "no")
     garden.cycle()
-    later = later_history(garden, "hashed", "id", f"ALTER TABLE hashed ATTACH PARTITION hashed_a {UNRANGED['hashed'][2]}")
-    assert sorted(row for row in later if row[0] not in "LQ") == garden.source.query("SELECT 'I', id FROM hashed_a ORDER BY 2")
+    attach = f"ALTER TABLE hashed ATTACH PARTITION hashed_a {UNRANGED['hashed'][2]}"
+    inserts = [row for row in later_history(garden, "hashed", "id", attach) if row[0] not in "LQ"]
+    assert sorted(inserts) == garden.source.query("SELECT 'I', id FROM hashed_a ORDER BY 2")
     later = later_history(garden, "hashed", "id", "DELETE FROM hashed WHERE id = 3", "DROP TABLE hashed_a")
     void = later.index(("T", None))
     assert ("D", 3) in later[:void]
@@ -296,3 +307,19 @@ def test_a_history_gets_a_partitions_rows_once_despite_a_kill(garden):
     garden.program.start("apply", garden.control, "--qualifier", garden.qualifier, "--once",
                          environment={"SPILLWAY_FAIL_POINT": "stale_snapshot.before_commit"}).wait(-signal.SIGKILL)
     assert later_history(garden, "sale", "day") == [("L", 30), ("P", 40), ("I", 30), ("I", 31)]
+
+
+@on((POSTGRESQL, POSTGRESQL, STAGED))
+def test_a_history_without_a_key_waits_for_a_run_that_can_reach_the_present(garden):
+    create_unranged(garden.source, "computed")
+    garden.add("computed", "--type", "ccd", "--condensed", "no", "--allow-keyless-partitions")
+    garden.cycle()
+    garden.cycle("DELETE FROM computed WHERE id = 3", "TRUNCATE computed_a")
+    garden.cycle(status=1).assert_explains("has no key", "Capture is running")
+    capture = garden.program.start("capture", garden.source)
+    process = garden.start()
+    process.until(lambda: garden.target.count("computed WHERE ibmsnap_operation = 'T'"), "the table's rows")
+    capture.stop()
+    rows = garden.rows("computed", "ibmsnap_operation, id", "ibmsnap_intentseq")
+    void = rows.index(("T", None))
+    assert ("D", 3) in rows[:void] and sorted(rows[void + 1:]) == [("I", 1), ("I", 5), ("I", 7), ("I", 9), ("I", 11)]

@@ -99,7 +99,7 @@ static bool match_columns(const struct pgoutput *decoder, struct pgoutput_relati
                              (uint32_t)decoder->transaction.id, relation->columns, relation->column_count);
     bool usable = match != MATCH_NONE && (relation->is_full || table_is_keyed(table));
     relation->guessed_for = match == MATCH_GUESSED ? decoder->transaction.id : 0;
-    if (match == MATCH_GUESSED && table->has_history_member && !relation->has_warned_of_guess) {
+    if (match == MATCH_GUESSED && !relation->has_warned_of_guess) {
         relation->has_warned_of_guess = true;
         log_warning(
             "a column of table %s was dropped and added again, and the log does not tell the two apart; history "
