@@ -116,7 +116,7 @@ static const char *advance_sql(const struct checkpoint *checkpoint, struct seque
                       &point, condition);
 }
 
-/* An aggregate is left out, since it goes by the set's position. */
+/* An aggregate is left out, since it uses the set's position. */
 bool checkpoint_advance_tables(struct checkpoint *checkpoint, struct sequence point, struct error *err)
 {
     SCOPED(arena_free) struct arena arena = {0};

@@ -8,13 +8,13 @@
 #include "checkpoint/table_state.h"
 #include "db/script.h"
 
-/* Assignments for spillway_member, wherever a table's rows cease to count. */
+/* Assignments for spillway_member that clear a table's load in ranges and its stale ranges. */
 #define FORGET_RANGES "load_start = NULL, load_progress = NULL, stale_ranges = NULL"
 
-/* What a table is to get once it has been refreshed, since its old rows would not fit. */
+/* The key and column types that a table gets only after a refresh, since its old rows would not fit them. */
 struct looseness {
     bool awaits_key;
-    const char *columns; /* a JSON list of those that await their types; or NULL */
+    const char *columns; /* a JSON list of the columns that await their types; or NULL */
 };
 
 static inline bool looseness_is_any(struct looseness looseness)
@@ -53,7 +53,7 @@ struct checkpoint {
     int64_t generation;
     int64_t fencing_token;
     struct table_checkpoint *tables; /* one for each member */
-    struct sequence *sync_positions; /* those of `tables`, as the row-by-row code wants them */
+    struct sequence *sync_positions; /* a copy of those in `tables`, as a plain array */
 };
 
 static inline bool checkpoint_is_background(const struct checkpoint *checkpoint)
@@ -107,7 +107,7 @@ MUST_CHECK bool checkpoint_store_intent(struct checkpoint *checkpoint, int64_t i
  * the next log must have a later epoch.
  */
 MUST_CHECK bool checkpoint_reset(struct checkpoint *checkpoint, const char *gap_cause, struct error *err);
-/* Creates the set's row, or changes its source. Unless `keeps_watermark`, the former source is forgotten whole. */
+/* Creates the set's row, or changes its source. Unless `keeps_watermark`, the former source's watermark goes too. */
 MUST_CHECK bool checkpoint_store_source(struct checkpoint *checkpoint, const char *source_id, bool keeps_watermark,
                                         struct error *err);
 MUST_CHECK bool checkpoint_store_generation(struct checkpoint *checkpoint, struct error *err);
@@ -115,12 +115,12 @@ MUST_CHECK bool checkpoint_store_generation(struct checkpoint *checkpoint, struc
 /* Makes a table's transition, and stores it. */
 MUST_CHECK bool checkpoint_record(struct checkpoint *checkpoint, size_t member, const struct table_event *event,
                                   struct error *err);
-/* The same, but the statement joins a script on the checkpoint's connection. */
+/* Like checkpoint_record, but adds the statement to a script on the checkpoint's connection. */
 MUST_CHECK bool checkpoint_record_in(struct script *script, struct checkpoint *checkpoint, size_t member,
                                      const struct table_event *event, struct error *err);
 /* Makes a transition that another connection has stored. */
 void checkpoint_note(struct checkpoint *checkpoint, size_t member, const struct table_event *event);
-/* Records an EVENT_ADOPTED, and moves the set back to its position if need be. The other tables keep their places. */
+/* Records an EVENT_ADOPTED, and moves the set back to the event's position if need be. Other tables keep theirs. */
 MUST_CHECK bool checkpoint_adopt(struct checkpoint *checkpoint, size_t member, const struct table_event *event,
                                  struct error *err);
 /* A background load starts at the earliest of the tables that are catching up. A set moves back there to join them. */
@@ -151,5 +151,5 @@ MUST_CHECK bool checkpoint_store_event(struct db *db, const struct set *set, con
                                        const struct table_event *event, struct error *err);
 MUST_CHECK bool checkpoint_read_intent(struct db *db, const struct set *set, int64_t *intent, struct error *err);
 MUST_CHECK bool checkpoint_raise_intent(struct db *db, const struct set *set, int64_t intent, struct error *err);
-/* Has the database's log show db->origin_set_id as the origin of the open transaction, which has written no row yet. */
+/* Makes the log show db->origin_set_id as the origin of the open transaction. Call before writing any row. */
 MUST_CHECK bool checkpoint_set_origin(struct db *db, struct error *err);

@@ -30,7 +30,7 @@ void checkpoint_plan_rename(struct plan *plan, struct member_row row, const char
 void checkpoint_plan_after_load(struct plan *plan, struct member_row row, const char *after_load);
 /* See define/ddl/objects/object_record.h. */
 void checkpoint_plan_objects(struct plan *plan, struct member_row row, const char *objects);
-/* The member's definition has followed its source, so Apply is not to take it for an edit. `cause` may be NULL. */
+/* The member was redefined to match its source, so Apply must not treat that as an edit. `cause` may be NULL. */
 void checkpoint_plan_redefinition(struct plan *plan, struct member_row row, bool reloads, const char *cause);
 /* The table takes no more changes, and the sets that read it as a CCD table wait. */
 void checkpoint_plan_manual_load(struct plan *plan, struct member_row row);
@@ -54,7 +54,7 @@ MUST_CHECK bool checkpoint_read_first_load(struct member_row row, struct arena *
                                            struct error *err);
 /* Gives the name under which the checkpoint has the member's table, which a rename changes first. */
 MUST_CHECK bool checkpoint_find_table(struct member_row row, struct arena *arena, const char **name, struct error *err);
-/* Each runs at once. The first takes the table's sync position away, ahead of a change to its structure. */
+/* These two run at once. The first clears the table's sync position, ahead of a change to its structure. */
 MUST_CHECK bool checkpoint_require_load(struct member_row row, struct arena *arena, struct error *err);
 /* Builds the keys and indexes that the set's tables would get only after their loads. */
 MUST_CHECK bool checkpoint_build_indexes(struct db *target, const char *set_id, struct arena *arena, struct error *err);

@@ -17,12 +17,12 @@ enum {
 struct load_record {
     size_t member;
     struct table_event event;
-    bool is_incomplete; /* it leaves no progress to resume from, so the event does not count */
+    bool is_incomplete; /* the table is unfinished and cannot resume, so the event does not count */
 };
 
 /* Lets agents and a background load commit, until the checkpoint is next opened. */
 MUST_CHECK bool fencing_admit_writers(struct checkpoint *checkpoint, struct error *err);
-/* For those writers. An agent says how far `ahead` of the position it has applied changes; others give NULL. */
+/* For agents and background loads. An agent says how far `ahead` of the position it has applied; others give NULL. */
 MUST_CHECK bool fencing_check_writer(const struct checkpoint *checkpoint, struct db *db, const struct sequence *ahead,
                                      struct error *err);
 /* For a load, of at most MOST_LOAD_RECORDS tables. Takes one round trip. */

@@ -132,7 +132,7 @@ static bool read_states(struct db *db, struct arena *arena, struct upstream_sets
     return ok;
 }
 
-/* Leaves out members with a sender: they write from a replica to a master, which is current without them. */
+/* Leaves out members with a sender: they write from a replica to a master, and do not make the master stale. */
 static bool read_sets(struct db *db, struct arena *arena, struct upstream_sets *upstream_sets, struct error *err)
 {
     bool is_target = false;

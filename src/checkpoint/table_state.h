@@ -11,12 +11,12 @@
 enum table_state {
     TABLE_DROPPED,            /* the source table is gone; it is loaded again if it comes back */
     TABLE_AWAITS_MANUAL_LOAD, /* between `load begin` and `load done` */
-    TABLE_LOADED_MANUALLY,    /* it has its rows, and Apply has yet to give it a sync position */
+    TABLE_LOADED_MANUALLY,    /* the table has its rows, and awaits a sync position */
     TABLE_NEEDS_LOAD,
     TABLE_LOADING_IN_BACKGROUND, /* the set's other tables go on streaming */
-    TABLE_CATCHING_UP,           /* it takes the changes that the set has passed during its background load */
+    TABLE_CATCHING_UP,           /* behind the set, after a background load or a wait for a lock */
     TABLE_STREAMING,
-    TABLE_POLLED /* its rows come from a query in each cycle, so it has no sync position */
+    TABLE_POLLED /* the rows come from a query in each cycle; there is no sync position */
 };
 
 /* The facts that the state follows from. All but the first two are columns of spillway_member. */
@@ -27,12 +27,12 @@ struct table_status {
     struct sequence defined_at;    /* the first sync position with the present columns and predicate; or zero */
     struct sequence overlap_until; /* the table may already show the changes up to here; or zero */
     struct sequence load_start;    /* the sync position that a load in ranges leads to, or has led to; or zero */
-    bool may_overlap;              /* it was not loaded from our own snapshot */
-    bool is_behind;                /* it has the changes up to its sync position only, not up to the set's position */
-    bool has_gap;                  /* it lost its sync position because changes are missing */
-    bool has_rows;                 /* it is known not to be empty */
+    bool may_overlap;              /* the rows may be newer than the sync position */
+    bool is_behind;                /* the table has the changes up to its sync position only, not up to the set's */
+    bool has_gap;                  /* the table lost its sync position because changes are missing */
+    bool has_rows;                 /* the table is known not to be empty */
     bool is_redefined;
-    const char *load_cause;    /* why it lost its sync position; NULL if it has one, or a load was asked for */
+    const char *load_cause;    /* why the sync position was lost; NULL if it was not, or a load was asked for */
     const char *stale_ranges;  /* see apply/core/stale_ranges.h; NULL if there are none */
     const char *load_progress; /* the ranges that its load has yet to commit; NULL before the first has committed */
 };
@@ -40,19 +40,19 @@ struct table_status {
 enum table_event_kind {
     EVENT_RELOAD,           /* a reload was asked for, or the table's rows cannot be trusted */
     EVENT_GAP,              /* changes to the table are missing */
-    EVENT_RANGE_GAP,        /* those to its `stale_ranges` are, up to `overlap_until`; `position` is its own */
-    EVENT_RANGE_RELOAD,     /* it has all others up to `position`, where a load of those ranges, `progress`, begins */
-    EVENT_REDEFINED,        /* its columns or predicate have changed */
-    EVENT_DEFERRED,         /* its load is left to the background */
+    EVENT_RANGE_GAP,        /* `stale_ranges` lack changes up to `overlap_until`; the table is at `position` */
+    EVENT_RANGE_RELOAD,     /* a load of the stale ranges, listed in `progress`, begins at `position` */
+    EVENT_REDEFINED,        /* the table's columns or predicate have changed */
+    EVENT_DEFERRED,         /* the table's load is left to the background */
     EVENT_LOAD_BEGUN,       /* a load in ranges starts from `position` */
-    EVENT_RANGE_LOADED,     /* that load has committed a range, and has `progress` left */
-    EVENT_LOAD_PAUSED,      /* it waits for the changes up to `overlap_until`; with zero it waits no longer */
-    EVENT_LOAD_ABANDONED,   /* it cannot resume */
-    EVENT_LOADED,           /* it holds the source's rows exactly as of `position` */
-    EVENT_ADOPTED,          /* it holds them as of some moment from `position` to `overlap_until` */
-    EVENT_LOADED_IN_RANGES, /* likewise, but each range of its keys as of a moment of its own */
+    EVENT_RANGE_LOADED,     /* the load has committed a range, and has `progress` left */
+    EVENT_LOAD_PAUSED,      /* the load waits for the changes up to `overlap_until`; zero ends the wait */
+    EVENT_LOAD_ABANDONED,   /* the load cannot resume */
+    EVENT_LOADED,           /* the table holds the source's rows exactly as of `position` */
+    EVENT_ADOPTED,          /* the table's rows are as of some moment from `position` to `overlap_until` */
+    EVENT_LOADED_IN_RANGES, /* like EVENT_ADOPTED, but each range of keys is as of its own moment */
     EVENT_REPAIRED, /* a loaded table was brought to `position` on another connection, by `verify` or an agent */
-    EVENT_ADVANCED, /* it has the changes up to `position`, although the set's position does not say so */
+    EVENT_ADVANCED, /* the table has the changes up to `position`, although the set's position is earlier */
     EVENT_JOINED    /* the set has gone back to the table's sync position, and applies its changes from there */
 };
 
@@ -78,7 +78,7 @@ static inline bool table_needs_rows(const struct table_status *status)
 /* Whether a load in ranges has committed some of the table's rows, and needs the changes since its start. */
 bool table_load_has_begun(const struct table_status *status);
 
-/* Whether such a load waits for the table to take the changes from its start up to overlap_until. */
+/* Whether a load in ranges waits for the table to take the changes from load_start up to overlap_until. */
 bool table_load_is_paused(const struct table_status *status);
 
 /* The table takes the changes after this point. It is LAST_SEQUENCE for a table that takes none until it is loaded. */
@@ -87,7 +87,7 @@ struct sequence table_stream_start(const struct table_status *status);
 /* Whether a change after the set's position may meet a row that shows it already. */
 bool table_overlaps(const struct table_status *status, struct sequence set_position);
 
-/* The same for a table that is loaded in ranges, whose rows need not agree with each other until then. */
+/* Whether a table that is loaded in ranges has yet to reach overlap_until, before which its ranges may disagree. */
 bool table_ranges_overlap(const struct table_status *status, struct sequence set_position);
 
 /* The set's position, and the range of its tables' sync positions. */
