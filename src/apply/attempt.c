@@ -30,7 +30,8 @@ enum outcome attempt_open(struct attempt *attempt, const struct definition_key *
 bool attempt_connect(struct attempt *attempt, struct error *err)
 {
     struct context *context = &attempt->context;
-    return context_open_source(context, err) && context->options->sink_type->connect(context, err) && context_take_set(context, err) && context->route->read_registrations(context, err) &&
+    return context_open_source(context, err) && context->options->sink_type->connect(context, err) &&
+           context_take_set(context, err) && context->route->read_registrations(context, err) &&
            source_log_guard_writes(context->db.source, err);
 }
 
@@ -62,7 +63,8 @@ static bool make_projection(struct context *context, size_t number, struct error
     struct projection *projection = &context->table_map.projections[number];
     const struct table *source = NULL;
     if (!table_map_find_source(context->db.source, &context->catalog.tables, member, &context->arena, &source, err) ||
-        !projection_make(context->db.source, context->db.checkpoint, source, member, &context->arena, projection, err)) {
+        !projection_make(context->db.source, context->db.checkpoint, source, member, &context->arena, projection,
+                         err)) {
         return false;
     }
     if (!context->route->has_change_tables && member_is_logged(member) && projection_has_sql(projection)) {
@@ -219,7 +221,7 @@ void attempt_close_sink(struct attempt *attempt, enum outcome outcome, struct er
     }
 }
 
-/* What looked wrong may have been a definition or a table that changed while it was being read. */
+/* A failure may be due to a definition or a table that changed while being read. The attempt then restarts. */
 static void blame_concurrent_change(struct context *context, struct error *err)
 {
     struct error change;

@@ -14,9 +14,9 @@ struct carryover {
     struct lock_waits lock_waits;
     struct report_history report;
     union {
- struct sql_sink_carryover sql;
- } sink;
-    size_t uncopied_columns; /* how many it last warned of */
+        struct sql_sink_carryover sql;
+    } sink;
+    size_t uncopied_columns; /* how many the last warning counted */
 };
 
 struct attempt {
@@ -26,18 +26,18 @@ struct attempt {
     struct sink *sink; /* NULL until the tables are bound */
 };
 
-/* The context has its options and what else its job gives it. Reads the definition; done if the set is not active. */
+/* The job has filled in its part of the context. Reads the definition; OUTCOME_DONE if the set is not active. */
 MUST_CHECK enum outcome attempt_open(struct attempt *attempt, const struct definition_key *key, struct error *err);
 MUST_CHECK bool attempt_connect(struct attempt *attempt, struct error *err);
 /* From the connections to the open sink: binds the tables, recovers the checkpoint, and finds which need a load. */
 MUST_CHECK enum outcome attempt_prepare(struct attempt *attempt, struct error *err);
-/* Has the source keep the set's changes, and says what they must contain. */
+/* Tells the source to keep the set's changes, and what they must contain. */
 MUST_CHECK bool attempt_subscribe(struct attempt *attempt, struct error *err);
 /* Reports a cycle that has ended well. Asks for a rebind if another is to follow. */
 MUST_CHECK enum outcome attempt_end_cycle(struct attempt *attempt, struct error *err);
 /* Closes the sink. This and attempt_close end every attempt. */
 void attempt_close_sink(struct attempt *attempt, enum outcome outcome, struct error *err);
-/* Reports an attempt that ends before its cycle does. A gap in the log is answered here, and may change the error. */
+/* Reports an attempt that ends in mid-cycle. Also handles a gap in the log, which may change the error. */
 void attempt_report_end(struct attempt *attempt, enum outcome outcome, struct error *err);
 void attempt_close(struct attempt *attempt, enum outcome outcome);
 

@@ -5,7 +5,7 @@
 #include "base/fail_point.h"
 #include "checkpoint/fencing.h"
 
-/* After a round this short, or this many, the tables are close enough for the set to go back for them. */
+/* After a round this short, or this many rounds, the tables are close enough to join the set's stream. */
 #define SHORT_ROUND (2 * SECOND)
 
 enum {

@@ -15,8 +15,8 @@ struct background_load {
     int rounds;
 };
 
-/* Does nothing unless there are such tables. */
+/* Does nothing unless some tables were chosen for a background load. */
 MUST_CHECK bool background_load_start(struct background_load *load, struct context *parent, struct error *err);
-/* Ends each attempt of the set's, whose outcome it passes on, unless the job has failed. */
+/* Call at the end of each of the set's attempts. Returns `outcome`, unless the background job has failed. */
 MUST_CHECK enum outcome background_load_end(struct background_load *load, struct context *parent, enum outcome outcome,
                                             struct error *err);

@@ -1,4 +1,4 @@
-/* Starts a worker for each active set, so that none holds up another, and keeps up with what the DBA switches. */
+/* Starts a worker for each active set, so that none holds up another, and notices sets being switched on or off. */
 #include "apply/launcher.h"
 
 #include "apply/fanout/fanout.h"
@@ -7,7 +7,7 @@
 
 #define POLL_INTERVAL SECOND
 #define FAILURE_PAUSE MINUTE
-/* An idle set's heartbeat is as old as the last look at its tables, so it has to come a little sooner. */
+/* An idle set's heartbeat dates from the last check of its tables, so it is written a little early. */
 #define IDLE_HEARTBEAT_INTERVAL (SET_HEARTBEAT_INTERVAL - SECOND)
 #define SPARES_KEPT (15 * SECOND)
 
@@ -18,7 +18,7 @@ struct launched_set {
     bool is_queued; /* it is pooled, and may have a turn when it is due */
     bool has_ended;
     bool has_failed;
-    bool is_logged; /* that failure */
+    bool is_logged; /* the failure was logged */
     int64_t ended_at;
     struct error error;
 };
@@ -31,7 +31,7 @@ struct launcher {
     size_t count;
     struct fanout fanout;
     bool has_read;
-    bool has_attended; /* it, or an Apply before it that died */
+    bool has_attended; /* this Apply, or an earlier one that died, has set `attended` */
     int64_t next_heartbeat;
     int64_t next_reading;
     int64_t last_turn;
@@ -110,7 +110,7 @@ static bool find_idle_heartbeat(const struct launched_set *launched, struct idle
            fanout_turn_find_heartbeat(&launched->worker.turn, heartbeat);
 }
 
-/* An idle set has no thread to say that it is current. Sets that read the same tables share a statement. */
+/* An idle set has no thread to write its heartbeat. Sets that read the same tables share a statement. */
 static const char *idle_heartbeats_sql(const struct launcher *launcher, const struct set *sets,
                                        struct launched_set *const *launched, size_t count, struct arena *arena)
 {
@@ -155,8 +155,7 @@ static bool mark_attended(struct launcher *launcher, const struct set *sets, str
            (heartbeats[0] == '\0' || db_run(control, err, "%R", heartbeats));
 }
 
-/* Clears `attended` on a clean shutdown, so that `status` can detect a crash. An idle set's status is ended here too.
- */
+/* On a clean shutdown, clears `attended`, so that `status` can detect a crash, and ends idle sets' running status. */
 static void mark_unattended(struct launcher *launcher)
 {
     struct error ignored;

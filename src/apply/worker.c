@@ -36,7 +36,7 @@ static void choose_members(struct worker *worker, struct context *context)
     worker->told_digest = definition->digest;
 }
 
-/* A set that can be pooled now ends, for the launcher to start it as such. One that no longer can keeps its thread. */
+/* A set that has become poolable ends, and the launcher restarts it pooled. One that no longer is keeps its thread. */
 static enum outcome settle_pooling(struct worker *worker, struct context *context)
 {
     bool can_pool = fanout_can_pool(context);
@@ -116,8 +116,7 @@ static enum outcome load_or_stream(struct worker *worker, struct attempt *attemp
                                                                     : OUTCOME_FAILED;
 }
 
-/* A continuous set that is pooled comes back for its trail, and for its heartbeat if another set may be reading that.
- */
+/* A pooled continuous set wakes to write its trail, and its heartbeat if another set may be reading its target. */
 static enum outcome end_turn(struct worker *worker, struct attempt *attempt, struct error *err)
 {
     const struct report_history *history = &worker->carryover.report;

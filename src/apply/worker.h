@@ -15,13 +15,12 @@ struct worker {
     struct background_load background;
     struct fanout_turn turn;
     int64_t longest_idle;
-    uint64_t told_digest; /* of the definition whose manual loads it has told of */
-    bool has_attempted;   /* since it was started */
+    uint64_t told_digest; /* of the definition whose manual loads were logged */
+    bool has_attempted;   /* since the worker started */
     bool was_continuous;
 };
 
-/* The caller has set the options, the names, the Captures and turn.fanout, and says in job.is_pooled how it is to run.
- */
+/* The caller has set the options, the names, the Captures, turn.fanout and job.is_pooled. */
 void worker_start(struct worker *worker, int wakeup);
-/* Waits for its thread. Unless it is only idle, logs what it has done. */
+/* Waits for the worker's thread. Unless the worker is only idle, logs what it has done. */
 MUST_CHECK bool worker_join(struct worker *worker, struct error *err);

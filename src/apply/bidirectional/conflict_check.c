@@ -296,7 +296,7 @@ static bool read_back(struct checker *checker, struct error *err)
     return key_table_read_rows(keys, MASTER, checker->direction->context->db.target, options, err);
 }
 
-/* Rejects a key that the master normalized, since changing it at the replica would orphan the rows that refer to it. */
+/* Rejects a key that the master normalized, since changing the key at the replica would orphan child rows. */
 static bool require_same_keys(struct checker *checker, struct error *err)
 {
     for (size_t i = 0; i < checker->request->count; i++) {

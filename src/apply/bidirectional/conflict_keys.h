@@ -14,7 +14,7 @@
 struct conflict_keys {
     const char *set_id;
     struct db *dbs[2]; /* the connections that write at each end */
-    bool exist[2];     /* false only if the end is known to have none */
+    bool exist[2];     /* false only if the end is known to have no conflict keys */
     bool are_pending;  /* compensation has work to do */
 };
 

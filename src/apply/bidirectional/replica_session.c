@@ -88,7 +88,7 @@ static bool maintain(struct direction *direction, struct error *err)
 
 /*
  * A maintenance round reads even if nothing new is staged, since only the reader can detect a gap. The master's tables
- * are checked first, since a change that met a new structure there could be rejected for that alone.
+ * are checked first, since a change that met a new structure there could be wrongly rejected.
  */
 static bool run_round(struct replica_session *session, bool is_maintenance, struct error *err)
 {

@@ -4,7 +4,7 @@
 #include "define/ddl/two_way_propagate.h"
 
 enum {
-    PAUSE_FACTOR = 20 /* each look describes both databases */
+    PAUSE_FACTOR = 20 /* each check describes both databases */
 };
 
 static bool propagate(const struct context *context, struct two_way_progress *progress, struct error *err)

@@ -1,4 +1,4 @@
-/* Holds a two-way set while only one end has a schema change, and has it redefined once both do. */
+/* Pauses a two-way set while only one end has a schema change, and redefines the set once both do. */
 #pragma once
 
 #include "apply/core/outcome.h"

@@ -1,4 +1,4 @@
-/* Has history members take the waiting values of dropped source columns. See catalog/dropped_columns.h. */
+/* Gives history tables the unapplied values of dropped source columns. See catalog/dropped_columns.h. */
 #pragma once
 
 #include "apply/core/context.h"

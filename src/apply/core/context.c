@@ -31,16 +31,18 @@ void context_add_member(struct context *context, const struct member *member)
 bool context_open_source(struct context *context, struct error *err)
 {
     struct set_connections *db = &context->db;
-    return server_open(context->options->servers, db->control, context->set->source_server, context->set->capture_schema,
-                       &db->source, &db->source_id, err);
+    return server_open(context->options->servers, db->control, context->set->source_server,
+                       context->set->capture_schema, &db->source, &db->source_id, err);
 }
 
 static bool require_no_target_tables(const struct context *context, struct error *err)
 {
     const struct definition *definition = &context->definition;
-    for (const struct member *member = definition->members; member < definition->members + definition->member_count; member++) {
+    for (const struct member *member = definition->members; member < definition->members + definition->member_count;
+         member++) {
         if (member->type->is_ccd || member->type->aggregates || member->type->is_two_way) {
-            return error_set(err, ERROR_STOP, "member %s is of type %s, which needs a database as its target", member->target_name, member->type->name);
+            return error_set(err, ERROR_STOP, "member %s is of type %s, which needs a database as its target",
+                             member->target_name, member->type->name);
         }
     }
     for (size_t i = 0; i < definition->statements.count; i++) {
@@ -64,7 +66,8 @@ bool context_take_set(struct context *context, struct error *err)
 {
     struct set_connections *db = &context->db;
     bool is_registered = false;
-    if ((db->target == NULL && !require_no_target_tables(context, err)) || !db_require_primary(db->source, context->options->once, err) ||
+    if ((db->target == NULL && !require_no_target_tables(context, err)) ||
+        !db_require_primary(db->source, context->options->once, err) ||
         !db_open_again(db->source, DB_CAPTURE, &db->capture, err)) {
         return false;
     }
@@ -80,7 +83,7 @@ bool context_take_set(struct context *context, struct error *err)
                           "set, run `spillway sync SOURCE TARGET`",
                           source_arguments(db->source).text);
     }
-    /* A command that found the lock free a moment ago counts on our seeing its change to the definition. */
+    /* A command that has just found the lock free expects Apply to see its change to the definition. */
     return (context_is_background(context) || lock_set(context, err)) &&
            definition_check(&context->definition, db->control, true, err);
 }

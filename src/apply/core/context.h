@@ -1,4 +1,4 @@
-/* A set as one attempt at running it has bound it: connections, definition, tables and checkpoint. */
+/* A set's state during one attempt: connections, definition, tables and checkpoint. */
 #pragma once
 
 #include "apply/core/cycle.h"
@@ -17,7 +17,7 @@
 struct set_connections {
     struct db *control;
     struct db *source;
-    struct db *capture; /* DB_CAPTURE of the source */
+    struct db *capture;    /* DB_CAPTURE of the source */
     struct db *checkpoint; /* holds the set's lock, its checkpoint and its published state; the sink supplies it */
     struct db *target;     /* the same connection if the sink keeps its rows in tables there; otherwise NULL */
     const char *control_id;
@@ -27,7 +27,7 @@ struct set_connections {
 struct source_catalog {
     struct schema tables;
     struct registrations registrations;
-    struct queue_row queue; /* on the queue route; it is read before the other two */
+    struct queue_row queue; /* on the queue route; read before the two fields above */
     struct throttle checks;
     bool has_had_changes; /* since the last check */
 };
@@ -41,17 +41,17 @@ struct load_choice {
 struct object_watch {
     struct object_records records; /* one for each member of the definition */
     size_t *record_of;             /* for each member of the attempt */
-    struct sequence spelled_until; /* changes up to here may need respelling */
-    struct sequence due_at;        /* the position from which the set may tighten */
-    bool is_pending;               /* something remains to be tightened */
+    struct sequence spelled_until; /* changes up to here may use a type's former definition */
+    struct sequence due_at;        /* the position from which DDL may add restrictions */
+    bool is_pending;               /* some such DDL is still to run */
     bool has_indexes_to_drop;      /* a lock has kept an index that the source has dropped */
 };
 
 /* The state of lock_waits.c, which lasts from one attempt to the next. */
 struct lock_waits {
-    struct postponed_members tables; /* those that are left out */
-    uint64_t digest;                 /* of the definition that they belong to */
-    int64_t next_probe_at;           /* for their locks */
+    struct postponed_members tables; /* left out of the set's attempts */
+    uint64_t digest;                 /* of the definition when they were left out */
+    int64_t next_probe_at;           /* when to test their locks again */
     int64_t next_try_at;             /* for other DDL; 0 if none was postponed in this attempt */
     char message[1024];
 };
@@ -61,11 +61,11 @@ struct context {
     struct embedded_capture *embedded_capture; /* at the source, or NULL */
     struct cycle *cycle;
     struct lock_waits *lock_waits;
-    int64_t started_at; /* the worker, on the steady clock */
+    int64_t started_at; /* when the worker started, on the steady clock */
     struct arena arena;
     struct set_connections db;
     struct definition definition;
-    struct set *set;        /* that of the definition */
+    struct set *set;        /* the definition's set */
     struct member *members; /* those that this attempt applies; table_map.count says how many */
     struct source_catalog catalog;
     struct object_watch objects;
@@ -75,8 +75,8 @@ struct context {
     struct load_choice *load_choices; /* for each member, once a load has been planned */
     bool once;                        /* nothing waits for a cycle to become due */
     bool is_bounded;                  /* the cycle has an end */
-    bool has_deferred_tables;         /* some are being loaded by hand or in the background, or wait for a lock */
-    bool made_progress;               /* so starting over is no sign of a loop */
+    bool has_deferred_tables;         /* some tables are in a manual or background load, or await a lock */
+    bool made_progress;               /* so another attempt is not a retry loop */
 };
 
 /* Opens the control server, and reads the definition. The caller then chooses the members. */
@@ -123,7 +123,7 @@ bool context_reads_log(const struct context *context);
 const struct registration *context_registration(const struct context *context, size_t member);
 /* The name by which the source knows the control server. */
 const char *context_control_name(struct context *context);
-/* A sequence after all that the source has committed, in the epoch of another. */
+/* A sequence after all that the source has committed, in the same epoch as the given sequence. */
 MUST_CHECK bool context_mark_present(const struct context *context, struct sequence of_epoch, struct sequence *present,
                                      struct error *err);
 /* Before the mark at which a bounded cycle ends. Sets *has_looked if the source may have logged something. */
@@ -132,7 +132,7 @@ struct watermark_scope context_watermark_scope(const struct context *context);
 /* Clears source_rewound. */
 MUST_CHECK bool context_accept_source(struct context *context, struct error *err);
 
-/* What names the set, a member or a source table in a command, for hints. */
+/* The arguments that name the set, a member or a source table in a hint's command. */
 
 struct hint_arguments context_set_arguments(const struct context *context);
 struct hint_arguments context_member_arguments(const struct context *context, size_t member);

@@ -1,4 +1,4 @@
-/* What the control tables say of a set, and whether that has changed since it was read. */
+/* A set's definition in the control tables, and whether the definition has changed since it was read. */
 #pragma once
 
 #include "base/pacing.h"
@@ -24,9 +24,9 @@ struct definition {
 /* Also turns a request for a full refresh into a new generation, so that a kill cannot repeat the refresh. */
 MUST_CHECK bool definition_read(struct definition *definition, struct db *control, struct arena *arena,
                                 struct error *err);
-/* Fails with ERROR_RESTART if it has changed. Unless `at_once`, a large definition is not read each time. */
+/* Fails with ERROR_RESTART if the definition has changed. Unless `at_once`, a large one is not read each time. */
 MUST_CHECK bool definition_check(struct definition *definition, struct db *control, bool at_once, struct error *err);
-/* Changes with all in the set's own row that Apply does not write itself. */
+/* A hash of the columns in the set's own row that Apply does not write. */
 uint64_t definition_hash_set(const struct set *set);
 
 /* The interval between two readings grows with their bytes. */

@@ -39,7 +39,7 @@ bool lock_waits_allow_retry(const struct context *context)
     return clock_steady() >= context->lock_waits->next_try_at;
 }
 
-/* Statements and polled members expect all tables to stand at one point. The checkpoint goes by generations. */
+/* Statements and polled members need all tables at one position. The checkpoint tells tables apart by generation. */
 static bool can_set_go_without(const struct context *context, const struct member *member)
 {
     const struct definition *definition = &context->definition;
@@ -83,7 +83,7 @@ static bool stands_alone(struct context *context, const struct table *table)
     return is_alone;
 }
 
-/* If the probe fails in any other way, the ALTER itself has to find out. */
+/* Any other failure of the probe is left for the ALTER to report. */
 static bool is_busy(const struct context *context, const struct member *member)
 {
     struct db *db = context->db.target;
@@ -92,7 +92,7 @@ static bool is_busy(const struct context *context, const struct member *member)
            err.cause == CAUSE_LOCK_TIMEOUT;
 }
 
-/* The table keeps the set's present position as its own. */
+/* Stores the set's present position as the table's sync position. */
 static bool mark_behind(struct context *context, const struct object_record *record, struct error *err)
 {
     struct db *target = context->db.target;

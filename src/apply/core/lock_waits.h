@@ -8,11 +8,11 @@
 
 #include "apply/core/context.h"
 
-/* For DDL that no change needs. Returns whether the failure was a lock that the set can come back to. */
+/* For DDL that no change depends on. Returns whether it failed on a lock, and can be retried later. */
 bool lock_waits_postpone(struct context *context, const struct error *err);
 /* How long such DDL is to keep trying. */
 int64_t lock_waits_timeout(const struct context *context);
-/* Whether it may be tried now. */
+/* Whether postponed DDL may be retried now. */
 bool lock_waits_allow_retry(const struct context *context);
 
 /* After a failure to alter the member's table. Returns whether later attempts will go without that table. */

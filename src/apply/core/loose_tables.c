@@ -20,7 +20,7 @@ static bool tighten(const struct context *context, size_t member, struct error *
     return session_finish(&session, ok, err);
 }
 
-/* A step before the one that found the table busy may have altered it, which the sink's own checks then notice. */
+/* If a lock stops the DDL halfway, the sink's own checks notice that the table was altered. */
 enum outcome loose_tables_tighten(struct context *context, struct error *err)
 {
     for (size_t i = 0; i < context->table_map.count; i++) {

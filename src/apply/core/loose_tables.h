@@ -4,7 +4,7 @@
 #include "apply/core/context.h"
 #include "apply/core/outcome.h"
 
-/* Once the checkpoint is open. Rebinds if it has altered a table. One that a reader holds stays loose for now. */
+/* Once the checkpoint is open. Rebinds after altering a table. A table that a reader has locked is retried later. */
 MUST_CHECK enum outcome loose_tables_tighten(struct context *context, struct error *err);
-/* Whether it is time for a rebind, to try again. */
+/* Whether it is time to rebind, and retry the postponed DDL. */
 bool loose_tables_are_due(const struct context *context);

@@ -156,7 +156,7 @@ bool object_watch_poll(struct context *context, bool *has_altered, struct error 
             return false;
         }
     }
-    /* A new attempt also forgets what the set was waiting for. */
+    /* A rebind also clears the record of the lock that the set was waiting for. */
     *has_altered |=
         records->alteration_count > alteration_count || (!watch->is_pending && context->lock_waits->next_try_at != 0);
     return object_records_store(records, err);
@@ -228,8 +228,8 @@ static struct value *respell_row(const struct context *context, const struct obj
 }
 
 /*
- * The record of a member that is to take the change, and in whose history the change may be spelled otherwise. Only a
- * history member's has the types of dropped columns.
+ * The record of a member that takes the change, if the change predates an alteration of the member's types. A history
+ * member is preferred, since only its record has the types of dropped columns.
  */
 static const struct object_record *find_respelling(const struct context *context, const struct change *change)
 {

@@ -16,7 +16,7 @@ struct apply_options {
     const char *qualifier;
     const struct servers *servers;
     const struct sink_type *sink_type;
-    struct new_tables *new_tables; /* of a continuous `sync`, which adds them to its set; otherwise NULL */
+    struct new_tables *new_tables; /* of a continuous `sync`; otherwise NULL */
     bool once;
     size_t memory;
     size_t agents;

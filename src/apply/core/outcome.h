@@ -6,7 +6,7 @@
 enum outcome {
     OUTCOME_FAILED,   /* the error says why, and whether to try again */
     OUTCOME_CONTINUE, /* with the next phase */
-    OUTCOME_REBIND,   /* it has changed definitions or tables, or finished a cycle: read them again */
+    OUTCOME_REBIND,   /* definitions or tables have changed, or a cycle has ended: start a new attempt */
     OUTCOME_IDLE,     /* no cycle is due */
     OUTCOME_DONE
 };

@@ -3,13 +3,13 @@
 
 #include "apply/core/context.h"
 
-/* Whether a load puts the table right, whatever it has missed. */
+/* Whether a load makes the table correct, whatever changes it has missed. */
 bool reload_is_possible(const struct context *context, size_t member);
 /* Takes the table out of the stream, until it has been loaded. */
 MUST_CHECK bool reload_table(struct context *context, size_t member, struct error *err);
 /* Also logs and stores the cause, a clause that can follow "because". */
 MUST_CHECK bool reload_because(struct context *context, size_t member, const char *cause, struct error *err);
-/* The same, with a warning, for a table some of whose changes are missing. `cause` follows "because". */
+/* Like reload_because, but with a warning, for a table that has missed changes. */
 MUST_CHECK bool reload_after_gap(struct context *context, size_t member, const char *cause, struct error *err);
 /* Fails if a load of the table is forbidden, or would hide that changes are missing. */
 MUST_CHECK bool reload_require_allowed(struct context *context, size_t member, struct error *err);

@@ -161,7 +161,7 @@ enum outcome schema_watch_start(struct context *context, struct error *err)
     return outcome_if(context->made_progress, OUTCOME_REBIND);
 }
 
-/* The member goes by names, and the reader by numbers. */
+/* A member identifies columns by name, and the reader by number. */
 static bool review_member(struct context *context, size_t number, const char *present, struct error *err)
 {
     struct arena *arena = &context->arena;

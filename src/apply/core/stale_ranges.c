@@ -175,7 +175,7 @@ static bool select_bounded(struct context *context, size_t member, struct stale_
     return true;
 }
 
-/* A history can only be told of rows that came, and needs a key by which to tell those that it has had before. */
+/* A CCD table can only record added rows, and needs a key to recognize those that it already has. */
 static bool can_use_subset(const struct context *context, size_t member, const struct partition_subset *subset)
 {
     const struct projection *projection = &context->table_map.projections[member];

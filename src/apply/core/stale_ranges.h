@@ -17,7 +17,7 @@ bool stale_ranges_cover(struct context *context, size_t member, struct stale_ran
 /* Records the range. A table with too many gets a gap instead. */
 MUST_CHECK bool stale_ranges_add(struct context *context, size_t member, struct stale_range range, struct sequence at,
                                  struct error *err);
-/* Says that the table's changes up to there may concern rows that it lacks. */
+/* Records that the table's changes up to the sequence may concern rows that the target lacks. */
 MUST_CHECK bool stale_ranges_extend(struct context *context, size_t member, struct sequence until, struct error *err);
 /* Whether the table has streamed far enough for its refresh to begin. */
 bool stale_ranges_are_due(const struct context *context, size_t member);

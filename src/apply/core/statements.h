@@ -3,7 +3,7 @@
 
 #include "apply/core/context.h"
 
-/* Those at the target run in its open transaction. */
+/* Statements at the target run in the target's open transaction. */
 MUST_CHECK bool statements_run(struct context *context, enum statement_moment moment, struct error *err);
 /* Each does nothing if the cycle has run those statements already. */
 MUST_CHECK bool statements_run_at_source(struct context *context, struct error *err);

@@ -7,7 +7,7 @@
 
 #include "apply/fanout/turn.h"
 
-/* What the launcher knows of a set. Only its thread uses this. */
+/* What the launcher knows of a set. Only the launcher's thread uses this. */
 struct fanout_set {
     bool is_pooled;
     uint64_t member_digest;
@@ -19,6 +19,6 @@ void fanout_init(struct fanout *fanout, const struct apply_options *options, int
 /* Finds which sets are pooled, and what has changed in their definitions. `known` has an entry for each. */
 MUST_CHECK bool fanout_survey(struct fanout *fanout, struct db *control, const struct set *sets,
                               struct fanout_set *const *known, size_t count, struct error *err);
-/* Now and then a set has a turn anyway, for what only it can see: a restored target, or a table's new structure. */
+/* An idle set still gets a turn now and then, to detect a restored target or an altered table. */
 int64_t fanout_longest_idle(size_t set_count);
 void fanout_free(struct fanout *fanout);

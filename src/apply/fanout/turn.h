@@ -1,4 +1,4 @@
-/* What a pooled set reads in one turn, and what it leaves so that the launcher can tell when it needs the next. */
+/* What a pooled set reads in one turn, and the state from which the launcher tells when the next turn is due. */
 #pragma once
 
 #include "apply/fanout/ccd_cache.h"

@@ -4,7 +4,7 @@
 #include "db/db.h"
 
 struct ccd_address {
-    const char *source_schema; /* of the registration; for an internal CCD table, the table that it stands for */
+    const char *source_schema; /* of the registration; for an internal CCD table, that of the original table */
     const char *source_name;
     const char *schema;
     const char *name;

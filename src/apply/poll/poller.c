@@ -154,7 +154,7 @@ static bool write_rows(const struct poll *poll, const struct transaction *transa
     return ok;
 }
 
-/* A table that keeps history is never emptied. It gets a truncate row, which says that the whole table follows. */
+/* A history table is never emptied. It gets a truncate row, which says that the whole table follows. */
 static bool begin_reload(struct poll *poll, const struct transaction *transaction, struct error *err)
 {
     struct context *context = poll->context;

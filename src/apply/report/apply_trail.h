@@ -4,7 +4,7 @@
 #include "apply/core/context.h"
 #include "apply/core/tally.h"
 
-/* A continuous set gathers this much time in one row. */
+/* Each row of a continuous set covers this much time. */
 #define TRAIL_INTERVAL (10 * SECOND)
 
 struct trail {

@@ -12,7 +12,7 @@ static int64_t earlier(int64_t time, int64_t bound)
     return bound != 0 && bound < time ? bound : time;
 }
 
-/* While a member is loaded apart from the others, the set as a whole gets no more current than it was before. */
+/* While a member is loaded apart from the others, the set's heartbeat does not advance. */
 static int64_t held_back_at(const struct context *context)
 {
     const struct set *set = context->set;
@@ -45,7 +45,7 @@ void heartbeat_note(struct heartbeat *heartbeat, struct sequence reached, int64_
     }
 }
 
-/* The note goes to the source, since the control server may be the very file that the transaction keeps locked. */
+/* The note goes to the source, since the control server may be a file that the transaction has locked. */
 void heartbeat_note_batch(struct heartbeat *heartbeat)
 {
     const struct context *context = heartbeat->context;
@@ -73,7 +73,7 @@ void heartbeat_expect(struct heartbeat *heartbeat, const struct read_goal *goal)
     }
 }
 
-/* Some engines give whole seconds. The offset is the least that the answer proves. */
+/* Some engines give whole seconds, so the offset is a lower bound. */
 static bool read_clock(struct source_clock *clock, struct db *source, struct arena *arena, struct error *err)
 {
     struct result row;
@@ -107,7 +107,7 @@ static bool read_upstream(struct heartbeat *heartbeat, struct arena *arena, stru
     return true;
 }
 
-/* This comes before a mark is made, so that no heartbeat counts on more than the source had at that moment. */
+/* Call before making a mark, so that no heartbeat claims more than the source had at the mark. */
 static bool read_source(struct heartbeat *heartbeat, struct error *err)
 {
     const struct context *context = heartbeat->context;
@@ -119,7 +119,7 @@ static bool read_source(struct heartbeat *heartbeat, struct error *err)
             (!throttle_is_due(&heartbeat->upstream_readings) || read_upstream(heartbeat, &arena, err)));
 }
 
-/* A pooled set takes turns just to publish only if another set may be reading its target. */
+/* A pooled set takes a turn only for its heartbeat if another set may be reading its target. */
 static bool choose_interval(struct heartbeat *heartbeat, enum apply_state state, int64_t *interval, struct error *err)
 {
     const struct context *context = heartbeat->context;
@@ -193,7 +193,7 @@ void heartbeat_end(struct heartbeat *heartbeat, enum apply_state state)
     task_end_limit(limit);
 }
 
-/* Trouble at the source is left for the reader to report, when it has delivered all that came before. */
+/* A failure at the source is left for the reader to report, after it has delivered the earlier changes. */
 bool heartbeat_poll(struct heartbeat *heartbeat, struct error *err)
 {
     const struct context *context = heartbeat->context;

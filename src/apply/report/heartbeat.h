@@ -7,16 +7,16 @@
 #include "apply/route/route.h"
 #include "checkpoint/freshness.h"
 
-/* What the set last said at its target. It lasts from one attempt to the next. */
+/* What the set last published at its target. Lasts from one attempt to the next. */
 struct publication {
     enum apply_state state;
     int64_t time;
     int64_t longest_idle;  /* of a pooled set: how long it may wait for its next turn; otherwise 0 */
-    bool target_is_source; /* likewise: some other set may be reading its target */
+    bool target_is_source; /* of a pooled set: another set may be reading its target */
 };
 
 struct source_clock {
-    int64_t offset; /* how far it is ahead of ours */
+    int64_t offset; /* how far the source's clock is ahead of ours */
     int64_t next_reading;
 };
 
@@ -26,7 +26,7 @@ struct heartbeat {
     struct sequence mark;
     int64_t marked_at; /* while the mark is on its way; otherwise 0 */
     int64_t reached;   /* all that the source had committed by then has been applied */
-    int64_t time;      /* the same for the first source, behind any number of tiers */
+    int64_t time;      /* like `reached`, but for the original source of a chain of sets */
     int64_t delay;
     bool is_unreported;         /* at the control server */
     bool is_unpublished;        /* at the target */
@@ -35,22 +35,22 @@ struct heartbeat {
     int64_t next_progress_note; /* 0 between transactions */
     struct source_clock source_clock;
     struct upstream upstream;
-    int64_t upstream_time; /* up to which the source is current itself; 0 if it is */
+    int64_t upstream_time; /* the source is itself current up to this time; 0 if it has no lag */
     struct throttle upstream_readings;
 };
 
 /* Comes before the attempt reads any rows. */
 MUST_CHECK bool heartbeat_start(struct heartbeat *heartbeat, struct error *err);
 void heartbeat_expect(struct heartbeat *heartbeat, const struct read_goal *goal);
-/* All up to that sequence has been applied. `commit_time` is that of the last change, or 0. */
+/* The changes up to the sequence have been applied. `commit_time` is that of the last change, or 0. */
 void heartbeat_note(struct heartbeat *heartbeat, struct sequence reached, int64_t commit_time);
-/* Within a transaction, for each batch: shows that a long one is moving. */
+/* For each batch: shows that a long transaction is making progress. */
 void heartbeat_note_batch(struct heartbeat *heartbeat);
 /* Between transactions: makes a mark if no change has come for a while. */
 MUST_CHECK bool heartbeat_poll(struct heartbeat *heartbeat, struct error *err);
-/* The state of a set that is going on. */
+/* The state to publish for a running set. */
 enum apply_state heartbeat_state(const struct heartbeat *heartbeat, bool holds_lock);
-/* Between transactions: says at the target how current it is, if that is due. */
+/* Between transactions: publishes at the target how current the target is, if a heartbeat is due. */
 MUST_CHECK bool heartbeat_publish(struct heartbeat *heartbeat, enum apply_state state, struct error *err);
-/* The same, if it can, for an attempt that is cut short. */
+/* Tries to publish a last heartbeat for an attempt that is cut short. */
 void heartbeat_end(struct heartbeat *heartbeat, enum apply_state state);

@@ -57,7 +57,7 @@ static void add_member_states(struct context *context, struct update *update)
                                   : checkpoint->tables[i].poll_token != NULL ? MEMBER_ACTIVE
                                                                              : MEMBER_LOADING;
         if (member->state != state) {
-            /* The set's condition has an inequality on the direction, which would end the use of the key there. */
+            /* An equality on the direction lets the server use the whole key; the set's condition has an inequality. */
             sql_add(&update->sql,
                     "UPDATE %C SET member_state = %S, load_point = NULL WHERE %R AND whos_on_first = %S AND %R"
                     " AND generation = %l;",
@@ -155,7 +155,7 @@ bool report_load(struct reporter *reporter, const struct tally *tally, int64_t s
     return update_send(&update, reporter->context->db.control, err);
 }
 
-/* The note goes to the source, since the control server may be the very file that the load keeps locked. */
+/* The note goes to the source, since the control server may be a file that the load has locked. */
 static void note_at_source(const struct context *context, size_t member, const char *assignments, struct arena *arena)
 {
     struct error ignored;

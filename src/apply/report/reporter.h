@@ -12,7 +12,7 @@
 struct report_history {
     int64_t applied; /* changes, since the worker started */
     bool has_announced;
-    bool watermark_is_current; /* no change has been applied since it was raised */
+    bool watermark_is_current; /* no change has been applied since the watermark was raised */
     int64_t next_watermark_at;
     struct trail trail;
     struct publication published;
@@ -42,7 +42,7 @@ void report_streaming(struct reporter *reporter);
 void report_commit(struct reporter *reporter, const struct tally *tally, int64_t commit_time, bool was_cycle);
 /* Between transactions: raises the watermark if changes were applied; unless `at_once`, at most once a second. */
 MUST_CHECK bool report_watermark(struct reporter *reporter, bool at_once, struct error *err);
-/* Each transaction of a continuous set that has changes is a cycle, of which the user's program hears. */
+/* In a continuous set, each transaction with changes is a cycle, and runs the --on-done program. */
 MUST_CHECK bool report_continuous_cycle(struct reporter *reporter, struct error *err);
 /* Between transactions: see ccd_register.h. */
 MUST_CHECK bool report_ccd_tables(struct reporter *reporter, struct error *err);
@@ -50,12 +50,12 @@ MUST_CHECK bool report_load(struct reporter *reporter, const struct tally *tally
 void report_load_progress(struct reporter *reporter, int64_t rows, int percent);
 /* `percent` is negative if the table's size is unknown. */
 void report_member_progress(struct reporter *reporter, size_t member, int64_t rows, int percent, bool is_refresh);
-/* Takes back what those two have said, also in an earlier attempt. */
+/* Clears the progress that the two functions above have reported, in this attempt or an earlier one. */
 void report_end_of_progress(struct reporter *reporter);
 /* Any status but STATUS_RUNNING ends the attempt's reports. */
 MUST_CHECK bool report_progress(struct reporter *reporter, enum set_status status, struct error *err);
 /* A cycle has ended well: its event is used up, and a set that was to run once is switched off. */
 MUST_CHECK bool report_cycle(struct reporter *reporter, struct error *err);
-/* The attempt ends before its cycle, and the set is then in that state. */
+/* The attempt ends in mid-cycle, and leaves the set in `state`. */
 void report_interruption(struct reporter *reporter, enum apply_state state);
 void report_failure(struct reporter *reporter, const struct error *failure);

@@ -94,14 +94,14 @@ bool captured_start_at(struct context *context, size_t member, struct sequence p
     *is_kept = sequence_epoch(point) == sequence_epoch(restart.position.sequence) &&
                !sequence_before(point, context_registration(context, member)->oldest);
     if (*is_kept && !checkpoint_has_synced_table(&context->checkpoint)) {
-        /* Capture may have yet to come that far. */
+        /* Capture may not have reached the point yet. */
         position->sequence = sequence_before(restart.position.sequence, point) ? restart.position.sequence : point;
         memcpy(position->token, restart.history, TOKEN_SIZE);
     }
     return true;
 }
 
-/* A load need not wait for Capture's answer: Capture commits nothing past a request without having seen it. */
+/* A load need not wait for Capture's answer: Capture sees a request before it commits any later change. */
 bool captured_join(struct context *context, struct error *err)
 {
     const struct table_map *table_map = &context->table_map;

@@ -5,7 +5,7 @@
 #include "base/fail_point.h"
 #include "capture/source_log.h"
 
-/* The reader finds all gaps but those that come of a switch to another log. */
+/* The reader finds all gaps but those caused by a switch to another log. */
 static enum outcome find_gaps(struct context *context, struct error *err)
 {
     struct checkpoint *checkpoint = &context->checkpoint;
@@ -58,7 +58,7 @@ static bool join(struct context *context, struct error *err)
 
 /*
  * The log has one reader, so a background load cannot catch up by itself. The set keeps its position, and with it the
- * log, until it can read that again for the tables that were loaded meanwhile.
+ * log, until it can reread the log for the tables that were loaded meanwhile.
  */
 static bool open_reader(struct context *context, struct read_goal *goal, struct reader **reader, struct error *err)
 {

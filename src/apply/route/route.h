@@ -15,10 +15,10 @@ struct read_goal {
 
 struct route {
     bool has_own_log;       /* the set is its log's only reader, and no Capture is involved */
-    bool has_change_tables; /* which SQL can filter, and search for a time */
+    bool has_change_tables; /* changes are in CD tables, which SQL can filter and search by time */
     enum encodings encodings;
     bool (*read_registrations)(struct context *context, struct error *err);
-    /* Has the tables reloaded whose changes the source no longer holds. */
+    /* Marks for reload the tables whose changes the source no longer holds. */
     enum outcome (*find_gaps)(struct context *context, struct error *err);
     /* Sets *is_kept if the source holds the table's changes after that point. Gives the set a position if it can. */
     bool (*start_at)(struct context *context, size_t member, struct sequence point, bool *is_kept, struct error *err);

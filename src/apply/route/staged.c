@@ -3,7 +3,7 @@
 #include "apply/route/subscription.h"
 #include "capture/staging/cd_reader.h"
 
-/* Changes that are staged already lack the images, so adding them can only serve a table that has yet to be loaded. */
+/* Changes that are staged already lack before images, so adding them helps only a table that is not loaded yet. */
 static enum outcome add_before_images(struct context *context, size_t member, struct error *err)
 {
     const struct table *table = context->table_map.projections[member].source;

@@ -9,5 +9,5 @@ MUST_CHECK bool subscription_request_loads(struct context *context, const struct
                                            struct error *err);
 /* The condition that picks the member's row. */
 const char *subscription_condition(struct context *context, const struct member *member);
-/* Says that the row is of the member's present definition. */
+/* Records that the row belongs to the member's present definition. */
 MUST_CHECK bool subscription_renew(struct context *context, size_t member, struct error *err);

@@ -1,6 +1,6 @@
 #include "apply/schedule/scheduler.h"
 
-/* A turn that lasts makes room for another, so that targets which hang hold up no others. */
+/* A turn that takes longer than this lets another start, so that a hung target holds up no others. */
 #define BRIEF_TURN SECOND
 #define STUCK_TURN (30 * SECOND)
 

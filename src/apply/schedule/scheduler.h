@@ -17,7 +17,7 @@ struct job {
     bool made_progress; /* so the next attempt comes with no pause */
     int64_t wake_at;    /* when an idle job is due again, in UTC; or 0 */
     bool is_idle;
-    bool is_backing_off; /* it is idle since an attempt failed */
+    bool is_backing_off; /* the job is idle because an attempt failed */
     struct retry retry;
 
     /* These belong to the thread that starts the job. */
@@ -28,7 +28,7 @@ struct job {
     int64_t started_at;
 };
 
-/* Signals the wakeup, unless it is -1, when the job has ended or is idle. */
+/* Signals `wakeup`, unless it is -1, when the job has ended or is idle. */
 void job_start(struct job *job, int wakeup);
 bool job_has_ended(const struct job *job);
 /* Waits for the job's thread, and passes on its result. */

@@ -5,7 +5,7 @@
 
 #define RESUMPTION_POLL (SECOND / 2)
 
-/* Polled members read no log, which is all that a suspension pauses. */
+/* A suspension pauses only the reading of a log, so polled members are not affected. */
 static bool read_suspension(const struct context *context, bool *is_suspended, struct error *err)
 {
     struct capture_settings settings = {0};
@@ -29,7 +29,7 @@ enum outcome suspension_watch(struct context *context, struct error *err)
     return outcome_if(ok, is_suspended ? OUTCOME_REBIND : OUTCOME_CONTINUE);
 }
 
-/* The set's lock is given up meanwhile, since commands take its holder for an Apply that answers them. */
+/* The set releases its lock while it waits, since commands expect an answer from the lock's holder. */
 enum outcome suspension_await_end(struct context *context, struct heartbeat *heartbeat, struct error *err)
 {
     bool is_suspended = false;

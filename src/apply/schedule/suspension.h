@@ -3,7 +3,7 @@
 
 #include "apply/report/heartbeat.h"
 
-/* Such a set waits while its source is suspended, and then asks for a rebind. With `--once` it fails instead. */
+/* A direct set waits while its source is suspended, and then asks for a rebind. With `--once` it fails instead. */
 MUST_CHECK enum outcome suspension_await_end(struct context *context, struct heartbeat *heartbeat, struct error *err);
 /* Asks for a rebind if the set has to pause. */
 MUST_CHECK enum outcome suspension_watch(struct context *context, struct error *err);

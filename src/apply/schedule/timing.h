@@ -5,8 +5,8 @@
 #include "apply/core/outcome.h"
 
 /*
- * Both wait until the cycle may start. They are idle instead if the set runs once. So is the first if it is given
- * `wake_at`, which it sets to the time of the next timer or event.
+ * Both wait until the cycle may start, or return OUTCOME_IDLE if the set runs once. Given `wake_at`, timing_await_cycle
+ * never waits: it returns OUTCOME_IDLE, and sets *wake_at to the time of the next timer or event.
  */
 MUST_CHECK enum outcome timing_await_cycle(struct context *context, int64_t *wake_at, struct error *err);
 MUST_CHECK enum outcome timing_await_period(struct context *context, struct error *err);

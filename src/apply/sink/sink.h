@@ -25,8 +25,8 @@ struct table_load {
     atomic_size_t parts_left;
     atomic_int_fast64_t rows;
     const struct compared_table *compared; /* if only the rows that differ are written; otherwise NULL */
-    atomic_int_fast64_t written;           /* how many those were */
-    bool is_in_ranges;                     /* the fields below are for such a load; see struct table_event */
+    atomic_int_fast64_t written;           /* how many differing rows were written */
+    bool is_in_ranges;                     /* the fields below are for a load in ranges; see table_event */
     bool is_one_comparison;                /* the key may sort otherwise at the target, so all ranges commit together */
     bool fills_key;                        /* the refresh only gives rows their new key; see define/ddl/loose_key.h */
     bool upserts;                          /* the table may have some of the keys that are to come */
@@ -54,13 +54,13 @@ static inline struct table_event table_load_event(const struct table_load *table
  * of small new ones. */
 struct sink_load {
     bool (*begin)(struct sink_load *load, struct table_load *tables, size_t count, struct error *err);
-    /* The operation is CHANGE_INSERT, or CHANGE_TRUNCATE to tell a history table that all its rows come again. */
+    /* The operation is CHANGE_INSERT, or CHANGE_TRUNCATE to tell a history table that all rows follow. */
     bool (*add)(struct sink_load *load, size_t member, enum operation operation, const struct value *row,
                 struct error *err);
-    /* Optional. Now and then: may commit, to let other writers in. If it has, `resume` comes before the next row. */
+    /* Optional. Called now and then; may commit to let other writers in. Then `resume` precedes the next row. */
     bool (*yield)(struct sink_load *load, bool *has_yielded, struct error *err);
     bool (*resume)(struct sink_load *load, struct error *err);
-    /* Commits if ok. Sets *is_complete when the tables have all their parts, and it has stored their EVENT_LOADED. */
+    /* Commits if ok. Sets *is_complete once the tables have all their parts, and their EVENT_LOADED is stored. */
     bool (*end)(struct sink_load *load, bool ok, bool *is_complete, struct error *err);
 
     /* Only a sink with tables needs the next five. */
@@ -68,7 +68,7 @@ struct sink_load {
     /* A refresh calls these two in place of `begin` and `add`. The range is NULL for all rows. */
     bool (*compare)(struct sink_load *load, struct table_load *tables, size_t count, struct row_source *source,
                     const struct key_range *range, struct error *err);
-    /* After a failure of either, `begin` may start over. */
+    /* If `compare` or `write_differences` fails, the load may start over with `begin`. */
     bool (*write_differences)(struct sink_load *load, struct error *err);
 
     /* A load in ranges calls these in place of `end`. Only the rows of `add` need the flush. */
@@ -77,7 +77,7 @@ struct sink_load {
     /* Stores the EVENT_LOADED_IN_RANGES of a table that has all its ranges. */
     bool (*complete)(struct sink_load *load, struct table_load *table, struct error *err);
 
-    /* Rolls back, and adds to the tally the values that it has replaced and the differences that it has written. */
+    /* Rolls back, and adds the counts of replaced values and written differences to the tally. */
     void (*close)(struct sink_load *load, struct tally *tally);
 };
 
@@ -108,15 +108,15 @@ struct sink_operations {
     bool (*commit)(struct sink *sink, const struct position *position, bool ends_cycle, struct tally *tally,
                    struct error *err);
     void (*abort)(struct sink *sink);
-    /* Between transactions, about once a second; and once more when a cycle that has an end `is_over`. */
+    /* Between transactions, about once a second; and with `is_over` at the end of a bounded cycle. */
     enum outcome (*watch)(struct sink *sink, bool is_over, struct error *err);
-    /* Learns from the attempt's failure, which is NULL if there was none, and may explain it. */
+    /* `failure` is the attempt's error, or NULL. The sink may replace it with a more exact one. */
     void (*close)(struct sink *sink, struct error *failure);
 };
 
 /* For a sink that keeps rows in tables, which can be read and altered. */
 struct sink_table_operations {
-    /* Comes once the checkpoint is open. Fails if a table does not suit its member, or has it reloaded. */
+    /* Called once the checkpoint is open. Fails, or asks for a reload, if a table does not suit its member. */
     bool (*check)(struct sink *sink, struct error *err);
     /* Whether enforced foreign keys tie the table to others, so that they can only be loaded together. */
     bool (*is_linked)(const struct sink *sink, size_t member);
@@ -125,11 +125,11 @@ struct sink_table_operations {
     bool (*has_rows)(struct sink *sink, size_t member, bool *has_rows, struct error *err);
     bool (*empty)(struct sink *sink, size_t member, struct error *err);
     bool (*empty_range)(struct sink *sink, size_t member, const struct key_range *range, struct error *err);
-    /* Fails if the rows that a history table has would sort after those from that point on. */
+    /* Fails if a history table's existing rows would sort after the changes from `point` on. */
     bool (*check_order)(struct sink *sink, size_t member, struct sequence point, struct error *err);
     /* Builds a new table's key ahead of its indexes, so that it can take changes. */
     bool (*build_key)(struct sink *sink, size_t member, struct error *err);
-    /* Builds the key and indexes that a new table gets after its load, if it has yet to. */
+    /* Builds the key and indexes that a new table gets after its load, unless they are built already. */
     bool (*build_indexes)(struct sink *sink, size_t member, struct error *err);
     /* Adds the constraints that a table can have only right after a load. */
     bool (*tighten)(struct sink *sink, size_t member, struct error *err);
@@ -137,11 +137,11 @@ struct sink_table_operations {
 
 struct sink {
     const struct sink_operations *operations;
-    const struct sink_table_operations *tables; /* NULL if it has none */
+    const struct sink_table_operations *tables; /* NULL if the sink has no tables */
     bool loads_in_parallel;
     bool loads_in_background;   /* some of its tables may be loaded while the others take changes */
-    bool needs_portable_values; /* it reads the values that it is given, so they cannot be in a binary encoding */
-    bool commits_each_batch;    /* for now */
+    bool needs_portable_values; /* the sink interprets values, so they cannot be in a binary encoding */
+    bool commits_each_batch;    /* the pump must commit after the batch that was just written */
 };
 
 struct sink_type {
@@ -167,5 +167,5 @@ static inline bool sink_has_rows(struct sink *sink, size_t member, bool *has_row
     return sink->tables == NULL || sink->tables->has_rows(sink, member, has_rows, err);
 }
 
-/* Calls one of the table operations that take a sink and more, and return whether they went well. */
+/* Calls a table operation that returns bool. True if the sink has no tables. */
 #define SINK_TABLES(sink, operation, ...) ((sink)->tables == NULL || (sink)->tables->operation(sink, __VA_ARGS__))

@@ -100,7 +100,7 @@ static bool commit(struct writer *base, const struct position *position, struct 
     return writer->inner->commit(writer->inner, position, err) && pause_if_there(writer, err);
 }
 
-/* A stream that is about to end leaves a request to the next attempt, which would cancel a pause that had begun. */
+/* A stream that is about to end leaves a pause request to the next attempt, which would cancel a begun pause. */
 static bool maintain(struct writer *base, struct error *err)
 {
     struct pausing_writer *writer = (struct pausing_writer *)base;

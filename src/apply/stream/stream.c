@@ -42,7 +42,7 @@ static bool begin(struct set_writer *writer, bool as_cycle, struct error *err)
            (!starts_cycle || context->cycle->ran_before || statements_run(context, STATEMENT_BEFORE, err));
 }
 
-/* A change aggregate reads its source's changes by a query, and only hears here that there are some. */
+/* A change aggregate queries its source's changes itself. This only notes that there are some. */
 static void note_aggregate_changes(struct set_writer *writer, const struct batch *batch)
 {
     const struct context *context = writer->stream.context;
@@ -222,7 +222,7 @@ static void set_reader_starts(struct table_map *table_map, const struct sequence
     }
 }
 
-/* The first cycle does not wait for changes if a load has begun it. */
+/* The first cycle does not wait for changes if a load was part of that cycle. */
 static bool run_continuously(struct set_writer *writer, struct pump *pump, struct error *err)
 {
     struct context *context = writer->stream.context;

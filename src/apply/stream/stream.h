@@ -1,7 +1,7 @@
 /*
  * Applies changes from the route to the sink, until the cycle ends or for ever. In a continuous set, each transaction
- * with changes is a cycle. A cycle that has an end may take several, unless the set has statements or polled members,
- * which must come once in it.
+ * with changes is a cycle. A bounded cycle may take several transactions, unless the set has statements or polled
+ * members, which run once a cycle.
  */
 #pragma once
 
@@ -15,7 +15,7 @@ struct set_stream {
     struct sink *sink;
     struct reporter *reporter;
     struct fanout_turn *turn;     /* of a pooled set, which makes one cycle and does not wait; or NULL */
-    const struct job *background; /* whose end asks for a rebind; or NULL */
+    const struct job *background; /* a background load, whose end causes a rebind; or NULL */
     struct sequence stop_at;      /* the stream applies no change beyond this, and ends once it is there; or zero */
 };
 

@@ -3,7 +3,7 @@
 #include "apply/sync/load_method.h"
 
 enum {
-    MOST_INTERRUPTIONS = 3 /* then the other tables wait, so that a set which often restarts still gets its load */
+    MOST_INTERRUPTIONS = 3 /* after this many, the set loads in the foreground, so that the load ends */
 };
 
 bool background_tables_include(const struct background_tables *tables, const struct member *member)

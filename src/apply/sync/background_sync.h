@@ -10,12 +10,12 @@
 
 struct background_tables {
     struct buffer generations;
-    uint64_t digest;   /* of the definition that they were chosen under */
-    bool are_new;      /* they were chosen in this attempt, for the next */
-    int interruptions; /* of their job, in a row */
+    uint64_t digest;   /* of the definition when the tables were chosen */
+    bool are_new;      /* the tables were chosen in this attempt, for the next */
+    int interruptions; /* consecutive interruptions of the background job */
 };
 
 bool background_tables_include(const struct background_tables *tables, const struct member *member);
-/* Asks for a rebind if it takes the tables that need a load. The next attempt then goes without them. */
+/* Asks for a rebind if it moves tables to a background load. The next attempt then streams without them. */
 MUST_CHECK enum outcome background_tables_choose(struct background_tables *tables, const struct fill *fill,
                                                  struct error *err);

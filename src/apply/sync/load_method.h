@@ -10,11 +10,11 @@ MUST_CHECK bool load_method_measure(const struct context *context, size_t member
                                     struct table_extent *extent, struct error *err);
 /* The member as a comparison sees it; or NULL if equal hashes would not prove that its rows are right. */
 const struct compared_table *load_method_compared(struct context *context, size_t member);
-/* The same, except that a table which awaits its key is compared by that too. See define/ddl/loose_key.h. */
+/* Like load_method_compared, but also compares by a key that the table awaits. See define/ddl/loose_key.h. */
 const struct compared_table *load_method_compared_in_ranges(struct context *context, size_t member);
 /* Whether the table has rows that are worth keeping. */
 MUST_CHECK bool load_method_find_old_rows(const struct fill *fill, size_t member, bool *found, struct error *err);
-/* Sets *compared to what load_method_compared gives if it has, and otherwise to NULL. */
+/* Sets *compared to load_method_compared's result if the table has rows worth keeping, and otherwise to NULL. */
 MUST_CHECK bool load_method_find_refresh(const struct fill *fill, size_t member, const struct compared_table **compared,
                                          struct error *err);
 /* Why the table cannot be loaded in ranges, to follow "because"; or NULL. */
@@ -23,7 +23,7 @@ const char *load_method_snapshot_reason(const struct fill *fill, size_t member, 
 bool load_method_is_tied_by_cascades(const struct table_map *table_map, size_t member);
 /* Whether a range of the source's key selects the same keys at the target. */
 bool load_method_key_fits_target(struct context *context, size_t member);
-/* Whether a table is small and new, so that it can share a transaction and its round trips with others of the kind. */
+/* Whether a table is small and new, so that it can share a transaction and round trips with other such tables. */
 bool load_method_suits_bundle(const struct fill *fill, size_t member);
 
 static inline bool load_method_awaits_key(const struct context *context, size_t member)

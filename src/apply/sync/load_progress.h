@@ -1,4 +1,4 @@
-/* Counts what a load's workers have copied, holds them to its rate, and shows how far it is. */
+/* Counts what a load's workers have copied, enforces the rate limit, and shows the progress. */
 #pragma once
 
 #include <stdatomic.h>

@@ -37,7 +37,7 @@ struct load_worker {
     struct task *task;
     struct sink_load *output;
     struct table_load *table;    /* that is being read */
-    struct row_sink *comparison; /* takes its rows in place of the output; or NULL */
+    struct row_sink *comparison; /* takes the table's rows in place of the output; or NULL */
     size_t width;
     int64_t rows_read; /* by the last load_worker_read */
     int64_t bytes_read;
@@ -47,7 +47,7 @@ struct load_worker {
     struct tally tally;
 };
 
-/* `taken` is a strategy's. */
+/* `taken` is as in fill.h: the members to load. */
 void load_begin(struct load *load, const struct fill *fill, const bool *taken);
 /* Runs workers that have their load, their work and their snapshot. */
 MUST_CHECK bool load_run_workers(struct load *load, struct load_worker *const *workers, size_t count,

@@ -1,4 +1,4 @@
-/* Has the program of --loader fill tables. */
+/* Runs the program of --loader to fill tables. */
 #include "apply/sync/fill.h"
 #include "base/log.h"
 #include "base/program.h"
@@ -14,7 +14,8 @@ static bool takes(const struct fill *fill, size_t member)
 {
     const struct context *context = fill->context;
     const struct projection *projection = &context->table_map.projections[member];
-    return context->options->loader != NULL && fill->sink->tables != NULL && !checkpoint_is_loaded(&context->checkpoint, member) &&
+    return context->options->loader != NULL && fill->sink->tables != NULL &&
+           !checkpoint_is_loaded(&context->checkpoint, member) &&
            !table_load_has_begun(checkpoint_table(&context->checkpoint, member)) && projection->is_whole &&
            !projection_has_sql(projection) && context->table_map.mappings[member].keyed &&
            !sink_is_linked(fill->sink, member);

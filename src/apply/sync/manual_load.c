@@ -47,8 +47,7 @@ static bool takes(const struct fill *fill, size_t member)
     return table_state(checkpoint_table(&fill->context->checkpoint, member)) == TABLE_LOADED_MANUALLY;
 }
 
-/* Apply sets the start position of a direct set's tables. If the command did, a running set might be past it already.
- */
+/* Apply sets the start position of a direct set's tables, since a running set might be past one that a command set. */
 static bool mark_waiting_tables(struct context *context, const struct start_position_context *start, bool *has_marked,
                                 struct error *err)
 {
@@ -88,7 +87,7 @@ enum outcome manual_load_prepare(const struct fill *fill, struct error *err)
     return outcome_if(ok, has_changed ? OUTCOME_REBIND : OUTCOME_CONTINUE);
 }
 
-/* Until the members' states are reported, which comes before any change is applied, this can be done again. */
+/* Safe to repeat until the members' states are reported, which happens before any change is applied. */
 static enum outcome adopt(const struct fill *fill, const bool *taken, struct error *err)
 {
     struct context *context = fill->context;

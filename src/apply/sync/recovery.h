@@ -3,5 +3,5 @@
 
 #include "apply/sink/sink.h"
 
-/* Opens the context's checkpoint, and squares it with the definition. */
+/* Opens the context's checkpoint, and reconciles it with the definition. */
 MUST_CHECK bool recovery_run(struct context *context, struct sink *sink, struct error *err);

@@ -42,7 +42,7 @@ struct snapshot_load {
     struct table_load *tables; /* the linked ones come last */
     size_t count;
     size_t linked_count;
-    bool *has_history; /* for each member: its table keeps the rows that it has, and is told that all come again */
+    bool *has_history; /* for each member: its table keeps its rows, and gets a truncate row */
     struct load_part *parts;
     size_t part_count;
     size_t next_part;
@@ -228,7 +228,8 @@ static bool write_part(struct load_worker *worker, const struct load_part *part,
         return copy_part(worker, part, err);
     }
     worker->table = part->tables;
-    if (output->compare(output, part->tables, part->count, &worker->source, NULL, err) && output->write_differences(output, err)) {
+    if (output->compare(output, part->tables, part->count, &worker->source, NULL, err) &&
+        output->write_differences(output, err)) {
         return true;
     }
     if (err->kind != ERROR_CONSTRAINT && err->cause != CAUSE_DUPLICATE_KEY) {

@@ -11,7 +11,7 @@ struct stale_worker {
     struct load_worker worker;
     struct table_load table;
     struct stale_rows rows;
-    struct value **bounds; /* for a history: two rows for each range */
+    struct value **bounds; /* for a CCD table: two rows for each range */
 };
 
 bool stale_snapshot_takes(const struct fill *fill, size_t member, bool *takes, struct error *err)
@@ -70,7 +70,7 @@ static bool read_for_comparison(struct row_source *source, const struct compared
     return read_rows(stale, err);
 }
 
-/* The history first says which of its earlier rows the new ones replace. */
+/* The CCD table first records which of its earlier rows the new ones replace. */
 static bool append_rows(struct stale_worker *stale, struct error *err)
 {
     struct sink_load *output = stale->worker.output;
@@ -139,8 +139,7 @@ static bool encode_bounds(struct context *context, struct stale_worker *stale, s
     return ok;
 }
 
-/* A history with a key can take changes after rows that show them already, since each names the row that it replaces.
- */
+/* A CCD table with a key can take changes that its rows already show, since each names the row that it replaces. */
 static bool refresh_table(struct stale_snapshot *stale, size_t member, struct error *err)
 {
     struct context *context = stale->load.fill->context;

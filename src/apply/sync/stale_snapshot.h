@@ -1,6 +1,6 @@
 /*
- * Refreshes the stale ranges of the tables that cannot take a change twice, such as histories and copies without a key.
- * It opens a snapshot, the set streams up to exactly that, and then the snapshot's stale rows are written.
+ * Refreshes the stale ranges of the tables that cannot take a change twice, such as history tables and copies without a
+ * key. The set streams up to exactly a new snapshot's position, and then the snapshot's stale rows are written.
  */
 #pragma once
 

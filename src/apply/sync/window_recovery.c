@@ -1,4 +1,4 @@
-/* Point-in-time recovery: a predicate that newly names a window of commit times has the kept changes applied again. */
+/* Point-in-time recovery: when a predicate newly names a window of commit times, applies the kept changes again. */
 #include "apply/route/subscription.h"
 #include "apply/sync/fill.h"
 #include "base/log.h"

@@ -26,5 +26,5 @@ MUST_CHECK bool batch_apply(struct batch_applier *applier, const struct batch *b
 void batch_apply_count(struct batch_applier *applier, const struct change *change);
 /* Whether the error concerns one row, rather than the table or the connection. */
 bool batch_apply_was_rejected(const struct error *err);
-/* If so, the transaction is lost, and the changes must be applied again with conflict checking. */
+/* After such an error the transaction is lost, and the changes must be applied again with conflict checking. */
 bool batch_apply_met_conflict(const struct error *err);

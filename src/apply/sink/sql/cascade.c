@@ -129,8 +129,8 @@ static bool may_be_updated_by_delete(const struct table *table)
 }
 
 /*
- * A cascading delete can be put off past changes to tables that it cannot reach, and past deletes from tables where it
- * too only deletes.
+ * A cascading delete can be put off past changes to tables that the cascade cannot reach, and past deletes from tables
+ * where the cascade also only deletes.
  */
 size_t cascade_run_length(const struct table_map *table_map, const struct change *changes, size_t count)
 {

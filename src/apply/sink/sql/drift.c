@@ -83,7 +83,7 @@ static bool is_slow_to_compare(const struct context *context, size_t member)
     return context->table_map.projections[member].source->estimated_bytes >= SLOW_TO_COMPARE;
 }
 
-/* Such a member reads all of its source in each cycle anyway. */
+/* A member that reads all of its source in each cycle anyway. */
 static bool is_cheap_to_reload(const struct member *member)
 {
     return member_can_reload(member) && (member->feed == FEED_VIEW || member->feed == FEED_REFRESH);
@@ -147,8 +147,7 @@ static bool check_member(struct drift *drift, size_t member, const struct target
     const struct column_changes columns = compare_columns(context, member, stamp->table);
     enum version_change change = db->driver->target->compare_versions(&stamp->version, &drift->versions[member]);
     change = stamp->source_has_changed ? VERSION_HARMLESS : change;
-    /* No large table is rewritten in the second of its last DDL, and the quick check finds a column that was replaced.
-     */
+    /* No large table is rewritten in the same second as its last DDL, and the quick check finds a replaced column. */
     if (change == VERSION_SUSPECT && stamp->version.is_recent &&
         stamp->version.storage == drift->versions[member].storage && is_slow_to_compare(context, member)) {
         change = VERSION_INDEXED;

@@ -1,4 +1,4 @@
-/* Applies the changes by which a source tells that a partition's rows came or went. */
+/* Applies the changes that report a source partition's rows as added or removed. */
 #pragma once
 
 #include "apply/core/stale_ranges.h"

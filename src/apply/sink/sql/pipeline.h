@@ -9,7 +9,7 @@ struct pipeline {
     struct conflict_state *conflicts;
     struct transform transform;
     struct batch_applier applier;
-    bool lacks_rows; /* some mapping does */
+    bool lacks_rows; /* true of some mapping */
     bool transforms; /* some member that reads the log needs a transform */
 };
 

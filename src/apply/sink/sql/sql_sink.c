@@ -232,7 +232,7 @@ static bool build_indexes(struct sink *sink, size_t member, struct error *err)
     return target_tables_build_indexes(sql_of(sink)->context, member, err);
 }
 
-/* A load in ranges may have rows from before a NOT NULL that the source gained meanwhile. The stream then adds it. */
+/* A load in ranges may hold rows older than a NOT NULL of the source's, so the stream adds the constraint later. */
 static bool tighten(struct sink *sink, size_t member, struct error *err)
 {
     struct context *context = sql_of(sink)->context;
@@ -256,7 +256,7 @@ static struct sink *create(struct context *context, void *carryover)
     return &sink->sink;
 }
 
-/* ERROR_REWOUND would offer to reload the target, which is no remedy if that is the wrong database. */
+/* ERROR_REWOUND would offer to reload the target, which is no remedy if the target is the wrong database. */
 static bool connect_target(struct context *context, struct error *err)
 {
     struct set_connections *db = &context->db;

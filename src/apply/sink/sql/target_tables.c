@@ -20,7 +20,7 @@ struct schema_diff target_tables_diff(const struct context *context, size_t memb
                                 .is_loose = tables != NULL && looseness_is_any(tables[member].looseness)};
 }
 
-/* The checkpoint is not open yet, so only a table that differs is looked up in it. */
+/* The checkpoint is not open yet, so its row is read only for a table that differs. */
 static bool require_columns(struct context *context, struct schema_diff *diff, struct error *err)
 {
     const struct member_row row = {context->db.target, context->set, diff->projection->member, NULL};
@@ -202,7 +202,7 @@ bool target_tables_check_order(struct context *context, size_t member, struct se
     return true;
 }
 
-/* Where a new table lacks its key, the first statement of after_load adds that. */
+/* If a new table lacks its key, the first statement of after_load adds the key. */
 bool target_tables_build_key(struct context *context, size_t member, struct error *err)
 {
     struct db *db = context->db.target;

@@ -7,7 +7,7 @@
 #include "checkpoint/fencing.h"
 
 #define PAUSE_INTERVAL MINUTE
-/* A load with a rate limit is to spare the source, so it pauses sooner: after this, and whenever its rows double. */
+/* A rate-limited load should spare the source, so it pauses sooner: after this long, and whenever its rows double. */
 #define SHORTEST_PAUSE_INTERVAL (3 * SECOND)
 
 enum {
@@ -52,7 +52,7 @@ bool load_pause_begin(struct range_load *load, struct error *err)
     return ok;
 }
 
-/* A refresh expects such rows. A load deletes them, since it copies fastest into empty ranges. */
+/* A refresh expects rows in its ranges. A plain load deletes them, since it copies fastest into empty ranges. */
 bool load_pause_clear_pending_ranges(const struct fill *fill, struct range_table *table, struct error *err)
 {
     if (!table->ranges.has_paused || table->ranges.compares) {

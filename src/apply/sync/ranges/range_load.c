@@ -29,7 +29,7 @@ static bool read_progress(struct context *context, size_t member, const struct k
     return progress != NULL && range_list_decode(progress, whole, identity_of(context, member), &context->arena, list);
 }
 
-/* The restore may have come after the set last looked, and before the table had a gap. */
+/* The source may have been restored after the set's last check, and before the table had a gap. */
 static bool require_unrestored(const struct context *context, size_t member, struct error *err)
 {
     const struct source_driver *source = context->db.source->driver->source;

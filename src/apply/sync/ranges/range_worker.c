@@ -5,13 +5,13 @@
 #include "base/fail_point.h"
 
 #define STEP_TIME SECOND
-/* Where the target has one writer at a time, a background load leaves it to the set between short steps. */
+/* Where the target has one writer at a time, a background load takes short steps, so that the set can write. */
 #define SHARED_STEP_TIME (100 * MILLISECOND)
 #define SHARED_STEP_PAUSE (20 * MILLISECOND)
 
 enum {
-    FIRST_STEP_ROW_BYTES = 64 << 10, /* the first step knows nothing of the rows, and takes them for large */
-    SHORT_STEP_BYTES = 256 << 10,    /* what makes such a step slow is not its rows, so the next is no smaller */
+    FIRST_STEP_ROW_BYTES = 64 << 10, /* the row size that the first step assumes */
+    SHORT_STEP_BYTES = 256 << 10,    /* a step this small is not slow for its rows, so the next is no smaller */
     MOST_GROWTH = 32,
     LARGEST_DENSE_SPAN = 4 /* key values for each row */
 };
@@ -71,7 +71,7 @@ static bool find_step_end(struct range_worker *worker, const struct key_range *r
     return true;
 }
 
-/* Sizes the next steps by this one, which took that long. */
+/* Sizes the next steps by this step's rows and duration. */
 static void learn_from_step(struct range_worker *worker, const struct key_range *step, int64_t duration)
 {
     const struct range_load *load = worker->load;
@@ -175,7 +175,7 @@ static bool read_for_comparison(struct row_source *source, const struct compared
     return (worker->table->load.is_one_comparison ? read_in_steps : read_step)(worker, err);
 }
 
-/* A restore that began after the load did must not take the target's rows with it. */
+/* If a restore of the source began during the load, the load must not delete the target's rows. */
 static bool require_same_source(struct range_load *load, size_t member, struct error *err)
 {
     const struct context *context = load->load.fill->context;
@@ -263,7 +263,7 @@ static bool take_step(struct range_worker *worker, struct error *err)
     bool ok = load->is_in_doubt || (note_partitions(worker, err) && commit_step(worker, started, err));
     bool has_committed = !load->is_in_doubt;
     pthread_mutex_unlock(&load->load.lock);
-    /* The worker whose commit failed reports that, and this one's transaction ends with its connection. */
+    /* The worker whose commit failed reports the error. This worker's transaction ends with its connection. */
     if (!ok || !has_committed) {
         return ok;
     }

@@ -10,7 +10,7 @@ struct range_table {
     struct table_load load;
     struct range_list ranges;
     struct stale_rows stale; /* the rows that are to be compared */
-    size_t workers;          /* that have claimed one of its ranges */
+    size_t workers;          /* how many have claimed one of the table's ranges */
     bool has_begun;          /* its progress is stored */
     bool is_finishing;
     bool key_fits_target;

@@ -288,7 +288,7 @@ static bool decide(struct conflict_resolver *resolver, const struct conflict *co
     return resolver->records.text.length < MAX_RECORD_LENGTH || write_records(resolver, err);
 }
 
-/* The target has the source's present constraints, and a change may have been made before one of them was. */
+/* The target has the source's present constraints, and the change may be older than one of them. */
 static const char *find_outdated_cause(struct context *context, const struct conflict *conflict)
 {
     const struct mapping *mapping = &context->table_map.mappings[conflict->member];
@@ -311,7 +311,7 @@ bool conflict_resolve(struct conflict_resolver *resolver, const struct conflict 
                       struct error *err)
 {
     struct context *context = resolver->state->context;
-    /* The row may need a change to the source's schema that is yet to be followed, such as a new label. */
+    /* The row may need a schema change that has not reached the target yet, such as a new enum label. */
     if (conflict->rejection != NULL && !resolver->has_checked_schema && !context_is_two_way(context) &&
         !(resolver->has_checked_schema =
               object_watch_require_loosened(context, err) && schema_watch_check(context, err))) {

@@ -77,8 +77,7 @@ static void choose_tables(struct bulk_load *load, struct table_load *tables, siz
     load->are_linked = load->target->is_linked(load->target, tables->member);
 }
 
-/* A table in one part is replaced in one transaction. A table in several parts, or in ranges, was emptied beforehand.
- */
+/* A table in one part is replaced in one transaction. One in several parts or in ranges was emptied beforehand. */
 static bool begin(struct sink_load *base, struct table_load *tables, size_t count, struct error *err)
 {
     struct bulk_load *load = (struct bulk_load *)base;

@@ -81,7 +81,7 @@ bool refresh_compare(struct refresh *refresh, struct row_source *source, const s
     return ok && (repair_is_empty(repair) || repair_open(repair, refresh->context.target, err));
 }
 
-/* A table that is loaded in ranges has no trigger that fires and no keys that collide, so it needs no second look. */
+/* A table that is loaded in ranges has no firing triggers or colliding keys, so it is not compared again. */
 static bool confirm(struct refresh *refresh, size_t table, struct error *err)
 {
     const struct comparison *comparison = &refresh->differences[table].comparison;
