@@ -35,8 +35,7 @@ MUST_CHECK bool capture_start_log(struct db *data, const char *route, const char
 /* Like capture_start_log, for a point that was just read. Takes no lock unless the log has moved or has a gap. */
 MUST_CHECK bool capture_check_log(struct db *data, const char *route, struct restart_point *point, struct error *err);
 
-/* A source that has gone back in time gets a cold start too: only targets may hold the last copy, and their sets stop.
- */
+/* A rewound source gets a cold start too: only targets may hold the last copy, and their sets stop. */
 static inline bool capture_needs_cold_start(const struct error *failure)
 {
     return failure->kind == ERROR_GAP || failure->kind == ERROR_REWOUND;

@@ -15,7 +15,7 @@ struct control_table {
     size_t key_count; /* how many leading columns form the primary key */
     const struct control_column *columns;
     const char *first_row;    /* what follows INSERT INTO and the name, up to FROM */
-    const char *range_column; /* of a table without a key, whose rows are read by ranges of it; or NULL */
+    const char *range_column; /* of a table without a key: the column by whose ranges rows are read; or NULL */
 };
 
 /* A column that format 1 lacked; or a whole table, if the column is NULL. */

@@ -10,8 +10,7 @@
 #include "catalog/sources.h"
 #include "model/column_diff.h"
 
-/* The table with the listed columns appended. It is the table itself if it has some already, or the list is another's.
- */
+/* Appends the listed columns. Returns `table` itself if it has dropped columns already, or the list is not for it. */
 const struct table *dropped_columns_append(const struct table *table, const char *list, struct arena *arena);
 /* Appends them in place, so that pointers to the table stay valid. NULL if the registered table is not there. */
 struct table *dropped_columns_append_in(struct schema *tables, const struct registration *registration,

@@ -184,8 +184,7 @@ bool stored_schema_add_dropped(const struct db *source, struct schema *tables, c
                                const char *name, struct arena *arena)
 {
     struct table *dropped = stored_schema_decode(text, schema, name, arena);
-    /* Format 1 lacks the types' details, and a schema with the note of an interrupted ALTER no longer fits its target.
-     */
+    /* Format 1 lacks the types' details, and a schema that notes an interrupted ALTER no longer fits its target. */
     bool is_readable = dropped != NULL && text_equal(stored_schema_encode(dropped, arena), text);
     /* The expressions of generated columns are gone with the table. */
     for (size_t i = 0; is_readable && i < dropped->column_count; i++) {

@@ -1,5 +1,4 @@
-/* Passes on those of a target's rows that belong to a subset of the source's partitions. It asks the source in chunks.
- */
+/* Filters a target's rows down to those in a subset of the source's partitions, asking the source in chunks. */
 #pragma once
 
 #include "compare/compared_table.h"

@@ -17,9 +17,8 @@ struct partition_subset {
     const struct table *table;
     const size_t *columns; /* that decide where a row belongs */
     size_t column_count;
-    bool lost_rows; /* some may have gone, and not only come */
-    /* Asks the source, without reading the table. Each of `count` rows has those columns' values, in the model
-     * encoding. */
+    bool lost_rows; /* rows may have been removed, not only added */
+    /* Asks the source, without reading the table. Each of `count` rows has `columns`, in the model encoding. */
     bool (*choose_rows)(const struct partition_subset *subset, struct db *db, const struct value *values, size_t count,
                         bool *is_chosen, struct error *err);
 };

@@ -114,8 +114,7 @@ static bool run_step(const struct step *step, struct error *err)
     return db_run(step->db, err, "%R", step->text) || plan_added_a_column_again(step->db, step->text, err);
 }
 
-/* Other steps have their own limit on waits, fail in a way that is forgiven, or cannot be repeated after a later one.
- */
+/* Other steps have their own limit on waits, may fail harmlessly, or cannot be repeated after a later step. */
 static bool can_share_a_round_trip(const struct step *step)
 {
     return text_starts_with(step->text, "INSERT ") || text_starts_with(step->text, "UPDATE ") ||

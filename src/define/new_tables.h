@@ -1,5 +1,4 @@
-/* Adds to a continuous `sync` the source tables that appear while it runs. All but the first two functions accept NULL.
- */
+/* Adds to a continuous `sync` the source tables that appear meanwhile. All but the first two functions accept NULL. */
 #pragma once
 
 #include "define/auto_define.h"

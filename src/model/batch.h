@@ -10,7 +10,7 @@ struct key_range {
     const struct value *after;
     const struct value *until;
     const char *condition;                     /* SQL that the rows must also meet; or NULL */
-    const struct partition_subset *partitions; /* in which they must lie; or NULL */
+    const struct partition_subset *partitions; /* in which the rows must lie; or NULL */
 };
 
 /* A source table that a reader is asked to read. A change names its table by the index in the reader's list. */

@@ -15,8 +15,7 @@ struct column_diff {
     bool reuses_name; /* some name now belongs to another column */
 };
 
-/* Without numbers, columns are matched by name; `guesses` then takes a new one of the same type and place for renamed.
- */
+/* Without numbers, columns match by name; with `guesses`, a new one of the same type and place counts as renamed. */
 struct column_diff column_diff_make(const struct table *former, const struct table *table, bool guesses,
                                     struct arena *arena);
 /* Whether the values of a former column that is still there are valid for what it has become. */

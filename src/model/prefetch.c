@@ -114,11 +114,12 @@ static bool is_inside_transaction(const struct batch *batch)
                                                 batch->changes[batch->count - 1].transaction->sequence));
 }
 
-/* A large transaction is read at the source's pace, spilling if need be, since it may tie up much at the source. */
+/* A large transaction may tie up the source, so it is read at the source's pace, and spilled to disk if need be. */
 static bool hand_over(struct prefetch *prefetch, struct queued_batch *queued, struct error *err)
 {
     bool oversize = is_oversize(prefetch, queued);
-    bool may_spill = (is_inside_transaction(&queued->batch) || prefetch->reader->bursty) && !oversize && !prefetch->spill_fails;
+    bool may_spill =
+        (is_inside_transaction(&queued->batch) || prefetch->reader->bursty) && !oversize && !prefetch->spill_fails;
     enum room room = ROOM_NONE;
     bool ok = await_room(prefetch, may_spill ? ROOM_ON_DISK : ROOM_IN_MEMORY, &room, err);
     if (ok && room == ROOM_ON_DISK) {

@@ -6,8 +6,7 @@
 
 #include "db/driver.h"
 
-/* Messages identify a table or a column by its id or number. Format 1 used the hash of its name, as a feed still does.
- */
+/* Messages identify a table or a column by its id or number. Format 1 and feeds use the hash of its name. */
 struct heading_key {
     uint64_t number; /* or 0 */
     uint64_t name;

@@ -107,8 +107,7 @@ static void plan_cascade_check(const struct conversion *conversion, const char *
     }
 }
 
-/* Capture locks the global row before its last look at the registrations, so it commits no change that the copy lacks.
- */
+/* Capture locks the global row before it last reads the registrations, so it commits no change that the copy lacks. */
 static void plan_copy(const struct conversion *conversion, const char *registration_condition)
 {
     struct db *capture = conversion->capture;

@@ -179,7 +179,7 @@ static bool define_sync(struct invocation *invocation, struct session *defining,
     return true;
 }
 
-/* Defining has a session of its own, so that the catalogs which it reads are freed before Apply reads them again. */
+/* Defining has its own session, so that the catalogs it reads are freed before Apply reads them again. */
 static bool run_sync(struct invocation *invocation, struct error *err)
 {
     struct session *session = &invocation->session;

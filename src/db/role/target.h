@@ -44,7 +44,7 @@ struct target {
 
     /* With concurrent_writers: whether a unique index finds rows by their key, and no other index relates rows. */
     bool (*rows_stand_alone)(const struct target *target, size_t mapping);
-    /* Likewise: whether another index does, even if the key has none. */
+    /* With concurrent_writers: whether an index other than the key's relates rows, even if the key has no index. */
     bool (*relates_rows)(const struct target *target, size_t mapping);
     /* With enforces_references: whether a foreign key acts on a changed key, which must then arrive as an update. */
     bool (*cascades_updates)(const struct target *target, size_t mapping);

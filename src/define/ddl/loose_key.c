@@ -65,8 +65,7 @@ static int find_former_column(const struct target_alteration *alteration, size_t
     return -1;
 }
 
-/* The source's former key or the member's present one, in the target table. It has no columns unless that has them all.
- */
+/* The source's former key or the member's present one, in the target table. Empty if the table lacks a key column. */
 static struct index find_key(const struct alter_state *state, bool is_former)
 {
     const struct table *layout = &state->alteration->projection->layout;
@@ -83,7 +82,7 @@ static struct index find_key(const struct alter_state *state, bool is_former)
     return key;
 }
 
-/* The member's key, which has no columns unless the old rows have them all. */
+/* The member's key; empty unless the old rows have all its columns. */
 static struct index find_key_of_old_rows(const struct alter_state *state)
 {
     const struct projection *projection = state->alteration->projection;
@@ -163,7 +162,7 @@ static bool add_index(struct alter_state *state, const char *name, struct index 
            alter_was_rejected(err);
 }
 
-/* A range index may be left from a key that was replaced in its turn. */
+/* A range index may be left over from an earlier change of the key. */
 static bool add_indexes(struct alter_state *state, struct error *err)
 {
     const struct index former = find_key(state, true);

@@ -245,8 +245,7 @@ static bool plan_drop_old_name(struct member_change *change, struct error *err)
                                                 old->source_name, &session->plan, err)));
 }
 
-/* Where changes cannot be converted, a gap is bound to follow, so a member that cannot be reloaded gets its cause too.
- */
+/* Changes that cannot be converted always lead to a gap, so a member that cannot be reloaded gets a cause too. */
 static const char *load_cause_of(const struct member_change *change, bool reloads)
 {
     struct arena *arena = &change->session->arena;

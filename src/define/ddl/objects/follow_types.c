@@ -154,8 +154,7 @@ static json_t *parse_types(const struct table *source)
     return types != NULL ? types : json_pack("{s:I}", "digest", (json_int_t)(text_hash(source->user_types, 0) >> 16));
 }
 
-/* The type of a kept column must take the values that wait for it, both before and after the member follows the drop.
- */
+/* A kept column's type must accept its unapplied values, both before and after the drop reaches the member. */
 static bool add_dropped_types(const struct loosening *loosening, const struct object_record *record,
                               const struct table *source, json_t *present, struct error *err)
 {

@@ -14,10 +14,10 @@ struct chunk_history {
     uint64_t restart;
     uint64_t start;         /* of the latest chunk */
     int64_t messages;       /* in the latest chunk, or streamed since the last choice */
-    int64_t bytes;          /* of those */
+    int64_t bytes;          /* of those messages */
     int64_t messages_again; /* between the restart point and the latest chunk */
     bool had_large_messages;
-    bool ended_in_transaction; /* which was being streamed */
+    bool ended_in_transaction; /* the chunk ended inside a streamed transaction */
 };
 
 struct chunk {

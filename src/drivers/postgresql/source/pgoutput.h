@@ -1,5 +1,4 @@
-/* Decodes version 1 of the pgoutput protocol into batches. It does no I/O. For version 2, see streamed_transaction.h.
- */
+/* Decodes version 1 of the pgoutput protocol into batches, with no I/O. For version 2, see streamed_transaction.h. */
 #pragma once
 
 #include "drivers/postgresql/source/catalog/column_history.h"
@@ -23,7 +22,7 @@ struct pgoutput_relation {
     size_t column_count;
     bool is_full; /* the replica identity */
     bool is_matched;
-    uint64_t guessed_for; /* the transaction for which the match was guessed, and only holds; or 0 */
+    uint64_t guessed_for; /* the only transaction for which a guessed match holds; or 0 */
     bool has_warned_of_guess;
     bool usable;               /* the columns and replica identity are those that the source table expects */
     bool *is_sent;             /* for each column of the table */

@@ -189,8 +189,7 @@ static bool next_of_stream(struct slot_stream *stream, uint64_t position, struct
            send_status(stream, message->reached > position ? message->reached : position, 0, err);
 }
 
-/* A chunk that reached its limit of messages ends at its last commit. A new copy of the slot repeats an unusable one.
- */
+/* A chunk that hit its message limit ends at its last commit. An unusable chunk is reread from a new slot copy. */
 static bool end_chunk(struct slot_stream *stream, struct slot_message *message, struct error *err)
 {
     bool is_unusable = stream->streamed.is_unusable;

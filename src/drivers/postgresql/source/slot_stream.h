@@ -33,7 +33,7 @@ struct slot_stream {
     uint64_t acknowledged;
     uint64_t confirmed; /* how much of `acknowledged` the slot has been sent */
     int64_t confirmed_at;
-    char *held; /* the last message, unless that was replayed */
+    char *held; /* the last message, unless it was replayed */
 };
 
 /* At most one of the two is set. Neither is, if nothing has arrived. */

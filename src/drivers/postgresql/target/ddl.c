@@ -476,7 +476,7 @@ bool pg_plan_column(struct db *db, struct db *source_db, const struct column_req
         plan_sql(plan, db, "ALTER TABLE %T ALTER COLUMN %N DROP NOT NULL", request->table, present->name);
     }
     if (request->retypes) {
-        /* A domain may forbid NULL, so a column that loses its values gets it later. */
+        /* A domain may forbid NULL, so a column that loses its values gets its domain later. */
         bool is_like_source =
             source_db->driver == db->driver && !request->source->derived && request->conversion != CONVERT_TO_NULL;
         const char *type = request->conversion == CONVERT_TO_TEXT ? "text"

@@ -17,6 +17,6 @@ MUST_CHECK bool pg_plan_dependencies(struct db *db, struct db *source_db, const 
 /* Does the same, and gives what follows the column's type in CREATE TABLE. */
 MUST_CHECK bool pg_read_column_clause(struct db *db, struct db *source_db, const struct table *source, size_t column,
                                       struct plan *plan, const char **clause, struct error *err);
-/* Replaces *name by a like one if a relation of the schema has it, or if it is too long. */
+/* Replaces *name by a similar name if it is too long, or a relation of the schema has it. */
 MUST_CHECK bool pg_choose_name(struct db *db, const char *schema, const char **name, struct arena *arena,
                                struct error *err);

@@ -27,8 +27,7 @@ struct triggers {
     size_t count;
 };
 
-/* A table's ID in the ring is a positive hash of its alias, so that triggers can be planned without recording anything.
- */
+/* A table's ID in the ring is a positive hash of its alias, so that planning triggers records nothing. */
 int64_t sqlite_table_id(const char *name);
 const char *sqlite_trigger_name(const char *role, const char *table, struct arena *arena);
 /* NULL if the table has none but an obsolete one. */

@@ -51,8 +51,7 @@ static bool fail_in_restore(const struct db *db, const char *sign, struct error 
     return error_hint(err, "let the restore finish; if it has failed, run it again while Spillway is stopped");
 }
 
-/* Once a restore has added the key, only its session shows that it is not over. Any role may see that session's name.
- */
+/* Once the key is restored, only pg_restore's session shows an unfinished restore. Any role may see its name. */
 bool pg_require_restored(struct db *db, struct arena *arena, struct error *err)
 {
     struct result signs;

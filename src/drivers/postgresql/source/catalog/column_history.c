@@ -28,8 +28,7 @@ static bool can_become(uint32_t type, uint32_t later)
            ((type == TEXT_OID || type == VARCHAR_OID) && (later == TEXT_OID || later == VARCHAR_OID));
 }
 
-/* Generated columns may be left out, and so may the last ones, if they were added before the table was first watched.
- */
+/* Generated columns may be left out, as may trailing columns added before the table was first watched. */
 static bool match_by_name(const struct table *table, struct logged_column *logged, size_t count)
 {
     for (size_t i = 0, next = 0; i < count; i++, next++) {
@@ -52,7 +51,7 @@ struct evidence {
     bool names_agree; /* no column had a name that neither look at the catalog shows for it */
     bool xids_agree;  /* the transaction began before the dropped columns that it has went, and after the others did */
     bool xids_allow;  /* the same, except that it may have dropped some itself */
-    bool is_likely;   /* it has a readded column only if it seems to have written before the drop */
+    bool is_likely;   /* the match has a readded column only if the write seems to precede the drop */
 };
 
 struct matches {

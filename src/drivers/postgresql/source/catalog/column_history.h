@@ -17,8 +17,7 @@ struct past_column {
     uint32_t type;
     uint32_t altered_by; /* the last transaction that altered or dropped it */
     bool is_unaltered;   /* since the earlier look */
-    bool
-        is_readded; /* it was dropped, the log does not tell it from its successor, and copies are refreshed for that */
+    bool is_readded;     /* dropped, and the log cannot tell it from its successor */
 };
 
 struct column_history {
