@@ -86,7 +86,7 @@ static bool use_control_table(const struct watermark_scope *scope, const struct 
     int64_t expected = strtoll(stored->watermark, NULL, 10);
     int64_t found = 0;
     bool survived = false;
-    /* A running set has seen the tables, and asks for them only if they fail it. */
+    /* A running set has seen the control tables, and checks that they exist only if reading them fails. */
     bool has_tables = raised != NULL && read_at_source(scope, &found, err);
     if ((!has_tables && (!catalog_has(scope->capture, CONTROL_CAPTURE, &has_tables, err) ||
                          (has_tables && !read_at_source(scope, &found, err)))) ||

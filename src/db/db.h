@@ -22,7 +22,7 @@ struct db {
     size_t lock_budget;       /* how many of the server's shared locks one transaction may take; 0 for no limit */
     size_t largest_statement; /* in bytes, with all that is sent together with it; 0 for no limit */
     int64_t opened_at;        /* by the steady clock */
-    /* While a command plans or an attempt starts, it does not ask again for what it has found, except after a lock. */
+    /* While a command plans or an attempt starts, what the connection has found is cached until it takes a lock. */
     bool remembers;
     struct buffer found_tables; /* the names of control tables, each on a line of its own */
     const char *found_identity; /* or NULL */
@@ -63,10 +63,10 @@ static inline void db_remember(struct db *db, bool remembers)
     db->found_identity = NULL;
 }
 
-/* Makes a second connection remember as the first does, and what that has found if both reach the same tables. */
+/* Gives `db` the `remembers` of `first`, and its cached findings if both reach the same tables. */
 void db_remember_like(struct db *db, struct db *first);
 MUST_CHECK bool db_has_control_table(struct db *db, const char *name, bool *found, struct error *err);
-/* The same, but what was missing when the connection began to remember may be taken to be missing still. */
+/* Like db_has_control_table, but a table that was missing when caching began may still count as missing. */
 MUST_CHECK bool db_had_control_table(struct db *db, const char *name, bool *found, struct error *err);
 
 /* Whether the driver keeps this part away from the database's own tables. */

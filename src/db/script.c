@@ -44,7 +44,7 @@ bool script_end(struct script *script, bool ok, struct error *err)
     return ok;
 }
 
-/* Sends as many queries as fit, from *next on, and moves that past them. */
+/* Sends as many queries as fit, from *next on, and advances *next. */
 static bool query_together(struct db *db, const char *const *queries, size_t count, size_t *next, const char *last_sql,
                            struct arena *arena, struct result *results, struct error *err)
 {

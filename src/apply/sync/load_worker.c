@@ -122,8 +122,7 @@ static bool run_worker(void *argument, struct error *err)
     return ok;
 }
 
-/* Leaves out a table that is in a bundle or was done between two reports, so that thousands of small ones cost nothing.
- */
+/* Skips a table that is in a bundle or was done between two reports, so that thousands of small ones cost nothing. */
 static void report_member(struct load *load, size_t member)
 {
     struct member_progress *progress = &load->members[member];

@@ -27,8 +27,8 @@ struct my_snapshot {
     size_t number;
     const struct source_table *expected;
     size_t expected_count;
-    size_t asked_count; /* of those, in the latest packet */
-    size_t read_count;  /* of those */
+    size_t asked_count; /* expected tables that the latest packet asked for */
+    size_t read_count;  /* how many of those have been read */
 };
 
 struct my_range_reader {
@@ -65,8 +65,9 @@ static bool copy_row(struct row_sink *sink, const struct value *row, struct erro
 static bool require_columns(struct db *db, const struct source_table *source_tables, size_t count, struct error *err)
 {
     SCOPED(db_close_at) struct db *other = NULL;
-    return my_of(db)->is_mariadb ? my_require_columns(db, source_tables, count, err)
-                                 : db_open_again(db, DB_DATA, &other, err) && my_require_columns(other, source_tables, count, err);
+    return my_of(db)->is_mariadb
+               ? my_require_columns(db, source_tables, count, err)
+               : db_open_again(db, DB_DATA, &other, err) && my_require_columns(other, source_tables, count, err);
 }
 
 static void add_select(struct sql *sql, const struct table *table, const char *condition)

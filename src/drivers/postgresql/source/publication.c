@@ -31,8 +31,7 @@ void pg_plan_own_tables(struct db *db, struct plan *plan)
              "spillway_watch");
 }
 
-/* Tables that a restore may have yet to publish. One that is new to the log is none, since no dump has it in the
- * publication. */
+/* Tables that a restore may have yet to publish. A table new to the log is left out, since no dump publishes it. */
 static const char *unpublished_sql(const struct db *db, const char *log, const char *name, struct arena *arena)
 {
     return sql_format(db, arena,

@@ -20,7 +20,7 @@ struct pg_snapshot {
     const char *name;
     const struct source_table *expected; /* the next table to be read */
     size_t expected_count;
-    size_t asked_count; /* of those */
+    size_t asked_count; /* expected tables that have been asked for */
 };
 
 static const char storage_sql[] = {
@@ -76,7 +76,8 @@ static bool lock_table(struct db *db, const struct table *table, struct error *e
     return pg_send(db, sql_text(&sql), err) && receive_lock(db, err) && pg_receive(db, NULL, NULL, err);
 }
 
-static const char *select_part(struct db *db, const struct source_table *source_table, const char *relation, size_t part, size_t part_count, struct arena *arena)
+static const char *select_part(struct db *db, const struct source_table *source_table, const char *relation,
+                               size_t part, size_t part_count, struct arena *arena)
 {
     const struct table *table = source_table->table;
     const struct key_range *range = source_table->range;
@@ -104,7 +105,8 @@ static bool ask_for_expected(struct pg_snapshot *snapshot, size_t part, size_t p
     while (snapshot->asked_count < snapshot->expected_count && sql.text.length < script_most_bytes(db)) {
         const struct source_table *next = &snapshot->expected[snapshot->asked_count++];
         const char *relation = sql_format(db, &arena, "%O", next->table);
- const struct scan_request request = source_table_scan(next, select_part(db, next, relation, part, part_count, &arena), NULL);
+        const struct scan_request request =
+            source_table_scan(next, select_part(db, next, relation, part, part_count, &arena), NULL);
         sql_add(&sql, "SAVEPOINT reading;");
         add_lock(&sql, next->table);
         (void)pg_add_scan(&sql, pg_of(db), &request);
@@ -239,13 +241,15 @@ static bool begin_range(struct db *db, const struct table *table, struct error *
            lock_table(db, table, err);
 }
 
-static bool scan_range(struct db *db, const struct source_table *source_table, size_t part, size_t part_count, struct row_sink *sink, struct error *err)
+static bool scan_range(struct db *db, const struct source_table *source_table, size_t part, size_t part_count,
+                       struct row_sink *sink, struct error *err)
 {
     SCOPED(arena_free) struct arena arena = {0};
     const struct table *table = source_table->table;
     const char *relation = NULL;
     return pg_range_relation(db, source_table->range, &arena, &relation, err) &&
-           pg_scan(db, select_part(db, source_table, relation, part, part_count, &arena), table->columns, table->column_count, source_table->encoding, sink, err);
+           pg_scan(db, select_part(db, source_table, relation, part, part_count, &arena), table->columns,
+                   table->column_count, source_table->encoding, sink, err);
 }
 
 /* The commit of a message flushes the log, so that a crash cannot undo an asynchronous commit that was read. */
@@ -255,7 +259,8 @@ static bool read_range(struct snapshot *snapshot, const struct source_table *sou
     struct db *db = ((struct pg_snapshot *)snapshot)->db;
     const struct source_table stored = {.table = source_table->range->table};
     struct sequence ignored;
-    return db_end(db, begin_range(db, stored.table, err) && scan_range(db, source_table, part, part_count, sink, err), err) &&
+    return db_end(db, begin_range(db, stored.table, err) && scan_range(db, source_table, part, part_count, sink, err),
+                  err) &&
            db_check_source_tables(db, &stored, 1, err) && db->driver->source->mark_present(db, 0, &ignored, err);
 }
 
