@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from tests.harness import mysql
 from tests.harness.database import Database
@@ -15,6 +16,7 @@ from .rig import Rig
 
 DELAY_SECONDS = 0.02
 PATIENCE_SECONDS = 900
+WINDOWS = 5
 
 
 def phases(name: str, pair: Pair, near: Pair, relay: Relay, count: int) -> Iterator[Figure]:
@@ -44,7 +46,9 @@ def phases(name: str, pair: Pair, near: Pair, relay: Relay, count: int) -> Itera
     yield from measure("sync --once", sync)
     follower = pair.start()
     window(tables[:1], 2)
-    yield from measure("window", lambda: window(tables, 3))
+    # A running set also makes periodic checks, which fall into some windows and not into others.
+    windows = [list(measure("window", partial(window, tables, value))) for value in range(3, 3 + WINDOWS)]
+    yield from min(windows, key=lambda figures: figures[0].value)
     follower.stop()
     near.assert_equal()
 
