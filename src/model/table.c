@@ -76,15 +76,6 @@ int table_find_dropped(const struct table *table, int number)
     return column >= 0 && column_is_dropped(&table->columns[column]) ? column : -1;
 }
 
-bool table_has_rewrite(const struct table *table, int number)
-{
-    bool has = false;
-    for (size_t i = 0; i < table->rewrite_count; i++) {
-        has |= table->rewrites[i].number == number;
-    }
-    return has;
-}
-
 void table_warn_of_lost_column(const struct table *table, const char *name)
 {
     if (table->has_history_member) {

@@ -110,10 +110,7 @@ struct reference {
     bool spells_otherwise; /* the same stored bytes may read as different values in child and parent */
 };
 
-/*
- * A copy's rows may be wrong although the log has no gap. A column was widened by a rewrite, which may have changed
- * other columns. Or, if the number is negated, the log's reader has to guess between that column and its successor.
- */
+/* A column was widened by a rewrite, which may have changed other columns without leaving a gap in the log. */
 struct rewrite {
     int number;
     const char *type; /* that the column got */
@@ -213,7 +210,6 @@ int table_find_column(const struct table *table, const char *name, bool ignore_c
 int table_find_number(const struct table *table, int number);
 /* The same, among the dropped columns. */
 int table_find_dropped(const struct table *table, int number);
-bool table_has_rewrite(const struct table *table, int number);
 /* For a reader whose log has a dropped column that the description lacks, or has with a narrower type. */
 void table_warn_of_lost_column(const struct table *table, const char *name);
 /* Whether the later column's type holds every value of the former's, and means the same by it. */

@@ -121,12 +121,15 @@ const char *spare_column_name(const char *stem, const char *suffix, int number, 
 static bool knows_rewrite(const struct table *former, const struct rewrite *rewrite)
 {
     int column = table_find_number(former, rewrite->number);
-    return (column >= 0 && text_equal(former->columns[column].type, rewrite->type)) ||
-           table_has_rewrite(former, rewrite->number);
+    bool knows = column >= 0 && text_equal(former->columns[column].type, rewrite->type);
+    for (size_t i = 0; i < former->rewrite_count; i++) {
+        knows |= former->rewrites[i].number == rewrite->number;
+    }
+    return knows;
 }
 
 /* The widening that would have shown the rewrite is not in the diff if its column has been dropped since. */
-bool member_missed_rewrite(const struct column_diff *diff)
+static bool has_missed_rewrite(const struct column_diff *diff)
 {
     bool has_missed = false;
     for (size_t i = 0; i < diff->table->rewrite_count; i++) {
@@ -140,7 +143,7 @@ bool member_missed_rewrite(const struct column_diff *diff)
 static bool may_change_any_column(const struct db *source, const struct member *member, const struct column_diff *diff)
 {
     bool has_sql = member_has_sql(member);
-    bool may_change = (has_sql && diff->reuses_name) || member_missed_rewrite(diff);
+    bool may_change = (has_sql && diff->reuses_name) || has_missed_rewrite(diff);
     for (size_t i = 0; i < diff->former->column_count; i++) {
         const char *former = diff->former->columns[i].type;
         const char *present = diff->new_indexes[i] >= 0 ? diff->table->columns[diff->new_indexes[i]].type : former;

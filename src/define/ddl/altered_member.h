@@ -26,8 +26,6 @@ struct altered_member {
 /* Without `propagates`, the target's columns stay as they are. */
 struct altered_member altered_member_make(const struct db *source, const struct member *member,
                                           const struct column_diff *diff, bool propagates, struct arena *arena);
-/* Whether the table has had a rewrite that its present columns do not show. */
-bool member_missed_rewrite(const struct column_diff *diff);
 /* The choices of a name for a target column that must give way are numbered from 1. */
 const char *spare_column_name(const char *stem, const char *suffix, int number, struct arena *arena);
 /* Sets *respells if the source now spells values otherwise that the member's target table keeps as text. */

@@ -142,9 +142,7 @@ static const char *find_unlogged_values(const struct table_end *end, struct aren
             return arena_format(arena, "the %s rewrote column %s to make it %s", end->name, now->name, now->type);
         }
     }
-    return member_missed_rewrite(diff)
-               ? arena_format(arena, "the %s dropped a column that it had rewritten, or added it again", end->name)
-               : NULL;
+    return NULL;
 }
 
 /*

@@ -79,7 +79,7 @@ def test_a_running_set_names_a_rewrite(pair):
 @on((POSTGRESQL, SQLITE, DIRECT))
 @pytest.mark.parametrize("script, cause", [
     (f"{RENAME}; ALTER TABLE bird RENAME COLUMN sightings TO seen; {REWRITE}", "the table was rewritten"),
-    ("ALTER TABLE bird ALTER seen TYPE smallint", "column seen"),
+    ("ALTER TABLE bird DROP COLUMN seen; ALTER TABLE bird ADD COLUMN seen integer", "column seen was dropped"),
     ("ALTER TABLE bird DROP CONSTRAINT bird_pkey, ADD PRIMARY KEY (id)", "the primary key was changed"),
     ("ALTER TABLE bird RENAME TO old; CREATE TABLE bird (LIKE old INCLUDING ALL)", "the table was replaced by another"),
 ])

@@ -3,7 +3,6 @@
 import os
 import random
 import signal
-from contextlib import closing
 
 import pytest
 
@@ -127,28 +126,14 @@ def test_a_column_that_comes_back_with_its_type_is_told_by_its_place(garden):
     assert garden.loads() == loads
 
 
-@on(*((POSTGRESQL, POSTGRESQL, route) for route in (*ROUTES, QUEUE)))
-def test_a_last_column_that_comes_back_with_its_type_keeps_every_change(garden):
+@on(*((POSTGRESQL, POSTGRESQL, route) for route in ROUTES), per_run=1)
+def test_a_last_column_that_comes_back_with_its_type_stops_the_set(garden):
     start(garden)
     garden.cycle(see(1))
-    garden.cycle(see(2), DROP, RENAME_WREN, "ALTER TABLE bird ADD seen integer", see(3))
-    garden.cycle(see(4))
-    assert audit(garden, "seen_dropped, seen") == [(1, None), (2, None), (None, None), (None, 3), (None, 4)]
-    garden.cycle()
-    assert_copied(garden)
-
-
-@on(*((POSTGRESQL, POSTGRESQL, route) for route in ROUTES))
-def test_a_wrong_guess_at_such_a_column_reaches_no_copy_and_no_later_change(garden):
-    start(garden)
-    with closing(garden.source.connect()) as early:
-        early.cursor().execute("BEGIN; SELECT txid_current()")
-        garden.source.execute(f"{DROP}; ALTER TABLE bird ADD seen integer")
-        early.cursor().execute("UPDATE bird SET seen = 7 WHERE id = 2; COMMIT")
-    garden.cycle(see(3))
-    garden.cycle()
-    assert audit(garden, "coalesce(seen_dropped, seen)") == [(7,), (3,)] and audit(garden, "seen")[-1] == (3,)
-    assert_copied(garden)
+    garden.capture(see(2), DROP, "ALTER TABLE bird ADD seen integer", see(3))
+    for _ in range(2):
+        garden.apply(status=1).assert_explains("column seen was dropped and added again", "--refresh")
+    assert audit(garden, "seen_dropped, seen") == [(1, None)]
 
 
 @on((POSTGRESQL, MYSQL, STAGED), (MYSQL, SQLITE, DIRECT), (SQLITE, POSTGRESQL, QUEUE))

@@ -64,7 +64,7 @@ def test_rows_go_as_records(pair, columns):
                   "INSERT INTO sale(id, stage, body) SELECT n, 'new', repeat('x', 9000) FROM generate_series(1, 3) n")
     pair.target.execute("ALTER TABLE sale ADD own integer DEFAULT 7")
     pair.sync("--structure", "compatible")
-    pair.source.execute("INSERT INTO sale(id, stage, tags, grid) VALUES (4, 'paid', '{a,NULL}', '[0:1][1:1]={{1},{2}}')",
+    pair.source.execute("INSERT INTO sale(id, stage, tags, grid) VALUES (4, 'paid', '{a,NULL}', '[0:1]={1,2}')",
                         "UPDATE sale SET tags = '{}' WHERE id = 1; UPDATE sale SET stage = 'paid' WHERE id = 2",
                         "DELETE FROM sale WHERE id = 3")
     pair.sync()

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/log.h"
 #include "drivers/postgresql/schema/types.h"
 
 static int compare_relations(const void *a, const void *b)
@@ -91,21 +90,12 @@ static void read_columns(struct pgoutput_relation *relation, struct cursor *in)
 static bool match_columns(const struct pgoutput *decoder, struct pgoutput_relation *relation)
 {
     const struct table *table = decoder->source_tables[relation->source_table].table;
-    if (relation->is_matched && (relation->guessed_for == 0 || relation->guessed_for == decoder->transaction.id)) {
+    if (relation->is_matched) {
         return relation->usable;
     }
-    enum column_match match =
-        column_history_match(&relation->history, table, decoder->transaction.sequence.low,
-                             (uint32_t)decoder->transaction.id, relation->columns, relation->column_count);
-    bool usable = match != MATCH_NONE && (relation->is_full || table_is_keyed(table));
-    relation->guessed_for = match == MATCH_GUESSED ? decoder->transaction.id : 0;
-    if (match == MATCH_GUESSED && !relation->has_warned_of_guess) {
-        relation->has_warned_of_guess = true;
-        log_warning(
-            "a column of table %s was dropped and added again, and the log does not tell the two apart; history "
-            "tables get each waiting value in the one that its transaction's id suggests",
-            table->label);
-    }
+    bool usable = column_history_match(&relation->history, table, decoder->transaction.sequence.low,
+                                       (uint32_t)decoder->transaction.id, relation->columns, relation->column_count) &&
+                  (relation->is_full || table_is_keyed(table));
     memset(relation->is_sent, false, table->column_count);
     for (const struct logged_column *sent = relation->columns;
          usable && sent < relation->columns + relation->column_count; sent++) {

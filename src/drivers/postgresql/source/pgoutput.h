@@ -22,8 +22,6 @@ struct pgoutput_relation {
     size_t column_count;
     bool is_full; /* the replica identity */
     bool is_matched;
-    uint64_t guessed_for; /* the only transaction for which a guessed match holds; or 0 */
-    bool has_warned_of_guess;
     bool usable;               /* the columns and replica identity are those that the source table expects */
     bool *is_sent;             /* for each column of the table */
     bool lacks_columns;        /* some were added later */

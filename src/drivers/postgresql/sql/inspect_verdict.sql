@@ -35,7 +35,13 @@ difference AS (
            bool_or(is_widened) AS is_widened,
            jsonb_object_agg(number, pg_catalog.format_type(a.atttypid, a.atttypmod)) FILTER (WHERE is_widened) AS new_types,
            min('column ' || name || CASE
-               WHEN a.attnum IS NULL THEN NULL
+               -- The log does not tell a column from one that took its name, its type and its place in the order.
+               WHEN a.attnum IS NULL THEN (
+                   SELECT ' was dropped and added again' FROM pg_catalog.pg_attribute later
+                   WHERE attrelid = id AND attname = name AND atttypid = type_id
+                     AND NOT EXISTS (SELECT FROM attribute other WHERE other.id = later.attrelid AND other.attgenerated = ''
+                                     AND other.attnum > number AND other.attnum < later.attnum)
+                     AND NOT EXISTS (SELECT FROM unnest(stored_facts) fact WHERE starts_with(fact, concat('a ', attnum, ' '))))
                WHEN a.attgenerated::text <> generated
                     OR NOT (a.atttypid = type_id OR is_widened OR ARRAY[type_id, a.atttypid] <@ '{25, 1043}')
                THEN ' was given another type or definition' END) AS column_cause
@@ -92,8 +98,6 @@ difference AS (
            latest_partition_changes,
            coalesce(CASE WHEN is_same_table THEN initial_values END, '{}') || coalesce(unknown, '{}') || coalesce(missing, '{}'),
            coalesce(CASE WHEN is_same_table THEN rewrites END, '{}') || coalesce(new_rewrites, '{}')
-               || coalesce((SELECT jsonb_object_agg(number, type)
-                            FROM (SELECT stored_facts || unread_facts WHERE is_same_table) AS known (known_facts), LATERAL (%R) readded), '{}')
     FROM judged CROSS JOIN given
     CROSS JOIN LATERAL (SELECT 'x ' || id::text = ANY (stored_facts)) AS identity (is_same_table)
     -- An excused rewrite may have filled these columns. A member to which they are new never sees the widening.

@@ -17,12 +17,6 @@ static const char missing_values_sql[] = {
 static const char stored_values_sql[] = {
 #include "drivers/postgresql/sql/stored_values.sql.inc"
 };
-static const char readded_sql[] = {
-#include "drivers/postgresql/sql/readded_columns.sql.inc"
-};
-static const char rewrites_sql[] = {
-#include "drivers/postgresql/sql/rewrites.sql.inc"
-};
 static const char past_columns_sql[] = {
 #include "drivers/postgresql/sql/past_columns.sql.inc"
 };
@@ -85,7 +79,7 @@ bool pg_catalog_inspect(struct db *db, const char *log, const struct source_tabl
     }
     ok = ok && (!differs || pg_query_catalog(db, arena, result, err, inspect_sql, log, slot, list, (int64_t)count,
                                              "spillway_watch", "spillway_watch",
-                                             sql_format_template(db, arena, verdict_sql, "spillway_watch", readded_sql,
+                                             sql_format_template(db, arena, verdict_sql, "spillway_watch",
                                                                  missing_values_sql, "spillway_watch")));
     return ok || (sqlstate_matches(err, "42P10") ? fail_in_restore(db, LACKS_KEY, err)
                                                  : error_wrap(err, "looking for changes in the source's catalog"));
@@ -151,13 +145,10 @@ bool pg_catalog_read_history(struct db *db, const char *log, const struct source
                                        ARENA_NEW(arena, struct value, table->column_count)};
     for (size_t i = 0; i < rows.row_count; i++) {
         int column = table_find_number(table, (int)result_integer(&rows, i, NUMBER));
-        history->columns[i] = (struct past_column){column >= 0 ? (size_t)column : DROPPED_COLUMN,
-                                                   result_text(&rows, i, FORMER_NAME),
-                                                   (uint32_t)result_integer(&rows, i, FORMER_TYPE),
-                                                   (uint32_t)result_integer(&rows, i, TYPE),
-                                                   (uint32_t)result_integer(&rows, i, ALTERED_BY),
-                                                   result_integer(&rows, i, IS_UNALTERED),
-                                                   table_has_rewrite(table, -(int)result_integer(&rows, i, NUMBER))};
+        history->columns[i] = (struct past_column){
+            column >= 0 ? (size_t)column : DROPPED_COLUMN,   result_text(&rows, i, FORMER_NAME),
+            (uint32_t)result_integer(&rows, i, FORMER_TYPE), (uint32_t)result_integer(&rows, i, TYPE),
+            (uint32_t)result_integer(&rows, i, ALTERED_BY),  result_integer(&rows, i, IS_UNALTERED)};
     }
     return encode_initial_values(db, source_table, arena, history->initial, err);
 }
@@ -204,7 +195,12 @@ bool pg_identify_columns(struct db *db, struct schema *tables, bool may_write, s
     const char *queries[] = {
         sql_format(db, arena, "%RSELECT id::bigint, attnum, value, 2 FROM (%R) missing ORDER BY 4, 3, 2", stored,
                    missing_values_sql),
-        is_watched ? sql_format_template(db, arena, rewrites_sql, "spillway_watch", readded_sql) : NULL};
+        is_watched
+            ? sql_format(db, arena,
+                         "SELECT split_part(fact, ' ', 2)::bigint, key::int, value FROM %C, jsonb_each_text(rewrites), "
+                         "unnest(facts) fact WHERE starts_with(fact, 's ') ORDER BY 3, 2",
+                         "spillway_watch")
+            : NULL};
     struct result results[COUNT_OF(queries)];
     if (!pg_query_catalog_together(db, queries, COUNT_OF(queries), arena, results, err)) {
         return false;

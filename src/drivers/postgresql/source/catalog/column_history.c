@@ -51,7 +51,6 @@ struct evidence {
     bool names_agree; /* no column had a name that neither look at the catalog shows for it */
     bool xids_agree;  /* the transaction began before the dropped columns that it has went, and after the others did */
     bool xids_allow;  /* the same, except that it may have dropped some itself */
-    bool is_likely;   /* the match has a readded column only if the write seems to precede the drop */
 };
 
 struct matches {
@@ -70,7 +69,6 @@ struct search {
     size_t steps;
     struct matches possible;
     struct matches named;
-    struct matches likely;
     bool is_confirmed;
     bool is_allowed;
 };
@@ -120,18 +118,6 @@ static bool is_known_as(const struct search *search, const struct past_column *p
     return is_free;
 }
 
-/* A transaction that drops a column and adds another is taken to write afterwards, as one that fills the new column
- * does. */
-static bool seems_before_drop(const struct search *search, const struct past_column *dropped)
-{
-    bool adds_column = false;
-    for (const struct past_column *later = dropped + 1; later < search->history->columns + search->history->count;
-         later++) {
-        adds_column |= later->altered_by == search->xid && !is_gone(search->table, later->column);
-    }
-    return search->xid == dropped->altered_by ? !adds_column : (int32_t)(search->xid - dropped->altered_by) < 0;
-}
-
 /* Tries each past column from `place` on as present in the row, and as missing from it. */
 static void try_matches(struct search *search, size_t place, size_t matched, struct evidence evidence)
 {
@@ -145,9 +131,6 @@ static void try_matches(struct search *search, size_t place, size_t matched, str
             search->is_confirmed |= evidence.xids_agree;
             search->is_allowed |= evidence.xids_allow;
         }
-        if (evidence.names_agree && evidence.is_likely) {
-            add_match(&search->likely, search);
-        }
         return;
     }
     const struct past_column *past = &search->history->columns[place];
@@ -158,15 +141,13 @@ static void try_matches(struct search *search, size_t place, size_t matched, str
         try_matches(search, place + 1, matched + 1,
                     (struct evidence){evidence.names_agree && is_known_as(search, past, search->logged[matched].name),
                                       evidence.xids_agree && (!is_dropped || xid_order < 0),
-                                      evidence.xids_allow && (!is_dropped || xid_order <= 0),
-                                      evidence.is_likely && (!past->is_readded || seems_before_drop(search, past))});
+                                      evidence.xids_allow && (!is_dropped || xid_order <= 0)});
     }
     /* A column that was not added yet has no successor in the row either. */
     if (is_dropped || search->table->columns[past->column].generated ||
         (past->former_name == NULL && matched == search->count)) {
         evidence.xids_agree &= !is_dropped || past->former_name == NULL || xid_order > 0;
         evidence.xids_allow &= !is_dropped || past->former_name == NULL || xid_order >= 0;
-        evidence.is_likely &= !past->is_readded || !seems_before_drop(search, past);
         try_matches(search, place + 1, matched, evidence);
     }
 }
@@ -195,35 +176,21 @@ static size_t choose_dropped(const struct search *search, size_t place, size_t c
  * If a column was dropped and another of its type added, the types leave two matches. Names can be reused, and xids are
  * not in commit order, so neither decides alone: the names must leave one match, and the xids must confirm it.
  */
-enum column_match column_history_match(const struct column_history *history, const struct table *table, uint64_t lsn,
-                                       uint32_t xid, struct logged_column *logged, size_t count)
+bool column_history_match(const struct column_history *history, const struct table *table, uint64_t lsn, uint32_t xid,
+                          struct logged_column *logged, size_t count)
 {
     if (lsn > history->until) {
-        return match_by_name(table, logged, count) ? MATCH_PROVEN : MATCH_NONE;
+        return match_by_name(table, logged, count);
     }
-    SCOPED(free_at) size_t *room = memory_zeroed((4 * count + 1) * sizeof *room);
-    struct search search = {history,
-                            table,
-                            logged,
-                            count,
-                            xid,
-                            room,
-                            .possible = {room + count},
-                            .named = {room + 2 * count},
-                            .likely = {room + 3 * count}};
-    try_matches(&search, 0, 0, (struct evidence){true, true, true, true});
+    SCOPED(free_at) size_t *room = memory_zeroed((3 * count + 1) * sizeof *room);
+    struct search search = {
+        history, table, logged, count, xid, room, .possible = {room + count}, .named = {room + 2 * count}};
+    try_matches(&search, 0, 0, (struct evidence){true, true, true});
     const struct matches *chosen =
         search.possible.is_ambiguous && search.is_confirmed ? &search.named : &search.possible;
-    bool has_readded = false;
-    for (size_t i = 0; i < history->count; i++) {
-        has_readded |= history->columns[i].is_readded;
-    }
-    chosen = chosen->is_ambiguous && has_readded ? &search.likely : chosen;
     for (size_t i = 0; i < count; i++) {
         size_t column = chosen->first[i];
         logged[i].column = chosen->exists && is_gone(table, column) ? choose_dropped(&search, i, column) : column;
     }
-    return !chosen->exists || chosen->is_ambiguous || search.steps > MOST_STEPS ? MATCH_NONE
-           : chosen == &search.likely                                           ? MATCH_GUESSED
-                                                                                : MATCH_PROVEN;
+    return chosen->exists && !chosen->is_ambiguous && search.steps <= MOST_STEPS;
 }

@@ -17,7 +17,6 @@ struct past_column {
     uint32_t type;
     uint32_t altered_by; /* the last transaction that altered or dropped it */
     bool is_unaltered;   /* since the earlier look */
-    bool is_readded;     /* dropped, and the log cannot tell it from its successor */
 };
 
 struct column_history {
@@ -35,14 +34,8 @@ struct logged_column {
     int32_t modifier;
 };
 
-enum column_match {
-    MATCH_NONE, /* the columns fit the table in no way, or in several */
-    MATCH_PROVEN,
-    MATCH_GUESSED /* by the transaction's id, between a readded column and its successor */
-};
-
-/* For a change that committed at that LSN. */
-enum column_match column_history_match(const struct column_history *history, const struct table *table, uint64_t lsn,
-                                       uint32_t xid, struct logged_column *logged, size_t count);
+/* For a change that committed at that LSN. False if the columns fit the table in no way, or in several. */
+bool column_history_match(const struct column_history *history, const struct table *table, uint64_t lsn, uint32_t xid,
+                          struct logged_column *logged, size_t count);
 /* In bytes; 0 for other types. */
 size_t integer_type_width(uint32_t type);
