@@ -23,12 +23,16 @@ static size_t count_digits(const struct cursor *in)
 
 static int take_number(struct cursor *in, size_t fewest, size_t most)
 {
-    int64_t number = 0;
-    size_t digits = count_digits(in);
-    if (digits < fewest || digits > most || !text_parse_integer(cursor_bytes(in, digits), digits, &number)) {
+    int number = 0;
+    size_t digits = 0;
+    for (; digits <= most && digits < in->remaining && in->at[digits] >= '0' && in->at[digits] <= '9'; digits++) {
+        number = number * 10 + (in->at[digits] - '0');
+    }
+    cursor_bytes(in, digits);
+    if (digits < fewest || digits > most) {
         cursor_spoil(in);
     }
-    return (int)number;
+    return number;
 }
 
 static int take_next_part(struct cursor *in, char separator)

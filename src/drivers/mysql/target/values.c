@@ -79,6 +79,12 @@ const char *my_validate_value(const struct value *value, const struct mapped_col
     }
 }
 
+/* The zones that datetime_parse takes are Z, +00 and +00:00. */
+static bool may_have_zone(const struct value *time)
+{
+    return time->length > 0 && (time->bytes[time->length - 1] == 'Z' || memchr(time->bytes, '+', time->length) != NULL);
+}
+
 void my_add_field(struct buffer *out, const struct value *value, const struct column *column)
 {
     struct datetime moment;
@@ -92,7 +98,8 @@ void my_add_field(struct buffer *out, const struct value *value, const struct co
         buffer_add_text(
             out, (column->kind == KIND_TIME ? text_of_time(value->integer) : text_of_integer(value->integer)).text);
     } else {
-        bool is_time = column->kind == KIND_TIME && datetime_parse(value->bytes, value->length, &moment);
+        bool is_time =
+            column->kind == KIND_TIME && may_have_zone(value) && datetime_parse(value->bytes, value->length, &moment);
         my_add_escaped(out, value->bytes, is_time ? moment.length : value->length);
     }
 }
