@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import subprocess
+import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.harness.mysql import MySQL, Server
 from tests.harness.pair import Pair
 
+from .ceiling import CEILING, Stages
 from .figures import Figure
 from .meters import seconds_taken
 from .replicators import BUILT_IN, Spillway
@@ -43,15 +47,51 @@ def built_in_seconds(source: MySQL, replica: Server, backlog: Step) -> float:
     return seconds_taken(drain)
 
 
-def rates(rig: Rig, rows: int, prepare: Step, backlog: Step) -> Iterator[Figure]:
+def ceiling_stages(source: MySQL, target: MySQL, backlog: Step, connections: int) -> Stages:
+    """Times the sending of the log, and then the loading of the rows that differ, in a range of keys per connection.
+
+    Every table has the key `id`, and the backlog leaves no row deleted.
+    """
+    with tempfile.TemporaryDirectory(prefix="spillway-ceiling-") as folder, ThreadPoolExecutor(connections) as pool:
+        for number, table in enumerate(source.tables()):
+            source.execute(f"CREATE TABLE mysql.former_{number} LIKE {table}",
+                           f"INSERT INTO mysql.former_{number} SELECT * FROM {table}",
+                           f"SELECT * FROM {table} INTO OUTFILE '{folder}/{number}'")
+            target.execute(source.query(f"SHOW CREATE TABLE {table}")[0][1],
+                           f"LOAD DATA INFILE '{folder}/{number}' INTO TABLE {table}")
+        start = source.server.log_end()
+        write_backlog(backlog, source)
+        reading = seconds_taken(lambda: subprocess.run(
+            ["mariadb-binlog", "--no-defaults", "--read-from-remote-server", "--host=127.0.0.1", "--user=root",
+             f"--port={source.server.port}", "--raw", "--to-last-log", f"--start-position={start[1]}",
+             f"--result-file={folder}/", start[0]], check=True))
+        loads = ["BEGIN;"] * connections
+        for number, table in enumerate(source.tables()):
+            size = source.value(f"SELECT max(id) FROM {table}") // connections + 1
+            for part in range(connections):
+                file = f"'{folder}/{number}-{part}'"
+                source.execute(f"SELECT * FROM (SELECT * FROM {table} EXCEPT SELECT * FROM mysql.former_{number})"
+                               f" AS net WHERE id DIV {size} = {part} ORDER BY id INTO OUTFILE {file}")
+                loads[part] += f"LOAD DATA INFILE {file} REPLACE INTO TABLE {table} CHARACTER SET binary;"
+        return Stages(reading, seconds_taken(lambda: list(pool.map(lambda load: target.execute(
+            "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED", f"{load} COMMIT"), loads))))
+
+
+def rates(rig: Rig, rows: int, prepare: Step, backlog: Step,
+          connections: int = os.cpu_count() or 1) -> Iterator[Figure]:
     """Neither target keeps a binary log, as a built-in replica by default does not log what it receives."""
-    for contender in rig.contenders:
+    for contender in [*rig.contenders, CEILING]:
         with (Server(True, **SETTINGS) as primary, rig.workspace() as program,
               Server(True, slave_parallel_threads="4", skip_log_bin="1", **SETTINGS) as other):
             source = primary.create_database()
             prepare(source)
             if contender == BUILT_IN:
                 target, seconds = MySQL(other, source.name), built_in_seconds(source, other, backlog)
+            elif contender == CEILING:
+                target = other.create_database()
+                stages = ceiling_stages(source, target, backlog, connections)
+                seconds = stages.seconds
+                yield from stages.figures("")
             else:
                 target = other.create_database()
                 replicator = Spillway(Pair(program, source, target, contender))
@@ -98,4 +138,4 @@ def inserts(rig: Rig) -> Iterator[Figure]:
 def large_transaction(rig: Rig) -> Iterator[Figure]:
     """MariaDB: one transaction of three million rows."""
     count = rig.scaled(3_000_000)
-    return rates(rig, count, create_events, lambda source: source.execute(insert_events(1, count)))
+    return rates(rig, count, create_events, lambda source: source.execute(insert_events(1, count)), connections=1)
