@@ -186,6 +186,25 @@ bool checkpoint_commit(struct checkpoint *checkpoint, const struct position *pos
     return ok;
 }
 
+bool checkpoint_commit_ahead(const struct checkpoint *checkpoint, struct db *db, struct sequence point,
+                             const bool *has_rows, struct error *err)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    SCOPED(sql_free) struct sql sql = {.db = db};
+    const char *id = checkpoint->set->id;
+    sql_add(&sql, "UPDATE %C SET intentseq = %l WHERE set_id = %S AND intentseq < %l;", "spillway_position",
+            checkpoint->intent, id, checkpoint->intent);
+    for (size_t i = 0; i < checkpoint->count; i++) {
+        if (!has_rows[i] && checkpoint->tables[i].status.has_rows) {
+            sql_add(&sql, "UPDATE %C SET filled = 0 WHERE set_id = %S AND %R;", "spillway_member", id,
+                    member_condition(db, &checkpoint->members[i], &arena));
+        }
+    }
+    const char *ours = arena_format(&arena, "generation IN (%s)", generations_of(checkpoint, &arena));
+    sql_add(&sql, "%R", advance_sql(checkpoint, point, ours, &arena));
+    return fencing_check_writer(checkpoint, db, NULL, err) && db->driver->sql->commit(db, sql_text(&sql), err);
+}
+
 bool checkpoint_store_position(struct checkpoint *checkpoint, const struct position *position, struct error *err)
 {
     SCOPED(arena_free) struct arena arena = {0};

@@ -145,6 +145,9 @@ MUST_CHECK bool checkpoint_store_needs_snapshot(struct checkpoint *checkpoint, s
 MUST_CHECK bool checkpoint_store_refill(struct checkpoint *checkpoint, size_t member, struct error *err);
 
 /* These take another connection to the target, and leave the struct alone. */
+/* Commits with `point` as the tables' sync position, unless fenced off. Tables without `has_rows` may now be empty. */
+MUST_CHECK bool checkpoint_commit_ahead(const struct checkpoint *checkpoint, struct db *db, struct sequence point,
+                                        const bool *has_rows, struct error *err);
 void checkpoint_add_event(struct sql *updates, const struct set *set, const struct member *member,
                           const struct table_event *event);
 MUST_CHECK bool checkpoint_store_event(struct db *db, const struct set *set, const struct member *member,

@@ -1,6 +1,6 @@
 /*
- * The holder of a set's lock opens the checkpoint. Its other connections (loads, agents) may commit only while the
- * stored fencing token is theirs, so nothing that a killed predecessor began can commit afterwards.
+ * The holder of a set's lock opens the checkpoint. Its other connections (loads, agents, windows) may commit only while
+ * the stored fencing token is theirs, so nothing that a killed predecessor began can commit afterwards.
  *
  * These functions leave the checkpoint's struct alone. Those that take a connection end its transaction's work, and
  * fail if it has been fenced off.
@@ -20,7 +20,7 @@ struct load_record {
     bool is_incomplete; /* the table is unfinished and cannot resume, so the event does not count */
 };
 
-/* Lets agents and a background load commit, until the checkpoint is next opened. */
+/* Lets agents, windows and a background load commit, until the checkpoint is next opened. */
 MUST_CHECK bool fencing_admit_writers(struct checkpoint *checkpoint, struct error *err);
 /* For agents and background loads. An agent says how far `ahead` of the position it has applied; others give NULL. */
 MUST_CHECK bool fencing_check_writer(const struct checkpoint *checkpoint, struct db *db, const struct sequence *ahead,

@@ -280,6 +280,8 @@ const struct option options[OPTION_COUNT] = {
     [OPTION_NO_REPLACE_UNFIT] = {"--no-replace-unfit", NULL, NULL, false, "stop at values that the target cannot hold"},
     [OPTION_ALLOW_KEYLESS_PARTITIONS] = {"--allow-keyless-partitions", NULL, NULL, false,
                                          "accept partitioned tables with no primary key"},
+    [OPTION_WINDOWS] = {"--windows", "N", parse_jobs, false,
+                        "connections for a backlog, committing in order (default: 2 to 4 at MySQL, else 1)"},
     [OPTION_AGENTS] = {"--agents", "N", parse_jobs, false,
                        "apply a backlog on this many connections at once (default: 1)"},
     [OPTION_JOBS] = {"--jobs", "N", parse_jobs, false,

@@ -32,6 +32,8 @@ TESTED_ELSEWHERE = {
     "replica.after_rejecting": "apply/bidirectional/test_replica.py",
     "verify.before_repair_commit": "verify/test_verify.py",
     "verify.while_holding": "verify/test_verify.py",
+    "windows.before_position": "apply/sink/test_windows.py",
+    "windows.before_commit": "apply/sink/test_windows.py",
 }
 
 

@@ -20,6 +20,8 @@ struct apply_options {
     bool once;
     size_t memory;
     size_t agents;
+    size_t windows;       /* 0 if not given */
+    size_t usual_windows; /* for a target that gains from them */
     size_t jobs;
     size_t ranges;     /* the most parts of a table that are read at once from a snapshot, or under a rate limit */
     int64_t load_rate; /* bytes a second, or 0 */

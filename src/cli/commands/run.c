@@ -106,6 +106,8 @@ static bool run_apply(struct invocation *invocation, struct db *control, const c
         /* Each range keeps a core busy at both ends, and rows that arrive out of order slow the index build. */
         .ranges = (size_t)option_number(invocation, OPTION_JOBS, clamp(cores / 2, 1, USUAL_MOST_JOBS)),
         .agents = (size_t)option_number(invocation, OPTION_AGENTS, 1),
+        .windows = (size_t)option_number(invocation, OPTION_WINDOWS, 0),
+        .usual_windows = (size_t)clamp(cores, 2, USUAL_MOST_JOBS),
         .load_rate = option_number(invocation, OPTION_MAX_LOAD_RATE, 0),
         .trace = option_given(invocation, OPTION_TRACE),
         .on_done = option_text(invocation, OPTION_ON_DONE),

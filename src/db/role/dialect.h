@@ -65,4 +65,5 @@ struct dialect {
     bool adds_columns_blindly;   /* ADD COLUMN has no IF NOT EXISTS, and a repeat fails with CAUSE_DUPLICATE_COLUMN */
 
     bool concurrent_writers; /* several connections can write at once */
+    bool gains_from_windows; /* one connection writes more slowly than a source can be read */
 };

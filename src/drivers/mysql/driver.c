@@ -279,6 +279,7 @@ const struct driver mysql_driver = {
             .own_encoding = ENCODING_MODEL,
             .has_binary_encoding = true,
             .concurrent_writers = true,
+            .gains_from_windows = true,
         },
     .parse_url = parse_url,
     .open = my_open,

@@ -233,7 +233,7 @@ static bool transform_batch(struct pipeline *pipeline, const struct key_check *k
 static bool apply_batch(struct pipeline *pipeline, const struct batch *batch, struct error *err)
 {
     return pipeline->conflicts->is_checking ? conflict_detect_apply(pipeline->conflicts, &pipeline->applier, batch, err)
-                                            : batch_apply(&pipeline->applier, batch, err);
+                                            : windows_apply(pipeline->windows, &pipeline->applier, batch, err);
 }
 
 bool pipeline_flush(struct pipeline *pipeline, struct error *err)

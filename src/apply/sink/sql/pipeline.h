@@ -2,6 +2,7 @@
 #pragma once
 
 #include "apply/sink/sql/conflict/resolve.h"
+#include "apply/sink/sql/parallel/windows.h"
 #include "mapping/transform.h"
 
 struct pipeline {
@@ -9,8 +10,9 @@ struct pipeline {
     struct conflict_state *conflicts;
     struct transform transform;
     struct batch_applier applier;
-    bool lacks_rows; /* true of some mapping */
-    bool transforms; /* some member that reads the log needs a transform */
+    struct windows *windows; /* or NULL */
+    bool lacks_rows;         /* true of some mapping */
+    bool transforms;         /* some member that reads the log needs a transform */
 };
 
 /* Each member takes the changes after its entry in `after`. */

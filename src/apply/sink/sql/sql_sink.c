@@ -1,9 +1,9 @@
 #include "apply/sink/sql/sql_sink.h"
 
-#include "apply/sink/sql/agents.h"
 #include "apply/sink/sql/drift.h"
 #include "apply/sink/sql/load/bulk_load.h"
 #include "apply/sink/sql/lock_budget.h"
+#include "apply/sink/sql/parallel/agents.h"
 #include "apply/sink/sql/target_tables.h"
 #include "checkpoint/commands.h"
 
@@ -51,15 +51,19 @@ static bool attach(struct sink *base, struct pump *pump, struct error *err)
 {
     struct sql_sink *sink = sql_of(base);
     pump->writer = lock_budget_wrap(&sink->pipeline, &sink->carryover->lock_halvings, pump);
-    return (sink->conflicts.is_checking && sink->context->set->on_conflict == CONFLICT_FORCE) ||
-           checkpoint_needs_loads(&sink->context->checkpoint) ||
-           agents_open(sink->context, &sink->pipeline.applier, &sink->carryover->has_logged_no_agents, &sink->agents,
+    if ((sink->conflicts.is_checking && sink->context->set->on_conflict == CONFLICT_FORCE) ||
+        checkpoint_needs_loads(&sink->context->checkpoint)) {
+        return true;
+    }
+    sink->pipeline.windows = windows_open(sink->context, &sink->pipeline.applier);
+    return agents_open(sink->context, &sink->pipeline.applier, &sink->carryover->has_logged_no_agents, &sink->agents,
                        err);
 }
 
 static bool begin(struct sink *sink, struct error *err)
 {
     sql_of(sink)->has_written = false;
+    windows_begin(sql_of(sink)->pipeline.windows);
     return db_begin(sql_of(sink)->context->db.target, DB_WRITE, err);
 }
 
@@ -130,6 +134,7 @@ static enum outcome watch(struct sink *base, bool is_over, struct error *err)
                    : OUTCOME_FAILED;
     }
     pipeline_review_overlaps(&sink->pipeline);
+    windows_release_idle(sink->pipeline.windows);
     bool can_stop_checking = !sink->context->is_bounded && !sink->context->cycle->is_sliced &&
                              sink->conflicts.is_checking && !conflict_state_needs_checking(&sink->conflicts);
     if (!sql_sink_watch_tables(sink, err)) {
@@ -153,6 +158,7 @@ static void close_sink(struct sink *base, struct error *failure)
 {
     struct sql_sink *sink = sql_of(base);
     agents_close(sink->agents);
+    windows_close(sink->pipeline.windows);
     if (sink->pipeline.context != NULL) {
         transform_free(&sink->pipeline.transform);
     }

@@ -1,4 +1,4 @@
-#include "apply/sink/sql/key_ranges.h"
+#include "apply/sink/sql/parallel/key_ranges.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
-#include "apply/sink/sql/agents.h"
+#include "apply/sink/sql/parallel/agents.h"
 
-#include "apply/sink/sql/key_ranges.h"
-#include "apply/sink/sql/target_tables.h"
+#include "apply/sink/sql/parallel/extra_applier.h"
+#include "apply/sink/sql/parallel/key_ranges.h"
 #include "base/clock.h"
 #include "base/fail_point.h"
 #include "base/log.h"
@@ -67,27 +67,11 @@ static enum assignment_method choose_best_method(const struct table_map *table_m
     return method;
 }
 
-/* Returns why the set cannot use agents, or NULL. Statements, polled members and triggers must see whole cycles. */
-static const char *find_obstacle(const struct context *context, const struct target *target)
-{
-    bool has_polled = false;
-    for (size_t i = 0; i < context->table_map.count; i++) {
-        has_polled |= member_is_polled(&context->members[i]);
-    }
-    return !context->db.target->driver->dialect.concurrent_writers ? "the target takes one writer at a time"
-           : target->fires_triggers                                ? "the target's triggers fire"
-           : context->set->on_conflict != CONFLICT_FORCE           ? "the conflict policy is not force"
-           : context->definition.statements.count > 0              ? "the set has SQL statements"
-           : context->set->timing.blocking > 0                     ? "--blocking commits each slice whole"
-           : has_polled                                            ? "some members are polled"
-                                                                   : NULL;
-}
-
 bool agents_open(struct context *context, struct batch_applier *leader, bool *has_logged, struct agents **opened,
                  struct error *err)
 {
     size_t count = context->options->agents;
-    const char *obstacle = count > 1 ? find_obstacle(context, leader->target) : NULL;
+    const char *obstacle = count > 1 ? extra_applier_find_obstacle(context, leader->target) : NULL;
     if (obstacle != NULL && !*has_logged) {
         log_notice("set %s: --agents does not apply, since %s", context->set->name, obstacle);
         *has_logged = true;
@@ -104,10 +88,7 @@ bool agents_open(struct context *context, struct batch_applier *leader, bool *ha
                               ARENA_NEW(&context->arena, struct assignment, table_map->source_table_count),
                               .wakeup = wakeup_open()};
     for (size_t i = 0; i < count; i++) {
-        agents->items[i] = (struct agent){.pool = agents, .applier = *leader};
-        agents->items[i].applier.db = NULL;
-        agents->items[i].applier.target = NULL;
-        agents->items[i].applier.has_rows = ARENA_NEW(&context->arena, bool, table_map->count);
+        agents->items[i] = (struct agent){.pool = agents, .applier = extra_applier_make(context, leader)};
     }
     for (size_t source_table = 0; source_table < table_map->source_table_count; source_table++) {
         agents->assignments[source_table].best_method = choose_best_method(table_map, leader->target, source_table);
@@ -240,13 +221,8 @@ static bool store_progress(const struct agent *agent, struct error *err)
 static bool write_share(void *argument, struct error *err)
 {
     struct agent *agent = argument;
-    struct batch_applier *applier = &agent->applier;
-    const struct context *context = agent->pool->context;
-    if (applier->db == NULL && !(db_open_again(context->db.target, DB_DATA, &applier->db, err) &&
-                                 target_tables_open(context, applier->db, &applier->target, err))) {
-        return false;
-    }
-    return db_begin(applier->db, DB_WRITE, err) && batch_apply(applier, &agent->share, err);
+    return extra_applier_begin(&agent->applier, agent->pool->context, err) &&
+           batch_apply(&agent->applier, &agent->share, err);
 }
 
 const struct batch *agents_distribute(struct agents *agents, const struct batch *batch)
@@ -354,11 +330,7 @@ void agents_close(struct agents *agents)
         return;
     }
     for (size_t i = 0; i < agents->count; i++) {
-        struct batch_applier *applier = &agents->items[i].applier;
-        if (applier->target != NULL) {
-            applier->target->close(applier->target);
-        }
-        db_close(applier->db);
+        extra_applier_disconnect(&agents->items[i].applier);
         batch_free(&agents->items[i].share);
     }
     batch_free(&agents->leader_share);
