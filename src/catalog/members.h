@@ -136,6 +136,12 @@ static inline bool member_can_reload(const struct member *member)
     return member->condensed && member->complete;
 }
 
+/* Whether the target table holds its source's present rows, rather than changes or totals. */
+static inline bool member_is_copy(const struct member *member)
+{
+    return !member->type->aggregates && (!member->type->is_ccd || member_can_reload(member));
+}
+
 /* Of a member that reads a master: what identifies its table in spillway_dispute. */
 static inline int64_t member_hash_source(const struct member *member)
 {

@@ -165,8 +165,13 @@ static struct requested_member request_member(struct session *session, const str
     spec->sets_conflict_level = request->conflict_level >= 0;
     spec->conflict_level =
         spec->sets_conflict_level ? (enum conflict_level)request->conflict_level : CONFLICTS_STANDARD;
+    const struct pairing usual =
+        pairing_default(site->source.data, site->target, table, &request->renames, &session->arena);
     for (struct member *member = site->members; member < site->members + site->member_count; member++) {
-        if (member_has_source(member, table->schema, table->name)) {
+        /* A history or an aggregate under a name of its own leaves the table in need of a copy. */
+        if (member_has_source(member, table->schema, table->name) &&
+            (member_is_copy(member) ||
+             pairing_leads_to(&usual, site->target, member->target_schema, member->target_name))) {
             if (spec->conditions.count == 0 && member->predicate != NULL) {
                 spec->conditions = (struct text_list){&member->predicate, 1};
             }
@@ -176,8 +181,7 @@ static struct requested_member request_member(struct session *session, const str
             return (struct requested_member){{table, member->target_schema, member->target_name}, spec, is_explicit};
         }
     }
-    return (struct requested_member){
-        pairing_default(site->source.data, site->target, table, &request->renames, &session->arena), spec, is_explicit};
+    return (struct requested_member){usual, spec, is_explicit};
 }
 
 /* A table whose member was dropped comes back only if it is asked for by name, with --replace. */

@@ -314,3 +314,21 @@ def test_the_command_in_a_hint_can_be_pasted(pair):
     paste_hint("is not registered")
     pair.program.run(*add)
     paste_hint("already a member")
+
+
+@on((SQLITE, SQLITE, STAGED))
+def test_sync_copies_a_table_that_has_only_a_history_unless_the_copy_was_dropped(pair):
+    def member(verb, *arguments):
+        pair.program.run("member", verb, pair.target, pair.set_name(), *arguments)
+
+    history = ("--type", "ccd", "--condensed", "no")
+    pair.converge(TREES)
+    pair.source.execute(BIRDS)
+    member("add", "bird", "--as", "audit", *history)
+    pair.sync()
+    pair.assert_equal("bird")
+    member("drop", "bird")
+    member("add", "bird", "--as", "second_audit", *history)
+    pair.source.execute("DELETE FROM bird")
+    assert "passing over" in pair.sync("--table", "bird").stderr
+    assert (pair.target.count("bird"), pair.target.count("audit")) == (3, 6)

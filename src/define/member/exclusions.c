@@ -46,7 +46,9 @@ bool exclusions_read(struct session *session, const struct set_site *site, bool 
         mark(tables, result_text(&rows, i, 0), result_text(&rows, i, 1), *is_excluded, true);
     }
     for (size_t i = 0; rows.row_count > 0 && i < site->member_count; i++) {
-        mark(tables, site->members[i].source_schema, site->members[i].source_name, *is_excluded, false);
+        if (member_is_copy(&site->members[i])) {
+            mark(tables, site->members[i].source_schema, site->members[i].source_name, *is_excluded, false);
+        }
     }
     return true;
 }

@@ -37,7 +37,9 @@ static bool add_member(struct session *session, struct set_site *site, const str
                 .text,
             set_site_has_replicas(site) ? "" : ", or copy it once more with --as NAME");
     }
-    exclusion_plan_delete(session, site, table);
+    if (member_is_copy(site->added)) {
+        exclusion_plan_delete(session, site, table);
+    }
     return members_execute(session, site, err);
 }
 
