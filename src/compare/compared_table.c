@@ -173,14 +173,16 @@ bool compared_table_make(const struct compare_context *context, const struct com
 {
     const struct registration *registration =
         registrations_find(&catalogs->registrations, member->source_schema, member->source_name);
-    const struct table *source = NULL;
+    const struct table *source = schema_find(&catalogs->source, member->source_schema, member->source_name);
     const struct table *target = NULL;
     struct mapping *mapping = &compared->mapping;
     if (!fault_require_none(&member->fault, err)) {
         return false;
     }
     *compared = (struct compared_table){member, .skip_reason = skip_reason_of_type(member, registration)};
-    if (schema_find(&catalogs->source, member->source_schema, member->source_name) == NULL) {
+    if (source != NULL && member_is_logged(member) && source->kind == TABLE_PARTITION) {
+        compared->skip_reason = "its source table has become a partition of another";
+    } else if (source == NULL || (member_is_logged(member) && source->kind == TABLE_VIEW)) {
         compared->skip_reason = "its source table was dropped or renamed";
     }
     if (compared->skip_reason != NULL) {

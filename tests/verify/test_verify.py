@@ -297,3 +297,15 @@ def test_a_qualifier_tells_two_sets_of_one_name_apart(garden, spillway):
     garden.target.execute("DELETE FROM emptied")
     spillway.run("verify", garden.source, garden.target, "--qualifier", "default")
     spillway.run("verify", garden.source, garden.target, "--qualifier", "other", status=3)
+
+
+@postgresql_only
+def test_a_table_that_has_become_a_partition_or_a_view_is_skipped(pair):
+    pair.converge(BIRDS, "CREATE TABLE nest(id integer PRIMARY KEY) PARTITION BY RANGE (id)",
+                  "CREATE TABLE low(id integer PRIMARY KEY); INSERT INTO low VALUES (1)")
+    pair.source.execute("ALTER TABLE nest ATTACH PARTITION low FOR VALUES FROM (0) TO (9)")
+    pair.sync()
+    pair.source.execute("DROP TABLE bird; CREATE VIEW bird AS SELECT 1 AS id")
+    found = verify(pair)
+    assert results(found) == {"nest": "equal", "low": "skipped", "bird": "skipped"}
+    assert "partition" in found["low"]["reason"]
