@@ -297,3 +297,18 @@ def test_a_partitioned_table_takes_the_name_of_one_that_is_dropped(pair):
     pair.source.execute("INSERT INTO nest VALUES (1); DROP TABLE bird; ALTER TABLE nest RENAME TO bird")
     process.until(lambda: pair.target.query("SELECT * FROM bird") == [(1,)], "the table's new rows")
     process.stop()
+
+
+@on((POSTGRESQL, POSTGRESQL, STAGED))
+@pytest.mark.parametrize("script, words", [
+    ("ALTER TABLE bird ALTER ring TYPE integer USING id", ("was rewritten", "ALTER COLUMN")),
+    ("ALTER TABLE bird ADD mass integer DEFAULT 3; CLUSTER bird USING bird_pkey", ("was added", "VACUUM FULL")),
+    ("ALTER TABLE bird ALTER eggs TYPE bigint[]", ("column eggs", "type")),
+], ids=["converted", "added", "array"])
+def test_a_history_stops_only_at_a_rewrite_that_may_have_changed_values(garden, script, words):
+    garden.add("bird", *HISTORY)
+    garden.cycle()
+    garden.cycle("ALTER TABLE bird ADD ring integer DEFAULT 7, ADD eggs integer[]")
+    garden.cycle("UPDATE bird SET seen = 1 WHERE id = 1", "VACUUM FULL bird", "UPDATE bird SET seen = 2 WHERE id = 1")
+    assert garden.rows("bird", "seen, ring") == [(1, 7), (2, 7)]
+    garden.cycle(script, status=1).assert_explains(*words)

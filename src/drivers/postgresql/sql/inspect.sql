@@ -3,6 +3,7 @@
 --   k  it may come but not go: a partition that began empty. Columns have rules of their own
 --   s  its storage, and
 --   a  the version of a column: either may change alone, but together they reveal ALTER TYPE ... USING
+--   d  a column's default. ALTER TYPE makes it anew, so a column that keeps it has not been converted
 --   p  the storage of its key's index, which stays if the key is only made again for a column's new type
 --   b  a partition, its table, and the column and bounds of its topmost ancestor, if ranges can stand for them
 --   n  the highest number that a column has had
@@ -43,6 +44,8 @@ WITH RECURSIVE given (log, publication, names) AS (
     SELECT id, concat_ws(' ', 'k', attnum, attname, atttypid, atttypmod, attgenerated) FROM attribute
     UNION ALL
     SELECT id, concat_ws(' ', 'a', attnum, version) FROM attribute
+    UNION ALL
+    SELECT id, concat_ws(' ', 'd', adnum, d.oid) FROM wanted JOIN pg_catalog.pg_attrdef d ON adrelid = id
     UNION ALL
     SELECT id, 'n ' || relnatts::text FROM wanted JOIN pg_catalog.pg_class ON oid = id
     UNION ALL

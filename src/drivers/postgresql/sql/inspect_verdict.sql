@@ -87,8 +87,12 @@ difference AS (
                      WHEN went AND fact ~ '^k [0-9]+ [0-9]+$' THEN 'an enum that the table uses was altered'
                      WHEN kind = 'x' THEN 'a composite type that the table uses was altered'
                 END),
-            CASE WHEN bool_or(kind = 's') AND bool_or(kind = 'a' AND NOT went) AND is_widened IS NOT TRUE
-                 THEN 'the table was rewritten, as by ALTER COLUMN ... TYPE ... USING' END)
+            -- Any rewrite gives a new version to a column that was once added with a constant default.
+            CASE WHEN bool_or(kind = 's') AND is_widened IS NOT TRUE AND bool_or(kind = 'a' AND NOT went AND NOT EXISTS (
+                     SELECT FROM unnest(facts) kept
+                     WHERE starts_with(kept, concat('d ', split_part(fact, ' ', 2), ' ')) AND kept = ANY (stored_facts)))
+                 THEN 'the table was rewritten and a column was added or altered, which may have changed its values '
+                      '(ALTER COLUMN ... TYPE, a volatile default) or not (VACUUM FULL, CLUSTER, TRUNCATE)' END)
         FROM difference WHERE difference.place = compared.place
     ) END AS gap_cause) verdict
 ), saved AS (
