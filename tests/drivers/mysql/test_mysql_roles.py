@@ -83,6 +83,9 @@ def test_nothing_is_written_to_a_replica(replicated, servers, new_database, read
 def test_a_demoted_primary_is_left_alone_and_its_successor_is_followed(replicated, servers):
     pair, (old, new) = replicated, servers
     process = pair.follow()
+    # A failover before Capture has passed the load's snapshot would rightly stop the set.
+    pair.source.execute("UPDATE bird SET seen = 99")
+    pair.await_equal(process)
     old.set("read_only", "ON")
     assert "read-only" in str(health(pair)["problems"])
     pair.source.disconnect_others()
