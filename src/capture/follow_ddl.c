@@ -140,7 +140,8 @@ bool follow_ddl_plan(struct db *capture, const struct registrations *registratio
 bool follow_ddl_lock(struct db *source, struct db **holder, struct error *err)
 {
     bool taken = false;
-    return db_open_again(source, DB_CAPTURE, holder, err) && db_lock(*holder, "structure", LOCK_TIMEOUT, &taken, err) &&
+    return db_open_again(source, DB_CAPTURE, holder, err) &&
+           db_lock(*holder, FOLLOW_DDL_LOCK_NAME, LOCK_TIMEOUT, &taken, err) &&
            (taken || error_set(err, ERROR_RETRY, "another process is following a schema change at %s", source->label));
 }
 

@@ -7,6 +7,8 @@
 #include "catalog/sources.h"
 #include "db/plan.h"
 
+#define FOLLOW_DDL_LOCK_NAME "structure"
+
 /*
  * Plans nothing if the registration is current, or if its changes cannot be converted. Otherwise changes *registration
  * to what the plan makes of it. The tables must have been described after the registration was read.

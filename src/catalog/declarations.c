@@ -177,7 +177,9 @@ const struct control_table control_tables[] = {
         {"applied", KIND_INTEGER, DEFAULT(0)},
         {"generation", KIND_INTEGER, DEFAULT(0)},
         {"error", KIND_TEXT, OPTIONAL},
-        {"hint", KIND_TEXT, OPTIONAL}), NULL},
+        {"hint", KIND_TEXT, OPTIONAL},
+        {"new_table_error", KIND_TEXT, OPTIONAL},
+        {"new_table_hint", KIND_TEXT, OPTIONAL}), NULL},
     {CONTROL_APPLY, "spillway_server", 1, COLUMNS(
         {"name", KIND_TEXT, REQUIRED},
         {"server_id", KIND_TEXT, REQUIRED},
@@ -392,6 +394,8 @@ const struct control_addition added_in_format_2[] = {
     {"ibmsnap_pruncntl", "dropped_until"},
     {"ibmsnap_subs_membr", "kept_columns"},
     {"spillway_member", "awaits_not_null"},
+    {"ibmsnap_subs_set", "new_table_error"},
+    {"ibmsnap_subs_set", "new_table_hint"},
     {NULL, NULL},
 };
 // clang-format on

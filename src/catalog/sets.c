@@ -10,7 +10,7 @@
     "apply_qual, set_name, set_id, source_server, target_server, route, capture_schema, activate, status,"             \
     " fire_triggers, replace_unfit, generation, synchpoint, synchtime, lastrun, lastsuccess, last_event, error, hint," \
     " whos_on_first, refresh_type, sleep_minutes, event_name, max_synch_minutes, ccd_schema, on_conflict, on_ddl, "    \
-    "structure, source_rewound, attended, heartbeat, heartbeat_delay, applied"
+    "structure, source_rewound, attended, heartbeat, heartbeat_delay, applied, new_table_error, new_table_hint"
 
 const char *const conflict_policy_names[] = {"force", "skip", "stop", "exit", "audit", NULL};
 const char *const ddl_policy_names[] = {"follow", "stop", "ignore", NULL};
@@ -83,6 +83,8 @@ static void read_set(const struct result *rows, size_t i, struct arena *arena, s
     set->heartbeat = value_time(record_value(&row));
     set->heartbeat_delay = result_integer(rows, i, row.next++);
     set->applied = result_integer(rows, i, row.next++);
+    set->new_table_error = record_optional_text(&row);
+    set->new_table_hint = record_optional_text(&row);
 }
 
 static bool read_sets(struct db *control, bool to_master, const char *qualifier, const char *name, struct arena *arena,
@@ -124,6 +126,13 @@ const char *set_failure_sql(const struct db *control, const struct set *set, con
     return sql_format(control, arena, "UPDATE %C SET status = %d, error = %S, hint = %S%R WHERE %R", "ibmsnap_subs_set",
                       STATUS_FAILED, failure->message, failure->hint,
                       failure->kind == ERROR_REWOUND ? ", source_rewound = 1" : "", set_condition(control, set, arena));
+}
+
+const char *set_new_table_error_sql(const struct db *control, const struct set *set, const char *message,
+                                    const char *hint, struct arena *arena)
+{
+    return sql_format(control, arena, "UPDATE %C SET new_table_error = %S, new_table_hint = %S WHERE %R",
+                      "ibmsnap_subs_set", message, hint, set_condition(control, set, arena));
 }
 
 bool sqlstates_parse(const char *text, const char *code, bool *accepts)

@@ -89,6 +89,8 @@ struct set {
     int64_t applied;         /* total count of changes */
     const char *error;
     const char *hint;
+    const char *new_table_error; /* why a running `sync` could not add a new source table; or NULL */
+    const char *new_table_hint;
     struct fault fault;
 };
 
@@ -101,6 +103,10 @@ static inline bool set_asks_for_refresh(const struct set *set)
 /* The statement that records why the set has stopped. */
 const char *set_failure_sql(const struct db *control, const struct set *set, const struct error *failure,
                             struct arena *arena);
+
+/* The statement that records why a new table is not copied. NULLs clear the record. */
+const char *set_new_table_error_sql(const struct db *control, const struct set *set, const char *message,
+                                    const char *hint, struct arena *arena);
 
 struct hint_arguments {
     char text[3 * sizeof(struct shell_word) + sizeof " --qualifier "];

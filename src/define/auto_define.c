@@ -251,6 +251,11 @@ static bool plan_sync(struct session *session, const struct sync_request *reques
         return false;
     }
     queue_plan_limits(session, &site->source, request->route);
+    /* The plan runs only if it covers every table that is wanted now. */
+    if (site->set.new_table_error != NULL) {
+        plan_add(&session->plan, STEP_JOINT, site->control,
+                 set_new_table_error_sql(site->control, &site->set, NULL, NULL, &session->arena));
+    }
     return true;
 }
 
@@ -274,7 +279,8 @@ bool auto_define_add_table(struct session *session, const struct sync_request *r
         return false;
     }
     struct requested_member requested = request_member(session, site, table, &spec, request);
-    return member_plan_add(session, site, &requested, 1, &options, err) && session_execute(session, err);
+    return member_plan_add(session, site, &requested, 1, &options, err) && session_execute(session, err) &&
+           members_read(site->control, &site->set, &session->arena, &site->members, &site->member_count, err);
 }
 
 /*
@@ -361,11 +367,11 @@ bool auto_define_met_migration(const struct set_site *site, const struct error *
     struct error ignored;
     bool differs = false;
     source->driver->sql->rollback(source);
-    bool ok = db_describe(source, &arena, &present, &ignored);
+    bool ok = db_describe_source(source, false, &arena, &present, &ignored);
     for (const struct table *table = known->tables; ok && table < known->tables + known->count; table++) {
         const struct table *now = schema_find(&present, table->schema, table->name);
-        differs |= now == NULL || now->id != table->id ||
-                   !text_equal(table_signature(now, &arena), table_signature(table, &arena));
+        differs |= !table->is_dropped && (now == NULL || now->is_dropped || now->id != table->id ||
+                                          !text_equal(table_signature(now, &arena), table_signature(table, &arena)));
     }
     return differs;
 }

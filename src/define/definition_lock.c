@@ -1,6 +1,7 @@
 #include "define/definition_lock.h"
 
 #include "base/log.h"
+#include "capture/follow_ddl.h"
 
 #define LOCK_NAME "definitions"
 #define SILENT_WAIT (2 * SECOND)
@@ -8,35 +9,49 @@
 
 /* A lock lasts as long as its connection, so each lock gets its own. */
 struct lock {
+    const char *name;
     const char *url;
+    const char *schema;
+    enum db_part part;
     enum db_access access;
     struct db *holder;
 };
 
-struct locks {
+struct definition_locks {
     struct lock *items;
     size_t count;
 };
 
-static struct locks list_locks(struct session *session)
+static bool is_same_lock(const struct db *a, const struct db *b)
 {
-    struct locks locks = {0};
+    return a->part == b->part && db_same(a, b) &&
+           (a->part == DB_DATA || text_equal(a->control_schema, b->control_schema));
+}
+
+/* Capture and Apply change registrations too, under the lock for following DDL. */
+static struct definition_locks list_locks(struct session *session)
+{
+    struct definition_locks locks = {0};
+    struct arena *arena = &session->arena;
     for (size_t i = 0; i < session->connection_count; i++) {
         const struct db *db = session->connections[i];
-        bool is_listed = db == NULL || db->part != DB_DATA;
+        bool is_listed = db == NULL;
         for (size_t j = 0; !is_listed && j < i; j++) {
-            const struct db *earlier = session->connections[j];
-            is_listed = earlier != NULL && earlier->part == DB_DATA && db_same(earlier, db);
+            is_listed = session->connections[j] != NULL && is_same_lock(session->connections[j], db);
         }
-        if (!is_listed) {
-            *ARENA_PUSH(&session->arena, locks.items, locks.count) = (struct lock){
-                arena_text(&session->arena, db->url), .access = db->creation != NULL ? DB_DEFERRED : DB_EXISTING};
+        if (is_listed) {
+            continue;
         }
+        bool is_data = db->part == DB_DATA;
+        *ARENA_PUSH(arena, locks.items, locks.count) =
+            (struct lock){is_data ? LOCK_NAME : FOLLOW_DDL_LOCK_NAME, arena_text(arena, db->url),
+                          is_data ? DEFAULT_CONTROL_SCHEMA : arena_text(arena, db->control_schema), db->part,
+                          .access = db->creation != NULL ? DB_DEFERRED : DB_EXISTING};
     }
     return locks;
 }
 
-static void release_all(const struct locks *locks)
+static void release_all(const struct definition_locks *locks)
 {
     for (size_t i = 0; i < locks->count; i++) {
         db_close(locks->items[i].holder);
@@ -46,15 +61,15 @@ static void release_all(const struct locks *locks)
 
 static bool take_lock(struct lock *lock, bool waits, bool *taken, struct error *err)
 {
-    if (!db_open(lock->url, DEFAULT_CONTROL_SCHEMA, DB_DATA, lock->access, &lock->holder, err) ||
-        !db_lock(lock->holder, LOCK_NAME, waits ? SILENT_WAIT : 0, taken, err)) {
+    if (!db_open(lock->url, lock->schema, lock->part, lock->access, &lock->holder, err) ||
+        !db_lock(lock->holder, lock->name, waits ? SILENT_WAIT : 0, taken, err)) {
         return false;
     }
     if (*taken || !waits) {
         return true;
     }
     log_notice("waiting for another command that is changing the definitions at %s", lock->holder->label);
-    if (!db_lock(lock->holder, LOCK_NAME, LOCK_TIMEOUT, taken, err)) {
+    if (!db_lock(lock->holder, lock->name, LOCK_TIMEOUT, taken, err)) {
         return false;
     }
     if (!*taken) {
@@ -65,7 +80,7 @@ static bool take_lock(struct lock *lock, bool waits, bool *taken, struct error *
 }
 
 /* Two commands may need the same locks in opposite orders, so never wait while holding one. */
-static bool take_all(const struct locks *locks, struct error *err)
+static bool take_all(const struct definition_locks *locks, struct error *err)
 {
     for (size_t next = 0, held = 0; held < locks->count;) {
         bool taken = false;
@@ -104,9 +119,25 @@ bool definition_lock_run(struct session *session, definition_work *work, const v
         (err->kind != ERROR_RESTART && !is_contended(session))) {
         return ok;
     }
-    struct locks locks = list_locks(session);
+    return definition_lock_rerun(session, work, request, err);
+}
+
+bool definition_lock_rerun(struct session *session, definition_work *work, const void *request, struct error *err)
+{
+    const struct definition_locks locks = list_locks(session);
     session_reset(session);
-    ok = take_all(&locks, err) && work(session, request, err);
+    session->locks = &locks;
+    bool ok = take_all(&locks, err) && work(session, request, err);
+    session->locks = NULL;
     release_all(&locks);
     return ok;
+}
+
+bool definition_lock_is_held(const struct session *session, const struct db *db)
+{
+    bool is_held = false;
+    for (size_t i = 0; session->locks != NULL && i < session->locks->count; i++) {
+        is_held |= is_same_lock(session->locks->items[i].holder, db);
+    }
+    return is_held;
 }

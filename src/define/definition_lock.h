@@ -1,4 +1,4 @@
-/* Serializes commands that set up the same databases. */
+/* Serializes commands that set up the same databases, with each other and with whoever follows DDL at their sources. */
 #pragma once
 
 #include "define/session.h"
@@ -11,3 +11,8 @@ typedef bool definition_work(struct session *session, const void *request, struc
  */
 MUST_CHECK bool definition_lock_run(struct session *session, definition_work *work, const void *request,
                                     struct error *err);
+/* Takes the locks of the databases that the session has opened, resets the session, and runs the work. */
+MUST_CHECK bool definition_lock_rerun(struct session *session, definition_work *work, const void *request,
+                                      struct error *err);
+/* Whether the running work holds the database's lock. For a connection to DB_CAPTURE, that is follow_ddl_lock. */
+bool definition_lock_is_held(const struct session *session, const struct db *db);

@@ -17,8 +17,9 @@ struct session {
     struct plan_file deferred; /* the plans that are printed or saved once the command has succeeded */
     bool has_deferred;
     struct revisions revisions;
-    bool keeps_definitions; /* its plans neither depend on definition_revision nor change it */
-    bool needs_locks;       /* see definition_lock_run */
+    bool keeps_definitions;               /* its plans neither depend on definition_revision nor change it */
+    bool needs_locks;                     /* see definition_lock_run */
+    const struct definition_locks *locks; /* those that are held; or NULL */
     struct arena arena;
     struct plan plan;
     struct diagnostics diagnostics;

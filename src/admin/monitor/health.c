@@ -250,6 +250,12 @@ static void check_set(struct checker *checker)
         check_direction(checker, to_master, arena_format(arena, "the to-master direction of %s", name),
                         json_object_get(set, "target"));
     }
+    /* This comes last, since an earlier problem would hide a stall. */
+    if (json_text_at(set, "new_table_error") != NULL) {
+        add_problem(checker, "table not copied",
+                    arena_format(arena, "%s: %s", name, json_text_at(set, "new_table_error")),
+                    json_text_at(set, "new_table_hint"));
+    }
 }
 
 static void check_registrations(struct checker *checker, const json_t *registrations, const char *source)

@@ -109,6 +109,10 @@ static bool add_set(struct session *session, struct db *control, struct directio
             json_of_name(set->error), "hint", json_of_name(set->hint), "members", member_list, "statements",
             statement_list, "on_conflict", conflict_policy_names[set->on_conflict], "on_ddl",
             ddl_policy_names[set->on_ddl], "structure", structure_rule_names[set->structure]));
+    json_t *report = json_array_get(list, json_array_size(list) - 1);
+    bool adds_tables = set->on_ddl == DDL_FOLLOW;
+    json_object_set_new(report, "new_table_error", json_of_name(adds_tables ? set->new_table_error : NULL));
+    json_object_set_new(report, "new_table_hint", json_of_name(adds_tables ? set->new_table_hint : NULL));
     return true;
 }
 

@@ -9,6 +9,7 @@
 #include "catalog/stored_schema.h"
 #include "define/ddl/altered_member.h"
 #include "define/ddl/propagate.h"
+#include "define/definition_lock.h"
 #include "define/new_tables.h"
 
 static const char *stored_schema_in(const struct schema *tables, const struct member *member, struct arena *arena)
@@ -104,13 +105,34 @@ static enum outcome follow_registrations(struct context *context, struct error *
     return registrations_are_behind(context, &present) ? OUTCOME_CONTINUE : OUTCOME_REBIND;
 }
 
+static bool has_tables_to_add(const struct context *context, const struct schema *tables)
+{
+    return has_new_tables(context, tables) || new_tables_retry_is_due(context->options->new_tables, context->set);
+}
+
+/* DDL is propagated first, so that a table that was renamed while the locks were awaited is not taken for a new one. */
+static bool add_new_tables(struct session *session, const void *argument, struct error *err)
+{
+    const struct context *context = argument;
+    const struct apply_options *options = context->options;
+    struct set_site site;
+    return set_site_open(session, &(struct set_name){options->url, options->qualifier, context->set->name}, &site,
+                         err) &&
+           set_propagate_ddl(session, &site, &context->lock_waits->tables, err) &&
+           new_tables_add(options->new_tables, session, &site, err);
+}
+
 static bool propagate(const struct context *context, struct error *err)
 {
     struct session session;
     struct set_site site;
     bool ok = context_open_session(context, &session, &site, err) &&
-              set_propagate_ddl(&session, &site, &context->lock_waits->tables, err) &&
-              new_tables_add(context->options->new_tables, &session, &site, err);
+              set_propagate_ddl(&session, &site, &context->lock_waits->tables, err);
+    if (ok) {
+        new_tables_forget_dropped(context->options->new_tables, &site.source.tables);
+        ok = !has_tables_to_add(context, &site.source.tables) ||
+             definition_lock_rerun(&session, add_new_tables, context, err);
+    }
     return session_finish(&session, ok, err);
 }
 
@@ -154,7 +176,8 @@ enum outcome schema_watch_start(struct context *context, struct error *err)
         context->made_progress = drain == OUTCOME_REBIND;
         return drain;
     }
-    if (!has_new_tables(context, tables) && !has_stale_member(context, definition->members, definition->member_count)) {
+    if (!has_tables_to_add(context, tables) &&
+        !has_stale_member(context, definition->members, definition->member_count)) {
         return follow_registrations(context, err);
     }
     context->made_progress = propagate_or_leave_out(context, err);

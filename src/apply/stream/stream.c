@@ -10,6 +10,7 @@
 #include "apply/route/in_doubt_guard.h"
 #include "apply/schedule/suspension.h"
 #include "apply/stream/pausing_writer.h"
+#include "define/new_tables.h"
 
 /* A snapshot that waits for the stream holds up the source's vacuum. */
 #define LONGEST_APPROACH (10 * SECOND)
@@ -172,7 +173,10 @@ static enum outcome watch_tables(struct set_writer *writer, struct error *err)
     if (outcome != OUTCOME_CONTINUE) {
         return outcome;
     }
-    bool needs_rebind = lock_waits_poll(context) || loose_tables_are_due(context);
+    /* A rebind would interrupt a background load, which ends with a rebind anyway. */
+    bool is_loading = writer->stream.background != NULL && writer->stream.background->task != NULL;
+    bool needs_rebind = lock_waits_poll(context) || loose_tables_are_due(context) ||
+                        (!is_loading && new_tables_retry_is_due(context->options->new_tables, context->set));
     bool ok = needs_rebind || (run_polls(writer, false, err) && object_watch_poll(context, &needs_rebind, err));
     return outcome_if(ok, needs_rebind ? OUTCOME_REBIND : OUTCOME_CONTINUE);
 }

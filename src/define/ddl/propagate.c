@@ -1,4 +1,5 @@
 #include "define/ddl/propagate.h"
+#include "define/definition_lock.h"
 
 #include "base/log.h"
 #include "capture/follow_ddl.h"
@@ -464,7 +465,7 @@ bool set_needs_propagation(const struct set_site *site, struct arena *arena)
 bool source_lock_for_propagation(struct session *session, struct source_site *source, struct db **holder,
                                  struct error *err)
 {
-    return follow_ddl_lock(source->data, holder, err) &&
+    return (definition_lock_is_held(session, source->capture) || follow_ddl_lock(source->data, holder, err)) &&
            registrations_read(source->capture, &session->arena, &source->registrations, err) &&
            db_describe_source(source->data, true, &session->arena, &source->tables, err);
 }

@@ -58,8 +58,9 @@ bool member_add(struct session *session, const struct member_request *request, s
     return definition_lock_run(session, open_and_add, request, err);
 }
 
-bool member_clone(struct session *session, const struct member_request *request, struct error *err)
+static bool open_and_clone(struct session *session, const void *context, struct error *err)
 {
+    const struct member_request *request = context;
     struct set_site site;
     struct member_request clone = *request;
     const struct table *table = NULL;
@@ -70,6 +71,11 @@ bool member_clone(struct session *session, const struct member_request *request,
                                             clone.spec.model->source_name, &session->arena),
                              &table, err) &&
            add_member(session, &site, table, &clone, err);
+}
+
+bool member_clone(struct session *session, const struct member_request *request, struct error *err)
+{
+    return definition_lock_run(session, open_and_clone, request, err);
 }
 
 /* The target's name is tried first, since only it is unique. */
