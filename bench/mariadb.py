@@ -13,7 +13,7 @@ from tests.harness.pair import Pair
 
 from .ceiling import CEILING, Stages
 from .figures import Figure
-from .meters import seconds_taken
+from .meters import processor_seconds, seconds_taken
 from .replicators import BUILT_IN, Spillway
 from .rig import Rig
 
@@ -61,10 +61,12 @@ def ceiling_stages(source: MySQL, target: MySQL, backlog: Step, connections: int
                            f"LOAD DATA INFILE '{folder}/{number}' INTO TABLE {table}")
         start = source.server.log_end()
         write_backlog(backlog, source)
-        reading = seconds_taken(lambda: subprocess.run(
-            ["mariadb-binlog", "--no-defaults", "--read-from-remote-server", "--host=127.0.0.1", "--user=root",
-             f"--port={source.server.port}", "--raw", "--to-last-log", f"--start-position={start[1]}",
-             f"--result-file={folder}/", start[0]], check=True))
+        # The server's processor time, since this client is slower than the server.
+        before = processor_seconds(source.server.pid)
+        subprocess.run(["mariadb-binlog", "--no-defaults", "--read-from-remote-server", "--host=127.0.0.1",
+                        "--user=root", f"--port={source.server.port}", "--raw", "--to-last-log",
+                        f"--start-position={start[1]}", f"--result-file={folder}/", start[0]], check=True)
+        reading = processor_seconds(source.server.pid) - before
         loads = ["BEGIN;"] * connections
         for number, table in enumerate(source.tables()):
             size = source.value(f"SELECT max(id) FROM {table}") // connections + 1
