@@ -63,6 +63,14 @@ void plan_add(struct plan *plan, enum step_kind kind, struct db *db, const char 
     }
 }
 
+void plan_alone_first(struct plan *plan, struct db *db, const char *text)
+{
+    plan_add(plan, STEP_ALONE, db, text);
+    const struct step step = plan->steps[plan->count - 1];
+    memmove(plan->steps + 1, plan->steps, (plan->count - 1) * sizeof step);
+    plan->steps[0] = step;
+}
+
 void plan_take(struct plan *plan, enum step_kind kind, struct db *db, struct sql *sql)
 {
     plan_add(plan, kind, db, sql_text(sql));

@@ -54,6 +54,8 @@ void plan_add(struct plan *plan, enum step_kind kind, struct db *db, const char 
 #define plan_sql(plan, db, ...) plan_add((plan), STEP_JOINT, (db), sql_format((db), &(plan)->arena, __VA_ARGS__))
 #define plan_alone(plan, db, ...) plan_add((plan), STEP_ALONE, (db), sql_format((db), &(plan)->arena, __VA_ARGS__))
 #define plan_notice(plan, ...) plan_add((plan), STEP_NOTICE, NULL, arena_format(&(plan)->arena, __VA_ARGS__))
+/* Adds a step that commits before all that were added so far. */
+void plan_alone_first(struct plan *plan, struct db *db, const char *text);
 /* Inserts a row into a control table unless a row meets the condition, so that a plan file can be run again. */
 void plan_insert(struct plan *plan, struct db *db, const char *table, const char *columns, const char *values,
                  const char *condition);

@@ -48,10 +48,15 @@ bool command_source_add(struct invocation *invocation, struct error *err)
                                   "registered", 1);
 }
 
+static bool alter_source(struct session *session, const void *request, struct error *err)
+{
+    return source_alter(session, request, err);
+}
+
 bool command_source_alter(struct invocation *invocation, struct error *err)
 {
     struct source_request request = source_request(invocation);
-    return print_success_for_each(invocation, source_alter(&invocation->session, &request, err),
+    return print_success_for_each(invocation, definition_lock_run(&invocation->session, alter_source, &request, err),
                                   "changed the registration of", 1);
 }
 

@@ -216,6 +216,37 @@ static bool check_adoptable(struct planner *planner, struct addition *addition, 
     return true;
 }
 
+/*
+ * A table that a kill left behind is created again if the source table has changed since. A saved plan may be run
+ * later, or twice, so it drops no table.
+ */
+static bool adopt_or_drop(struct planner *planner, struct addition *addition, const struct pairing *pairing,
+                          struct error *err)
+{
+    struct session *session = planner->session;
+    struct db *target = planner->site->target;
+    const struct table *table = addition->table;
+    if (map_existing(planner, &addition->planned.projection, table, err)) {
+        return check_adoptable(planner, addition, err);
+    }
+    bool has_rows = false;
+    if (err->kind != ERROR_STOP || !table->awaits_indexes || session->save_path != NULL ||
+        find_owner(planner, pairing) < planner->owners.row_count) {
+        return false;
+    }
+    const struct error mismatch = *err;
+    if (!db_has_rows(target, table, &has_rows, err)) {
+        return false;
+    }
+    if (has_rows) {
+        *err = mismatch;
+        return false;
+    }
+    plan_alone_first(&session->plan, target, sql_format(target, &session->arena, "DROP TABLE %T", table));
+    addition->table = NULL;
+    return true;
+}
+
 static bool resolve_request(struct planner *planner, const struct requested_member *requested,
                             struct planned_member *planned, struct error *err)
 {
@@ -243,8 +274,7 @@ static bool add_new(struct planner *planner, const struct requested_member *requ
         !start_position_choose(planner->site, planned, arena, err) ||
         (addition->table != NULL &&
          !(check_no_loop(planner, pairing, err) && check_no_master(planner, addition->table, err) &&
-           map_existing(planner, &planned->projection, addition->table, err) &&
-           check_adoptable(planner, addition, err)))) {
+           adopt_or_drop(planner, addition, pairing, err)))) {
         return false;
     }
     /* A member that starts empty keeps the old member's position, so that it misses no change. */

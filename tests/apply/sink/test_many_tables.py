@@ -97,6 +97,23 @@ def test_mysql_tables_that_a_kill_leaves_behind_get_their_indexes(new_pair):
     assert pair.target.count("information_schema.tables WHERE table_schema = database() AND table_comment <> ''") == 0
 
 
+@pytest.mark.parametrize("is_mysql", [False, True])
+def test_a_table_that_a_kill_leaves_behind_is_made_again_if_its_source_changes(spillway, server, small_server,
+                                                                               new_database, is_mysql):
+    pair = Pair(spillway, server.create_database(), new_database(MYSQL) if is_mysql else small_server.create_database())
+    pair.source.execute(*(f"CREATE TABLE {table}(id serial PRIMARY KEY)" for table in TABLES[:2 if is_mysql else 30]))
+    kill_once_tables_are_created(pair)
+    pair.source.execute("ALTER TABLE t0 ADD n integer; INSERT INTO t0 VALUES (1, 2)")
+    pair.target.execute("INSERT INTO t0 VALUES (7)")
+    pair.refuse("--replace", mentioning=("does not match",))
+    pair.target.execute("DELETE FROM t0")
+    pair.converge()
+    # A table that has been loaded is the user's, even if it is empty and its set is gone.
+    spillway.run("remove", pair.source, pair.target)
+    pair.source.execute("ALTER TABLE t1 ADD n integer")
+    pair.refuse("--replace", mentioning=("t1", "does not match"))
+
+
 def test_replicas_stop_when_the_locks_run_out(spillway, server, small_server):
     pair = Pair(spillway, server.create_database(), small_server.create_database(), STAGED)
     load_and_index(pair, "--two-way")

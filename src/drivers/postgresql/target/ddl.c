@@ -263,7 +263,7 @@ bool pg_read_column_clause(struct db *db, struct db *source_db, const struct tab
 /* Such a table can be adopted if a kill leaves it behind, and its comment then tells it from one of the user's. */
 static bool has_comment(const struct table_request *request)
 {
-    return request->keyed_at_once && request->source->index_count > 0;
+    return request->keyed_at_once;
 }
 
 /* Building indexes after the load is far faster than maintaining them during it. */
