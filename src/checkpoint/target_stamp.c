@@ -72,18 +72,20 @@ bool target_stamp_note_mismatch(struct db *target, const struct set *set, const 
                   "spillway_member", member->generation, set->id, member->target_schema, member->target_name);
 }
 
-bool target_stamp_check(struct db *target, const struct set *set, const struct member *member,
-                        const struct table *table, struct arena *arena, struct error *err)
+bool target_stamp_compare(struct db *target, const struct set *set, const struct member *member,
+                          const struct table *table, struct arena *arena, const struct table **stamped,
+                          enum version_change *change, struct error *err)
 {
     const struct target_driver *driver = target->driver->target;
     struct table_version present;
     struct target_stamp stamp;
-    return target_stamps_read(target, set, member, 1, arena, &stamp, err) &&
-           driver->read_versions(target, &(struct mapping){.target = table}, 1, &present, err) &&
-           (stamp.table == NULL ||
-            (driver->compare_versions(&stamp.version, &present) <= VERSION_HARMLESS &&
-             text_equal(table_signature(stamp.table, arena), table_signature(table, arena))) ||
-            target_stamp_note_mismatch(target, set, member, err));
+    if (!target_stamps_read(target, set, member, 1, arena, &stamp, err) ||
+        !driver->read_versions(target, &(struct mapping){.target = table}, 1, &present, err)) {
+        return false;
+    }
+    *stamped = stamp.table;
+    *change = driver->compare_versions(&stamp.version, &present);
+    return true;
 }
 
 bool target_stamps_forget(struct db *target, const struct set *set, struct error *err)

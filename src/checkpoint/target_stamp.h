@@ -22,8 +22,9 @@ void target_stamp_add_update(struct sql *updates, const struct set *set, const s
                              const struct table *table, const struct table_version *version);
 MUST_CHECK bool target_stamp_note_mismatch(struct db *target, const struct set *set, const struct member *member,
                                            struct error *err);
-/* Call before Spillway alters the table, since that would hide an alteration by someone else. */
-MUST_CHECK bool target_stamp_check(struct db *target, const struct set *set, const struct member *member,
-                                   const struct table *table, struct arena *arena, struct error *err);
+/* Gives the table as it was stamped, or NULL, and how its version has changed since. */
+MUST_CHECK bool target_stamp_compare(struct db *target, const struct set *set, const struct member *member,
+                                     const struct table *table, struct arena *arena, const struct table **stamped,
+                                     enum version_change *change, struct error *err);
 /* Clears the set's stamps, so that its tables are accepted as they are now. */
 MUST_CHECK bool target_stamps_forget(struct db *target, const struct set *set, struct error *err);

@@ -1,5 +1,7 @@
 #include "define/ddl/added_columns.h"
 
+#include "db/value/canonical.h"
+
 const struct column *added_columns_find_source(const struct alter_state *state, const char *name)
 {
     const struct altered_member *altered = state->alteration->altered;
@@ -74,22 +76,79 @@ bool added_columns_add(struct alter_state *state, const struct schema_diff *sche
                       : reload_if_possible(state, err));
 }
 
+struct initial_check {
+    struct row_sink sink;
+    const struct db *db;
+    const struct column *column;
+    bool converts; /* the engines differ, so values are compared in the model's encoding */
+    enum canonical_form form;
+    struct buffer canonical; /* the initial value, followed by the latest row's */
+    size_t length;           /* of the initial value */
+    bool differs;
+};
+
+static bool compare_with_initial(struct row_sink *sink, const struct value *row, struct error *err)
+{
+    (void)err;
+    struct initial_check *check = (struct initial_check *)sink;
+    SCOPED(arena_free) struct arena scratch = {0};
+    const struct value value = check->converts ? db_model_value(check->db, check->db->driver->dialect.own_encoding,
+                                                                check->column, row, &scratch)
+                                               : *row;
+    check->canonical.length = check->length;
+    canonical_add(check->form, &value, &check->canonical);
+    const char *both = buffer_text(&check->canonical);
+    check->differs |=
+        check->canonical.length != 2 * check->length || memcmp(both, both + check->length, check->length) != 0;
+    return true;
+}
+
+/* The values are compared here, since SQL's equality is loose for some types and missing for others. */
+static bool find_other_value(struct alter_state *state, const struct column *column, const struct column *source,
+                             bool *found, struct error *err)
+{
+    struct db *db = state->db;
+    const struct db *source_db = state->alteration->site->source.data;
+    struct initial_check check = {
+        {.take = compare_with_initial},
+        db,
+        column,
+        db->driver != source_db->driver,
+        .form = canonical_form_of(source_db, db, &(struct mapped_column){.source = source, .target = column})};
+    const struct value initial = check.converts ? db_model_value(source_db, source_db->driver->dialect.own_encoding,
+                                                                 source, &source->initial, state->arena)
+                                                : source->initial;
+    canonical_add(check.form, &initial, &check.canonical);
+    check.length = check.canonical.length;
+    const char *query = sql_format(db, state->arena, "SELECT %N FROM %T", column->name, state->table);
+    bool ok =
+        db_begin(db, DB_READ, err) &&
+        db_end(db, db->driver->sql->scan(db, query, column, 1, db->driver->dialect.own_encoding, &check.sink, err),
+               err);
+    *found = check.differs || db->driver->target->alters_values(column, source, !check.converts);
+    buffer_free(&check.canonical);
+    return ok;
+}
+
 bool added_columns_check(struct alter_state *state, struct error *err)
 {
     const struct target_alteration *alteration = state->alteration;
     const struct member *member = state->member;
     bool may_reload = !alteration->reloads && member_can_reload(member) &&
                       !alteration->site->source.data->driver->source->has_only_history;
-    int64_t has_values = 0;
-    for (size_t i = alteration->altered->first_added; may_reload && !has_values && i < member->column_count; i++) {
+    bool differs = false;
+    for (size_t i = alteration->altered->first_added; may_reload && !differs && i < member->column_count; i++) {
         const char *name = member->columns[i].target_name;
-        bool is_there = table_find_column(state->table, name, state->db->driver->dialect.ignores_case) >= 0;
-        has_values = is_there && added_columns_find_source(state, name) != NULL;
-        if (is_there && !has_values &&
-            !db_number(state->db, &has_values, err, "SELECT 1 FROM %T WHERE %N IS NOT NULL LIMIT 1", state->table,
-                       name)) {
+        int place = table_find_column(state->table, name, state->db->driver->dialect.ignores_case);
+        const struct column *source = added_columns_find_source(state, name);
+        int64_t has_values = 0;
+        if (place >= 0 &&
+            !(source != NULL ? find_other_value(state, &state->table->columns[place], source, &differs, err)
+                             : db_number(state->db, &has_values, err, "SELECT 1 FROM %T WHERE %N IS NOT NULL LIMIT 1",
+                                         state->table, name))) {
             return false;
         }
+        differs |= has_values != 0;
     }
-    return !has_values || alter_state_require_reload(state, err);
+    return !differs || alter_state_require_reload(state, err);
 }

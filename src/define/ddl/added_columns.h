@@ -13,5 +13,5 @@ const struct column *added_columns_find_source(const struct alter_state *state, 
 MUST_CHECK bool added_columns_add(struct alter_state *state, const struct schema_diff *schema_diff,
                                   const struct schema_difference *difference, const struct column *source,
                                   bool *is_added, struct error *err);
-/* A column that was added at the target first may hold other values than the source's old rows got. */
+/* Requires a reload if a new column is at the target already, and holds other values than the source's old rows got. */
 MUST_CHECK bool added_columns_check(struct alter_state *state, struct error *err);

@@ -21,6 +21,43 @@ bool alter_target_find_name(const struct set_site *site, const struct member *me
     return ok;
 }
 
+/* A target that numbers its columns gives a suspect version only for a rewrite, and any other for all DDL. */
+static bool may_have_made_suspect(const struct alter_state *state)
+{
+    const struct column_diff *diff = state->alteration->diff;
+    bool may_have = state->table->columns[0].number == 0;
+    for (size_t i = 0; i < diff->table->column_count; i++) {
+        may_have |= diff->is_altered[i] && !diff->is_new[i];
+    }
+    return may_have;
+}
+
+/*
+ * Looks for someone else's alteration, which Spillway's own would hide. The steps of an interrupted run are not one.
+ * If the version cannot rule out that more was done, a copy is still compared with its source. A history cannot be,
+ * and its quick check would take the columns that it has gained for lost ones.
+ */
+static bool check_stamp(struct alter_state *state, const struct member *stored, struct error *err)
+{
+    const struct set *set = &state->alteration->site->set;
+    const struct table *stamped = NULL;
+    enum version_change change = VERSION_SAME;
+    if (!target_stamp_compare(state->db, set, stored, state->table, state->arena, &stamped, &change, err)) {
+        return false;
+    }
+    if (stamped == NULL) {
+        return true;
+    }
+    bool looks_same = text_equal(table_signature(stamped, state->arena), table_signature(state->table, state->arena));
+    bool is_own_work = state->moves.is_resumed &&
+                       (!looks_same || !text_equal(stored->target_name, state->alteration->old->target_name)) &&
+                       column_moves_explain(&state->moves, state->alteration->altered, stamped, state->table);
+    bool is_intact = change <= VERSION_HARMLESS ? looks_same || is_own_work
+                                                : is_own_work && change != VERSION_REPLACED &&
+                                                      !member_can_reload(stored) && may_have_made_suspect(state);
+    return is_intact || target_stamp_note_mismatch(state->db, set, stored, err);
+}
+
 /* The checkpoint gets the table's present name at once, since the next note may have another. */
 static bool find_table(struct alter_state *state, struct member *stored, struct error *err)
 {
@@ -39,9 +76,14 @@ static bool find_table(struct alter_state *state, struct member *stored, struct 
         checkpoint_plan_rename(&state->plan, set_site_row(site, stored), name);
     }
     stored->target_name = name;
-    return table_map_find_target(state->db, &tables, stored, state->arena, &state->table, err) &&
-           (is_recorded || alter_state_run(state, err)) &&
-           target_stamp_check(state->db, &site->set, stored, state->table, state->arena, err);
+    if (!table_map_find_target(state->db, &tables, stored, state->arena, &state->table, err)) {
+        return false;
+    }
+    if (state->alteration->altered != NULL) {
+        state->moves = column_moves_start(state->alteration->old, state->alteration->altered, state->table,
+                                          state->db->driver->dialect.ignores_case, state->arena);
+    }
+    return (is_recorded || alter_state_run(state, err)) && check_stamp(state, stored, err);
 }
 
 static bool rename_table(struct alter_state *state, const struct member *stored, struct error *err)
@@ -103,8 +145,6 @@ static bool alter_table(struct alter_state *state, struct error *err)
     if (!find_table(state, &stored, err)) {
         return false;
     }
-    state->moves = column_moves_start(alteration->old, alteration->altered, state->table,
-                                      state->db->driver->dialect.ignores_case, state->arena);
     if ((alters && !alter_state_note_step(state, NULL, NULL, err)) || !rename_table(state, &stored, err) ||
         !read_looseness(state, err) ||
         !checkpoint_read_first_load(set_site_row(alteration->site, state->member), state->arena,

@@ -114,6 +114,38 @@ bool column_moves_own(const struct column_moves *moves, const char *name)
     return move != NULL && !move->is_foreign;
 }
 
+static bool is_to_be_dropped(const struct column_moves *moves, const struct altered_member *altered, const char *name)
+{
+    bool is_dropped = false;
+    for (size_t i = 0; i < altered->change_count; i++) {
+        is_dropped |= is_same_name(moves, altered->changes[i].name, name) && altered->changes[i].new_name == NULL;
+    }
+    return is_dropped;
+}
+
+/* No step changes the columns' order, and new ones come last. */
+bool column_moves_explain(const struct column_moves *moves, const struct altered_member *altered,
+                          const struct table *former, const struct table *present)
+{
+    size_t next = 0;
+    for (const struct column *old = former->columns; old < former->columns + former->column_count; old++) {
+        const struct column_move *move = next < moves->count ? &moves->items[next] : NULL;
+        if (move != NULL && is_same_name(moves, move->is_foreign ? move->name : move->original, old->name)) {
+            const struct column *now = &present->columns[next++];
+            if (old->number != now->number || !(text_equal(old->type, now->type) || column_is_widened(old, now))) {
+                return false;
+            }
+        } else if (!is_to_be_dropped(moves, altered, old->name)) {
+            return false;
+        }
+    }
+    bool are_added = true;
+    for (; next < moves->count; next++) {
+        are_added &= !moves->items[next].is_foreign && moves->items[next].original == NULL;
+    }
+    return are_added;
+}
+
 void column_moves_set_aside(struct column_moves *moves, struct column_move *move)
 {
     move->wanted = free_name(moves, SET_ASIDE_NAME, "");

@@ -33,6 +33,9 @@ struct column_moves {
 struct column_moves column_moves_start(const struct member *old, const struct altered_member *altered,
                                        const struct table *target, bool ignores_case, struct arena *arena);
 bool column_moves_own(const struct column_moves *moves, const char *name);
+/* Whether the noted steps, new columns and widenings account for all that differs between the two tables' columns. */
+bool column_moves_explain(const struct column_moves *moves, const struct altered_member *altered,
+                          const struct table *former, const struct table *present);
 /* Gives the column to drop or rename next, or NULL at the end. *new_name is NULL for a drop. */
 MUST_CHECK bool column_moves_next(struct column_moves *moves, struct column_move **move, const char **new_name,
                                   struct error *err);

@@ -83,8 +83,8 @@ static bool mark_dropped(struct session *session, struct set_site *site, const s
     return session_execute(session, err);
 }
 
-static bool find_renamed(struct session *session, const struct set_site *site, const struct table *former,
-                         const struct table **table, struct error *err)
+static bool find_renamed(struct session *session, const struct set_site *site, const struct member *member,
+                         const struct table *former, const struct table **table, struct error *err)
 {
     struct db *data = site->source.data;
     struct result position;
@@ -96,11 +96,15 @@ static bool find_renamed(struct session *session, const struct set_site *site, c
          (position.row_count == 0 || data->driver->source->find_renamed(data, former, result_sequence(&position, 0, 0),
                                                                         &site->source.tables, table, err)));
     *table = *table != NULL && table_is_logged(*table) ? *table : NULL;
-    /* A table that was renamed to another member's source belongs to that member. */
+    bool is_taken = false;
     for (const struct member *other = site->members; *table != NULL && other < site->members + site->member_count;
          other++) {
-        *table = member_has_source(other, (*table)->schema, (*table)->name) ? NULL : *table;
+        is_taken |= member_has_source(other, (*table)->schema, (*table)->name);
     }
+    /* A table that was renamed to another member's source belongs to that member, unless both members moved with it. */
+    bool has_moved = false;
+    ok = ok && (!is_taken || member_find_moved_reader(session, site, member, *table, &has_moved, err));
+    *table = is_taken && !has_moved ? NULL : *table;
     return ok;
 }
 
@@ -385,7 +389,7 @@ bool member_find_present_source(struct session *session, const struct set_site *
         stored_schema_decode(member->stored_schema, member->source_schema, member->source_name, &session->arena);
     *table = find_source(&site->source.tables, member, &session->arena);
     *is_missing = *table == NULL;
-    return !*is_missing || former == NULL || find_renamed(session, site, former, table, err);
+    return !*is_missing || former == NULL || find_renamed(session, site, member, former, table, err);
 }
 
 /*

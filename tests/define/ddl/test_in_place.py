@@ -312,3 +312,57 @@ def test_a_history_stops_only_at_a_rewrite_that_may_have_changed_values(garden, 
     garden.cycle("UPDATE bird SET seen = 1 WHERE id = 1", "VACUUM FULL bird", "UPDATE bird SET seen = 2 WHERE id = 1")
     assert garden.rows("bird", "seen, ring") == [(1, 7), (2, 7)]
     garden.cycle(script, status=1).assert_explains(*words)
+
+
+def sync_killed(pair, fail_point):
+    return pair.start("--once", environment={"SPILLWAY_FAIL_POINT": fail_point}).wait(0, -signal.SIGKILL).status != 0
+
+
+@on((POSTGRESQL, POSTGRESQL, STAGED), (MYSQL, MYSQL, DIRECT), (POSTGRESQL, SQLITE, DIRECT), per_run=1)
+def test_a_kill_after_any_commit_costs_no_refresh_and_stops_no_history(pair):
+    """Each round makes every kind of change, and is killed once, a commit later than the round before."""
+    pair.converge("CREATE TABLE t0(id integer PRIMARY KEY, a integer, b integer, note varchar(9), ring integer);"
+                  "INSERT INTO t0 VALUES (1, 10, 1, 'x', 5), (2, 20, 2, 'y', 6)")
+    pair.program.run("member", "add", pair.target, pair.set_name(), "t0", "--as", "audit", "--type", "ccd",
+                     "--condensed", "no")
+    pair.sync()
+    loads = pair.loads()
+    for commit in itertools.count(1):
+        changes = ["RENAME COLUMN a TO spare", "RENAME COLUMN b TO a", "RENAME COLUMN spare TO b", "DROP COLUMN ring",
+                   f"ADD ring {'varchar(9)' if commit % 2 else 'integer'} NOT NULL DEFAULT '7'",
+                   f"{'MODIFY note' if pair.source.engine == MYSQL else 'ALTER note TYPE'} varchar({9 + commit})",
+                   f"RENAME TO t{commit}"]
+        pair.source.execute(*(f"ALTER TABLE t{commit - 1} {change}" for change in changes))
+        was_killed = sync_killed(pair, f"plan.after_commit:{commit}")
+        pair.sync()
+        pair.assert_equal(f"t{commit}")
+        assert pair.loads() == loads
+        if not was_killed:
+            break
+    assert commit > 10
+
+
+@on(*((POSTGRESQL, target, DIRECT) for target in ENGINES), per_run=1)
+def test_a_new_column_is_trusted_after_a_kill_only_for_its_values(pair):
+    pair.converge(BIRDS)
+    defaults = {"boolean": "true", "numeric(6,2)": "1.5", "text": r"'a\b'", "bytea": r"'\x00ff'", "real": "0.1",
+                "timestamptz": "now()", "json": """'{"a": 1}'""", "integer[]": "'{1,2}'"}
+    for number, (kind, value) in enumerate(defaults.items()):
+        pair.source.execute(f"ALTER TABLE bird ADD c{number} {kind} DEFAULT {value}")
+        assert sync_killed(pair, "alter_target.after_step")
+        pair.replay()
+    pair.source.execute("ALTER TABLE bird ADD ring text DEFAULT 'red'")
+    assert sync_killed(pair, "alter_target.after_step")
+    pair.target.execute("UPDATE bird SET ring = 'RED' WHERE id = 3")
+    pair.converge()
+
+
+@to_each_target
+def test_a_kill_hides_no_loss_of_a_column_at_the_target(garden):
+    garden.add("bird", "--type", "ccd", "--condensed", "no")
+    garden.cycle()
+    garden.source.execute("ALTER TABLE bird ADD ring integer")
+    garden.program.start("apply", garden.control, "--once",
+                         environment={"SPILLWAY_FAIL_POINT": "alter_target.after_step"}).wait(-signal.SIGKILL)
+    garden.target.execute("ALTER TABLE bird DROP COLUMN seen", "ALTER TABLE bird ADD seen integer")
+    garden.apply(status=1).assert_explains("lost the values of column seen")
