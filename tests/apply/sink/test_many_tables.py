@@ -102,9 +102,11 @@ def test_a_table_that_a_kill_leaves_behind_is_made_again_if_its_source_changes(s
                                                                                new_database, is_mysql):
     pair = Pair(spillway, server.create_database(), new_database(MYSQL) if is_mysql else small_server.create_database())
     pair.source.execute(*(f"CREATE TABLE {table}(id serial PRIMARY KEY)" for table in TABLES[:2 if is_mysql else 30]))
+    if is_mysql:
+        pair.source.execute("ALTER TABLE t0 ADD m integer; CREATE INDEX ON t0(m)")
     kill_once_tables_are_created(pair)
-    pair.source.execute("ALTER TABLE t0 ADD n integer; INSERT INTO t0 VALUES (1, 2)")
-    pair.target.execute("INSERT INTO t0 VALUES (7)")
+    pair.source.execute("ALTER TABLE t0 ADD n integer; INSERT INTO t0(id, n) VALUES (1, 2)")
+    pair.target.execute("INSERT INTO t0(id) VALUES (7)")
     pair.refuse("--replace", mentioning=("does not match",))
     pair.target.execute("DELETE FROM t0")
     pair.converge()

@@ -343,9 +343,12 @@ bool my_plan_tables(struct db *db, struct db *source_db, struct table_request *r
         const char *body = sql_finish(&creation.body, &plan->arena);
         const char *indexes = sql_finish(&creation.indexes, &plan->arena);
         bodies[request - requests] = body;
-        plan_sql(plan, db, "CREATE TABLE IF NOT EXISTS %N %R COMMENT %S", request->name, body, AWAITS_INDEXES_COMMENT);
-        request->after_load = sql_format(db, &plan->arena, "ALTER TABLE %N %R%RCOMMENT ''", request->name, indexes,
-                                         indexes[0] != '\0' ? ", " : "");
+        /* Only these get the comment: the ALTER that removes it makes other new tables look altered. */
+        bool has_indexes = indexes[0] != '\0';
+        plan_sql(plan, db, "CREATE TABLE IF NOT EXISTS %N %R%R", request->name, body,
+                 has_indexes ? sql_format(db, &plan->arena, " COMMENT %S", AWAITS_INDEXES_COMMENT) : "");
+        request->after_load =
+            has_indexes ? sql_format(db, &plan->arena, "ALTER TABLE %N %R, COMMENT ''", request->name, indexes) : "";
     }
     return ok && dry_run_all(db, requests, bodies, count, err);
 }
