@@ -7,7 +7,7 @@ from tests.harness import postgresql
 from tests.harness.pair import Pair
 from tests.harness.waiting import wait_until
 from tests.paths import MYSQL, POSTGRESQL, QUEUE, SQLITE, STAGED, each_engine, on, postgresql_only, staged_postgresql
-from tests.paths import within_mysql
+from tests.paths import DIRECT, within_mysql
 from tests.samples import BIRDS, TREES, bulky_table
 
 SEAS = """
@@ -122,7 +122,7 @@ def test_a_domain_is_replaced_by_a_type_that_its_values_do_not_convert_to(pair):
     assert pair.target.count("pg_type WHERE typname LIKE 'spillway_replaced%'") == 1
 
 
-@on(*((POSTGRESQL, POSTGRESQL, route) for route in ("direct", STAGED, "queue")), per_run=1)
+@on(*((POSTGRESQL, POSTGRESQL, route) for route in (DIRECT, STAGED, QUEUE)), per_run=1)
 def test_a_column_follows_its_source_to_another_domain(pair):
     pair.converge("""CREATE DOMAIN depth AS integer CHECK (VALUE < 10); CREATE DOMAIN label AS text;
         CREATE TABLE sea(id integer PRIMARY KEY, wider depth, stricter depth, code label);

@@ -105,6 +105,9 @@ static bool ask_for_expected(struct pg_snapshot *snapshot, size_t part, size_t p
     while (snapshot->asked_count < snapshot->expected_count && sql.text.length < script_most_bytes(db)) {
         const struct source_table *next = &snapshot->expected[snapshot->asked_count++];
         const char *relation = sql_format(db, &arena, "%O", next->table);
+        if (next->range != NULL && !pg_range_relation(db, next->range, &arena, &relation, err)) {
+            return false;
+        }
         const struct scan_request request =
             source_table_scan(next, select_part(db, next, relation, part, part_count, &arena), NULL);
         sql_add(&sql, "SAVEPOINT reading;");
