@@ -4,6 +4,7 @@
 #include "define/member/member_rows.h"
 #include "define/member/start_position.h"
 #include "define/member/start_position_mark.h"
+#include "define/member/target_owners.h"
 #include "define/set/bidirectional.h"
 #include "define/set/bidirectional_limits.h"
 #include "define/source/log_retention.h"
@@ -19,21 +20,12 @@ struct addition {
     const char *after_load;
 };
 
-enum {
-    OWNER_SCHEMA,
-    OWNER_TABLE,
-    OWNER_SET_ID,
-    OWNER_SET_NAME,
-    OWNER_GENERATION
-};
-
 struct planner {
     struct session *session;
     struct set_site *site;
     const struct member_options *options;
     struct schema targets;
-    struct result owners; /* spillway_member at the target */
-    struct table_index owner_rows;
+    struct target_owners owners;
     struct table_index members; /* indexes the existing members, then the additions */
     struct registration_edits edits;
     struct addition **additions;
@@ -53,47 +45,12 @@ static const struct member *find_member(const struct planner *planner, const str
                                                      : NULL;
 }
 
-/* The row of planner->owners for the table, or the count of rows. */
-static size_t find_owner(const struct planner *planner, const struct pairing *pairing)
-{
-    return table_index_find(&planner->owner_rows, pairing->schema, pairing->name, planner->owners.row_count);
-}
-
-/* An ASNCLP script whose APPLYQUAL was edited defines a second set of the same name. */
-static bool fail_as_owned(const struct planner *planner, size_t owner, const char *label, struct error *err)
-{
-    const char *name = result_text(&planner->owners, owner, OWNER_SET_NAME);
-    const struct set_site *site = planner->site;
-    struct set *namesakes = NULL;
-    size_t count = 0;
-    if (text_equal(name, site->set.name) &&
-        !sets_read(site->control, NULL, name, &planner->session->arena, &namesakes, &count, err)) {
-        return false;
-    }
-    for (size_t i = 0; i < count; i++) {
-        if (text_equal(namesakes[i].id, result_text(&planner->owners, owner, OWNER_SET_ID))) {
-            error_set(err, ERROR_STOP,
-                      "target table %s already belongs to set %s with the qualifier %s; this is another set, with the "
-                      "qualifier %s",
-                      label, name, namesakes[i].qualifier, site->set.qualifier);
-            return error_hint(err, "a set's qualifier cannot be changed, so drop the set that you do not want");
-        }
-    }
-    error_set(err, ERROR_STOP, "target table %s already belongs to set %s, which has another source or definition",
-              label, name);
-    return error_hint(err,
-                      "drop that set at its control server, or copy to another name with --map-schema or --as; "
-                      "`spillway status %s` shows the sets that are defined at the target",
-                      shell_word(site->target->label).text);
-}
-
 static bool check_free(struct planner *planner, const struct pairing *pairing, struct error *err)
 {
     const struct set_site *site = planner->site;
     struct arena *arena = &planner->session->arena;
     const char *label = db_table_label(site->target, pairing->schema, pairing->name, arena);
     const struct member *other = find_member(planner, pairing);
-    size_t owner = find_owner(planner, pairing);
     if (db_same(site->source.data, site->target) &&
         pairing_leads_to(pairing, site->target, pairing->source->schema, pairing->source->name)) {
         error_set(err, ERROR_STOP, "table %s would be copied onto itself, since the set's target is its source", label);
@@ -106,64 +63,7 @@ static bool check_free(struct planner *planner, const struct pairing *pairing, s
         return error_hint(
             err, "keep them apart with --map-schema FROM=TO or `member add --as`, or leave one out with --exclude");
     }
-    if (owner < planner->owners.row_count &&
-        !text_equal(result_text(&planner->owners, owner, OWNER_SET_ID), site->set.id)) {
-        return fail_as_owned(planner, owner, label, err);
-    }
-    return true;
-}
-
-/* Copying a copy back into its original would send each change round for ever. */
-static bool check_no_loop(struct planner *planner, const struct pairing *pairing, struct error *err)
-{
-    struct set_site *site = planner->site;
-    struct db *source = site->source.data;
-    const char *target_id = NULL;
-    bool is_target = false;
-    int64_t loops = 0;
-    if (site->set.is_to_master ||
-        (db_same(source, site->target) &&
-         registrations_find(&site->source.registrations, pairing->schema, pairing->name) == NULL)) {
-        return true;
-    }
-    if (!catalog_has(source, CONTROL_TARGET, &is_target, err) ||
-        (is_target && !(catalog_read_identity(site->target, &planner->session->arena, &target_id, err) &&
-                        db_number(source, &loops, err,
-                                  "SELECT count(*) FROM %C JOIN %C USING (set_id) WHERE source_id = %S AND "
-                                  "target_owner = %S AND target_table = %S AND set_id <> %S",
-                                  "spillway_member", "spillway_position", target_id, pairing->source->schema,
-                                  pairing->source->name, site->set.id)))) {
-        return false;
-    }
-    if (loops > 0) {
-        error_set(err, ERROR_STOP, "table %s is itself a copy from %s, so its changes would go round in a loop",
-                  pairing->source->label, site->target->label);
-        return error_hint(err, "leave it out with --exclude, or end the other direction with `spillway remove %s %s`",
-                          shell_word(site->target->label).text, shell_word(source->label).text);
-    }
-    return true;
-}
-
-/* Loading a master table would pass the load on to its replicas and, in a ring, back to its own source. */
-static bool check_no_master(struct planner *planner, const struct table *table, struct error *err)
-{
-    struct db *target = planner->site->target;
-    bool is_target = false;
-    int64_t replicas = 0;
-    bool is_new = !planner->site->set.is_to_master &&
-                  find_owner(planner, &(struct pairing){NULL, table->schema, table->name}) == planner->owners.row_count;
-    if (is_new && (!catalog_has(target, CONTROL_TARGET, &is_target, err) ||
-                   (is_target && !db_number(target, &replicas, err,
-                                            "SELECT count(*) FROM %C WHERE target_owner = %S AND target_table = %S",
-                                            "spillway_member", table->schema, table->name)))) {
-        return false;
-    }
-    if (replicas > 0) {
-        error_set(err, ERROR_STOP, "target table %s is the master of replicas", table->label);
-        return error_hint(err, "drop the replicas' sets first; `spillway status %s` shows them",
-                          shell_word(target->label).text);
-    }
-    return true;
+    return target_owners_check_no_other_set(&planner->owners, pairing, label, err);
 }
 
 static bool map_existing(struct planner *planner, const struct projection *projection, const struct table *table,
@@ -173,7 +73,7 @@ static bool map_existing(struct planner *planner, const struct projection *proje
     struct set_site *site = planner->site;
     struct schema_diff diff = {site->source.data, site->target, projection, .table = table};
     /* A table that we manage may not have its key yet, and propagated DDL may have changed its column order. */
-    bool is_ours = find_owner(planner, &(struct pairing){NULL, table->schema, table->name}) < planner->owners.row_count;
+    bool is_ours = target_owners_include(&planner->owners, table->schema, table->name);
     diff.is_in_use = is_ours;
     if (!schema_diff_require_none(&diff, &site->set, is_ours ? DIFF_COLUMNS : DIFF_ALL, &planner->session->arena,
                                   err) ||
@@ -231,7 +131,7 @@ static bool adopt_or_drop(struct planner *planner, struct addition *addition, co
     }
     bool has_rows = false;
     if (err->kind != ERROR_STOP || !table->awaits_indexes || session->save_path != NULL ||
-        find_owner(planner, pairing) < planner->owners.row_count) {
+        target_owners_include(&planner->owners, pairing->schema, pairing->name)) {
         return false;
     }
     const struct error mismatch = *err;
@@ -272,9 +172,9 @@ static bool add_new(struct planner *planner, const struct requested_member *requ
     if (!member_check_names(planned, planner->site->target, err) || !check_free(planner, pairing, err) ||
         !projection_check_key(planner->site->source.data, &planned->projection, arena, err) ||
         !start_position_choose(planner->site, planned, arena, err) ||
-        (addition->table != NULL &&
-         !(check_no_loop(planner, pairing, err) && check_no_master(planner, addition->table, err) &&
-           adopt_or_drop(planner, addition, pairing, err)))) {
+        (addition->table != NULL && !(target_owners_check_no_loop(&planner->owners, pairing, err) &&
+                                      target_owners_check_no_master(&planner->owners, addition->table, err) &&
+                                      adopt_or_drop(planner, addition, pairing, err)))) {
         return false;
     }
     /* A member that starts empty keeps the old member's position, so that it misses no change. */
@@ -372,10 +272,9 @@ static void plan_ownership(struct planner *planner, const struct addition *addit
     struct db *target = site->target;
     const struct member *member = &addition->planned.member;
     const struct member_row row = {target, &site->set, member, checkpoint_sender_of(&site->set)};
-    size_t owner = find_owner(planner, &(struct pairing){NULL, member->target_schema, member->target_name});
-    if (owner < planner->owners.row_count) {
-
-        checkpoint_plan_takeover(plan, row, result_integer(&planner->owners, owner, OWNER_GENERATION),
+    if (target_owners_include(&planner->owners, member->target_schema, member->target_name)) {
+        checkpoint_plan_takeover(plan, row,
+                                 target_owners_generation(&planner->owners, member->target_schema, member->target_name),
                                  addition->after_load);
         return;
     }
@@ -514,28 +413,6 @@ static bool demote_to_diagnostic(struct session *session, bool ok, const struct 
     return ok || err->kind == ERROR_STOP;
 }
 
-static bool read_target(struct planner *planner, struct error *err)
-{
-    const struct set_site *site = planner->site;
-    struct arena *arena = &planner->session->arena;
-    struct result *owners = &planner->owners;
-    bool has_owners = false;
-    if (!db_describe(site->target, arena, &planner->targets, err) ||
-        !catalog_has(site->target, CONTROL_TARGET, &has_owners, err) ||
-        (has_owners &&
-         !db_query(site->target, arena, owners, err,
-                   "SELECT target_owner, target_table, set_id, set_name, generation FROM %C WHERE sender = %S",
-                   "spillway_member", checkpoint_sender_of(&site->set)))) {
-        return false;
-    }
-    for (size_t i = 0; i < owners->row_count; i++) {
-        table_index_put(&planner->owner_rows, result_text(owners, i, OWNER_SCHEMA), result_text(owners, i, OWNER_TABLE),
-                        i);
-    }
-    set_site_index_members(site, &planner->members);
-    return true;
-}
-
 static bool plan_additions(struct planner *planner, struct error *err)
 {
     struct session *session = planner->session;
@@ -561,15 +438,16 @@ bool member_plan_add(struct session *session, struct set_site *site, const struc
         .session = session,
         .site = site,
         .options = options,
-        .owner_rows = {.db = site->target},
         .edits = {session, &site->source, .takes_ccd_as_table = count > 0 && requested->spec->takes_all}};
-    bool ok = read_target(&planner, err);
+    bool ok = db_describe(site->target, &session->arena, &planner.targets, err) &&
+              target_owners_read(&planner.owners, site, &session->arena, err);
+    set_site_index_members(site, &planner.members);
     for (size_t i = 0; ok && i < count; i++) {
         ok = demote_to_diagnostic(session, plan_request(&planner, &requested[i], err), err);
     }
     ok = ok && plan_additions(&planner, err);
 
-    table_index_free(&planner.owner_rows);
+    table_index_free(&planner.owners.index);
     table_index_free(&planner.members);
     return ok;
 }
