@@ -1,5 +1,4 @@
-/* Adds to a continuous `sync` the source tables that appear meanwhile. The watch may be NULL, except to free it or add.
- */
+/* Adds to a continuous `sync` the source tables that appear meanwhile. Only `free` and `add` refuse NULL. */
 #pragma once
 
 #include "define/auto_define.h"

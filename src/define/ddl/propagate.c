@@ -1,5 +1,4 @@
 #include "define/ddl/propagate.h"
-#include "define/definition_lock.h"
 
 #include "base/log.h"
 #include "capture/follow_ddl.h"
@@ -7,6 +6,7 @@
 #include "define/ddl/alter_target.h"
 #include "define/ddl/kept_columns.h"
 #include "define/ddl/objects/follow_types.h"
+#include "define/definition_lock.h"
 #include "define/member/member_checks.h"
 #include "define/member/member_rows.h"
 #include "define/source/source_guard.h"
