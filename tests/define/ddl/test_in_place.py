@@ -319,23 +319,24 @@ def sync_killed(pair, fail_point):
 
 
 @on((POSTGRESQL, POSTGRESQL, STAGED), (MYSQL, MYSQL, DIRECT), (POSTGRESQL, SQLITE, DIRECT), per_run=1)
-def test_a_kill_after_any_commit_costs_no_refresh_and_stops_no_history(pair):
-    """Each round makes every kind of change, and is killed once, a commit later than the round before."""
+@pytest.mark.parametrize("first_commit", [1, 2, 3, 4])
+def test_a_kill_after_any_commit_costs_no_refresh_and_stops_no_history(pair, first_commit):
+    """Each round makes every kind of change, and is killed once, four commits later than the round before."""
     pair.converge("CREATE TABLE t0(id integer PRIMARY KEY, a integer, b integer, note varchar(9), ring integer);"
                   "INSERT INTO t0 VALUES (1, 10, 1, 'x', 5), (2, 20, 2, 'y', 6)")
     pair.program.run("member", "add", pair.target, pair.set_name(), "t0", "--as", "audit", "--type", "ccd",
                      "--condensed", "no")
     pair.sync()
     loads = pair.loads()
-    for commit in itertools.count(1):
+    for turn, commit in enumerate(itertools.count(first_commit, 4), start=1):
         changes = ["RENAME COLUMN a TO spare", "RENAME COLUMN b TO a", "RENAME COLUMN spare TO b", "DROP COLUMN ring",
-                   f"ADD ring {'varchar(9)' if commit % 2 else 'integer'} NOT NULL DEFAULT '7'",
-                   f"{'MODIFY note' if pair.source.engine == MYSQL else 'ALTER note TYPE'} varchar({9 + commit})",
-                   f"RENAME TO t{commit}"]
-        pair.source.execute(*(f"ALTER TABLE t{commit - 1} {change}" for change in changes))
+                   f"ADD ring {'varchar(9)' if turn % 2 else 'integer'} NOT NULL DEFAULT '7'",
+                   f"{'MODIFY note' if pair.source.engine == MYSQL else 'ALTER note TYPE'} varchar({9 + turn})",
+                   f"RENAME TO t{turn}"]
+        pair.source.execute(*(f"ALTER TABLE t{turn - 1} {change}" for change in changes))
         was_killed = sync_killed(pair, f"plan.after_commit:{commit}")
         pair.sync()
-        pair.assert_equal(f"t{commit}")
+        pair.assert_equal(f"t{turn}")
         assert pair.loads() == loads
         if not was_killed:
             break
