@@ -14,7 +14,7 @@ struct watermark_scope {
     const struct set *set;
     const char *source_id;
     struct db *source;
-    struct db *capture; /* DB_CAPTURE of the source */
+    struct db *capture;    /* DB_CAPTURE of the source */
     struct db *checkpoint; /* has the set's row */
 };
 

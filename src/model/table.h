@@ -50,7 +50,6 @@ struct column {
     uint32_t type_id;        /* of the base type, where the engine numbers types */
     enum column_kind kind;
     enum column_form form;
-    enum wire_format wire_format;
     int scale;             /* digits after the point */
     int64_t size;          /* bits of an integer, digits of a decimal, characters of text, or bytes */
     const char *charset;   /* where columns have their own; or NULL */
@@ -60,6 +59,7 @@ struct column {
     int number;            /* identifies the column in its table through renames, and is never reused; or 0 */
     int binary_version;    /* binary_safe holds only between servers where this is the same */
     struct value initial;  /* of a source column: its value in rows that are older than it; absent if unknown */
+    enum wire_format wire_format;
     bool unchecked_encoding; /* its text should be UTF-8, but its database takes any bytes */
     bool names_objects;      /* its values name things in the catalog, which a session may print unqualified */
     bool bounded;            /* size and scale are known */

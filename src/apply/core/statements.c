@@ -55,7 +55,8 @@ bool statements_run_before_load(struct context *context, struct error *err)
     if (context->definition.statements.count == 0 || cycle->ran_before) {
         return true;
     }
-    cycle->ran_before = statements_run_at_source(context, err) &&
-                        (db == NULL || db_end(db, db_begin(db, DB_WRITE, err) && statements_run(context, STATEMENT_BEFORE, err), err));
+    cycle->ran_before =
+        statements_run_at_source(context, err) &&
+        (db == NULL || db_end(db, db_begin(db, DB_WRITE, err) && statements_run(context, STATEMENT_BEFORE, err), err));
     return cycle->ran_before;
 }

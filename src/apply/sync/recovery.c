@@ -117,7 +117,8 @@ bool recovery_run(struct context *context, struct sink *sink, struct error *err)
         context->table_map.mappings[i].overlaps |=
             table_overlaps(checkpoint_table(checkpoint, i), checkpoint->position.sequence) ||
             !sequence_is_zero(checkpoint->ahead);
-        ok = check_sink_position(checkpoint, sink, i, err) && check_generation(context, i, err) && check_definition(context, i, &script, err);
+        ok = check_sink_position(checkpoint, sink, i, err) && check_generation(context, i, err) &&
+             check_definition(context, i, &script, err);
     }
     return script_end(&script, ok, err) && check_position(context, err);
 }

@@ -3,7 +3,7 @@
 
 #include "base/buffer.h"
 
-/* Whether any of eight bytes is a backslash, a quote, or at most a newline. A byte below N borrows if N is taken away. */
+/* Whether any of eight bytes is a backslash, a quote, or at most a newline. Taking N from a lower byte borrows. */
 static inline bool my_may_need_escapes(const char *bytes)
 {
     const uint64_t ones = UINT64_MAX / 0xff;
