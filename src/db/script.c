@@ -132,3 +132,24 @@ bool script_scan(struct db *db, const struct scan_request *requests, size_t coun
     }
     return ok;
 }
+
+struct value_sink {
+    struct row_sink sink;
+    struct value *value;
+    struct arena *arena;
+};
+
+static bool keep_value(struct row_sink *base, const struct value *row, struct error *err)
+{
+    (void)err;
+    struct value_sink *sink = (struct value_sink *)base;
+    *sink->value = *row_copy(row, 1, sink->arena);
+    return true;
+}
+
+bool script_scan_value(struct db *db, const char *query, const struct column *column, enum encoding encoding,
+                       struct arena *arena, struct value *value, struct error *err)
+{
+    struct value_sink sink = {{.take = keep_value}, value, arena};
+    return db->driver->sql->scan(db, query, column, 1, encoding, &sink.sink, err);
+}

@@ -41,3 +41,6 @@ MUST_CHECK bool script_probe(struct db *db, struct probe *probes, size_t count, 
 /* Runs the scans in order. If only db_end follows, `are_last` lets the commit travel with them. */
 MUST_CHECK bool script_scan(struct db *db, const struct scan_request *requests, size_t count, bool are_last,
                             struct error *err);
+/* Scans a query that gives one value, and copies the value into the arena. */
+MUST_CHECK bool script_scan_value(struct db *db, const char *query, const struct column *column, enum encoding encoding,
+                                  struct arena *arena, struct value *value, struct error *err);

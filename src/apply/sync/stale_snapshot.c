@@ -5,6 +5,7 @@
 #include "apply/core/statements.h"
 #include "apply/sync/load_method.h"
 #include "base/fail_point.h"
+#include "db/script.h"
 
 /* One table's refresh. */
 struct stale_worker {
@@ -103,20 +104,6 @@ static bool write_table(struct load_worker *worker, struct error *err)
     return true;
 }
 
-struct value_sink {
-    struct row_sink sink;
-    struct value *value;
-    struct arena *arena;
-};
-
-static bool keep_value(struct row_sink *sink, const struct value *row, struct error *err)
-{
-    (void)err;
-    struct value_sink *kept = (struct value_sink *)sink;
-    *kept->value = *row_copy(row, 1, kept->arena);
-    return true;
-}
-
 /* Has the source give each bound in the encoding of the member's rows. */
 static bool encode_bounds(struct context *context, struct stale_worker *stale, struct error *err)
 {
@@ -129,12 +116,11 @@ static bool encode_bounds(struct context *context, struct stale_worker *stale, s
         const struct stale_range *range = &stale->rows.ranges[i / 2];
         struct sql literal = {.db = db};
         stale->bounds[i] = ARENA_NEW(arena, struct value, projection->rows->column_count);
-        struct value_sink sink = {
-            {.take = keep_value}, &stale->bounds[i][range->column - projection->source->columns], arena};
         db->driver->target->add_value(&literal, i % 2 == 0 ? &range->bounds.from : &range->bounds.until, range->column);
-        ok = db->driver->sql->scan(
+        ok = script_scan_value(
             db, sql_format(db, arena, "SELECT CAST(%R AS %R)", sql_finish(&literal, arena), range->column->type),
-            range->column, 1, context->table_map.mappings[stale->table.member].encoding, &sink.sink, err);
+            range->column, context->table_map.mappings[stale->table.member].encoding, arena,
+            &stale->bounds[i][range->column - projection->source->columns], err);
     }
     return ok;
 }

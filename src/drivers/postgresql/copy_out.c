@@ -235,24 +235,9 @@ bool pg_scan(struct db *db, const char *select, const struct column *columns, si
     return pg_scan_together(db, &(struct scan_request){select, columns, count, encoding, sink}, 1, "", err);
 }
 
-struct value_sink {
-    struct row_sink sink;
-    struct value *value;
-    struct arena *arena;
-};
-
-static bool keep_value(struct row_sink *base, const struct value *row, struct error *err)
-{
-    (void)err;
-    struct value_sink *sink = (struct value_sink *)base;
-    *sink->value = *row_copy(row, 1, sink->arena);
-    return true;
-}
-
 bool pg_scan_literal(struct db *db, const char *text, const struct column *column, enum encoding encoding,
                      struct arena *arena, struct value *value, struct error *err)
 {
-    struct value_sink sink = {{.take = keep_value}, value, arena};
-    return pg_scan(db, sql_format(db, arena, "SELECT %S::%R", text, column->type), column, 1, encoding, &sink.sink,
-                   err);
+    return script_scan_value(db, sql_format(db, arena, "SELECT %S::%R", text, column->type), column, encoding, arena,
+                             value, err);
 }
